@@ -1,0 +1,78 @@
+// Kernels computed from the rows of the data.
+#include <cmath>
+#include <optional>
+
+#include "kernel/kernel.h"
+#include "kernel/tiled_values.h"
+
+namespace widemargin {
+namespace {
+
+// Blocks come from tiles, and products from the weight vector, always in float64.
+template <class Real>
+class LinearValues final : public TiledValues<Real> {
+ public:
+  LinearValues(const Tiles<Real>& tiles, const LinearRows& X, Team& team)
+      : TiledValues<Real>(tiles, tiles.matrix(), team), X_(X), team_(team) {}
+
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    const std::vector<double> w = X_.weighted_sum(columns, weights, team_);
+    std::vector<double> scores(rows.size());
+    X_.times(rows, w.data(), scores.data(), team_);
+    // The sum is compensated, so w is off by the independent roundings of its terms alone.
+    double terms = 0;
+    for (Index c = 0; c < columns.size(); ++c) terms += weights[c] * weights[c] * X_.squared_norm(columns[c]);
+    const double w_norm = std::sqrt(loops<double>().dot(w.data(), w.data(), length(w)));
+    const double error = kRoundoff<double> * (4 * std::sqrt(terms) + std::sqrt(X_.row_entries()) * w_norm);
+    for (Index r = 0; r < rows.size(); ++r) {
+      sums[r] += scores[r];
+      errors[r] += error * std::sqrt(X_.squared_norm(rows[r]));
+    }
+  }
+
+ private:
+  const LinearRows& X_;
+  Team& team_;
+};
+
+bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->family == Family::linear; }
+
+class FormulaKernel final : public Kernel {
+ public:
+  FormulaKernel(const Matrix& X, const Formula& formula, bool centred, Team& team) : tiles_(X, formula, centred, team) {
+    if (is_linear(formula)) {
+      linear_rows_.emplace(X, centred, team);
+    } else if (tiles_.single && !is_worth_caching()) {
+      // Without a cache every round loads every active row. With one, the packed columns are the copy that is kept.
+      tiles_.single->keep_rows_ready(team);
+    }
+  }
+
+  std::unique_ptr<Values<float>> single_values(Team& team) const override {
+    return tiles_.single ? values(*tiles_.single, team) : nullptr;
+  }
+  std::unique_ptr<Values<double>> double_values(Team& team) const override { return values(*tiles_.twice, team); }
+
+  double cycles() const override {
+    return linear_rows_ ? 0 : (tiles_.single ? tiles_.single->traits() : tiles_.twice->traits()).cycles;
+  }
+  const LinearRows* linear_rows() const override { return linear_rows_ ? &*linear_rows_ : nullptr; }
+
+ private:
+  template <class Real>
+  std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, Team& team) const {
+    if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, team);
+    return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), team);
+  }
+
+  TilePair tiles_;
+  std::optional<LinearRows> linear_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, Team& team) {
+  return std::make_unique<FormulaKernel>(X, formula, balanced && is_linear(formula) && is_far_from_origin(X), team);
+}
+
+}  // namespace widemargin

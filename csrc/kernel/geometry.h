@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "kernel/formula.h"
+#include "kernel/matrix.h"
+#include "parallel/team.h"
+
+namespace widemargin {
+
+// Where a data set's rows lie, which decides how their kernel values can be computed accurately.
+struct Geometry {
+  // With `centred`, dense rows are measured from the mean of a sample. Sparse rows are measured from the origin.
+  Geometry(const Matrix& X, bool centred, Team& team);
+
+  // Whether float32 has the range for this factor on these rows.
+  bool fits_single(const Factor& factor) const;
+  // A bound on |K|; infinite if it overflows.
+  double largest_value(const Factor& factor) const;
+
+  std::vector<double> centre;  // zeros if dense and not centred; empty if sparse
+  double mean_squared_norm = 0;
+  double max_squared_norm = 0;
+};
+
+// The mean of an evenly spaced sample of a dense matrix's rows.
+std::vector<double> sample_mean(const Matrix& X);
+
+}  // namespace widemargin

@@ -1,0 +1,175 @@
+// Kernels whose values the user supplies: as a matrix, or through a callback. The values are taken as exact.
+#include <cmath>
+
+#include "kernel/kernel.h"
+
+namespace widemargin {
+namespace {
+
+// The rounding of a weighted sum, relative to the sum of its terms' sizes. An estimate, as in rounding.h.
+constexpr double kSumError = 4 * kRoundoff<double>;
+// Sums are taken in runs of this many terms, to keep them within that estimate.
+constexpr Index kRun = 64;
+
+// Adds the sum over c < count of weights[c] * value(c), and its error.
+template <class Value>
+void add_weighted(const double* weights, Index count, Value value, double& total, double& error) {
+  for (Index first = 0; first < count; first += kRun) {
+    double sum = 0, mass = 0;
+    for (Index c = first; c < std::min(first + kRun, count); ++c) {
+      const double term = weights[c] * value(c);
+      sum += term;
+      mass += std::abs(term);
+    }
+    total += sum;
+    error += kSumError * mass;
+  }
+}
+
+class GivenValues : public Values<double> {
+ public:
+  void pack(Indices rows, Columns<double>& columns) override {
+    columns.rows.assign(rows.begin(), rows.end());
+    columns.errors.assign(rows.size(), std::sqrt(kSumError));
+  }
+};
+
+class PrecomputedValues final : public GivenValues {
+ public:
+  PrecomputedValues(const Matrix& K, Team& team)
+      : K_(K),
+        team_(team),
+        long_stride_(std::abs(K.row_stride) >= std::abs(K.column_stride) ? K.row_stride : K.column_stride),
+        short_stride_(K.row_stride + K.column_stride - long_stride_) {}
+
+  void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
+    const Index count = length(columns.rows);
+    K_.with_elements([&](const auto* K) {
+      team_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * count, [&](Index first, Index last, int) {
+        for (Index r = first; r < last; ++r) {
+          for (Index c = 0; c < count; ++c) out[r][c] = K[rows[r] * long_stride_ + columns.rows[c] * short_stride_];
+        }
+      });
+    });
+    computed += rows.size() * count;
+  }
+
+  // Reads along memory: one stored line for each of the few columns.
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    constexpr Index kStep = 1024;
+    K_.with_elements([&](const auto* K) {
+      const double cycles = kReadCycles * rows.size() * columns.size();
+      team_.run_ranges(rows.size(), kStep, cycles, [&](Index first, Index last, int) {
+        for (Index c = 0; c < columns.size(); ++c) {
+          const auto* line = K + columns[c] * long_stride_;
+          for (Index r = first; r < last; ++r) {
+            const double term = weights[c] * line[rows[r] * short_stride_];
+            sums[r] += term;
+            errors[r] += kSumError * std::abs(term);
+          }
+        }
+      });
+    });
+    computed += rows.size() * columns.size();
+  }
+
+  void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    K_.with_elements([&](const auto* K) {
+      team_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
+        for (Index r = first; r < last; ++r) {
+          const auto value = [&](Index c) { return K[rows[r] * K_.row_stride + columns[c] * K_.column_stride]; };
+          add_weighted(weights, columns.size(), value, sums[r], errors[r]);
+        }
+      });
+    });
+    computed += rows.size() * columns.size();
+  }
+
+ private:
+  static constexpr double kReadCycles = 4;
+
+  const Matrix K_;
+  Team& team_;
+  const Index long_stride_, short_stride_;
+};
+
+class PrecomputedKernel final : public Kernel {
+ public:
+  explicit PrecomputedKernel(const Matrix& K) : K_(K) {}
+
+  std::unique_ptr<Values<double>> double_values(Team& team) const override {
+    return std::make_unique<PrecomputedValues>(K_, team);
+  }
+  double cycles() const override { return 2; }
+
+ private:
+  const Matrix K_;
+};
+
+class CallbackValues final : public GivenValues {
+ public:
+  CallbackValues(BlockCallback callback, void* context, Watch& watch)
+      : callback_(callback), context_(context), watch_(watch) {}
+
+  void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
+    for_each_line(rows, columns.rows, [&](Index r, Index first, Span<double> line) {
+      std::copy(line.begin(), line.end(), out[r] + first);
+    });
+  }
+
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    for_each_line(rows, columns, [&](Index r, Index first, Span<double> line) {
+      add_weighted(weights + first, line.size(), [&](Index c) { return line[c]; }, sums[r], errors[r]);
+    });
+  }
+
+ private:
+  // The side of the blocks asked for: large enough to hide the call, small enough for the callee's temporaries.
+  static constexpr Index kSide = 1024;
+
+  // Calls use(row, first column, values) until K[rows, columns] is covered.
+  template <class Use>
+  void for_each_line(Indices rows, Indices columns, Use use) {
+    for (Index top = 0; top < rows.size(); top += kSide) {
+      for (Index left = 0; left < columns.size(); left += kSide) {
+        const Indices some_rows = rows.slice(top, kSide), some_columns = columns.slice(left, kSide);
+        const Index width = some_columns.size();
+        double* block = block_.reserve(some_rows.size() * width);
+        if (!callback_(context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block)) watch_.stop();
+        watch_.check();
+        for (Index r = 0; r < some_rows.size(); ++r) use(top + r, left, Span<double>(block + r * width, width));
+      }
+    }
+    computed += rows.size() * columns.size();
+  }
+
+  const BlockCallback callback_;
+  void* const context_;
+  Watch& watch_;
+  Buffer<double> block_;
+};
+
+class CallbackKernel final : public Kernel {
+ public:
+  CallbackKernel(BlockCallback callback, void* context) : callback_(callback), context_(context) {}
+
+  std::unique_ptr<Values<double>> double_values(Team& team) const override {
+    return std::make_unique<CallbackValues>(callback_, context_, team.watch());
+  }
+  double cycles() const override { return 30; }
+  bool is_thread_safe() const override { return false; }
+
+ private:
+  const BlockCallback callback_;
+  void* const context_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K) { return std::make_unique<PrecomputedKernel>(K); }
+
+std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context) {
+  return std::make_unique<CallbackKernel>(callback, context);
+}
+
+}  // namespace widemargin

@@ -1,0 +1,47 @@
+// A kernel on one data set, prepared once for any number of problems on its rows.
+#pragma once
+
+#include <memory>
+
+#include "kernel/formula.h"
+#include "kernel/linear_rows.h"
+#include "kernel/matrix.h"
+#include "kernel/values.h"
+#include "parallel/team.h"
+
+namespace widemargin {
+
+// Safe to share among threads. The data that it was made from must outlive it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Null if the kernel has no float32 form.
+  virtual std::unique_ptr<Values<float>> single_values(Team&) const { return nullptr; }
+  virtual std::unique_ptr<Values<double>> double_values(Team& team) const = 0;
+
+  // The rough cost of one value in a product.
+  virtual double cycles() const = 0;
+  // The data, if the kernel is linear.
+  virtual const LinearRows* linear_rows() const { return nullptr; }
+  // Whether values may be asked for on threads other than the caller's.
+  virtual bool is_thread_safe() const { return true; }
+
+  // Keeping a value and reading it back costs about this much, so cheaper ones are computed again.
+  static constexpr double kCyclesWorthCaching = 2.5;
+  bool is_worth_caching() const { return cycles() >= kCyclesWorthCaching; }
+};
+
+// `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.
+// Throws std::overflow_error if float64 cannot hold the values.
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, Team& team);
+
+// Reads the dense, square matrix K in place.
+std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K);
+
+// Writes K[rows, columns] to `out`, row by row. Returns false if it failed, which interrupts the computation.
+using BlockCallback = bool (*)(void* context, const Index* rows, Index row_count, const Index* columns,
+                               Index column_count, double* out);
+std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context);
+
+}  // namespace widemargin

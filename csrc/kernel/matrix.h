@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "common/span.h"
+
+namespace widemargin {
+
+struct SparseRow {
+  const std::int32_t* columns;
+  const double* values;
+  Index count;
+};
+
+// A read-only view of the caller's data: dense in any layout, or CSR with sorted, distinct columns in each row.
+struct Matrix {
+  Index rows = 0;
+  Index columns = 0;
+  const void* values = nullptr;
+
+  // Dense only. The strides count elements.
+  bool single = false;
+  Index row_stride = 0;
+  Index column_stride = 0;
+
+  // CSR only. The values are float64.
+  const Index* row_starts = nullptr;
+  const std::int32_t* column_of = nullptr;
+
+  bool sparse() const { return row_starts != nullptr; }
+  Index entries() const { return sparse() ? row_starts[rows] : rows * columns; }
+  bool has_float64_rows() const { return !single && (column_stride == 1 || columns == 1); }
+
+  // Row i as contiguous float64: in place if it is stored so, and otherwise in `scratch`.
+  const double* dense_row(Index i, double* scratch) const {
+    if (has_float64_rows()) return static_cast<const double*>(values) + i * row_stride;
+    with_elements([&](const auto* elements) {
+      const auto* row = elements + i * row_stride;
+      if (column_stride == 1) {
+        std::copy_n(row, columns, scratch);
+      } else {
+        for (Index k = 0; k < columns; ++k) scratch[k] = row[k * column_stride];
+      }
+    });
+    return scratch;
+  }
+
+  SparseRow sparse_row(Index i) const {
+    const Index first = row_starts[i];
+    return {column_of + first, static_cast<const double*>(values) + first, row_starts[i + 1] - first};
+  }
+
+  // Calls use(pointer to the dense elements, in their own type).
+  template <class Use>
+  void with_elements(Use use) const {
+    single ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
+  }
+};
+
+}  // namespace widemargin

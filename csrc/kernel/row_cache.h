@@ -1,0 +1,103 @@
+#pragma once
+
+#include <vector>
+
+#include "common/buffer.h"
+#include "common/span.h"
+#include "parallel/team.h"
+#include "simd/loops.h"
+
+namespace widemargin {
+
+// Kernel rows of one length within a fixed number of bytes. When it is full, the least recently used row goes.
+// Memory is touched only as rows are stored.
+template <class Real>
+class RowCache {
+ public:
+  RowCache(Index key_count, double bytes)
+      : bytes_(bytes), head_(key_count), rows_(key_count), older_(key_count + 1), newer_(key_count + 1) {
+    older_[head_] = newer_[head_] = head_;
+  }
+
+  // Forgets every row. Those to come have `row_length` values, and room to be read as padded.
+  void reset(Index row_length) {
+    while (newer_[head_] != head_) remove(newer_[head_]);
+    stride_ = round_up(row_length, kPad);
+    capacity_ = std::min<double>(bytes_ / (stride_ * sizeof(Real)), head_);
+    Real* arena = arena_.reserve(capacity_ * stride_);
+    vacant_.clear();
+    for (Index slot = capacity_ - 1; slot >= 0; --slot) vacant_.push_back(arena + slot * stride_);
+  }
+
+  Index capacity() const { return capacity_; }
+
+  // The key's row, or null. Looking is not a use.
+  Real* peek(Index key) const { return rows_[key]; }
+
+  // The key's row, now the most recently used, or null.
+  Real* use(Index key) {
+    Real* row = rows_[key];
+    if (row) insert(key, remove(key));
+    return row;
+  }
+
+  // Room for the row of a key that is absent, as the most recently used. Needs capacity() > 0.
+  Real* admit(Index key) {
+    if (vacant_.empty()) vacant_.push_back(remove(newer_[head_]));
+    insert(key, vacant_.back());
+    vacant_.pop_back();
+    return rows_[key];
+  }
+
+  // Keeps the rows whose keys are wanted, and of those the values at the ascending `positions`.
+  // What a slot no longer needs becomes further slots.
+  template <class Wanted>
+  void narrow(Indices positions, Wanted wanted, Team& team) {
+    std::vector<Real*> kept;
+    for (Index key = newer_[head_], next; key != head_; key = next) {
+      next = newer_[key];
+      wanted(key) ? kept.push_back(rows_[key]) : vacant_.push_back(remove(key));
+    }
+    team.run_ranges(length(kept), 16, 2.0 * length(kept) * positions.size(), [&](Index first, Index last, int) {
+      for (Index r = first; r < last; ++r) {
+        for (Index c = 0; c < positions.size(); ++c) kept[r][c] = kept[r][positions[c]];
+      }
+    });
+    const Index pieces = stride_ / round_up(positions.size(), kPad);
+    stride_ = stride_ / kPad / pieces * kPad;
+    kept.insert(kept.end(), vacant_.begin(), vacant_.end());
+    for (Real* slot : kept) {
+      for (Index piece = 1; piece < pieces && capacity_ < head_; ++piece, ++capacity_) {
+        vacant_.push_back(slot + piece * stride_);
+      }
+    }
+  }
+
+ private:
+  // The keys in use form a ring through `head_`, whose newer neighbour is the oldest.
+  void insert(Index key, Real* row) {
+    rows_[key] = row;
+    older_[key] = older_[head_];
+    newer_[key] = head_;
+    newer_[older_[key]] = older_[head_] = key;
+  }
+
+  Real* remove(Index key) {
+    newer_[older_[key]] = newer_[key];
+    older_[newer_[key]] = older_[key];
+    Real* row = rows_[key];
+    rows_[key] = nullptr;
+    return row;
+  }
+
+  const double bytes_;
+  const Index head_;
+  std::vector<Real*> rows_;
+  std::vector<Index> older_, newer_;
+  std::vector<Real*> vacant_;
+  Buffer<Real> arena_;
+  Index stride_ = 0;
+  Index capacity_ = 0;
+};
+
+}  // namespace widemargin

@@ -1,0 +1,124 @@
+#include "kernel/tiled_values.h"
+
+#include "simd/dispatch.h"
+
+namespace widemargin {
+namespace {
+
+// What is packed or loaded at once should stay in the last-level cache. Larger batches convert rows less often.
+constexpr double kBatchBytes = 4 << 20;
+constexpr Index kMaxBatch = 8192;
+// Tasks are made about this long: short enough to balance the threads, long enough to hide their hand-over.
+constexpr double kTaskCycles = 3e4;
+constexpr double kPackCyclesPerByte = 0.5;
+
+}  // namespace
+
+template <class Real>
+Index TiledValues<Real>::batch_size(Index unit) const {
+  const Index rows = std::min<double>(kBatchBytes / tiles_.traits().row_bytes, kMaxBatch);
+  return std::max<Index>(rows / unit, 1) * unit;
+}
+
+template <class Real>
+void TiledValues<Real>::pack(Indices rows, Columns<Real>& columns) {
+  const TileTraits& traits = tiles_.traits();
+  columns.rows.assign(rows.begin(), rows.end());
+  columns.errors.resize(rows.size());
+  // Spare panels are kept, with their memory, for the next set of columns.
+  columns.panels.resize(std::max(length(columns.panels), ceil_div(rows.size(), traits.panel_width)));
+  const double cycles = rows.size() * traits.row_bytes * kPackCyclesPerByte;
+  team_.run_ranges(rows.size(), traits.panel_width, cycles, [&](Index first, Index last, int member) {
+    Panel<Real>& panel = columns.panels[first / traits.panel_width];
+    tiles_.pack(Indices(columns.rows).slice(first, last - first), rows.size(), panel, scratch_[member]);
+    std::copy(panel.errors.begin(), panel.errors.end(), columns.errors.begin() + first);
+  });
+}
+
+template <class Real>
+void TiledValues<Real>::fill(Indices all_rows, const Columns<Real>& columns, Real* const* all_out) {
+  const TileTraits& traits = tiles_.traits();
+  const Loops<Real>& simd = loops<Real>();
+  const Index panel_count = ceil_div(length(columns.rows), traits.panel_width);
+  const Index batch = batch_size(traits.strip_rows);
+  for (Index start = 0; start < all_rows.size(); start += batch) {
+    const Indices rows = all_rows.slice(start, batch);
+    const Index strip_count = ceil_div(rows.size(), traits.strip_rows);
+    strips_.resize(std::max(length(strips_), strip_count));
+    team_.run(strip_count, rows.size() * traits.row_bytes * kPackCyclesPerByte, [&](Index s, int member) {
+      tiles_.load(from_, rows.slice(s * traits.strip_rows, traits.strip_rows), strips_[s], scratch_[member]);
+    });
+    // With panels to spare, a task takes one past every strip, so that it is read from memory once.
+    const Index parts = panel_count >= 8 * team_.size() ? 1 : strip_count;
+    const double cycles = traits.cycles * rows.size() * length(columns.rows);
+    team_.run(panel_count * parts, cycles, [&](Index task, int member) {
+      const Index p = task / parts, part = task % parts;
+      const Panel<Real>& panel = columns.panels[p];
+      for (Index s = part; s < strip_count; s += parts) {
+        for (int first = 0; first < strips_[s].count; first += kTileRows) {
+          const int count = std::min(kTileRows, strips_[s].count - first);
+          Real* out[kTileRows];
+          for (int r = 0; r < count; ++r) {
+            out[r] = all_out[start + s * traits.strip_rows + first + r] + p * traits.panel_width;
+          }
+          simd.apply(tiles_.measure(strips_[s], first, count, panel, scratch_[member]), panel.rows.size(), out);
+        }
+      }
+    });
+  }
+  this->computed += all_rows.size() * length(columns.rows);
+}
+
+template <class Real>
+void TiledValues<Real>::block(Indices rows, Indices columns, Real* const* out) {
+  const Index batch = batch_size(tiles_.traits().panel_width);
+  std::vector<Real*> shifted(out, out + rows.size());
+  for (Index start = 0; start < columns.size(); start += batch) {
+    for (Index r = 0; r < rows.size(); ++r) shifted[r] = out[r] + start;
+    pack(columns.slice(start, batch), batch_);
+    fill(rows, batch_, shifted.data());
+  }
+}
+
+template <class Real>
+void TiledValues<Real>::product(Indices rows, Indices all_columns, const double* weights, double* sums,
+                                double* errors) {
+  const TileTraits& traits = tiles_.traits();
+  const Loops<Real>& simd = loops<Real>();
+  const Index batch = batch_size(traits.panel_width);
+  for (Index start = 0; start < all_columns.size() && !rows.empty(); start += batch) {
+    const Indices columns = all_columns.slice(start, batch);
+    pack(columns, batch_);
+    scaled_.reset({weights + start, columns.size()}, columns.size());
+    for (Index c = 0; c < columns.size(); ++c) scaled_.set(c, weights[start + c], batch_.errors[c]);
+
+    const double row_cycles = traits.cycles * columns.size();
+    const Index step = traits.strip_rows * std::max<Index>(kTaskCycles / (row_cycles * traits.strip_rows), 1);
+    team_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int member) {
+      Scratch<Real>& scratch = scratch_[member];
+      Strip<Real>& strip = scratch.strip;
+      for (Index at = begin; at < end; at += traits.strip_rows) {
+        tiles_.load(from_, rows.slice(at, traits.strip_rows), strip, scratch);
+        double strip_sums[kStripRows] = {}, masses[kStripRows] = {};
+        for (Index c = 0; c < columns.size(); c += traits.panel_width) {
+          const Panel<Real>& panel = batch_.panels[c / traits.panel_width];
+          for (int first = 0; first < strip.count; first += kTileRows) {
+            simd.apply_and_sum(tiles_.measure(strip, first, std::min(kTileRows, strip.count - first), panel, scratch),
+                               panel.width, &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first,
+                               masses + first);
+          }
+        }
+        for (int r = 0; r < strip.count; ++r) {
+          sums[at + r] += strip_sums[r] * scaled_.unit;
+          errors[at + r] += scaled_.error(strip.bounds[r].error, masses[r], traits.relative);
+        }
+      }
+    });
+  }
+  this->computed += rows.size() * all_columns.size();
+}
+
+template class TiledValues<float>;
+template class TiledValues<double>;
+
+}  // namespace widemargin

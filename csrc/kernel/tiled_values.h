@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernel/values.h"
+#include "parallel/team.h"
+
+namespace widemargin {
+
+// Blocks and products of a kernel formula, spread over a team's threads.
+template <class Real>
+class TiledValues : public Values<Real> {
+ public:
+  // The rows of blocks and products are those of `from`; the columns are always those of the tiles' own matrix.
+  TiledValues(const Tiles<Real>& tiles, const Matrix& from, Team& team)
+      : tiles_(tiles), from_(from), team_(team), scratch_(team.size()) {}
+
+  void pack(Indices rows, Columns<Real>& columns) override;
+  void fill(Indices rows, const Columns<Real>& columns, Real* const* out) override;
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;
+  void block(Indices rows, Indices columns, Real* const* out) override;
+  bool has_relative_errors() const override { return tiles_.traits().relative; }
+
+ private:
+  // How many rows, in multiples of `unit`, are loaded or packed at once.
+  Index batch_size(Index unit) const;
+
+  const Tiles<Real>& tiles_;
+  const Matrix& from_;
+  Team& team_;
+  std::vector<Scratch<Real>> scratch_;
+  std::vector<Strip<Real>> strips_;
+  Columns<Real> batch_;
+  ScaledWeights<Real> scaled_;
+};
+
+}  // namespace widemargin

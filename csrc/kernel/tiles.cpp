@@ -1,0 +1,53 @@
+#include "kernel/tiles.h"
+
+#include <optional>
+#include <stdexcept>
+
+namespace widemargin {
+namespace {
+
+// Leaves room to multiply a kernel value by any coefficient that the solver allows.
+constexpr double kLargestKernelValue = 1e200;
+constexpr double kSingleRange = 1e15;
+
+template <class Real>
+std::unique_ptr<Tiles<Real>> make_tiles(const Matrix& X, const Formula& formula,
+                                        const std::vector<const Geometry*>& geometries) {
+  std::vector<std::unique_ptr<Tiles<Real>>> parts;
+  for (const Term& term : formula) {
+    for (const Factor& factor : term.factors) {
+      const Geometry& geometry = *geometries[parts.size()];
+      parts.push_back(X.sparse() ? sparse_tiles<Real>(X, factor, geometry) : dense_tiles<Real>(X, factor, geometry));
+    }
+  }
+  return sole_factor(formula) ? std::move(parts[0]) : combined_tiles<Real>(formula, std::move(parts));
+}
+
+}  // namespace
+
+TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Team& team) {
+  std::optional<Geometry> about[2];  // the origin, and the centre
+  std::vector<const Geometry*> geometries;
+  bool fits_single = true;
+  double largest = 0;
+  for (const Term& term : formula) {
+    double product = term.weight;
+    for (const Factor& factor : term.factors) {
+      const bool centred = factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);
+      if (!about[centred]) about[centred].emplace(X, centred, team);
+      geometries.push_back(&*about[centred]);
+      product *= about[centred]->largest_value(factor);
+      fits_single = fits_single && about[centred]->fits_single(factor) && product < kSingleRange;
+    }
+    largest += product;
+  }
+  if (!(largest < kLargestKernelValue)) {
+    throw std::overflow_error(
+        "The dual coefficients or intercepts are not finite, because kernel values overflow float64 on this data. "
+        "Scale the features, or lower gamma or degree.");
+  }
+  if (fits_single && largest > 1 / kSingleRange) single = make_tiles<float>(X, formula, geometries);
+  twice = make_tiles<double>(X, formula, geometries);
+}
+
+}  // namespace widemargin

@@ -1,0 +1,122 @@
+// Kernel values between a strip of rows and a panel of columns. Dense or sparse is decided below this interface.
+// A value depends on its row and its panel alone: never on the other rows of the strip, or on the thread.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "common/buffer.h"
+#include "kernel/column_index.h"
+#include "kernel/formula.h"
+#include "kernel/geometry.h"
+#include "kernel/matrix.h"
+#include "kernel/rounding.h"
+#include "simd/loops.h"
+
+namespace widemargin {
+
+constexpr Index kStripRows = 8 * kTileRows;
+
+// Rows made ready to meet panels.
+template <class Real>
+struct Strip {
+  int count = 0;
+  Real norms[kStripRows];
+  RowBound bounds[kStripRows];
+  const Real* features[kStripRows];  // dense
+  SparseRow entries[kStripRows];     // sparse
+  Buffer<Real> storage;
+  std::vector<Strip> parts;  // one for each factor of a combination
+};
+
+// Rows packed side by side, one to a SIMD lane.
+template <class Real>
+struct Panel {
+  struct Entry {
+    std::int32_t lane;
+    Real value;
+  };
+
+  Indices rows;
+  Index width = 0;  // the row count, padded
+  Buffer<Real> values;
+  Buffer<Real> norms;
+  std::vector<double> errors;
+  // Sparse: features that many rows share are dense rows of `values`; the others are lists of entries.
+  ColumnIndex index;
+  Buffer<Entry> entries;
+  double max_norm = 0;
+  std::vector<Panel> parts;
+};
+
+// One thread's working memory.
+template <class Real>
+struct alignas(64) Scratch {
+  Strip<Real> strip;
+  Buffer<Real> tile, term, total;
+  Buffer<double> row;
+  Buffer<const Real*> pointers;
+  Buffer<Real> factors;
+};
+
+struct TileTraits {
+  Index panel_width;  // the most rows in a panel
+  Index strip_rows;   // the most rows in a strip
+  double row_bytes;   // what a row takes in a strip or a panel
+  double cycles;      // the rough cost of one value
+  bool relative;      // which form the bound of rounding.h takes
+};
+
+template <class Real>
+class Tiles {
+ public:
+  virtual ~Tiles() = default;
+
+  // Readies rows of any matrix that has this one's form and width.
+  virtual void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const = 0;
+  // Packs rows of this matrix, as part of a set of `total` rows that are packed at once. `rows` must outlive the panel.
+  virtual void pack(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const = 0;
+  // The measures of at most kTileRows rows of the strip, valid until `scratch` is next used.
+  virtual Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel,
+                                 Scratch<Real>& scratch) const = 0;
+  // Spends memory to make loading this matrix's own rows free, where that pays.
+  virtual void keep_rows_ready(Team&) {}
+
+  const Matrix& matrix() const { return X_; }
+  const TileTraits& traits() const { return traits_; }
+
+ protected:
+  explicit Tiles(const Matrix& X) : X_(X) {}
+
+  const Matrix X_;
+  TileTraits traits_{};
+};
+
+// The link of a factor that is a function of the dot product.
+template <class Real>
+Link<Real> dot_link(const Factor& factor) {
+  const Shape shape = factor.family == Family::linear       ? Shape::identity
+                      : factor.family == Family::polynomial ? Shape::power
+                                                            : Shape::tanh;
+  return {shape, static_cast<Real>(factor.gamma), static_cast<Real>(factor.coef0), factor.degree};
+}
+
+template <class Real>
+std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry);
+template <class Real>
+std::unique_ptr<Tiles<Real>> sparse_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry);
+// `parts` holds the tiles of the formula's factors, in order.
+template <class Real>
+std::unique_ptr<Tiles<Real>> combined_tiles(const Formula& formula, std::vector<std::unique_ptr<Tiles<Real>>> parts);
+
+// One kernel on one matrix, in both precisions.
+struct TilePair {
+  // With `may_centre`, a linear kernel is that of the centred rows.
+  // Throws std::overflow_error if float64 cannot hold the values.
+  TilePair(const Matrix& X, const Formula& formula, bool may_centre, Team& team);
+
+  std::unique_ptr<Tiles<float>> single;  // null if float32 lacks the range
+  std::unique_ptr<Tiles<double>> twice;
+};
+
+}  // namespace widemargin

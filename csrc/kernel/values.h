@@ -1,0 +1,83 @@
+// What the solver may ask of a kernel: blocks of its values, and products with them.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "common/span.h"
+#include "kernel/tiles.h"
+
+namespace widemargin {
+
+// Rows of the data made ready to serve as the columns of many blocks.
+template <class Real>
+struct Columns {
+  std::vector<Index> rows;
+  std::vector<double> errors;  // the factors of rounding.h
+  std::vector<Panel<Real>> panels;
+};
+
+// One problem's access to the kernel. It owns working memory, so it serves one caller at a time.
+// All indices are rows of the data.
+template <class Real>
+class Values {
+ public:
+  virtual ~Values() = default;
+
+  virtual void pack(Indices rows, Columns<Real>& columns) = 0;
+  // out[r][c] = K(rows[r], columns.rows[c]).
+  virtual void fill(Indices rows, const Columns<Real>& columns, Real* const* out) = 0;
+  // sums += K[rows, columns] weights, and errors += the bound of rounding.h on what was added.
+  // This may read K[columns, rows] instead.
+  virtual void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) = 0;
+  // As `product`, even for a matrix that its user did not make quite symmetric.
+  virtual void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) {
+    product(rows, columns, weights, sums, errors);
+  }
+
+  // out[r][c] = K(rows[r], columns[c]).
+  virtual void block(Indices rows, Indices columns, Real* const* out) {
+    Columns<Real> packed;
+    pack(columns, packed);
+    fill(rows, packed, out);
+  }
+
+  // Which form the bound of rounding.h takes.
+  virtual bool has_relative_errors() const { return true; }
+
+  // Kernel values computed so far.
+  Index computed = 0;
+};
+
+// Weights and their error magnitudes as padded Real, scaled by a power of two so that float32 has the range for them.
+template <class Real>
+struct ScaledWeights {
+  // Makes room for `count` weights, of which the largest in size is among `all`.
+  void reset(Span<double> all, Index count) {
+    double largest = 0;
+    for (const double weight : all) largest = std::max(largest, std::abs(weight));
+    unit = largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+    weights.zeros(round_up(count, kPad));
+    magnitudes.zeros(round_up(count, kPad));
+    total_magnitude = 0;
+  }
+
+  void set(Index k, double weight, double error) {
+    weights[k] = weight / unit;
+    magnitudes[k] = std::abs(weight) / unit * error;
+    total_magnitude += std::abs(weight) * error;
+  }
+
+  // The bound on a row's sum, given its error factor and its sum of magnitudes times |K|.
+  double error(double row_error, double mass, bool relative) const {
+    // Values under the exponent's floor were dropped; relative to the rounding unit they are below this.
+    constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
+    return row_error * (relative ? mass * unit + kDropped * total_magnitude : total_magnitude);
+  }
+
+  Buffer<Real> weights, magnitudes;
+  double unit = 1;
+  double total_magnitude = 0;
+};
+
+}  // namespace widemargin

@@ -1,0 +1,108 @@
+#include "parallel/team.h"
+
+#include <chrono>
+#include <system_error>
+
+namespace widemargin {
+namespace {
+
+// A waiting thread stays awake this long. It spans the serial step between two loops of the solver, where waking a
+// sleeper would cost a good part of the loop; yielding keeps the core free for anything else that can run.
+constexpr std::chrono::microseconds kSpin{3000};
+constexpr std::chrono::microseconds kNap{200};
+
+template <class Ready>
+bool spin_until(Ready ready) {
+  constexpr int kLooksPerYield = 64;
+  const auto end = std::chrono::steady_clock::now() + kSpin;
+  do {
+    for (int look = 0; look < kLooksPerYield; ++look) {
+      if (ready()) return true;
+    }
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < end);
+  return false;
+}
+
+}  // namespace
+
+Team::~Team() {
+  if (workers_.empty()) return;
+  {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Team::start_workers() {
+  workers_.reserve(size_ - 1);
+  try {
+    for (int member = 1; member < size_; ++member) workers_.emplace_back([this, member] { serve(member); });
+  } catch (const std::system_error&) {
+    // The system has no more threads to give. Those that did start compute the same result.
+  }
+}
+
+void Team::share(Index count, const void* task, Call call) {
+  if (workers_.empty()) start_workers();
+  task_ = task;
+  call_ = call;
+  count_ = count;
+  unfinished_ = count;
+  unclaimed_ = count;
+  if (sleepers_ > 0) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    wake_.notify_all();
+  }
+  take_tasks(0);
+  const auto finished = [this] { return unfinished_ == 0; };
+  if (!spin_until(finished)) {
+    while (!finished()) {
+      try {
+        watch_.check();
+      } catch (...) {
+        fail(std::current_exception());
+      }
+      std::this_thread::sleep_for(kNap);
+    }
+  }
+  if (failed_.exchange(false)) std::rethrow_exception(error_);
+}
+
+void Team::take_tasks(int member) {
+  Index left = unclaimed_;
+  while (left > 0) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    // The claim keeps this loop from ending, so its description is safe to read.
+    try {
+      watch_.check();
+      if (!failed_) call_(task_, count_ - left, member);
+    } catch (...) {
+      fail(std::current_exception());
+    }
+    --unfinished_;
+    left = unclaimed_;
+  }
+}
+
+void Team::fail(std::exception_ptr error) {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  if (!failed_.exchange(true)) error_ = std::move(error);
+}
+
+void Team::serve(int member) {
+  const auto wanted = [this] { return unclaimed_ > 0 || closing_; };
+  while (!closing_) {
+    if (!spin_until(wanted)) {
+      std::unique_lock<std::mutex> lock(mutex_);
+      ++sleepers_;
+      wake_.wait(lock, wanted);
+      --sleepers_;
+    }
+    take_tasks(member);
+  }
+}
+
+}  // namespace widemargin

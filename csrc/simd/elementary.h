@@ -1,0 +1,112 @@
+// 2^t, tanh and integer powers on vectors, to within a few roundings.
+#pragma once
+
+#include "simd/loops.h"
+#include "simd/vector.h"
+
+namespace widemargin {
+namespace {
+
+// (2^f - 1) / f on [-1/2, 1/2]: Chebyshev interpolants, in error by 3.2e-7 and 1.3e-17.
+WM_INLINE Vec<float> exp2_slope(Vec<float> f) {
+  Vec<float> q = fma(splat(0.0013381302537320797f), f, splat(0.009666368515385448f));
+  q = fma(q, f, splat(0.05550381013796457f));
+  q = fma(q, f, splat(0.2402234903802036f));
+  return fma(q, f, splat(0.6931471805599453f));
+}
+
+WM_INLINE Vec<double> exp2_slope(Vec<double> f) {
+  const Vec<double> f2 = f * f;
+  Vec<double> even = fma(splat(4.4549605981865186e-10), f2, splat(1.0178062445845774e-07));
+  Vec<double> odd = fma(splat(7.072585949269223e-09), f2, splat(1.321544258792169e-06));
+  even = fma(even, f2, splat(1.525273382983612e-05));
+  odd = fma(odd, f2, splat(0.0001540353044173605));
+  even = fma(even, f2, splat(0.0013333558146416936));
+  odd = fma(odd, f2, splat(0.009618129107606888));
+  even = fma(even, f2, splat(0.0555041086648216));
+  odd = fma(odd, f2, splat(0.24022650695910097));
+  return fma(fma(even, f, odd), f, splat(0.6931471805599453));
+}
+
+// t = whole + fraction, with |fraction| <= 1/2.
+template <class Real>
+struct Exponent {
+  static constexpr bool kSingle = sizeof(Real) == 4;
+  // Adding this leaves the nearest integer in the low bits of the mantissa.
+  static constexpr Real kRounder = kSingle ? 0x1.8p23 : 0x1.8p52;
+
+  WM_INLINE explicit Exponent(Vec<Real> t) : rounded(t + kRounder), fraction(t - (rounded - kRounder)) {}
+
+  // value * 2^whole, for a result that is a normal number.
+  WM_INLINE Vec<Real> scale(Vec<Real> value) const {
+    using Unsigned = typename VectorOf<decltype(unsigned_like(Real{})), kVectorBytes>::type;
+    return (Vec<Real>)((Unsigned)value + ((Unsigned)rounded << (kSingle ? 23 : 52)));
+  }
+
+  static std::uint32_t unsigned_like(float);
+  static std::uint64_t unsigned_like(double);
+
+  Vec<Real> rounded, fraction;
+};
+
+// 2^t for t up to a little over 0. Zero below the floor, and for NaN, which here is the mark of an infinite distance.
+template <class Real>
+WM_INLINE Vec<Real> exp2(Vec<Real> t) {
+  constexpr Real kFloor = sizeof(Real) == 4 ? kFloatExpFloor : kDoubleExpFloor;
+  const Exponent<Real> e(t);
+  return t > kFloor ? e.scale(fma(exp2_slope(e.fraction), e.fraction, splat<Real>(1))) : Vec<Real>{};
+}
+
+#if defined(__AVX512F__)
+template <>
+WM_INLINE Vec<float> exp2<float>(Vec<float> t) {
+  const Vec<float> f = _mm512_maskz_reduce_ps(0xffff, t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  const __mmask16 kept = _mm512_cmp_ps_mask(t, splat<float>(kFloatExpFloor), _CMP_GT_OQ);
+  return _mm512_maskz_scalef_ps(kept, fma(exp2_slope(f), f, splat(1.0f)), t - f);
+}
+
+// Two registers hold a table of 2^(j/16), which leaves a fraction small enough for a short Taylor series.
+template <>
+WM_INLINE Vec<double> exp2<double>(Vec<double> t) {
+  constexpr Vec<double> kLow = {1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+                                1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927};
+  constexpr Vec<double> kHigh = {1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+                                 1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+  const Vec<double> rounded = t + 0x1.8p48;
+  const Vec<double> sixteenths = rounded - 0x1.8p48;
+  const Vec<double> f = t - sixteenths;
+  const Vec<double> base = _mm512_permutex2var_pd(kLow, (__m512i)rounded, kHigh);
+  Vec<double> q = fma(splat(1.525273380405984e-05), f, splat(0.0001540353039338161));
+  q = fma(q, f, splat(0.0013333558146428443));
+  q = fma(q, f, splat(0.009618129107628477));
+  q = fma(q, f, splat(0.05550410866482158));
+  q = fma(q, f, splat(0.24022650695910072));
+  q = fma(q, f, splat(0.6931471805599453));
+  const __mmask8 kept = _mm512_cmp_pd_mask(t, splat<double>(kDoubleExpFloor), _CMP_GT_OQ);
+  return _mm512_maskz_scalef_pd(kept, fma(q, base * f, base), sixteenths);
+}
+#endif
+
+// tanh |x| = -m / (2 + m) with m = exp(-2 |x|) - 1, formed so that small x keeps its digits.
+template <class Real>
+WM_INLINE Vec<Real> tanh(Vec<Real> x) {
+  using V = Vec<Real>;
+  const V size = abs(x);
+  const Exponent<Real> e(max(splat<Real>(kFloatExpFloor), size * Real(-2.8853900817779268)));
+  const V power = e.scale(splat<Real>(1));
+  const V m = fma(exp2_slope(e.fraction) * e.fraction, power, power - 1);
+  return (V)((Bits<V>)abs(m / (m + 2)) | ((Bits<V>)x ^ (Bits<V>)size));
+}
+
+template <class Real>
+WM_INLINE Vec<Real> power(Vec<Real> base, int degree) {
+  Vec<Real> result = degree & 1 ? base : splat<Real>(1);
+  for (degree >>= 1; degree; degree >>= 1) {
+    base *= base;
+    if (degree & 1) result *= base;
+  }
+  return result;
+}
+
+}  // namespace
+}  // namespace widemargin

@@ -1,0 +1,118 @@
+// The hot loops, as a table of function pointers for each instruction set and precision.
+// This header is read by the per-ISA files, so it holds plain data and no inline code.
+#pragma once
+
+#include "common/index.h"
+
+namespace widemargin {
+
+// Arrays called padded have a length that is a multiple of this, the lane count of the widest vector.
+constexpr Index kPad = 16;
+// Rows that a tile holds in registers.
+constexpr int kTileRows = 6;
+// A tile's sums are taken in runs of this many terms, which keeps their rounding bound small at any depth.
+constexpr Index kRunDepth = 128;
+// 2^t is zero below these exponents, so that no product with it is subnormal.
+constexpr int kFloatExpFloor = -64;
+constexpr int kDoubleExpFloor = -900;
+
+enum class Measure { dot, squared_distance, l1_distance };
+
+// out[r][c] = the measure between row r and column c, over `depth` features.
+// Feature k of row r is rows[r][k * row_step]. The columns come in groups of Loops::group lanes:
+// feature k of lane c in group g is panel[g * group_step + k * depth_step + c].
+template <class Real>
+struct Tile {
+  const Real* const* rows;
+  int row_count;  // at most kTileRows
+  Index row_step;
+  const Real* panel;
+  Index width;  // padded
+  Index depth;
+  Index depth_step;
+  Index group_step;
+  Real* out;
+  Index out_stride;
+};
+
+// The function that turns a measure m into a kernel value.
+enum class Shape {
+  identity,
+  expansion,  // 2^(m - row norm - column norm)
+  decay,      // 2^(scale m)
+  power,      // (scale m + offset)^degree
+  tanh,       // tanh(scale m + offset)
+};
+
+template <class Real>
+struct Link {
+  Shape shape;
+  Real scale;
+  Real offset;
+  int degree;
+};
+
+// Rows of measures, padded, on their way through a link.
+template <class Real>
+struct Measures {
+  Link<Real> link;
+  const Real* values;
+  Index stride;
+  int row_count;
+  const Real* row_norms;
+  const Real* column_norms;
+};
+
+// The best candidate for raising, and the cheapest loss from lowering.
+template <class Real>
+struct Extremes {
+  Index best_up;
+  Real min_down;
+};
+
+template <class Real>
+struct Loops {
+  Index lanes;
+  Index group;
+
+  void (*measure)(Measure, const Tile<Real>&);
+  // out[r][c] = link(m[r][c]) for c < count. Nothing past `count` is written.
+  void (*apply)(const Measures<Real>& m, Index count, Real* const* out);
+  // sums[r] += link(m[r]) . weights, and masses[r] += |link(m[r])| . magnitudes, over the padded `width`.
+  void (*apply_and_sum)(const Measures<Real>& m, Index width, const Real* weights, const Real* magnitudes, double* sums,
+                        double* masses);
+
+  // out = (in - centre) * scale. Returns |in - centre|^2.
+  double (*centre_row)(const double* in, const double* centre, double scale, Index count, Real* out);
+  Real (*dot)(const Real* a, const Real* b, Index count);
+  // out[c] += sum over k of weights[k] * rows[k][first + c], for c < count.
+  void (*combine)(const Real* const* rows, const Real* weights, Index row_count, Index first, Index count, Real* out);
+  // As `combine`, and masses[c] += sum over k of magnitudes[k] * |rows[k][first + c]|. `count` is padded.
+  void (*combine_with_mass)(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
+                            Index first, Index count, Real* out, Real* masses);
+  // (a, b) = (cosine a + sine b, cosine b - sine a).
+  void (*rotate)(Real* a, Real* b, Real cosine, Real sine, Index count);
+  // The greatest r + up and the least r + down.
+  void (*range)(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down);
+
+  // The two passes of an SMO step, over padded arrays of at most 4096 items. Both compare keys rounded to a few
+  // digits, and give ties to the last index. The first does r -= step * (row_i - row_j), unless row_i is null, and
+  // needs the greatest r + up to be positive.
+  Extremes<Real> (*step_and_scan)(Real* r, const Real* row_i, const Real* row_j, Real step, const Real* up,
+                                  const Real* down, Index count);
+  // The j with the greatest (gain_i - r[j] - down[j])^2 / curvature(i, j) among those that gain, or -1.
+  Index (*best_partner)(const Real* r, const Real* down, const Real* diagonal, const Real* row_i, Real gain_i,
+                        Real diagonal_i, Real min_curvature, Index count);
+};
+
+struct InstructionSet {
+  const char* name;
+  Loops<float> single;
+  Loops<double> twice;
+};
+
+const InstructionSet& baseline_instruction_set();
+const InstructionSet& avx2_instruction_set();
+const InstructionSet& avx512_instruction_set();
+
+}  // namespace widemargin

@@ -1,0 +1,94 @@
+// The branch-free scans behind SMO's selection. See loops.h for the contracts.
+#pragma once
+
+#include "simd/loops.h"
+#include "simd/vector.h"
+
+namespace widemargin {
+namespace {
+
+// Finds the greatest of positive keys and its index with one maximum, by keeping the index in the key's low bits.
+// Doubles give up more bits than the index needs, so that a tie in exact arithmetic stays a tie under rounding noise,
+// and dense, sparse and precomputed forms of a problem take the same steps.
+template <class Real>
+class ArgMax {
+ public:
+  WM_INLINE ArgMax() {
+    for (int lane = 0; lane < kLanes<Real>; ++lane) index_[lane] = lane;
+  }
+
+  WM_INLINE void see(Vec<Real> keys) {
+    // Positive floats order as their bits do, and an integer maximum has a shorter latency.
+    best_ = max(((Tagged)keys & ~kIndexMask) | index_, best_);
+    index_ += kLanes<Real>;
+  }
+
+  // The index, or -1 if no key was positive.
+  WM_INLINE Index result() const {
+    const Tag best = max_of<Tag>(best_);
+    return best > kIndexMask ? best & kIndexMask : -1;
+  }
+
+ private:
+  static std::int32_t tag_like(float);
+  static std::int64_t tag_like(double);
+  using Tag = decltype(tag_like(Real{}));
+  using Tagged = Vec<Tag>;
+  static constexpr Tag kIndexMask = (Tag{1} << (sizeof(Real) == 4 ? 12 : 30)) - 1;
+
+  Tagged index_, best_{};
+};
+
+template <class Real>
+Extremes<Real> step_and_scan(Real* r, const Real* row_i, const Real* row_j, Real step, const Real* up, const Real* down,
+                             Index count) {
+  ArgMax<Real> best_up;
+  Vec<Real> min_down = splat<Real>(__builtin_inff());
+  const auto scan = [&](Index k, Vec<Real> gradient) {
+    best_up.see(gradient + load(up + k));
+    min_down = min(gradient + load(down + k), min_down);
+  };
+  if (row_i) {
+    const Vec<Real> t = splat(step);
+    for (Index k = 0; k < count; k += kLanes<Real>) {
+      const Vec<Real> gradient = fma(t, load(row_j + k) - load(row_i + k), load(r + k));
+      store(r + k, gradient);
+      scan(k, gradient);
+    }
+  } else {
+    for (Index k = 0; k < count; k += kLanes<Real>) scan(k, load(r + k));
+  }
+  return {best_up.result(), min_of<Real>(min_down)};
+}
+
+template <class Real>
+Index best_partner(const Real* r, const Real* down, const Real* diagonal, const Real* row_i, Real gain_i,
+                   Real diagonal_i, Real min_curvature, Index count) {
+  ArgMax<Real> best;
+  for (Index k = 0; k < count; k += kLanes<Real>) {
+    const Vec<Real> slope = max(gain_i - (load(r + k) + load(down + k)), Vec<Real>{});
+    const Vec<Real> curvature = fma(splat<Real>(-2), load(row_i + k), load(diagonal + k) + diagonal_i);
+    best.see(slope * slope * rough_reciprocal(max(curvature, splat(min_curvature))));
+  }
+  return best.result();
+}
+
+template <class Real>
+void range(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down) {
+  Vec<Real> highs = splat<Real>(-__builtin_inff()), lows = -highs;
+  Index k = 0;
+  for (; k + kLanes<Real> <= count; k += kLanes<Real>) {
+    highs = max(load(r + k) + load(up + k), highs);
+    lows = min(load(r + k) + load(down + k), lows);
+  }
+  Real high = max_of<Real>(highs), low = min_of<Real>(lows);
+  for (; k < count; ++k) {
+    high = max(r[k] + up[k], high);
+    low = min(r[k] + down[k], low);
+  }
+  *max_up = high;
+  *min_down = low;
+}
+
+}  // namespace
+}  // namespace widemargin

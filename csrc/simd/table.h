@@ -1,0 +1,21 @@
+// The table of loops for the instruction set that the including file is compiled for.
+#pragma once
+
+#include "simd/row_loops.h"
+#include "simd/selection_loops.h"
+#include "simd/tile_loops.h"
+
+namespace widemargin {
+namespace {
+
+template <class Real>
+constexpr Loops<Real> kLoops = {kLanes<Real>,     kTileVectors* kLanes<Real>,
+                                measure<Real>,    apply<Real>,
+                                apply_and_sum<Real>, centre_row<Real>,
+                                dot<Real>,        combine<Real>,
+                                combine_with_mass<Real>, rotate<Real>,
+                                range<Real>,      step_and_scan<Real>,
+                                best_partner<Real>};
+
+}  // namespace
+}  // namespace widemargin
