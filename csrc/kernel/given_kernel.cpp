@@ -101,6 +101,7 @@ class PrecomputedKernel final : public Kernel {
     return std::make_unique<PrecomputedValues>(K_, team);
   }
   double cycles() const override { return 2; }
+  bool may_be_asymmetric() const override { return true; }
 
  private:
   const Matrix K_;

@@ -64,14 +64,6 @@ template <class Real>
 void Gram<Real>::subtract(Indices variables, const Change& change, double* r, double* errors) {
   const Targets targets = targets_of(variables);
   subtract_with(targets, change, r, errors, [&](const double* weights, double* sums, double* sum_errors) {
-    values_->product(targets.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
-  });
-}
-
-template <class Real>
-void Gram<Real>::subtract_literally(Indices variables, const Change& change, double* r, double* errors) {
-  const Targets targets = targets_of(variables);
-  subtract_with(targets, change, r, errors, [&](const double* weights, double* sums, double* sum_errors) {
     values_->literal_product(targets.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
   });
 }

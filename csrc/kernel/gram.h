@@ -13,6 +13,12 @@ namespace widemargin {
 
 // Coefficients that changed, and by how much.
 struct Change {
+  void add(Index variable, double amount) {
+    if (amount == 0) return;
+    variables.push_back(variable);
+    amounts.push_back(amount);
+  }
+
   std::vector<Index> variables;
   std::vector<double> amounts;
 };
@@ -32,10 +38,9 @@ class Gram {
 
   // out[i * stride + j] = K(variables[i], variables[j]).
   void block(Indices variables, Real* out, Index stride);
-  // r -= K[targets, change] * amounts, and errors += a bound on the rounding of that.
+  // r -= K[targets, change] * amounts, from fresh values exactly as the user's kernel gives them,
+  // and errors += a bound on the rounding of that.
   void subtract(Indices targets, const Change& change, double* r, double* errors);
-  // The same from freshly computed values, exactly as the user's kernel gives them.
-  void subtract_literally(Indices targets, const Change& change, double* r, double* errors);
 
   // Names the targets of the updates to come. Cached rows survive if these are among the last ones.
   void focus(Indices targets);

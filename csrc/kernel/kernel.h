@@ -24,6 +24,8 @@ class Kernel {
   virtual double cycles() const = 0;
   // The data, if the kernel is linear.
   virtual const LinearRows* linear_rows() const { return nullptr; }
+  // Whether blocks and updates may have read K transposed, so that only a fresh product counts.
+  virtual bool may_be_asymmetric() const { return false; }
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
@@ -33,7 +35,7 @@ class Kernel {
 };
 
 // `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.
-// Throws std::overflow_error if float64 cannot hold the values.
+// Throws std::domain_error if float64 cannot hold the values.
 std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, Team& team);
 
 // Reads the dense, square matrix K in place.

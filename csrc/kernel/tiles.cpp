@@ -42,7 +42,7 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Tea
     largest += product;
   }
   if (!(largest < kLargestKernelValue)) {
-    throw std::overflow_error(
+    throw std::domain_error(
         "The dual coefficients or intercepts are not finite, because kernel values overflow float64 on this data. "
         "Scale the features, or lower gamma or degree.");
   }

@@ -54,7 +54,7 @@ template <class Real>
 struct alignas(64) Scratch {
   Strip<Real> strip;
   Buffer<Real> tile, term, total;
-  Buffer<double> row;
+  Buffer<double> row, sums;
   Buffer<const Real*> pointers;
   Buffer<Real> factors;
 };
@@ -112,7 +112,7 @@ std::unique_ptr<Tiles<Real>> combined_tiles(const Formula& formula, std::vector<
 // One kernel on one matrix, in both precisions.
 struct TilePair {
   // With `may_centre`, a linear kernel is that of the centred rows.
-  // Throws std::overflow_error if float64 cannot hold the values.
+  // Throws std::domain_error if float64 cannot hold the values.
   TilePair(const Matrix& X, const Formula& formula, bool may_centre, Team& team);
 
   std::unique_ptr<Tiles<float>> single;  // null if float32 lacks the range

@@ -49,14 +49,27 @@ class Values {
   Index computed = 0;
 };
 
-// Weights and their error magnitudes as padded Real, scaled by a power of two so that float32 has the range for them.
+// A power of two near the largest weight. Divided by it, the weights are within the range of float32.
+inline double unit_of(Span<double> weights) {
+  double largest = 0;
+  for (const double weight : weights) largest = std::max(largest, std::abs(weight));
+  return largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+}
+
+// The bound on a row's weighted sum, from its error factor, its sum of magnitudes times |K|, and the sum of magnitudes.
+template <class Real>
+double sum_error(double row_error, double mass, double total_magnitude, bool relative) {
+  // Values under the exponent's floor were dropped; relative to the rounding unit they are below this.
+  constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
+  return row_error * (relative ? mass + kDropped * total_magnitude : total_magnitude);
+}
+
+// Weights and their error magnitudes as padded Real, in multiples of their unit.
 template <class Real>
 struct ScaledWeights {
   // Makes room for `count` weights, of which the largest in size is among `all`.
   void reset(Span<double> all, Index count) {
-    double largest = 0;
-    for (const double weight : all) largest = std::max(largest, std::abs(weight));
-    unit = largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+    unit = unit_of(all);
     weights.zeros(round_up(count, kPad));
     magnitudes.zeros(round_up(count, kPad));
     total_magnitude = 0;
@@ -68,11 +81,8 @@ struct ScaledWeights {
     total_magnitude += std::abs(weight) * error;
   }
 
-  // The bound on a row's sum, given its error factor and its sum of magnitudes times |K|.
   double error(double row_error, double mass, bool relative) const {
-    // Values under the exponent's floor were dropped; relative to the rounding unit they are below this.
-    constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
-    return row_error * (relative ? mass * unit + kDropped * total_magnitude : total_magnitude);
+    return sum_error<Real>(row_error, mass * unit, total_magnitude, relative);
   }
 
   Buffer<Real> weights, magnitudes;

@@ -1,0 +1,71 @@
+// Dual coordinate descent (Hsieh et al., 2008). Each group's sum is held by an augmented Lagrangian, whose multiplier
+// is the bias.
+#include "linear/linear_start.h"
+#include "solver/knobs.h"
+
+namespace widemargin {
+namespace {
+
+// Work is capped at this many visits to every row. A problem that needs more is ill-conditioned, and better served by
+// the general solver's blocks.
+constexpr double kMaxSweeps = 300;
+
+}  // namespace
+
+Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, Team& team,
+                         std::vector<double>& b) {
+  const Index n = problem.size();
+  std::vector<double> w(X.features());
+  std::vector<Index> movable;
+  double mean_norm = 0;
+  for (Index v = 0; v < n; ++v) {
+    if (b[v] != 0) X.add(problem.rows[v], b[v], w.data());
+    if (problem.lower[v] < problem.upper[v]) movable.push_back(v);
+    mean_norm += X.squared_norm(problem.rows[v]) / n;
+  }
+  if (mean_norm == 0) return 0;
+  // A heavier penalty holds the sums closer, and shortens every step.
+  const double penalty = KNOB(PEN, 0.05) * mean_norm;
+  double biases[2] = {0, 0}, excess[2] = {0, 0};
+
+  std::vector<Index> active = movable;
+  double reach = kInfinity;  // a variable pressed against its bound by more than this is set aside
+  Index steps = 0;
+  for (double visits = 0; visits < kMaxSweeps * n && steps != max_steps && team.watch().seconds_left() > 0; ++steps) {
+    shuffle(active.data(), length(active), steps);
+    const bool is_whole = active.size() == movable.size();
+    double worst = 0;
+    Index kept = 0, seen = 0;
+    for (const Index v : active) {
+      if (seen++ % 4096 == 0) team.watch().check();
+      const Index row = problem.rows[v];
+      const int g = problem.group_of(v);
+      const Box box = box_of(problem, v);
+      const double r = problem.p[v] - X.dot(row, w.data()) - biases[g] - penalty * excess[g];
+      const double push = std::max(r + box.up(b[v]), -(r + box.down(b[v])));
+      if (push >= -reach) active[kept++] = v;
+      if (push <= 0) continue;
+      worst = std::max(worst, push);
+      const double inverse = 1 / (X.squared_norm(row) + penalty);
+      const double next = shrink_into_box(b[v] + r * inverse, box.epsilon * inverse, box.lower, box.upper);
+      X.add(row, next - b[v], w.data());
+      excess[g] += next - b[v];
+      b[v] = next;
+    }
+    visits += length(active) + 1;
+    active.resize(kept);
+    for (const int g : {0, 1}) {
+      biases[g] += penalty * excess[g];
+      worst = std::max(worst, mean_norm * std::abs(excess[g]));
+    }
+    if (KNOB(TRACE, 0)) std::fprintf(stderr, "cd %ld kept %ld worst %.2e excess %.2e\n", steps, kept, worst, excess[0]);
+    team.watch().report(2 * worst);
+    reach = worst;
+    if (worst > problem.tol / 2) continue;
+    if (is_whole) return steps + 1;
+    active = movable;
+  }
+  return steps;
+}
+
+}  // namespace widemargin

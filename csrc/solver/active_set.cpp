@@ -1,0 +1,64 @@
+#include "solver/active_set.h"
+
+#include "simd/dispatch.h"
+
+namespace widemargin {
+
+void ActiveSet::load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b, const Ledger& ledger) {
+  variables = std::move(chosen);
+  split = std::lower_bound(variables.begin(), variables.end(), problem.split) - variables.begin();
+  for (std::vector<double>* column : {&r, &error, &up, &down}) column->resize(size());
+  for (Index a = 0; a < size(); ++a) {
+    const Index v = variables[a];
+    r[a] = ledger.r[v];
+    error[a] = ledger.error[v];
+    set_offsets(a, box_of(problem, v), b[v]);
+  }
+}
+
+void ActiveSet::store(Coefficients& b, Ledger& ledger) const {
+  const Index now = b.mark();
+  for (Index a = 0; a < size(); ++a) {
+    ledger.r[variables[a]] = r[a];
+    ledger.error[variables[a]] = error[a];
+    ledger.marks[variables[a]] = now;
+  }
+}
+
+Ranges ActiveSet::ranges() const {
+  Ranges ranges;
+  for (const int g : {0, 1}) {
+    const Index first = first_of(g);
+    loops<double>().range(r.data() + first, up.data() + first, down.data() + first, end_of(g) - first,
+                          &ranges[g].max_up, &ranges[g].min_down);
+  }
+  return ranges;
+}
+
+Ranges ActiveSet::ranges_with_error(double share) const {
+  Ranges ranges;
+  for (const int g : {0, 1}) {
+    Range range;
+    for (Index a = first_of(g); a < end_of(g); ++a) {
+      range.see(r[a] + up[a] + share * error[a], r[a] + down[a] - share * error[a]);
+    }
+    ranges[g] = range;
+  }
+  return ranges;
+}
+
+std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double reach) const {
+  std::vector<Index> kept(size());
+  Index count = 0;
+  for (const int g : {0, 1}) {
+    const double low = ranges[g].min_down - reach, high = ranges[g].max_up + reach;
+    for (Index a = first_of(g); a < end_of(g); ++a) {
+      kept[count] = variables[a];
+      count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | (up[a] == down[a]);
+    }
+  }
+  kept.resize(count);
+  return kept;
+}
+
+}  // namespace widemargin

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "solver/ledger.h"
+#include "solver/problem.h"
+
+namespace widemargin {
+
+// The variables whose gradient is kept up to date, in ascending order, with their state side by side.
+struct ActiveSet {
+  Index size() const { return length(variables); }
+  Index first_of(int group) const { return group ? split : 0; }
+  Index end_of(int group) const { return group ? size() : split; }
+
+  // Takes the variables' r from a ledger that has caught up with `b`.
+  void load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b, const Ledger& ledger);
+  void store(Coefficients& b, Ledger& ledger) const;
+  void set_offsets(Index position, const Box& box, double b) {
+    up[position] = box.up(b);
+    down[position] = box.down(b);
+  }
+
+  Ranges ranges() const;
+  // The ranges if every r were off by `share` of its error bound: outwards, or inwards for a negative share.
+  Ranges ranges_with_error(double share) const;
+  // The variables that come within `reach` of violating with a group's extremes. Shrinking drops the others.
+  std::vector<Index> contenders(const Ranges& ranges, double reach) const;
+
+  std::vector<Index> variables;
+  std::vector<double> r, error, up, down;
+  Index split = 0;
+};
+
+}  // namespace widemargin

@@ -1,0 +1,131 @@
+#include "solver/cholesky.h"
+
+#include <cmath>
+
+#include "simd/dispatch.h"
+
+namespace widemargin {
+namespace {
+
+constexpr Index kBlockRows = 8 * kTileRows;
+constexpr Index kBlockColumns = 64;
+
+Potrf lapack_potrf = nullptr;
+
+}  // namespace
+
+void use_potrf(Potrf potrf) { lapack_potrf = potrf; }
+
+void Cholesky::reset(Index capacity) {
+  // Tiles read up to a vector past the last column. An odd number of cache lines keeps a column's items apart in cache.
+  stride_ = round_up(capacity, kPad) + kPad + 8;
+  U_.reserve(capacity * stride_);
+  size_ = 0;
+}
+
+// M[top:bottom, left:right] -= U[:top, top:bottom]' U[:top, left:right]
+void Cholesky::subtract_products(Index top, Index bottom, Index left, Index right) const {
+  if (top == 0) return;
+  const Loops<double>& simd = loops<double>();
+  alignas(64) double products[kTileRows * kBlockColumns];
+  for (Index i = top; i < bottom; i += kTileRows) {
+    const int count = std::min<Index>(kTileRows, bottom - i);
+    const double* columns[kTileRows];
+    for (int r = 0; r < count; ++r) columns[r] = row(0) + i + r;
+    simd.measure(Measure::dot, {columns, count, stride_, row(0) + left, round_up(right - left, kPad), top, stride_,
+                                simd.group, products, kBlockColumns});
+    for (int r = 0; r < count; ++r) {
+      for (Index j = left; j < right; ++j) row(i + r)[j] -= products[r * kBlockColumns + j - left];
+    }
+  }
+}
+
+void Cholesky::divide_by_diagonal_block(Index top, Index bottom, Index left, Index right) const {
+  const double* above[kBlockRows];
+  double weights[kBlockRows];
+  for (Index i = top; i < bottom; ++i) {
+    for (Index k = top; k < i; ++k) weights[k - top] = -row(k)[i];
+    loops<double>().combine(above, weights, i - top, left, right - left, row(i) + left);
+    const double inverse = 1 / row(i)[i];
+    for (Index j = left; j < right; ++j) row(i)[j] *= inverse;
+    above[i - top] = row(i);
+  }
+}
+
+bool Cholesky::extend(Index count, Team& team) {
+  const Index old_size = size_;
+  size_ += count;
+  // What tiles read beside the triangle is unused, but stale bits there could be subnormal and slow.
+  for (Index i = 0; i < size_; ++i) std::fill_n(row(i) + size_, kPad, 0.0);
+  for (Index i = old_size; i < size_; ++i) std::fill(row(i) + std::max<Index>(i - kBlockRows, 0), row(i) + i, 0.0);
+  for (Index top = 0, bottom; top < size_ && count > 0; top = bottom) {
+    bottom = std::min(top + kBlockRows, top < old_size ? old_size : size_);
+    if (top >= old_size) {
+      subtract_products(top, bottom, top, bottom);
+      char triangle = 'L';  // of the transpose, as LAPACK sees it
+      int order = bottom - top, stride = stride_, info = 0;
+      lapack_potrf(&triangle, &order, row(top) + top, &stride, &info);
+      if (info != 0 || !std::isfinite(row(bottom - 1)[bottom - 1])) {
+        size_ = 0;
+        return false;
+      }
+    }
+    const Index left = std::max(bottom, old_size);
+    const double cycles = (bottom - top) * (size_ - left) * (bottom / 8.0);
+    team.run_ranges(size_ - left, kBlockColumns, cycles, [&](Index first, Index last, int) {
+      subtract_products(top, bottom, left + first, left + last);
+      divide_by_diagonal_block(top, bottom, left + first, left + last);
+    });
+  }
+  return true;
+}
+
+void Cholesky::remove(Index k, Span<double*> solved) {
+  // Givens rotations fold row k into the rows below it.
+  const Loops<double>& simd = loops<double>();
+  double* spare = row(k);
+  for (Index j = k + 1; j < size_; ++j) {
+    if (spare[j] == 0 || row(j)[j] == kInfinity) continue;
+    const double radius = std::sqrt(row(j)[j] * row(j)[j] + spare[j] * spare[j]);
+    const double cosine = row(j)[j] / radius, sine = spare[j] / radius;
+    simd.rotate(row(j) + j, spare + j, cosine, sine, size_ - j);
+    for (double* x : solved) {
+      const double x_j = x[j];
+      x[j] = cosine * x_j + sine * x[k];
+      x[k] = cosine * x[k] - sine * x_j;
+    }
+  }
+  spare[k] = kInfinity;  // the mark of a hole
+  for (double* x : solved) x[k] = 0;
+}
+
+void Cholesky::compact(Indices kept) {
+  Index first_moved = 0;
+  while (first_moved < kept.size() && kept[first_moved] == first_moved) ++first_moved;
+  size_ = kept.size();
+  for (Index i = 0; i < size_; ++i) {
+    const double* from = row(kept[i]);
+    double* to = row(i);
+    for (Index j = std::max(i, first_moved); j < size_; ++j) to[j] = from[kept[j]];
+  }
+}
+
+void Cholesky::solve_transposed(Span<double*> vectors) const {
+  const Loops<double>& simd = loops<double>();
+  for (Index i = 0; i < size_; ++i) {
+    const double* line = row(i);
+    for (double* x : vectors) {
+      const double weight = -(x[i] /= line[i]);
+      simd.combine(&line, &weight, 1, i + 1, size_ - i - 1, x + i + 1);
+    }
+  }
+}
+
+void Cholesky::solve(double* x, Index first) const {
+  const Loops<double>& simd = loops<double>();
+  for (Index i = size_ - 1; i >= first; --i) {
+    x[i] = row(i)[i] == kInfinity ? 0 : (x[i] - simd.dot(row(i) + i + 1, x + i + 1, size_ - i - 1)) / row(i)[i];
+  }
+}
+
+}  // namespace widemargin

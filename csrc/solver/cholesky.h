@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "common/buffer.h"
+#include "parallel/team.h"
+
+namespace widemargin {
+
+// LAPACK's dpotrf, which the program must supply before it solves anything.
+using Potrf = void (*)(char* triangle, int* size, double* matrix, int* stride, int* info);
+void use_potrf(Potrf potrf);
+
+// U'U = M for a positive definite M that gains and loses rows. U is upper triangular, and stored row by row.
+// LAPACK factors only small diagonal blocks, which it does on one thread, so the result never depends on threading.
+class Cholesky {
+ public:
+  // Empties the factor, and makes room for `capacity` rows.
+  void reset(Index capacity);
+  Index size() const { return size_; }
+
+  // Row i of the storage. Before `extend`, the caller writes M(i, j) to row(i)[j] for each new column j and all i <= j.
+  double* row(Index i) const { return U_.data() + i * stride_; }
+  // Takes in the next `count` columns. If M is not positive definite, returns false and leaves the factor empty.
+  bool extend(Index count, Team& team);
+
+  // Removes row and column k of M, leaving a hole whose unknown is zero. `solved` are vectors U'^-1 x to keep current.
+  void remove(Index k, Span<double*> solved);
+  // Closes the holes. `kept` lists the other rows, ascending.
+  void compact(Indices kept);
+
+  // x = U'^-1 x for each of the vectors. Needs no holes.
+  void solve_transposed(Span<double*> vectors) const;
+  // x = U^-1 x, for the items from `first` on.
+  void solve(double* x, Index first = 0) const;
+
+ private:
+  void subtract_products(Index top, Index bottom, Index left, Index right) const;
+  void divide_by_diagonal_block(Index top, Index bottom, Index left, Index right) const;
+
+  Buffer<double> U_;
+  Index stride_ = 0;
+  Index size_ = 0;
+};
+
+}  // namespace widemargin

@@ -1,0 +1,95 @@
+#include "solver/ledger.h"
+
+#include <map>
+
+namespace widemargin {
+
+Coefficients::Coefficients(std::vector<double> b) : b_(std::move(b)), latest_(b_.size(), -1) {
+  support_size_ = length(b_) - std::count(b_.begin(), b_.end(), 0.0);
+}
+
+void Coefficients::set(Index v, double value) {
+  if (value == b_[v]) return;
+  if (latest_[v] < last_mark_) {
+    journal_.push_back({v, latest_[v], b_[v]});
+    latest_[v] = length(journal_) - 1;
+  }
+  support_size_ += (value != 0) - (b_[v] != 0);
+  b_[v] = value;
+}
+
+Change Coefficients::since(Index mark) const {
+  Change change;
+  for (Index e = mark; e < length(journal_); ++e) {
+    const Entry& entry = journal_[e];
+    if (entry.previous < mark) change.add(entry.variable, b_[entry.variable] - entry.old_value);
+  }
+  return change;
+}
+
+Change Coefficients::since_zero() const {
+  Change change;
+  for (Index v = 0; v < length(b_); ++v) change.add(v, b_[v]);
+  return change;
+}
+
+void Coefficients::clear_journal() {
+  journal_ = {};
+  std::fill(latest_.begin(), latest_.end(), -1);
+  last_mark_ = 0;
+}
+
+Ledger::Ledger(const Problem& problem)
+    : p(problem.p), r(problem.size()), error(problem.size()), marks(problem.size()) {
+  forget(first_indices(problem.size()));
+}
+
+template <class Real>
+void Ledger::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
+  const Index now = b.mark();
+  std::map<Index, std::vector<Index>> by_mark;
+  std::vector<Index> afresh;
+  for (const Index v : variables) {
+    if (marks[v] != now) (marks[v] == kOrigin ? afresh : by_mark[marks[v]]).push_back(v);
+  }
+  const auto apply = [&](const std::vector<Index>& targets, const Change& change) {
+    std::vector<double> some_r = gather(r.data(), targets), some_errors = gather(error.data(), targets);
+    gram.subtract(targets, change, some_r.data(), some_errors.data());
+    for (Index t = 0; t < length(targets); ++t) {
+      r[targets[t]] = some_r[t];
+      error[targets[t]] = some_errors[t];
+      marks[targets[t]] = now;
+    }
+  };
+  for (const auto& [mark, targets] : by_mark) {
+    const Change change = b.since(mark);
+    if (length(change.variables) < b.support_size()) {
+      apply(targets, change);
+    } else {
+      forget(targets);
+      afresh.insert(afresh.end(), targets.begin(), targets.end());
+    }
+  }
+  if (!afresh.empty()) apply(afresh, b.since_zero());
+}
+
+template void Ledger::catch_up(Indices, Coefficients&, Gram<float>&);
+template void Ledger::catch_up(Indices, Coefficients&, Gram<double>&);
+
+void Ledger::forget(Indices variables) {
+  for (const Index v : variables) {
+    r[v] = p[v];
+    error[v] = kRoundoff<double> * std::abs(p[v]);
+    marks[v] = kOrigin;
+  }
+}
+
+void Ledger::copy(Indices variables, const Ledger& from) {
+  for (const Index v : variables) {
+    r[v] = from.r[v];
+    error[v] = from.error[v];
+    marks[v] = from.marks[v];
+  }
+}
+
+}  // namespace widemargin

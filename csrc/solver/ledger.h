@@ -1,0 +1,63 @@
+// The coefficients with their history, and gradients that may lag behind them.
+#pragma once
+
+#include <vector>
+
+#include "kernel/gram.h"
+#include "solver/problem.h"
+
+namespace widemargin {
+
+// b, and a journal that tells how it has changed since any earlier mark.
+class Coefficients {
+ public:
+  explicit Coefficients(std::vector<double> b);
+
+  double operator[](Index v) const { return b_[v]; }
+  const std::vector<double>& values() const { return b_; }
+  Index support_size() const { return support_size_; }
+  Index journal_size() const { return length(journal_); }
+
+  void set(Index v, double value);
+  // Names the present b.
+  Index mark() { return last_mark_ = length(journal_); }
+  Change since(Index mark) const;
+  Change since_zero() const;
+  // Voids every mark.
+  void clear_journal();
+
+ private:
+  struct Entry {
+    Index variable;
+    Index previous;  // the same variable's entry before this one, or -1
+    double old_value;
+  };
+
+  std::vector<double> b_;
+  std::vector<Entry> journal_;
+  std::vector<Index> latest_;
+  Index last_mark_ = 0;
+  Index support_size_ = 0;
+};
+
+// For each variable, r = p - Kb as of some mark, and a bound on its rounding error.
+struct Ledger {
+  // The mark of b = 0, where r is p.
+  static constexpr Index kOrigin = -1;
+
+  Ledger() = default;
+  explicit Ledger(const Problem& problem);
+
+  // Brings the variables' r up to date: from their marks, or from the origin if that costs no more.
+  template <class Real>
+  void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram);
+  // Discards what is known of the variables, and with it the error that has built up.
+  void forget(Indices variables);
+  void copy(Indices variables, const Ledger& from);
+
+  const double* p = nullptr;
+  std::vector<double> r, error;
+  std::vector<Index> marks;
+};
+
+}  // namespace widemargin

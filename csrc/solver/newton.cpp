@@ -1,0 +1,272 @@
+// A face is a set of variables, each on one side of its kink, that move while the others are held. One step admits
+// violators to the face and walks to the face's optimum, dropping each member that meets a bound on the way.
+//
+// The face's matrix is K plus a tiny ridge, so a singular block (duplicate rows, a low-rank kernel) still factors: the
+// direction then runs along the null space to the nearest bound. The ridge penalises the step and not b, so it does
+// not move the optimum. A constant is added within each group too, which steps of zero sum do not feel.
+#include "solver/newton.h"
+
+#include "simd/dispatch.h"
+
+namespace widemargin {
+namespace {
+
+// The ridge, relative to the diagonal. It grows when rounding defeats it; needing the last means K is indefinite.
+constexpr double kFirstRidge = 0x1p-47, kRidgeGrowth = 16, kLastRidge = 0x1p-18;
+// Violators admitted at once: more need fewer passes over the factor, but more of them are dropped again.
+constexpr Index kMinAdmitted = 16, kFacePerAdmitted = 8;
+constexpr int kMaxIdleSteps = 3;
+
+class Newton {
+ public:
+  Newton(Subproblem& sub, const double* K, Cholesky& factor, Team& team)
+      : sub_(sub), K_(K), q_(sub.size()), factor_(factor), team_(team) {
+    for (Index i = 0; i < q_; ++i) {
+      if (diagonal(i) > 0 && (constant_ == 0 || diagonal(i) < constant_)) constant_ = diagonal(i);
+    }
+    if (constant_ == 0) constant_ = 1;
+    factor_.reset(q_);
+  }
+
+  std::optional<Progress> run(double target, Index max_steps) {
+    Progress progress;
+    for (int idle = 0; idle < kMaxIdleSteps && team_.watch().seconds_left() > 0;) {
+      const Ranges ranges = sub_.ranges();
+      progress.reached = !(violation_of(ranges) > std::max(target, resolution()));
+      if (progress.reached || progress.steps >= max_steps) break;
+      const Index settled = length(face_);
+      if (!admit(ranges, target)) {
+        if (!raise_ridge()) return std::nullopt;
+        continue;
+      }
+      walk(settled);
+      const double gain = commit();
+      ++progress.steps;
+      if (gain < 0 && !raise_ridge()) break;
+      idle = gain == 0 ? idle + 1 : 0;
+      progress.gain += std::max(gain, 0.0);
+    }
+    return progress;
+  }
+
+ private:
+  struct Member {
+    Index i;
+    double low, high;  // its side of the kink
+    double offset;     // what that side adds to r
+    double b;          // on the way
+    bool dropped;
+  };
+
+  double diagonal(Index i) const { return K_[i * q_ + i]; }
+  int group(Index i) const { return i >= sub_.split; }
+  double slope(const Member& m) const { return sub_.r[m.i] + m.offset - levels_[group(m.i)]; }
+
+  // How far r moves when the members change in their last digit.
+  double resolution() const {
+    double sum = 0, largest = 0;
+    for (const Member& m : face_) {
+      sum += m.b * m.b * std::abs(diagonal(m.i));
+      largest = std::max(largest, std::abs(diagonal(m.i)));
+    }
+    return 2 * kRoundoff<double> * std::sqrt(sum * largest);
+  }
+
+  bool raise_ridge() {
+    face_.clear();
+    factor_.reset(q_);
+    return (ridge_ *= kRidgeGrowth) <= kLastRidge;
+  }
+
+  // Adds the free variables and the worst violators to the face and its factor.
+  bool admit(const Ranges& ranges, double target) {
+    const Index old_size = length(face_);
+    std::vector<char> inside(q_);
+    for (const Member& m : face_) inside[m.i] = true;
+    for (Index i = 0; i < q_; ++i) {
+      const Box& box = sub_.boxes[i];
+      const double b = sub_.b[i];
+      if (inside[i] || !box.is_free(b)) continue;
+      face_.push_back({i, box.floor(b), box.ceiling(b), box.up(b), b, false});
+      inside[i] = true;
+    }
+    // Those nearest a bound go last, where they are cheapest to drop.
+    const auto room = [](const Member& m) { return std::min(m.high - m.b, m.b - m.low); };
+    std::stable_sort(face_.begin() + old_size, face_.end(), [&](auto& a, auto& b) { return room(a) > room(b); });
+
+    const Index quota = std::max(kMinAdmitted, length(face_) / kFacePerAdmitted);
+    for (const int g : {0, 1}) {
+      double sum = 0, count = 0;
+      for (const Member& m : face_) {
+        if (group(m.i) == g) sum += sub_.r[m.i] + m.offset, ++count;
+      }
+      levels_[g] = count > 0 ? sum / count : ranges[g].level();
+    }
+    for (const bool raise : {true, false}) admit_violators(raise, inside, target / 4, quota / 2);
+    return extend_factor(old_size);
+  }
+
+  void admit_violators(bool raise, const std::vector<char>& inside, double threshold, Index quota) {
+    std::vector<std::pair<double, Index>> violators;
+    for (Index i = 0; i < q_; ++i) {
+      const double r = sub_.r[i] - levels_[group(i)];
+      const double excess = raise ? r + sub_.boxes[i].up(sub_.b[i]) : -(r + sub_.boxes[i].down(sub_.b[i]));
+      if (!inside[i] && excess > threshold) violators.emplace_back(-excess, i);
+    }
+    quota = std::min(quota, length(violators));
+    std::partial_sort(violators.begin(), violators.begin() + quota, violators.end());
+    for (Index k = 0; k < quota; ++k) {
+      const Index i = violators[k].second;
+      const Box& box = sub_.boxes[i];
+      const double b = sub_.b[i];
+      face_.push_back(raise ? Member{i, b, box.ceiling(b), box.up(b), b, false}
+                            : Member{i, box.floor(b), b, box.down(b), b, false});
+    }
+  }
+
+  bool extend_factor(Index old_size) {
+    const Index size = length(face_);
+    team_.run_ranges(size, 32, 2.0 * size * (size - old_size), [&](Index first, Index last, int) {
+      for (Index k = first; k < last; ++k) {
+        const Index i = face_[k].i;
+        double* row = factor_.row(k);
+        for (Index c = std::max(k, old_size); c < size; ++c) {
+          row[c] = K_[i * q_ + face_[c].i] + (group(i) == group(face_[c].i) ? constant_ : 0);
+        }
+        if (k >= old_size) row[k] *= 1 + ridge_ * std::sqrt(k + 1.0);
+      }
+    });
+    return factor_.extend(size - old_size, team_);
+  }
+
+  // Walks to the optimum of the face. z_ and ones_ hold the slopes and each group's indicator, solved with U'.
+  void walk(Index settled) {
+    const Index size = length(face_);
+    z_.resize(size);
+    solved_ = {z_.data()};
+    for (Index k = 0; k < size; ++k) z_[k] = slope(face_[k]);
+    for (const int g : {0, 1}) {
+      ones_[g].resize(size);
+      for (Index k = 0; k < size; ++k) ones_[g][k] = group(face_[k].i) == g;
+      if (sub_.end_of(g) > sub_.first_of(g)) solved_.push_back(ones_[g].data());
+    }
+    factor_.solve_transposed(solved_);
+    // Newcomers that would leave their box are found from the last items of the direction alone, which come cheaply.
+    while (settled > 0 && drop_blocked(find_direction(settled), settled)) {
+    }
+    while (team_.watch().seconds_left() > 0) {
+      team_.watch().check();
+      const std::vector<double>& d = find_direction(0);
+      double t = 1;
+      for (Index k = 0; k < size; ++k) {
+        if (d[k] != 0) t = std::min(t, (limit(k, d[k]) - face_[k].b) / d[k]);
+      }
+      for (Index k = 0; k < size; ++k) {
+        if (d[k] != 0) face_[k].b = step_towards(face_[k].b, t * d[k], limit(k, d[k]));
+        z_[k] *= 1 - t;
+      }
+      if (!drop_blocked(d, 0) || t == 1) return;
+    }
+  }
+
+  double limit(Index k, double direction) const { return direction > 0 ? face_[k].high : face_[k].low; }
+
+  // The Newton direction that keeps each group's sum, from item `first` on.
+  const std::vector<double>& find_direction(Index first) {
+    const Index size = length(face_);
+    Index members[2] = {0, 0};
+    for (const Member& m : face_) members[group(m.i)] += !m.dropped;
+    const auto remove_along = [&](const std::vector<double>& axis, std::vector<double>& x) {
+      const double* a = axis.data();
+      const double weight = -simd_.dot(a, x.data(), size) / simd_.dot(a, a, size);
+      simd_.combine(&a, &weight, 1, 0, size, x.data());
+    };
+    if (members[0] > 0) remove_along(ones_[0], z_);
+    if (members[1] > 0) {
+      direction_ = ones_[1];
+      if (members[0] > 0) remove_along(ones_[0], direction_);
+      remove_along(direction_, z_);
+    }
+    direction_ = z_;
+    factor_.solve(direction_.data(), first);
+    if (first == 0) balance_direction();
+    return direction_;
+  }
+
+  // The solve leaves rounding in each group's sum, which its largest item takes up.
+  void balance_direction() {
+    double sums[2] = {0, 0};
+    Index largest[2] = {-1, -1};
+    for (Index k = 0; k < length(face_); ++k) {
+      const int g = group(face_[k].i);
+      sums[g] += direction_[k];
+      if (largest[g] < 0 || std::abs(direction_[k]) > std::abs(direction_[largest[g]])) largest[g] = k;
+    }
+    for (const int g : {0, 1}) {
+      if (largest[g] >= 0) direction_[largest[g]] -= sums[g];
+    }
+  }
+
+  bool drop_blocked(const std::vector<double>& d, Index first) {
+    bool any = false;
+    for (Index k = length(face_) - 1; k >= first; --k) {
+      if (d[k] == 0 || face_[k].b != limit(k, d[k])) continue;
+      factor_.remove(k, solved_);
+      any = face_[k].dropped = true;
+    }
+    return any;
+  }
+
+  // Applies the walk to the subproblem if it lowers the objective, and returns by how much it would.
+  double commit() {
+    std::vector<const double*> rows;
+    std::vector<double> weights;
+    for (const Member& m : face_) {
+      if (m.b == sub_.b[m.i]) continue;
+      rows.push_back(K_ + m.i * q_);
+      weights.push_back(sub_.b[m.i] - m.b);
+    }
+    std::vector<double> change(q_);
+    constexpr Index kStreams = 8;  // rows read at once: few enough for the hardware to prefetch
+    team_.run_ranges(q_, 512, 0.5 * q_ * length(rows), [&](Index first, Index last, int) {
+      for (Index k = 0; k < length(rows); k += kStreams) {
+        simd_.combine(&rows[k], &weights[k], std::min(kStreams, length(rows) - k), first, last - first, &change[first]);
+      }
+    });
+    double gain = 0;
+    for (const Member& m : face_) gain += (m.b - sub_.b[m.i]) * (slope(m) + change[m.i] / 2);
+    if (!(gain >= 0)) return -1;
+
+    for (Index i = 0; i < q_; ++i) sub_.r[i] += change[i];
+    std::vector<Index> kept;
+    for (Index k = 0; k < length(face_); ++k) {
+      sub_.b[face_[k].i] = face_[k].b;
+      if (!face_[k].dropped) kept.push_back(k);
+    }
+    factor_.compact(kept);
+    face_ = gather(face_.data(), kept);
+    return gain;
+  }
+
+  const Loops<double>& simd_ = loops<double>();
+  Subproblem& sub_;
+  const double* const K_;
+  const Index q_;
+  Cholesky& factor_;
+  Team& team_;
+  double constant_ = 0;
+  double ridge_ = kFirstRidge;
+  double levels_[2] = {0, 0};
+  std::vector<Member> face_;
+  std::vector<double> z_, ones_[2], direction_;
+  std::vector<double*> solved_;
+};
+
+}  // namespace
+
+std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, Cholesky& factor,
+                               Team& team) {
+  return Newton(sub, K, factor, team).run(target, max_steps);
+}
+
+}  // namespace widemargin

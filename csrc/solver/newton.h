@@ -1,0 +1,16 @@
+// The many-variable step: an active-set method (after Scheinberg, 2006), whose pace does not depend on conditioning.
+#pragma once
+
+#include <optional>
+
+#include "solver/cholesky.h"
+#include "solver/subproblem.h"
+
+namespace widemargin {
+
+// Takes Newton steps until the violation is at most `target`, `max_steps` have been taken, or rounding ends the gains.
+// Returns nothing if the block K is indefinite; `sub` is then still feasible, and no worse. `factor` is working memory.
+std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, Cholesky& factor,
+                               Team& team);
+
+}  // namespace widemargin

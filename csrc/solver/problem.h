@@ -1,0 +1,109 @@
+// The one problem behind every model:
+//
+//     minimise  1/2 b'Kb - p'b + epsilon |b|_1    subject to    lower <= b <= upper,  sum of b over a group = its total
+//
+// With r = p - Kb, raising b_i gains r_i + up_i and lowering it costs r_i + down_i. A group's violation is
+// max(r + up) - min(r + down), and b is optimal when no group's is positive.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "common/span.h"
+
+namespace widemargin {
+
+// A view of arrays that the caller keeps alive, with one item for each variable.
+struct Problem {
+  Indices rows;  // the variable's row of the data
+  const double* p = nullptr;
+  const double* lower = nullptr;
+  const double* upper = nullptr;
+  double epsilon = 0;
+  Index split = 0;  // the variables before this form group 0, and any others group 1
+  double totals[2] = {0, 0};
+
+  const double* start = nullptr;  // optional, and need not be feasible
+  // Optional: r at `start` and a bound on its error, as an earlier Solution gave them.
+  const double* start_gradient = nullptr;
+  const double* start_error = nullptr;
+
+  double tol = 1e-3;
+  // Scales `tol` by min(1, margin), where the margin is half of how far group 1's level of r lies above group 0's.
+  bool relative_to_margin = false;
+
+  Index size() const { return rows.size(); }
+  int group_of(Index v) const { return v >= split; }
+};
+
+struct Settings {
+  Index max_steps = -1;  // negative for no limit
+  bool shrinking = true;
+  // Whether all of the returned gradient is float64. If not, rows that cannot affect the certificate may be float32.
+  bool exact_gradient = false;
+  double cache_bytes = 0;
+};
+
+enum class Status { converged, step_limit, time_limit, stalled };
+
+struct Solution {
+  std::vector<double> b, gradient, error;
+  Status status = Status::stalled;
+  double violation = kInfinity;
+  double rounding = 0;  // how far rounding may have moved the violation
+  Index steps = 0;
+  Index kernel_values = 0;
+  Index cache_hits = 0;
+};
+
+// One variable's place in its box. With epsilon > 0 the objective has a kink at zero, where a step must stop.
+struct Box {
+  double lower, upper, epsilon;
+
+  double up(double b) const { return b >= upper ? -kInfinity : b < 0 ? epsilon : -epsilon; }
+  double down(double b) const { return b <= lower ? kInfinity : b > 0 ? -epsilon : epsilon; }
+  double ceiling(double b) const { return epsilon > 0 && b < 0 ? std::min(upper, 0.0) : upper; }
+  double floor(double b) const { return epsilon > 0 && b > 0 ? std::max(lower, 0.0) : lower; }
+  bool is_free(double b) const { return up(b) == down(b); }
+};
+
+inline Box box_of(const Problem& problem, Index v) { return {problem.lower[v], problem.upper[v], problem.epsilon}; }
+
+// b + step, or `limit` if that is passed or missed only by rounding: such dust would count as a free variable.
+inline double step_towards(double b, double step, double limit) {
+  constexpr double kDust = 16 * kRoundoff<double>;
+  return std::abs(limit - b) - std::abs(step) <= kDust * (std::abs(b) + std::abs(step)) ? limit : b + step;
+}
+
+// The extremes of one group.
+struct Range {
+  double max_up = -kInfinity;
+  double min_down = kInfinity;
+
+  void see(double gain_up, double loss_down) {
+    max_up = std::max(max_up, gain_up);
+    min_down = std::min(min_down, loss_down);
+  }
+  double violation() const { return max_up - min_down; }
+  // An estimate of the multiplier of the group's sum.
+  double level() const {
+    if (std::isinf(max_up)) return std::isinf(min_down) ? 0 : min_down;
+    return std::isinf(min_down) ? max_up : (max_up + min_down) / 2;
+  }
+};
+
+using Ranges = std::array<Range, 2>;
+
+inline double violation_of(const Ranges& ranges) {
+  return std::max({ranges[0].violation(), ranges[1].violation(), 0.0});
+}
+
+// The violation that each group must reach. Two groups get half each, since the scores depend on both their levels.
+inline double tolerance_of(const Problem& problem, const Ranges& ranges) {
+  const double tol = problem.split < problem.size() ? problem.tol / 2 : problem.tol;
+  if (!problem.relative_to_margin) return tol;
+  return tol * std::clamp((ranges[1].level() - ranges[0].level()) / 2 - violation_of(ranges), 0.0, 1.0);
+}
+
+}  // namespace widemargin

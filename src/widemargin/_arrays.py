@@ -1,0 +1,98 @@
+"""The forms of data that the core reads, and the checks on the way to them. The caller's arrays are never changed."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+# A finite float32 or float64 array in any layout, or float64 CSR with sorted, distinct columns.
+Matrix: TypeAlias = Any
+
+MAX_SPARSE_COLUMNS = 2**31 - 1
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_finite(values: np.ndarray) -> bool:
+    # The extremes show a NaN too, and need no temporary of the array's size.
+    return values.size == 0 or (math.isfinite(values.min()) and math.isfinite(values.max()))
+
+
+def is_ready(X: object) -> bool:
+    """Whether X is a dense `Matrix` as it stands."""
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS and X.flags.aligned
+    return plain and is_finite(X)  # type: ignore[arg-type]
+
+
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """X as a `Matrix`, copied only if it must be."""
+    X = X if sp.issparse(X) else np.asarray(X)
+    if X.ndim != 2 or 0 in X.shape:
+        raise ValueError(f"{name} must be a matrix with at least one row and one column, but has shape {X.shape}.")
+    if X.dtype.kind == "c":
+        raise ValueError(f"{name} must be real, but has dtype {X.dtype}.")
+    X = _as_csr(X, name) if sp.issparse(X) else np.require(X, X.dtype if X.dtype in _FLOATS else np.float64, "A")
+    require_finite(X.data if sp.issparse(X) else X, name)
+    return X
+
+
+def _as_csr(X: Any, name: str) -> Matrix:
+    if X.shape[1] > MAX_SPARSE_COLUMNS:
+        raise ValueError(f"{name} has {X.shape[1]} columns, and a sparse matrix may have {MAX_SPARSE_COLUMNS}.")
+    X = X.astype(np.float64, copy=False).tocsr()
+    # A new object over the same arrays: what the caller's one remembers of its order may be out of date.
+    X = sp.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    X.check_format(full_check=True)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def require_finite(values: np.ndarray, name: str) -> None:
+    if not is_finite(values):
+        raise ValueError(f"Input {name} contains {'NaN' if math.isnan(values.max()) else 'infinity'}.")
+
+
+def as_vector(values: ArrayLike, length: int, name: str, *, finite: bool = True) -> Floats:
+    """A number, or one for each of `length` items, as contiguous float64."""
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape not in ((), (length,)):
+        raise ValueError(f"{name} must have shape ({length},), but has shape {array.shape}.")
+    require_finite(array if finite else array[~np.isinf(array)], name)
+    return np.require(array, requirements="CA") if array.ndim else np.full(length, array)
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: Indices) -> Any:
+    """Some rows of an array, a CSR matrix, a DataFrame or a sequence of objects, in a new container of that kind."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[rows] if hasattr(X, "shape") else [X[i] for i in rows.tolist()]
+
+
+def used_columns(X: Matrix) -> tuple[Matrix, np.ndarray | None]:
+    """X without its empty columns, and which ones remain, if it has more columns than entries. Otherwise X and None."""
+    if not sp.issparse(X) or X.shape[1] <= X.nnz:
+        return X, None
+    columns, indices = np.unique(X.indices, return_inverse=True)
+    columns = columns if X.nnz else np.zeros(1, columns.dtype)
+    return sp.csr_array((X.data, indices, X.indptr), shape=(X.shape[0], len(columns))), columns
+
+
+def variance(X: Matrix) -> float:
+    """The variance of all the elements, in float64 and without a copy of X."""
+    size = math.prod(X.shape)
+    values = X.data[:, None] if sp.issparse(X) else X
+    step = max(1, 2**16 // values.shape[1])  # a block that stays in cache
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = values.sum(dtype=np.float64) / size
+        blocks = (np.subtract(values[i : i + step], mean, dtype=np.float64) for i in range(0, len(values), step))
+        squares = sum(np.square(block, out=block).sum() for block in blocks)
+        return float((squares + (size - values.size) * mean**2) / size)

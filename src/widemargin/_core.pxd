@@ -1,0 +1,94 @@
+# The C++ core's declarations. Their contracts are in the headers.
+from libc.stdint cimport int32_t, int64_t
+from libcpp cimport bool as cbool
+from libcpp.memory cimport unique_ptr
+from libcpp.string cimport string
+from libcpp.vector cimport vector
+
+ctypedef int64_t Index
+
+cdef extern from "common/span.h" namespace "widemargin" nogil:
+    cdef cppclass Indices:
+        Indices()
+        Indices(const Index*, Index)
+
+cdef extern from "simd/dispatch.h" namespace "widemargin" nogil:
+    cdef struct InstructionSet:
+        const char* name
+    vector[string] supported_instruction_sets() except +
+    void use_instruction_set(const string&) except +
+    const InstructionSet& instruction_set()
+
+cdef extern from "parallel/team.h" namespace "widemargin" nogil:
+    ctypedef cbool (*Poll "widemargin::Watch::Poll")(void*, double, Index) noexcept nogil
+    cdef cppclass Watch:
+        Watch(Poll, void*, double) except +
+    cdef cppclass Team:
+        Team(int, Watch&) except +
+
+cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
+    cdef cppclass Matrix:
+        Index rows, columns, row_stride, column_stride
+        const void* values
+        cbool single
+        const Index* row_starts
+        const int32_t* column_of
+    cdef enum class Family:
+        pass
+    cdef struct Factor:
+        Family family
+        double gamma
+        double coef0
+        int degree
+    cdef cppclass Term:
+        double weight
+        vector[Factor] factors
+    cdef cppclass LinearRows:
+        LinearRows(const Matrix&, cbool, Team&) except +
+        vector[double] weighted_sum(Indices, const double*, Team&) except +
+    cdef cppclass Kernel:
+        pass
+    ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
+    cbool is_far_from_origin(const Matrix&) except +
+    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, Team&) except +
+    unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
+    unique_ptr[Kernel] callback_kernel(BlockCallback, void*) except +
+
+cdef extern from "solver/cholesky.h" namespace "widemargin" nogil:
+    void use_potrf(void (*)(char*, int*, double*, int*, int*) noexcept nogil)
+
+cdef extern from "solver/batch.h" namespace "widemargin" nogil:
+    cdef cppclass Problem:
+        Indices rows
+        const double* p
+        const double* lower
+        const double* upper
+        const double* start
+        const double* start_gradient
+        const double* start_error
+        double epsilon, tol
+        Index split
+        double totals[2]
+        cbool relative_to_margin
+    cdef cppclass Settings:
+        Index max_steps
+        cbool shrinking, exact_gradient
+        double cache_bytes
+    cdef enum class Status:
+        pass
+    cdef cppclass Solution:
+        vector[double] b, gradient, error
+        Status status
+        double violation, rounding
+        Index steps, kernel_values, cache_hits
+    vector[Solution] solve_all(const vector[Problem]&, const Kernel&, const Settings&, Indices, int, Watch&) except +
+
+cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
+    cdef cppclass Support:
+        Matrix vectors
+        vector[Index] class_sizes
+        const double* coefficients
+    cdef cppclass Predictor:
+        Predictor(Support, const vector[Term]&, Team&) except +
+        void scores(const Matrix&, const double*, double*, Team&) except +
+        void decisions(const Matrix&, const double*, Index*, Team&) except +

@@ -1,0 +1,210 @@
+"""What the five kernel estimators share: validation, fitted attributes, and the model behind them."""
+
+import copy
+import math
+import warnings
+import weakref
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from ._arrays import Floats, Indices, as_matrix, as_vector, count_rows, is_ready
+from ._kernel_choice import AnyKernel, as_data, is_python_callable, resolve_kernel
+from ._model import Model
+from ._parameters import check_parameters
+from ._solver import Options
+from ._threads import thread_count
+from ._training import Fit, WarmStart
+from .kernels import Linear
+
+# Each estimator's packed model, with the attributes that it was made from. Kept outside the estimator, so that pickles
+# and copies hold plain arrays, and predicting changes nothing.
+_models: "weakref.WeakKeyDictionary[BaseSVM, tuple[list[Any], Model]]" = weakref.WeakKeyDictionary()
+_MODEL_ATTRIBUTES = ("kernel_", "support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
+
+
+class BaseSVM(BaseEstimator):
+    _is_balanced: ClassVar[bool] = True
+
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    warm_start: bool
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Stores the `locals()` of a constructor."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "dual_coef_" in self.__dict__
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            The training rows. The (n_samples, n_samples) matrix for a precomputed kernel, and any sequence for a
+            callable one.
+        y : array of shape (n_samples,)
+            The labels or targets.
+        sample_weight : array of shape (n_samples,), optional
+            A factor on each row's C. Rows of weight zero or less are left out.
+        """
+        return self._fit_whole(X, y, sample_weight)
+
+    def _fit_whole(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
+        check_parameters(type(self).__name__, vars(self))
+        options = Options(
+            self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
+        )
+        draft = copy.copy(self)
+        X = draft._validate_training_rows(X)
+        n = count_rows(X)
+        weights = as_vector(1.0 if sample_weight is None else sample_weight, n, "sample_weight")
+        kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
+        fit = draft._train(X, y, weights, kernel, options, self._warm_start(n))
+        draft._adopt(fit.model, sp.issparse(X))
+        draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
+        draft._record(fit)
+        self.__dict__ = draft.__dict__
+        _models.pop(self, None)
+        if message := fit.report.warning(options):
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+        raise NotImplementedError
+
+    def _warm_start(self, n: int) -> WarmStart | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n):
+            return None
+        # Most support vectors sit at their bound, so they follow it when C changes.
+        ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)
+        return WarmStart(self._model(), ratio if 0 < ratio < math.inf else 1.0)
+
+    def _adopt(self, model: Model, sparse: bool) -> None:
+        """Sets the attributes that prediction reads."""
+        self.kernel_ = model.kernel
+        self.support_ = model.support.astype(np.int32)
+        self.n_support_ = model.class_sizes.astype(np.int32)
+        self.intercept_ = model.intercepts
+        self.dual_coef_ = model.coefficients
+        self.support_vectors_ = model.vectors
+        self.__dict__.pop("_support_objects", None)
+        if is_python_callable(model.kernel):
+            self._support_objects = model.vectors
+        if model.vectors is None or is_python_callable(model.kernel):
+            self.support_vectors_ = np.empty((0, 0))
+        elif sparse:
+            rows, count = model.coefficients.shape
+            every_entry = model.coefficients.ravel(), np.tile(np.arange(count), rows), np.arange(rows + 1) * count
+            self.dual_coef_ = _public_csr(every_entry, shape=(rows, count))
+            self.support_vectors_ = _public_csr(model.vectors)
+
+    def _record(self, fit: Fit) -> None:
+        """Sets the attributes that describe the fit."""
+        self.fit_status_ = int(fit.report.status != "converged")
+        self.kkt_violation_ = fit.report.violation
+        self.duality_gap_ = fit.report.gap
+        self.n_iter_: Any = fit.report.steps[0]
+        self.n_kernel_values_ = fit.report.kernel_values
+        self._fitted_C = float(getattr(self, "C", 1.0))
+
+    def _model(self) -> Model:
+        """The fitted attributes as a `Model`, which is built again if one of them is replaced."""
+        state = self.__dict__
+        if "dual_coef_" not in state:
+            check_is_fitted(self)
+        sources = [state[name] for name in _MODEL_ATTRIBUTES]
+        known = _models.get(self)
+        if known and all(a is b for a, b in zip(known[0], sources, strict=True)):
+            return known[1]
+        kernel, support, vectors, sizes, coefficients, intercepts = sources
+        if not callable(kernel) or is_python_callable(kernel):
+            vectors = state.get("_support_objects")
+        elif vectors.shape[0] > 0:
+            vectors = as_matrix(vectors, "support_vectors_")
+        coefficients = np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients, np.float64)
+        intercepts = np.require(intercepts, np.float64, "CAE")
+        try:
+            model = Model(kernel, support, vectors, np.asarray(sizes), coefficients, intercepts, self._is_balanced)
+        except ValueError as error:
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
+        if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
+            _models[self] = sources, model
+        return model
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of the features, one row for each output. Only for the linear kernel, and read-only."""
+        if not isinstance(self.__dict__.get("kernel_", Linear()), Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._model().weights
+        view = _public_csr(weights) if sp.issparse(weights) else weights.view()
+        (view.data if sp.issparse(view) else view).flags.writeable = False
+        return view
+
+    def _scores(self, X: Any) -> Floats:
+        model = self._model()
+        return model.scores(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
+
+    def _decisions(self, X: Any) -> Indices:
+        model = self._model()
+        return model.decisions(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
+
+    def _validate_training_rows(self, X: Any) -> Any:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if is_ready(X) and not is_python_callable(self.kernel):
+            self.n_features_in_ = X.shape[1]
+            return X
+        return self._validate(X, self.kernel, reset=True)
+
+    def _validate_query(self, X: Any, kernel: AnyKernel) -> Any:
+        # A plain array needs none of scikit-learn's checks, which would take most of the time of a short call.
+        if is_ready(X) and X.shape[1] == getattr(self, "n_features_in_", 0) and not hasattr(self, "feature_names_in_"):
+            return X
+        return self._validate(X, kernel, reset=False)
+
+    def _validate(self, X: Any, kernel: object, reset: bool) -> Any:
+        if not is_python_callable(kernel):
+            X = validate_data(self, X, reset=reset, accept_sparse=["csr"], dtype=[np.float64, np.float32])
+        return as_data(X, kernel)
+
+    def _validate_targets(self, y: Any, n: int) -> np.ndarray:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+            y = column_or_1d(y, warn=True)
+        if len(y) != n:
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
+        return y
+
+
+def _public_csr(*args: Any, **options: Any) -> Any:
+    wants_arrays = get_config().get("sparse_interface") == "sparray"
+    return (sp.csr_array if wants_arrays else sp.csr_matrix)(*args, **options)

@@ -1,0 +1,80 @@
+"""OneClassSVM."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from ._arrays import Floats, Indices
+from ._docstrings import with_shared_docs
+from ._estimator import BaseSVM
+from ._formulations import Novelty
+from ._kernel_choice import AnyKernel
+from ._model import Model
+from ._solver import Options
+from ._training import Fit, WarmStart, train
+
+
+@with_shared_docs
+class OneClassSVM(OutlierMixin, BaseSVM):
+    """Novelty and outlier detection. Training rows on the boundary are inliers.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        The largest share of the training rows, by weight, that are outliers, and the least that are support vectors.
+    {kernel_parameters}
+    {solver_parameters}
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        `score_samples` less `decision_function`.
+    {attributes}
+    """
+
+    _is_balanced: ClassVar[bool] = False
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the region that holds most of the rows of X. `y` is ignored; the rest is as in `SVC.fit`."""
+        return self._fit_whole(X, y, sample_weight)
+
+    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+        return train(X, np.zeros(len(weights)), weights, Novelty(float(self.nu)), kernel, options, warm)
+
+    def _adopt(self, model: Model, sparse: bool) -> None:
+        super()._adopt(model, sparse)
+        self.offset_ = -self.intercept_
+
+    def decision_function(self, X: Any) -> Floats:
+        """The score of each row of X: positive for inliers."""
+        return self._scores(X)[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        """The scores before the offset is taken off."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """1 for inliers, and -1 for outliers."""
+        return np.where(self._decisions(X) > 0, 1, -1)

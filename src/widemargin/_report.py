@@ -1,0 +1,51 @@
+"""How a fit went, and what to tell its user."""
+
+from dataclasses import dataclass, field
+
+from ._formulations import Machine
+from ._solution import Status
+from ._solver import Options
+
+
+@dataclass
+class Report:
+    """The certificate of a fit, over all of its problems."""
+
+    steps: list[int] = field(default_factory=list)  # for each output
+    violation: float = 0.0  # the worst
+    gap: float = 0.0  # the sum
+    rounding: float = 0.0
+    status: Status = "converged"  # of the first problem that fell short
+    kernel_values: int = 0
+    cache_hits: int = 0
+
+    def add(self, machine: Machine) -> None:
+        """Takes in one of the model's own machines."""
+        self.steps.append(machine.solution.steps)
+        self.gap += machine.gap
+        self.add_work(machine)
+
+    def add_work(self, machine: Machine) -> None:
+        """Takes in a machine that the fit relies on but does not keep, such as a fold's."""
+        solution = machine.solution
+        self.violation = max(self.violation, machine.violation)
+        self.rounding = max(self.rounding, solution.rounding)
+        self.status = solution.status if self.status == "converged" else self.status
+        self.kernel_values += solution.kernel_values
+        self.cache_hits += solution.cache_hits
+
+    def warning(self, options: Options) -> str | None:
+        """Why the fit is not certified, and what to try. None if it is."""
+        if self.status == "converged":
+            return None
+        reached = f"The KKT violation reached {self.violation:.3g}, and tol is {options.tol:g}."
+        if self.status == "stalled":
+            return (
+                f"Solver stalled: float64 cannot resolve this problem to tol. {reached} Rounding alone may move the "
+                f"violation by {self.rounding:.3g}. The model is the best that was found. Scale the features (for "
+                "example with StandardScaler), lower C, or raise tol. A kernel of your own must be symmetric."
+            )
+        return (
+            f"Solver terminated early ({self.status}={getattr(options, self.status)}).  Consider pre-processing your "
+            f"data with StandardScaler or MinMaxScaler. {reached} Raise {self.status}, or go on with warm_start=True."
+        )

@@ -1,0 +1,187 @@
+"""From data to a `Model`, for every formulation. Nothing here needs scikit-learn."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ._arrays import Floats, Indices, take_rows
+from ._formulations import Formulation, Machine, NuClassification
+from ._kernel_choice import AnyKernel, is_python_callable
+from ._model import Model
+from ._one_vs_one import pair_terms
+from ._probability import FOLDS, Calibration
+from ._problem import Problem
+from ._report import Report
+from ._solver import Options, Solver
+from ._stalls import settle
+
+# Pairs are posed and solved in batches of about this many variables, so that memory does not grow with their number.
+_BATCH_VARIABLES = 2**18
+_NO_WEIGHT = "Invalid input - all samples have zero or negative weights."
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    report: Report
+    sigmoids: Floats | None = None  # (2, pairs): Platt's A and B
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart:
+    """An earlier model on the same rows, and the factor to apply to its coefficients."""
+
+    model: Model
+    scale: float = 1.0
+
+    def coefficients(self, count: int) -> Iterator[Floats]:
+        """For each output, the coefficient of every training row, positive for a pair's first class."""
+        model = self.model
+        scale = -self.scale if len(model.class_sizes) == 2 else self.scale
+        for positions, weights in pair_terms(model.class_sizes, model.coefficients):
+            dense = np.zeros(count)
+            dense[model.support[positions]] = scale * weights
+            yield dense
+
+
+def solve_machines(
+    solver: Solver, formulation: Formulation, problems: list[Problem], class_of: Indices | None = None
+) -> list[Machine]:
+    solutions = solver.solve(problems, class_of)
+    return [formulation.read(p, settle(solver, p, s)) for p, s in zip(problems, solutions, strict=True)]
+
+
+def train(
+    X: Any,
+    y: Floats,
+    weights: Floats,
+    formulation: Formulation,
+    kernel: AnyKernel,
+    options: Options,
+    warm: WarmStart | None = None,
+) -> Fit:
+    """Fits a model with one output. Rows whose weight is not positive are left out."""
+    rows = np.flatnonzero(weights > 0)
+    if len(rows) == 0:
+        raise ValueError(_NO_WEIGHT)
+    start = next(warm.coefficients(len(y)))[rows] if warm else None
+    problem = formulation.pose(rows, y[rows], weights[rows], options.tol, start)
+    with Solver(X, kernel, options, balanced=formulation.is_balanced) as solver:
+        (machine,) = solve_machines(solver, formulation, [problem])
+    report = Report()
+    report.add(machine)
+    used = np.flatnonzero(machine.coefficients)
+    support, coefficients = rows[used], machine.coefficients[None, used]
+    vectors, sizes = _vectors(X, kernel, support), np.array([len(used)])
+    model = Model(kernel, support, vectors, sizes, coefficients, np.array([machine.bias]), formulation.is_balanced)
+    return Fit(model, report)
+
+
+def train_classifier(
+    X: Any,
+    labels: Indices,
+    classes: int,
+    weights: Floats,
+    formulation: Formulation,
+    kernel: AnyKernel,
+    options: Options,
+    warm: WarmStart | None = None,
+    calibration: Calibration | None = None,
+) -> Fit:
+    """Fits one machine for each pair of classes. `labels` run from 0, and a class may have no weight."""
+    class_of = np.where(weights > 0, labels, -1)
+    members = [np.flatnonzero(class_of == c) for c in range(classes)]
+    _require_trainable(formulation, [weights[rows].sum() for rows in members if len(rows)])
+    pairs = list(combinations(range(classes), 2))
+    is_solved = [len(members[i]) > 0 and len(members[j]) > 0 for i, j in pairs]
+
+    def problems() -> Iterator[Problem]:
+        starts = warm.coefficients(len(labels)) if warm else [None] * len(pairs)
+        for (i, j), wanted, start in zip(pairs, is_solved, starts, strict=True):
+            if wanted:
+                rows = np.concatenate([members[i], members[j]])
+                y = np.where(labels[rows] == i, 1.0, -1.0)
+                yield formulation.pose(rows, y, weights[rows], options.tol, None if start is None else start[rows])
+
+    report, terms, biases, fitted_sigmoids = Report(), [], [], []
+    shared = class_of if classes > 2 else None
+    rounds = 1 + FOLDS if calibration else 1
+    with Solver(X, kernel, options, balanced=True, problems=sum(is_solved) * rounds) as solver:
+        for batch in _batches(problems(), _BATCH_VARIABLES // rounds):
+            machines = solve_machines(solver, formulation, batch, shared)
+            for machine in machines:
+                report.add(machine)
+                used = np.flatnonzero(machine.coefficients)
+                terms.append((machine.rows[used], machine.coefficients[used]))
+                biases.append(machine.bias)
+            if calibration:
+                fitted_sigmoids += calibration.fit(solver, machines, shared, report)
+
+    # A class with no weight loses each of its pairs by a constant score.
+    intercepts = np.array([1.0 if len(members[i]) else -1.0 for i, _ in pairs])
+    intercepts[is_solved] = biases
+    steps, sigmoids = np.zeros(len(pairs), np.int64), np.zeros((2, len(pairs)))
+    steps[is_solved] = report.steps
+    report.steps = steps.tolist()
+    if calibration:
+        sigmoids[:, is_solved] = np.transpose(fitted_sigmoids)
+    solved_pairs = [pair for pair, wanted in zip(pairs, is_solved, strict=True) if wanted]
+    support, coefficients = _lay_out(labels, members, solved_pairs, terms)
+    sign = -1.0 if classes == 2 else 1.0
+    sizes = np.bincount(labels[support], minlength=classes)
+    model = Model(kernel, support, _vectors(X, kernel, support), sizes, sign * coefficients, sign * intercepts)
+    return Fit(model, report, sigmoids if calibration else None)
+
+
+def _require_trainable(formulation: Formulation, class_weights: list[float]) -> None:
+    if not class_weights:
+        raise ValueError(_NO_WEIGHT)
+    if len(class_weights) == 1:
+        raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+    largest = 2 * min(class_weights) / (min(class_weights) + max(class_weights))
+    if isinstance(formulation, NuClassification) and formulation.nu > largest * (1 + 1e-14):
+        unit = 10.0 ** (math.floor(math.log10(largest)) - 3)  # shown to four digits, rounded down
+        raise ValueError(
+            f"The specified nu is infeasible: with classes of these sizes and weights the largest feasible value is "
+            f"{math.floor(largest / unit * (1 + 1e-15)) * unit:.4g}, but nu={formulation.nu}."
+        )
+
+
+def _batches(problems: Iterable[Problem], variables: int) -> Iterator[list[Problem]]:
+    batch, size = [], 0
+    for problem in problems:
+        batch.append(problem)
+        size += len(problem.rows)
+        if size >= variables:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _lay_out(
+    labels: Indices, members: list[Indices], pairs: list[tuple[int, int]], terms: list[tuple[Indices, Floats]]
+) -> tuple[Indices, Floats]:
+    """The support vectors grouped by class, and their coefficients with one row for each other class."""
+    is_support = np.zeros(len(labels), bool)
+    for rows, _ in terms:
+        is_support[rows] = True
+    support = np.concatenate([rows[is_support[rows]] for rows in members])
+    position = np.zeros(len(labels), np.int64)
+    position[support] = np.arange(len(support))
+    coefficients = np.zeros((len(members) - 1, len(support)))
+    for (i, j), (rows, values) in zip(pairs, terms, strict=True):
+        coefficients[np.where(labels[rows] == i, j - 1, i), position[rows]] = values
+    return support, coefficients
+
+
+def _vectors(X: Any, kernel: AnyKernel, support: Indices) -> Any:
+    if isinstance(kernel, str):
+        return None
+    rows = take_rows(X, support)
+    return rows if is_python_callable(kernel) or sp.issparse(rows) else np.ascontiguousarray(rows, np.float64)

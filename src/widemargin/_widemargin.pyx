@@ -1,0 +1,276 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+"""The bridge to the C++ core: const views in, arrays out, the GIL released and signals polled.
+
+Nothing here validates. Matrices come from `_arrays.as_matrix`, and vectors are contiguous and of the right length.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cython.operator cimport dereference as deref
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+from libcpp cimport bool as cbool
+from libcpp.memory cimport unique_ptr
+from libcpp.utility cimport move
+from libcpp.vector cimport vector
+from scipy.linalg.cython_lapack cimport dpotrf
+
+from . cimport _core as core
+from ._core cimport Index
+
+import os
+
+import numpy as np
+
+FAMILIES = ("linear", "poly", "rbf", "sigmoid", "laplacian")
+STATUSES = ("converged", "max_iter", "max_time", "stalled")
+
+core.use_potrf(dpotrf)
+if os.environ.get("WIDEMARGIN_ISA"):
+    core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
+
+
+def instruction_set():
+    return core.instruction_set().name.decode()
+
+
+def supported_instruction_sets():
+    return [name.decode() for name in list(core.supported_instruction_sets())]
+
+
+cdef class Call:
+    """One call into the core: its threads, its deadline, and the Python error, if any, that stopped it."""
+
+    cdef unique_ptr[core.Watch] watch
+    cdef unique_ptr[core.Team] team
+    cdef object progress, error
+
+    def __cinit__(self, int threads, double seconds=INFINITY, progress=None):
+        self.progress = progress
+        self.watch.reset(new core.Watch(poll, <void*>self, seconds))
+        self.team.reset(new core.Team(threads, deref(self.watch)))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.team.reset()
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error from None
+
+
+cdef cbool poll(void* context, double violation, Index finished) noexcept with gil:
+    cdef Call call = <Call>context
+    try:
+        PyErr_CheckSignals()
+        if call.progress is not None:
+            call.progress(violation, finished)
+    except BaseException as error:
+        call.error = error
+    return call.error is None
+
+
+cdef const double* doubles(const double[::1] values) except? NULL:
+    if values is None:
+        return NULL
+    return &values[0]
+
+
+cdef core.Indices indices(const Index[::1] values) except *:
+    return core.Indices() if values is None else core.Indices(&values[0], values.shape[0])
+
+
+cdef object to_array(const vector[double]& values):
+    array = np.empty(values.size())
+    cdef double[::1] view = array
+    memcpy(&view[0], values.data(), values.size() * sizeof(double))
+    return array
+
+
+cdef class View:
+    """A dense or CSR matrix as the core sees it. It keeps the arrays alive."""
+
+    cdef core.Matrix matrix
+    cdef object arrays
+
+    def __cinit__(self, X):
+        cdef const float[:, :] singles
+        cdef const double[:, :] twice
+        cdef const Index[::1] starts
+        cdef const int32_t[::1] columns
+        self.matrix.rows, self.matrix.columns = X.shape
+        if not isinstance(X, np.ndarray):
+            self.arrays = (
+                np.require(X.data, np.float64, "CA"),
+                np.require(X.indices, np.int32, "CA"),
+                np.require(X.indptr, np.int64, "CA"),
+            )
+            columns, starts = self.arrays[1:]
+            self.matrix.values = doubles(self.arrays[0])
+            self.matrix.column_of = &columns[0]
+            self.matrix.row_starts = &starts[0]
+            return
+        self.arrays = X
+        self.matrix.single = X.itemsize == 4
+        self.matrix.row_stride = X.strides[0] // X.itemsize
+        self.matrix.column_stride = X.strides[1] // X.itemsize
+        if self.matrix.single:
+            singles = X
+            self.matrix.values = &singles[0, 0]
+        else:
+            twice = X
+            self.matrix.values = &twice[0, 0]
+
+
+cdef vector[core.Term] formula_of(terms) except *:
+    cdef vector[core.Term] formula = vector[core.Term](len(terms))
+    cdef size_t t
+    for t in range(formula.size()):
+        formula[t].weight, factors = terms[t]
+        for family, gamma, coef0, degree in factors:
+            formula[t].factors.push_back(core.Factor(<core.Family><int>FAMILIES.index(family), gamma, coef0, degree))
+    return formula
+
+
+cdef class Kernel:
+    """A kernel on one data set, prepared for any number of problems."""
+
+    cdef unique_ptr[core.Kernel] kernel
+    cdef object source
+    cdef Call call
+
+    @staticmethod
+    def from_formula(X, terms, cbool balanced, int threads):
+        cdef Kernel self = Kernel()
+        cdef View view = View(X)
+        cdef vector[core.Term] formula = formula_of(terms)
+        cdef Call call = Call(threads)
+        self.source = view
+        with call, nogil:
+            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, deref(call.team)))
+        return self
+
+    @staticmethod
+    def from_matrix(K):
+        cdef Kernel self = Kernel()
+        cdef View view = View(K)
+        self.source = view
+        self.kernel = move(core.precomputed_kernel(view.matrix))
+        return self
+
+    @staticmethod
+    def from_callback(block):
+        cdef Kernel self = Kernel()
+        self.source = block
+        self.kernel = move(core.callback_kernel(fill_block, <void*>self))
+        return self
+
+    def solve(self, problems, class_of, int threads, double seconds, progress, *, max_steps, shrinking,
+              exact_gradient, cache_bytes):
+        cdef core.Settings settings
+        settings.max_steps = max_steps
+        settings.shrinking = shrinking
+        settings.exact_gradient = exact_gradient
+        settings.cache_bytes = cache_bytes
+        cdef vector[core.Problem] views
+        for problem in problems:
+            views.push_back(view_problem(problem))
+        cdef core.Indices classes = indices(class_of)
+        cdef vector[core.Solution] found
+        cdef Call call = Call(threads, seconds, progress)
+        self.call = call
+        with call, nogil:
+            found = core.solve_all(views, deref(self.kernel), settings, classes, threads, deref(call.watch))
+        return [solution_fields(found[k]) for k in range(found.size())]
+
+
+cdef cbool fill_block(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
+                      double* out) noexcept with gil:
+    cdef Kernel kernel = <Kernel>context
+    cdef const double[:, ::1] block
+    try:
+        block = kernel.source(np.array(<Index[:row_count]><Index*>rows), np.array(<Index[:column_count]><Index*>columns))
+        memcpy(out, &block[0, 0], row_count * column_count * sizeof(double))
+    except BaseException as error:
+        kernel.call.error = error
+    return kernel.call.error is None
+
+
+cdef core.Problem view_problem(problem) except *:
+    cdef core.Problem view
+    view.rows = indices(problem.rows)
+    view.p = doubles(problem.p)
+    view.lower = doubles(problem.lower)
+    view.upper = doubles(problem.upper)
+    view.start = doubles(problem.start)
+    view.start_gradient = doubles(problem.start_gradient)
+    view.start_error = doubles(problem.start_error)
+    view.epsilon = problem.epsilon
+    view.tol = problem.tol
+    view.split = len(problem.rows) if problem.split is None else problem.split
+    view.totals[0], view.totals[1] = problem.totals
+    view.relative_to_margin = problem.relative_to_margin
+    return view
+
+
+cdef dict solution_fields(const core.Solution& solution):
+    return {
+        "coefficients": to_array(solution.b),
+        "gradient": to_array(solution.gradient),
+        "gradient_error": to_array(solution.error),
+        "status": STATUSES[<int>solution.status],
+        "violation": solution.violation,
+        "rounding": solution.rounding,
+        "steps": solution.steps,
+        "kernel_values": solution.kernel_values,
+        "cache_hits": solution.cache_hits,
+    }
+
+
+def weighted_sums(X, combinations, cbool balanced, int threads):
+    cdef View view = View(X)
+    cdef Call call = Call(threads)
+    cdef unique_ptr[core.LinearRows] linear
+    with call:
+        linear.reset(new core.LinearRows(view.matrix, balanced and core.is_far_from_origin(view.matrix),
+                                         deref(call.team)))
+        for rows, weights in combinations:
+            yield to_array(linear.get().weighted_sum(indices(rows), doubles(weights), deref(call.team)))
+
+
+cdef class Predictor:
+    """Support vectors and their coefficients, packed for prediction."""
+
+    cdef unique_ptr[core.Predictor] predictor
+    cdef object arrays
+
+    def __cinit__(self, vectors, terms, class_sizes, coefficients, int threads):
+        cdef View view = View(vectors)
+        cdef vector[core.Term] formula = formula_of(terms)
+        cdef core.Support support
+        support.vectors = view.matrix
+        support.class_sizes = class_sizes
+        support.coefficients = doubles(coefficients)
+        self.arrays = view, coefficients
+        cdef Call call = Call(threads)
+        with call, nogil:
+            self.predictor.reset(new core.Predictor(support, formula, deref(call.team)))
+
+    def scores(self, X, const double[::1] intercepts, int threads):
+        cdef View view = View(X)
+        scores = np.empty((view.matrix.rows, intercepts.shape[0]))
+        cdef double[:, ::1] out = scores
+        cdef Call call = Call(threads)
+        with call, nogil:
+            self.predictor.get().scores(view.matrix, &intercepts[0], &out[0, 0], deref(call.team))
+        return scores
+
+    def decisions(self, X, const double[::1] intercepts, int threads):
+        cdef View view = View(X)
+        decisions = np.empty(view.matrix.rows, np.int64)
+        cdef Index[::1] out = decisions
+        cdef Call call = Call(threads)
+        with call, nogil:
+            self.predictor.get().decisions(view.matrix, &intercepts[0], &out[0], deref(call.team))
+        return decisions
