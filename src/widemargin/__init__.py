@@ -5,15 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import kernels as kernels
+    from . import plot as plot
     from ._classifiers import SVC as SVC
     from ._classifiers import NuSVC as NuSVC
+    from ._config import show_config as show_config
+    from ._convert import from_sklearn as from_sklearn
+    from ._convert import to_sklearn as to_sklearn
     from ._dual import solve_dual as solve_dual
+    from ._libsvm_file import load_libsvm as load_libsvm
+    from ._libsvm_file import save_libsvm as save_libsvm
+    from ._margins import margins as margins
+    from ._model_file import load as load
+    from ._model_file import save as save
     from ._one_class import OneClassSVM as OneClassSVM
+    from ._patch import patch_sklearn as patch_sklearn
+    from ._patch import unpatch_sklearn as unpatch_sklearn
     from ._regressors import SVR as SVR
     from ._regressors import NuSVR as NuSVR
+    from ._search import SVCCV as SVCCV
+    from ._search import SVRCV as SVRCV
     from ._solution import Solution as Solution
     from ._solution import recover_bias as recover_bias
     from ._solution import support_vectors as support_vectors
+    from ._subgradient import SubgradientSVC as SubgradientSVC
 
 __version__ = "0.1.0"
 
@@ -28,9 +42,23 @@ _HOMES = {
     "Solution": "_solution",
     "recover_bias": "_solution",
     "support_vectors": "_solution",
+    "SubgradientSVC": "_subgradient",
+    "SVCCV": "_search",
+    "SVRCV": "_search",
+    "margins": "_margins",
+    "save": "_model_file",
+    "load": "_model_file",
+    "save_libsvm": "_libsvm_file",
+    "load_libsvm": "_libsvm_file",
+    "patch_sklearn": "_patch",
+    "unpatch_sklearn": "_patch",
+    "to_sklearn": "_convert",
+    "from_sklearn": "_convert",
+    "show_config": "_config",
     "kernels": "kernels",
+    "plot": "plot",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "plot"]  # which needs an extra
 
 
 def __getattr__(name: str) -> Any:

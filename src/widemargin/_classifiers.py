@@ -31,7 +31,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _formulation(self) -> Formulation:
         raise NotImplementedError
 
-    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+    def _train(
+        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+    ) -> Fit:
         y = self._validate_targets(y, len(weights))
         self.classes_, labels = encode_labels(y)
         count = len(self.classes_)

@@ -96,7 +96,9 @@ class BaseSVM(BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+    def _train(
+        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+    ) -> Fit:
         raise NotImplementedError
 
     def _warm_start(self, n: int) -> WarmStart | None:

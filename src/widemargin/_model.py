@@ -77,7 +77,9 @@ class Model:
 
     @cached_property
     def _by_output(self) -> sp.csr_array:
-        return _from_rows(list(pair_terms(self.class_sizes, self.coefficients)), (len(self.intercepts), len(self.support)))
+        return _from_rows(
+            list(pair_terms(self.class_sizes, self.coefficients)), (len(self.intercepts), len(self.support))
+        )
 
     def _given_values(self, X: Any, first: int, count: int) -> np.ndarray:
         if isinstance(self.kernel, str):

@@ -60,7 +60,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """Find the region that holds most of the rows of X. `y` is ignored; the rest is as in `SVC.fit`."""
         return self._fit_whole(X, y, sample_weight)
 
-    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+    def _train(
+        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+    ) -> Fit:
         return train(X, np.zeros(len(weights)), weights, Novelty(float(self.nu)), kernel, options, warm)
 
     def _adopt(self, model: Model, sparse: bool) -> None:

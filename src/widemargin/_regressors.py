@@ -17,7 +17,9 @@ class BaseRegressor(RegressorMixin, BaseSVM):
     def _formulation(self) -> Formulation:
         raise NotImplementedError
 
-    def _train(self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None) -> Fit:
+    def _train(
+        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+    ) -> Fit:
         targets = as_vector(self._validate_targets(y, len(weights)), len(weights), "y")
         return train(X, targets, weights, self._formulation(), kernel, options, warm)
 
