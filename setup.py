@@ -1,34 +1,53 @@
 """Builds the C++ core and its Cython bridge as one extension. Everything else is in pyproject.toml."""
 
 import os
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Contraction is off so that every tile shape rounds alike; the loops fuse their multiply-adds explicitly.
-FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-pthread"]
+# Python's own flags make signed overflow wrap, which hinders loop optimisation and hides it from the sanitizer.
+FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 # Only these files may use more than the baseline. The CPU is asked at run time before they are entered.
 X86_FLAGS = {
     "avx2.cpp": ["-mavx2", "-mfma"],
     "avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
 }
-IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+# On macOS one compiler call may build for both architectures.
+MAY_BE_X86 = sys.platform == "darwin" or sysconfig.get_platform().endswith(("x86_64", "amd64"))
+# One wheel serves Python 3.11 and later. Free-threaded Python has no such stable ABI.
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.getenv("WIDEMARGIN_SANITIZE") else []
+
+
+def compile_flags(source: str) -> list[str]:
+    wider = X86_FLAGS.get(Path(source).name, [])
+    if sys.platform == "win32":
+        return ["/std:c++17", "/EHsc", *(f"/clang:{flag}" for flag in FLAGS + wider)]
+    if sys.platform == "darwin":
+        wider = [word for flag in wider for word in ("-Xarch_x86_64", flag)]
+    checks = [*SANITIZE, "-O1", "-g1", "-UNDEBUG", "-D_GLIBCXX_ASSERTIONS"] if SANITIZE else ["-g0"]
+    return ["-std=c++17", "-fvisibility=hidden", "-pthread", *FLAGS, *wider, *checks]
 
 
 class BuildCore(build_ext):
     """Compiles the files side by side, each with the flags of its instruction set."""
 
     def build_extension(self, ext: Extension) -> None:
+        if sys.platform == "win32":  # Microsoft's compiler has no vector extensions; its headers and linker serve.
+            self.compiler.initialize()
+            self.compiler.cc = "clang-cl"
         compile_files = self.compiler.compile
 
-        def compile_each(sources: list[str], *, extra_postargs: list[str], **options: object) -> list[str]:
+        def compile_each(sources: list[str], **options: Any) -> list[str]:
             def compile_one(source: str) -> str:
-                flags = extra_postargs + X86_FLAGS.get(Path(source).name, [])
-                return compile_files([source], extra_postargs=flags, **options)[0]
+                return compile_files([source], **options | {"extra_postargs": compile_flags(source)})[0]
 
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 return list(pool.map(compile_one, sources))
@@ -41,13 +60,21 @@ core = Extension(
     "widemargin._widemargin",
     sources=[
         "src/widemargin/_widemargin.pyx",
-        *sorted(path.as_posix() for path in Path("csrc").rglob("*.cpp") if IS_X86 or path.name not in X86_FLAGS),
+        *sorted(path.as_posix() for path in Path("csrc").rglob("*.cpp") if MAY_BE_X86 or path.name not in X86_FLAGS),
     ],
     depends=sorted(path.as_posix() for path in Path("csrc").rglob("*.h")),
     include_dirs=["csrc"],
-    extra_compile_args=FLAGS,
-    extra_link_args=["-pthread"],
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+    py_limited_api=ABI3,
+    extra_link_args=[] if sys.platform == "win32" else ["-pthread", *SANITIZE],
     language="c++",
 )
 
-setup(ext_modules=cythonize([core], build_dir="build"), cmdclass={"build_ext": BuildCore})
+setup(
+    ext_modules=cythonize([core], build_dir="build"),
+    cmdclass={"build_ext": BuildCore},
+    options={
+        "build": {"build_base": "build/sanitized" if SANITIZE else "build"},
+        "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
+    },
+)

@@ -1,0 +1,81 @@
+# Every target sets up what it needs, in virtual environments inside this folder.
+PYTHON ?= python3
+PYTEST_ARGS ?=
+
+BIN := .venv/bin
+OLDEST := .venv-oldest
+SANITIZED := build/sanitized/site
+NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
+SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
+CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+CYTHON_FILES = $(filter %.pyx %.pxd,$(NATIVE))
+
+.PHONY: demo test test-ecosystem test-oldest test-sanitized lint format race bench clean
+.PRECIOUS: %/pyvenv.stamp
+
+demo: .venv/built
+	$(BIN)/python examples/demo.py
+
+test: .venv/built .venv/group-test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+test-ecosystem: .venv/built .venv/group-test .venv/group-ecosystem
+	$(BIN)/python -m pytest tests/ecosystem $(PYTEST_ARGS)
+
+# Through a plain `pip install .`. The oldest NumPy needs Python 3.11 or 3.12.
+test-oldest: $(OLDEST)/built
+	$(OLDEST)/bin/python -m pytest $(PYTEST_ARGS)
+
+# Needs GCC. The C++ library is preloaded too, or the sanitizer cannot intercept exceptions. Python never frees all of
+# its memory, so leaks go unreported. A report ends the process, so it must get past pytest's capture.
+test-sanitized: $(SANITIZED)/built .venv/built .venv/group-test
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH="$(CURDIR)/$(SANITIZED)" \
+	$(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' --ignore tests/native $(PYTEST_ARGS)
+
+lint: .venv/built .venv/group-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(CYTHON_FILES)
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/mypy
+
+format: .venv/group-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@echo clang-format; $(BIN)/clang-format -i $(CXX_FILES)
+
+race: .venv/built
+	$(BIN)/python -m benchmarks.race
+
+# Fails if HEAD is slower than BASE, or takes more memory or kernel values.
+BASE ?= main
+bench: .venv/group-bench
+	$(BIN)/asv machine --yes
+	$(BIN)/asv continuous --factor 1.25 --split --show-stderr $(ASV_ARGS) $(BASE) HEAD
+
+clean:
+	rm -rf .venv $(OLDEST) .asv build dist src/*.egg-info src/widemargin/*.so
+
+%/pyvenv.stamp:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet 'pip>=25.1'
+	@touch $@
+
+.venv/built: .venv/pyvenv.stamp pyproject.toml $(NATIVE)
+	@echo 'Compiling the core, which takes about a minute.'
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/group-%: .venv/pyvenv.stamp pyproject.toml
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+$(OLDEST)/built: $(OLDEST)/pyvenv.stamp $(SOURCES)
+	$(OLDEST)/bin/python -m pip install --quiet --group oldest --group test .
+	@touch $@
+
+$(SANITIZED)/built: .venv/pyvenv.stamp $(SOURCES)
+	WIDEMARGIN_SANITIZE=1 $(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(SANITIZED) .
+	@touch $@
