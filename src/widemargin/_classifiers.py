@@ -16,7 +16,7 @@ from ._estimator import BaseSVM
 from ._formulations import Classification, Formulation, NuClassification
 from ._kernel_choice import AnyKernel
 from ._one_vs_one import one_vs_rest
-from ._probability import Calibration, probabilities
+from ._probability import Calibration, model_probabilities
 from ._solver import Options
 from ._training import Fit, WarmStart, train_classifier
 
@@ -89,9 +89,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         scores = self._scores(X)
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        # Only a class of weight zero has no support vector, unless the fit was stopped before its first step.
-        present = (self.n_support_ > 0) | (not self.n_support_.any())
-        return probabilities(-scores if len(self.classes_) == 2 else scores, self.probA_, self.probB_, present)
+        return model_probabilities(scores, self.probA_, self.probB_, self.n_support_)
 
     @available_if(_offers_probability)
     def predict_log_proba(self, X: Any) -> Floats:

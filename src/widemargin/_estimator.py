@@ -122,10 +122,8 @@ class BaseSVM(BaseEstimator):
         if model.vectors is None or is_python_callable(model.kernel):
             self.support_vectors_ = np.empty((0, 0))
         elif sparse:
-            rows, count = model.coefficients.shape
-            every_entry = model.coefficients.ravel(), np.tile(np.arange(count), rows), np.arange(rows + 1) * count
-            self.dual_coef_ = _public_csr(every_entry, shape=(rows, count))
-            self.support_vectors_ = _public_csr(model.vectors)
+            self.dual_coef_ = every_entry_csr(model.coefficients)
+            self.support_vectors_ = public_csr(model.vectors)
 
     def _record(self, fit: Fit) -> None:
         """Sets the attributes that describe the fit."""
@@ -158,6 +156,9 @@ class BaseSVM(BaseEstimator):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
             _models[self] = sources, model
+            # The packed copy would not see a change made in place, so that must fail rather than be ignored.
+            for name in ("support_vectors_", "dual_coef_"):
+                _make_read_only(state[name])
         return model
 
     @property
@@ -166,8 +167,8 @@ class BaseSVM(BaseEstimator):
         if not isinstance(self.__dict__.get("kernel_", Linear()), Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
         weights = self._model().weights
-        view = _public_csr(weights) if sp.issparse(weights) else weights.view()
-        (view.data if sp.issparse(view) else view).flags.writeable = False
+        view = public_csr(weights) if sp.issparse(weights) else weights.view()
+        _make_read_only(view)
         return view
 
     def _scores(self, X: Any) -> Floats:
@@ -207,6 +208,19 @@ class BaseSVM(BaseEstimator):
         return y
 
 
-def _public_csr(*args: Any, **options: Any) -> Any:
+def _make_read_only(matrix: Any) -> None:
+    np.asarray(matrix.data if sp.issparse(matrix) else matrix).flags.writeable = False
+
+
+def every_entry_csr(values: Floats) -> Any:
+    """A matrix as CSR with its zeros stored too, since readers of `dual_coef_.data` count on that."""
+    rows, count = values.shape
+    return public_csr(
+        (values.ravel(), np.tile(np.arange(count), rows), np.arange(rows + 1) * count), shape=(rows, count)
+    )
+
+
+def public_csr(*args: Any, **options: Any) -> Any:
+    """A CSR matrix of the class that scikit-learn is set to return."""
     wants_arrays = get_config().get("sparse_interface") == "sparray"
     return (sp.csr_array if wants_arrays else sp.csr_matrix)(*args, **options)

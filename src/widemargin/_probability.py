@@ -101,6 +101,13 @@ def fit_sigmoid(scores: Floats, positive: np.ndarray, weights: Floats) -> tuple[
     return float(a), float(b - a * centre)
 
 
+def model_probabilities(scores: Floats, A: Floats, B: Floats, class_sizes: np.ndarray) -> Floats:
+    """`probabilities` for the scores of a `Model` with so many support vectors in each class."""
+    # Only a class of weight zero has no support vector, unless the fit was stopped before its first step.
+    present = (class_sizes > 0) | (not class_sizes.any())
+    return probabilities(-scores if len(class_sizes) == 2 else scores, A, B, present)
+
+
 def probabilities(scores: Floats, A: Floats, B: Floats, present: np.ndarray) -> Floats:
     """(rows, classes), from one-vs-one scores that are positive for each pair's first class.
 

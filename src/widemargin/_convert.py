@@ -1,0 +1,163 @@
+"""Fitted models to and from scikit-learn's own classes, which some exporters and model stores insist on."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import svm
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ._arrays import take_rows
+from ._backend import backend_counts, backend_csr, backend_model, backend_sign
+from ._classifiers import SVC, BaseClassifier, NuSVC
+from ._estimator import every_entry_csr
+from ._kernel_choice import as_data, resolve_kernel
+from ._model import Model
+from ._one_class import OneClassSVM
+from ._regressors import SVR, NuSVR
+from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
+
+# In the order of LIBSVM's svm_type.
+_OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)
+_STOCK = (svm.SVC, svm.NuSVC, svm.OneClassSVM, svm.SVR, svm.NuSVR)
+_SAME_ATTRIBUTES = (
+    "classes_",
+    "class_weight_",
+    "n_features_in_",
+    "feature_names_in_",
+    "shape_fit_",
+    "fit_status_",
+    "n_iter_",
+)
+_TRAINING_ROWS = "_BaseLibSVM__Xfit"  # what a stock model gives its callable kernel
+
+
+def to_sklearn(model: Any) -> Any:
+    """A fitted `sklearn.svm` estimator that predicts as the fitted widemargin one does, and shares no array with it.
+
+    For a Pipeline, the result is a new one with its widemargin steps converted and the other steps shared.
+    """
+    if isinstance(model, Pipeline):
+        return _convert_steps(model, _OURS, to_sklearn)
+    stock = _counterpart(model, _STOCK[_svm_type(model, _OURS, "to_sklearn", "widemargin")])
+    fitted: Model = model._model()
+    stock._gamma, stock._sparse = 0.0, False
+    stock.support_ = fitted.support.astype(np.int32)
+    stock.support_vectors_ = np.empty((0, 0))
+    stock.dual_coef_, stock.intercept_ = fitted.coefficients.copy(), fitted.intercepts.copy()
+    if type(fitted.kernel) in (Linear, Polynomial, RBF, Sigmoid):
+        _name_kernel(stock, fitted)
+        stock._sparse = sp.issparse(model.support_vectors_)
+        stock.support_vectors_ = (
+            backend_csr(fitted.vectors) if stock._sparse else np.array(fitted.vectors, float, order="C")
+        )
+        stock.dual_coef_ = backend_csr(every_entry_csr(fitted.coefficients)) if stock._sparse else stock.dual_coef_
+    else:
+        stock.kernel = copy.deepcopy(fitted.kernel) if isinstance(fitted.kernel, Kernel) else fitted.kernel
+        if callable(fitted.kernel):
+            setattr(stock, _TRAINING_ROWS, _stand_in_rows(fitted, model.shape_fit_[0]))
+
+    sign = backend_sign(len(fitted.class_sizes))
+    stock._dual_coef_, stock._intercept_ = sign * stock.dual_coef_, sign * stock.intercept_
+    stock._n_support = backend_counts(fitted)
+    stock._num_iter = np.array(getattr(model, "n_iter_", 0), np.int32, ndmin=1)
+    stock._probA, stock._probB = (np.array(getattr(model, name, ()), float) for name in ("probA_", "probB_"))
+    stock._effective_probability = len(stock._probA) > 0
+    if isinstance(model, OneClassSVM):
+        stock.offset_ = -stock.intercept_
+    return stock
+
+
+def from_sklearn(model: Any) -> Any:
+    """A fitted widemargin estimator that predicts as the fitted `sklearn.svm` one does, and shares no array with it.
+
+    It has no certificate, so `kkt_violation_` and `duality_gap_` are NaN. A Pipeline is treated as in `to_sklearn`.
+    """
+    if isinstance(model, Pipeline):
+        return _convert_steps(model, _STOCK, from_sklearn)
+    svm_type = _svm_type(model, _STOCK, "from_sklearn", "sklearn.svm")
+    ours = _counterpart(model, _OURS[svm_type])
+    if isinstance(ours, BaseClassifier):
+        if len(model._n_support) != len(model.classes_):
+            raise ValueError(
+                f"This {type(model).__name__} has {len(model.classes_)} classes but machines for "
+                f"{len(model._n_support)}: scikit-learn dropped a class of weight zero, and did not record which. "
+                "Fit it again with widemargin."
+            )
+        ours.probA_, ours.probB_ = np.array(model._probA), np.array(model._probB)
+
+    kernel, vectors = model.kernel, None
+    if callable(kernel):
+        vectors = take_rows(as_data(getattr(model, _TRAINING_ROWS), kernel), model.support_)
+    elif kernel != "precomputed":
+        vectors = model.support_vectors_.copy()
+    if kernel != "precomputed":
+        kernel = resolve_kernel(kernel, vectors, model._gamma, model.degree, model.coef0)
+    arrays = {
+        "svm_type": svm_type,
+        "support": model.support_,
+        "nSV": model._n_support,
+        "sv_coef": model._dual_coef_.toarray() if model._sparse else model._dual_coef_,
+        "intercept": model._intercept_,
+    }
+    ours._adopt(backend_model(arrays, kernel, vectors), sp.issparse(vectors))
+    ours.kkt_violation_ = ours.duality_gap_ = math.nan
+    ours.n_kernel_values_ = 0
+    return ours
+
+
+def _svm_type(model: object, classes: tuple[type, ...], function: str, home: str) -> int:
+    for svm_type, cls in enumerate(classes):
+        if isinstance(model, cls):
+            check_is_fitted(model)
+            return svm_type
+    raise TypeError(
+        f"{function} takes an SVC, NuSVC, SVR, NuSVR or OneClassSVM from {home}, or a Pipeline with one. "
+        f"Got {type(model).__module__}.{type(model).__name__}."
+    )
+
+
+def _counterpart(model: BaseEstimator, cls: type) -> Any:
+    """An estimator of the other library, with the parameters and fitted attributes that mean the same in both."""
+    other = cls()
+    shared = {name: getattr(model, name) for name in other.get_params() if hasattr(model, name)}
+    # Off is each library's own default, which in some versions of scikit-learn is a string.
+    if shared.get("probability") in (False, "deprecated"):
+        del shared["probability"]
+    vars(other).update(shared)
+    vars(other).update({name: copy.copy(getattr(model, name)) for name in _SAME_ATTRIBUTES if hasattr(model, name)})
+    return other
+
+
+def _name_kernel(stock: Any, fitted: Model) -> None:
+    assert isinstance(fitted.kernel, Kernel)
+    ((_, ((name, gamma, coef0, degree),)),) = fitted.kernel.terms()
+    if not isinstance(stock.kernel, str) and name != "linear":
+        stock.gamma = gamma
+    stock.kernel, stock._gamma = name, gamma
+    if name in ("poly", "sigmoid"):
+        stock.coef0 = coef0
+    if name == "poly":
+        stock.degree = degree
+
+
+def _stand_in_rows(fitted: Model, count: int) -> Any:
+    """Training rows with each support vector in its place. The others were not kept, and their values go unread."""
+    if len(fitted.support) == 0:
+        raise ValueError("scikit-learn calls a kernel on the training rows, and this constant model has kept none.")
+    source = np.zeros(count, np.int64)
+    source[fitted.support] = np.arange(len(fitted.support))
+    return take_rows(fitted.vectors, source)
+
+
+def _convert_steps(pipeline: Pipeline, classes: tuple[type, ...], convert: Callable[[Any], Any]) -> Pipeline:
+    result = copy.copy(pipeline)
+    result.steps = [
+        (name, convert(step) if isinstance(step, (*classes, Pipeline)) else step) for name, step in pipeline.steps
+    ]
+    return result
