@@ -1,5 +1,5 @@
 # The C++ core's declarations. Their contracts are in the headers.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
 from libcpp.string cimport string
@@ -92,3 +92,27 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         Predictor(Support, const vector[Term]&, Team&) except +
         void scores(const Matrix&, const double*, double*, Team&) except +
         void decisions(const Matrix&, const double*, Index*, Team&) except +
+
+cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
+    cdef cppclass LabelledRows:
+        Matrix X
+        Indices rows
+        const Index* labels
+        const double* weights
+    cdef struct SubgradientSettings:
+        double C, learning_rate, tol
+        Index batch_size, total_rows, max_epochs
+        uint64_t seed
+    cdef cppclass SubgradientState:
+        Indices positive_labels
+        double* totals
+        double* means
+        double* variances
+        double* iterates
+        double* averages
+        double* clocks
+    cdef cppclass LossCurve:
+        vector[double] objectives
+        double drift
+    LossCurve subgradient_descent(const LabelledRows&, const SubgradientSettings&, const SubgradientState&,
+                                  Team&) except +

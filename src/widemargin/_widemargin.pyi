@@ -10,6 +10,23 @@ def supported_instruction_sets() -> list[str]: ...
 def weighted_sums(
     X: Matrix, combinations: Iterable[tuple[Indices, Floats]], balanced: bool, threads: int
 ) -> Iterator[Floats]: ...
+def subgradient_descent(
+    X: Matrix,
+    rows: Indices,
+    labels: Indices,
+    weights: Floats,
+    positive_labels: Indices,
+    state: dict[str, Floats],
+    threads: int,
+    *,
+    C: float,
+    learning_rate: float,
+    tol: float,
+    batch_size: int,
+    total_rows: int,
+    max_epochs: int,
+    seed: int,
+) -> tuple[list[float], float]: ...
 
 class Kernel:
     @staticmethod

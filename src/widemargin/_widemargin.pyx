@@ -190,7 +190,8 @@ cdef cbool fill_block(void* context, const Index* rows, Index row_count, const I
     cdef Kernel kernel = <Kernel>context
     cdef const double[:, ::1] block
     try:
-        block = kernel.source(np.array(<Index[:row_count]><Index*>rows), np.array(<Index[:column_count]><Index*>columns))
+        block = kernel.source(np.array(<Index[:row_count]><Index*>rows),
+                              np.array(<Index[:column_count]><Index*>columns))
         memcpy(out, &block[0, 0], row_count * column_count * sizeof(double))
     except BaseException as error:
         kernel.call.error = error
@@ -274,3 +275,31 @@ cdef class Predictor:
         with call, nogil:
             self.predictor.get().decisions(view.matrix, &intercepts[0], &out[0], deref(call.team))
         return decisions
+
+
+cdef double* writable(array) except NULL:
+    cdef double[::1] values = array.reshape(-1)
+    return &values[0]
+
+
+def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labels, state, int threads, **options):
+    cdef View view = View(X)
+    cdef core.LabelledRows data
+    data.X = view.matrix
+    data.rows = indices(rows)
+    data.labels = &labels[0]
+    data.weights = doubles(weights)
+    cdef core.SubgradientSettings settings = options
+    cdef core.SubgradientState arrays
+    arrays.positive_labels = indices(positive_labels)
+    arrays.totals = writable(state["totals"])
+    arrays.means = writable(state["means"])
+    arrays.variances = writable(state["variances"])
+    arrays.iterates = writable(state["iterates"])
+    arrays.averages = writable(state["averages"])
+    arrays.clocks = writable(state["clocks"])
+    cdef core.LossCurve curve
+    cdef Call call = Call(threads)
+    with call, nogil:
+        curve = core.subgradient_descent(data, settings, arrays, deref(call.team))
+    return curve.objectives, curve.drift

@@ -1,0 +1,251 @@
+"""SubgradientSVC: a linear classifier trained on the primal objective, in one piece or from a stream."""
+
+import copy
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._arrays import Floats, Indices, Matrix, as_matrix, as_vector
+from ._classifiers import encode_labels
+from ._parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
+from ._threads import thread_count
+from ._widemargin import subgradient_descent
+
+_RULES = RULES | {
+    "C": POSITIVE,
+    "batch_size": whole_from(1),
+    "learning_rate": POSITIVE,
+    "max_epochs": either(NONE, whole_from(1)),
+    "n_samples": whole_from(1),
+}
+_DATA_FORMS: dict[str, Any] = {"accept_sparse": ["csr"], "dtype": [np.float64, np.float32]}
+
+# With max_epochs=None a fit ends once the objective has drifted by less than this share over half of the run.
+_SETTLED_DRIFT = 2e-3
+# Failing that, it ends when it has had both this many epochs and this many steps, and warns above this drift.
+_EPOCH_LIMIT, _STEP_LIMIT, _WARNING_DRIFT = 1000, 200_000, 1e-2
+
+
+class SubgradientSVC(ClassifierMixin, BaseEstimator):
+    """A linear support vector classifier trained by mini-batch subgradient descent, one-vs-rest for several classes.
+
+    It minimises `|w|^2 / 2 + C * sum(max(0, 1 - y * (X @ w + b)))`, as `SVC(kernel="linear")` does, but approximately
+    and without needing all of the rows at once.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error, as in `SVC`, whatever the batch size.
+    batch_size : int, default=32
+        The rows behind each step.
+    learning_rate : float, default=1.0
+        A factor on the step sizes, which adapt to the data and shrink as the descent goes on.
+    max_epochs : int or None, default=None
+        The passes that `fit` makes over the rows. None goes on until the objective settles.
+    class_weight : dict or "balanced", optional
+        A factor on C for the rows of each class.
+    random_state : int, RandomState or None, default=0
+        Decides the order in which the rows are visited.
+    n_jobs : int, optional
+        The threads that share out the classes; by default all that are allowed. They do not change the model.
+
+    Attributes
+    ----------
+    coef_ : array of shape (1, n_features) for two classes, and otherwise (n_classes, n_features)
+    intercept_ : array of shape (1,) or (n_classes,)
+    loss_curve_ : list of float
+        The whole objective after each epoch, summed over the one-vs-rest models. Each `partial_fit` adds an estimate
+        from its own rows.
+    n_iter_ : int
+        The length of `loss_curve_`.
+    classes_, class_weight_, n_features_in_, feature_names_in_
+        As in `SVC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        batch_size: int = 32,
+        learning_rate: float = 1.0,
+        max_epochs: int | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_epochs = max_epochs
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model from the start. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            A factor on each row's C. Rows of weight zero or less are left out.
+        """
+        draft = copy.copy(self)
+        X, y = draft._validate(X, y, reset=True)
+        classes, labels = encode_labels(y)
+        draft._start(classes)
+        weights = draft._weigh(y, labels, sample_weight)
+        rows = np.flatnonzero(weights)
+        if len(np.unique(labels[rows])) < 2:
+            raise ValueError("The weights are zero for all rows, or for all but one class; two classes are needed.")
+        epochs, tol = self.max_epochs, 0.0
+        if epochs is None:
+            epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // math.ceil(len(rows) / self.batch_size)), _SETTLED_DRIFT
+        draft._n_samples = len(y)
+        drift = draft._descend(X, rows, labels, weights, len(rows), epochs, tol)
+        self.__dict__ = draft.__dict__
+        if self.max_epochs is None and drift > _WARNING_DRIFT:
+            message = (
+                f"The objective still moved by {drift:.1%} over the last half of {epochs} epochs. Set max_epochs "
+                "higher, lower C, or use SVC(kernel='linear') for the exact optimum."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        n_samples: int | None = None,
+    ) -> Self:
+        """Make one pass over a chunk of the data. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The chunk, as in `fit`. It should be a random sample of the data.
+        classes : array, optional
+            Every label in the whole data. The first call needs it.
+        n_samples : int, optional
+            The number of rows in the whole data, which gives C its meaning. Later calls remember it. If the first
+            call has none, its chunk is taken for the whole data, with a warning.
+        """
+        draft = copy.copy(self)
+        first = not hasattr(self, "_state")
+        X, y = draft._validate(X, y, reset=first)
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all of the labels, and partial_fit sees one chunk. Pass a dict, such "
+                "as sklearn.utils.class_weight.compute_class_weight gives the values for."
+            )
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if classes is not None:
+            classes = np.unique(np.asarray(classes))
+            if first:
+                draft._start(encode_labels(np.repeat(classes, 2))[0])  # repeated, or they look like regression targets
+            elif not np.array_equal(classes, self.classes_):
+                raise ValueError(f"classes={classes} is not the same as on the first call: {self.classes_}.")
+        if not (known := np.isin(y, draft.classes_)).all():
+            raise ValueError(f"y has labels {np.unique(y[~known])} that are not in classes={draft.classes_}.")
+        labels = np.searchsorted(draft.classes_, y)
+        weights = draft._weigh(y, labels, sample_weight)
+        draft._count_rows(n_samples, len(y))
+        if not weights.any() and not draft._state["totals"].any():
+            raise ValueError("The weights are zero for all rows of the first chunk.")
+        draft._descend(X, np.arange(len(y)), labels, weights, draft._n_samples, epochs=1, tol=0.0)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
+        check_is_fitted(self)
+        X = as_matrix(validate_data(self, X, reset=False, **_DATA_FORMS))
+        scores = X @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class of each row of X."""
+        scores = self.decision_function(X)
+        return self.classes_.take(scores >= 0 if scores.ndim == 1 else scores.argmax(axis=1))
+
+    def _validate(self, X: Any, y: Any, reset: bool) -> tuple[Matrix, np.ndarray]:
+        check_parameters(type(self).__name__, vars(self), _RULES)
+        X, y = validate_data(self, X, y, reset=reset, **_DATA_FORMS)
+        return as_matrix(X), y
+
+    def _start(self, classes: np.ndarray) -> None:
+        """Forgets any earlier fit. The arrays are those of `SubgradientState` in the core."""
+        self.classes_ = classes
+        self.loss_curve_: list[float] = []
+        models, d = 1 if len(classes) == 2 else len(classes), self.n_features_in_
+        shapes = {"totals": (2,), "means": (d,), "variances": (d,), "clocks": (models, 2)}
+        shapes["iterates"] = shapes["averages"] = (models, d + 1)
+        self._state = {name: np.zeros(shape) for name, shape in shapes.items()}
+
+    def _weigh(self, y: np.ndarray, labels: Indices, sample_weight: ArrayLike | None) -> Floats:
+        """Each row's factor on C."""
+        # Only "balanced" counts the labels, and a chunk may lack some of the classes.
+        counted = y if self.class_weight == "balanced" else self.classes_
+        by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=counted)
+        self.class_weight_ = as_vector(by_class, len(self.classes_), "class_weight")
+        weights = as_vector(1.0 if sample_weight is None else sample_weight, len(y), "sample_weight")
+        return np.maximum(weights, 0) * np.maximum(self.class_weight_, 0)[labels]
+
+    def _count_rows(self, n_samples: int | None, chunk: int) -> None:
+        if n_samples is not None:
+            check_parameters("partial_fit", {"n_samples": n_samples}, _RULES)
+            if n_samples < chunk:
+                raise ValueError(f"n_samples={n_samples} is the size of the whole data, but the chunk has {chunk} rows.")
+            self._n_samples = int(n_samples)
+        elif not hasattr(self, "_n_samples"):
+            message = f"partial_fit was not given n_samples, so C is that of a data set of just these {chunk} rows."
+            warnings.warn(message, UserWarning, stacklevel=3)
+            self._n_samples = chunk
+
+    def _descend(
+        self, X: Matrix, rows: Indices, labels: Indices, weights: Floats, total_rows: int, epochs: int, tol: float
+    ) -> float:
+        """Runs the epochs on a copy of the state and adopts it. Returns the objective's drift."""
+        state = {name: np.array(values, order="C") for name, values in self._state.items()}
+        count = len(self.classes_)
+        # The calls of a stream visit their rows in different orders, even with a fixed random_state.
+        seed = check_random_state(self.random_state).randint(2**31 - 1) + len(self.loss_curve_)
+        objectives, drift = subgradient_descent(
+            X,
+            rows,
+            labels,
+            weights,
+            np.arange(count == 2, count, dtype=np.int64),
+            state,
+            thread_count(self.n_jobs),
+            C=self.C,
+            learning_rate=self.learning_rate,
+            tol=tol,
+            batch_size=min(self.batch_size, total_rows),
+            total_rows=total_rows,
+            max_epochs=epochs,
+            seed=seed,
+        )
+        self._state = state
+        self.coef_, self.intercept_ = state["averages"][:, :-1].copy(), state["averages"][:, -1].copy()
+        self.loss_curve_ += objectives
+        self.n_iter_ = len(self.loss_curve_)
+        return drift
