@@ -1,6 +1,9 @@
-"""The progress bar of a fit."""
+"""The progress bars of a fit and of a search."""
 
 import math
+import threading
+from collections.abc import Hashable
+from typing import Any
 
 
 class ProgressBar:
@@ -31,3 +34,32 @@ class ProgressBar:
 
     def close(self) -> None:
         self._bar.close()
+
+
+class SearchProgress:
+    """Counts a search's fits, and tells its threads when it has been given up. A copy in another process is silent."""
+
+    def __init__(self, fits: int, shown: bool) -> None:
+        self.is_closed = False
+        self._done: dict[Hashable, int] = {}
+        self._lock = threading.Lock()
+        self._bar = None
+        if shown:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=fits, desc="widemargin", unit="fit")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SearchProgress, (0, False)
+
+    def count(self, task: Hashable, done: int) -> None:
+        """Takes how many fits a task has finished so far. The same news may come twice."""
+        with self._lock:
+            if self._bar is not None:
+                self._bar.update(done - self._done.get(task, 0))
+            self._done[task] = done
+
+    def close(self) -> None:
+        self.is_closed = True
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,201 @@
+"""What SVCCV and SVRCV share: the search, the refit, and prediction through the refitted model."""
+
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from ._arrays import Floats, as_matrix, as_vector, count_rows
+from ._estimator import BaseSVM
+from ._kernel_choice import resolve_kernel
+from ._parameters import FLAG, NONE, RULES, Rule, check_parameters, either
+from ._search_folds import Data, Plan, run_search
+from ._search_results import choose_best, report_shortfalls, require_metric, tabulate
+
+# Multiples of gamma="scale". Above it, a polynomial's values explode and a sigmoid's saturate.
+_GAMMA_FACTORS = {"rbf": 4.0 ** np.arange(-3, 3), "poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
+_SEARCHED = ("C", "gamma", "epsilon")
+
+
+def _grid_of(rule: Rule) -> Rule:
+    def holds(values: Any) -> bool:
+        is_sequence = isinstance(values, list | tuple | range) or getattr(values, "ndim", 0) == 1
+        return is_sequence and len(values) > 0 and all(map(rule[1], values))
+
+    return either(NONE, (f"a non-empty list in which each item is {rule[0]}", holds))
+
+
+def _is_transformer(value: Any) -> bool:
+    return not isinstance(value, type) and hasattr(value, "fit_transform") and hasattr(value, "transform")
+
+
+_RULES = RULES | {f"{name}s": _grid_of(RULES[name]) for name in _SEARCHED}
+_RULES["preprocessor"] = either(NONE, ("a transformer, with fit_transform and transform", _is_transformer))
+_RULES["refit"] = either(FLAG, ("a metric's name", lambda value: isinstance(value, str)), ("a callable", callable))
+
+
+def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
+    def check(search: "BaseSearch") -> bool:
+        if not search.refit:
+            raise AttributeError(f"{method} needs a refitted model, but refit=False.")
+        return bool(getattr(getattr(search, "best_estimator_", None) or search._svm(), method))
+
+    return check
+
+
+class BaseSearch(BaseEstimator):
+    _model: ClassVar[type[BaseSVM]]
+    _fold_model: ClassVar[Any]
+
+    gammas: Any
+    kernel: Any
+    preprocessor: Any
+    cv: Any
+    scoring: Any
+    refit: Any
+    n_jobs: int | None
+    verbose: bool
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        first = self.preprocessor if hasattr(self.preprocessor, "__sklearn_tags__") else self._svm()
+        tags.input_tags = get_tags(first).input_tags
+        return tags
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None) -> Self:
+        """Score every candidate on every fold, and refit the best. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            The rows, in any form that the preprocessor or else the kernel takes.
+        y : array of shape (n_samples,)
+            The labels or targets.
+        sample_weight : array of shape (n_samples,), optional
+            A factor on each row's C, and its weight in the score.
+        groups : array of shape (n_samples,), optional
+            For a splitter that keeps groups together.
+        """
+        check_parameters(type(self).__name__, vars(self), _RULES)
+        scorer = check_scoring(self._svm(), self.scoring)
+        metrics = list(self.scoring) if isinstance(self.scoring, list | tuple | set | dict) else []
+        if len(metrics) > 1 and self.refit and not callable(self.refit):
+            require_metric(self.refit, metrics)
+        data = self._split(X, y, sample_weight, groups)
+        grid = self._default_grid(data.y) | self._gamma_grid(data)
+        for name in grid:
+            given = getattr(self, f"{name}s")
+            values = grid[name] if given is None else given
+            grid[name] = list(dict.fromkeys(value if isinstance(value, str) else float(value) for value in values))
+
+        tubes = [{"epsilon": epsilon} for epsilon in sorted(grid.get("epsilon", []), reverse=True)] or [{}]
+        gammas = [{"gamma": gamma} for gamma in grid.get("gamma", [])] or [{}]
+        plan = Plan(
+            self._fold_model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), tubes, self.n_jobs
+        )
+        trials = run_search(data, plan, gammas, bool(self.verbose))
+        report_shortfalls(trials)
+        results = tabulate(trials, grid, len(data.folds))
+
+        found = {"cv_results_": results, "n_splits_": len(data.folds), "scorer_": scorer}
+        found |= {f"{name}s_": values for name, values in grid.items()} | choose_best(results, self.refit)
+        if self.refit:
+            found |= self._refit(data, found["best_params_"])
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | found
+        return self
+
+    def _split(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Any) -> Data:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if self.preprocessor is None and not callable(self.kernel):
+            check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
+        X, y, groups = indexable(X, self._checked_targets(column_or_1d(y, warn=True)), groups)
+        n = count_rows(X)
+        is_square = get_tags(self).input_tags.pairwise
+        if is_square:
+            resolve_kernel("precomputed", as_matrix(X), 0.0, 0, 0.0)  # which checks the shape
+        weights = None if sample_weight is None else np.maximum(as_vector(sample_weight, n, "sample_weight"), 0)
+        rows = np.arange(n)  # turns masks and lists into indices
+        splits = check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups)
+        folds = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splits]
+        if not folds:
+            raise ValueError("cv gave no folds. If it is a generator, it may have been used up: pass a list.")
+        return Data(X, y, weights, folds, is_square)
+
+    def _checked_targets(self, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _default_grid(self, y: np.ndarray) -> dict[str, Any]:
+        """The values to try of each parameter but gamma."""
+        raise NotImplementedError
+
+    def _gamma_grid(self, data: Data) -> dict[str, Any]:
+        if callable(self.kernel) and self.gammas is not None:
+            raise ValueError(
+                f"gammas applies to the kernels named 'rbf', 'poly' and 'sigmoid', and {self.kernel!r} has its own "
+                "parameters. Leave gammas out, or search those parameters with GridSearchCV."
+            )
+        if callable(self.kernel) or self.kernel not in _GAMMA_FACTORS:
+            return {}
+        if self.gammas is not None:
+            return {"gamma": self.gammas}
+        X = data.X if self.preprocessor is None else clone(self.preprocessor).fit_transform(data.X, data.y)
+        scaled: Any = resolve_kernel("rbf", as_matrix(X), "scale", 0, 0.0)
+        return {"gamma": scaled.gamma * _GAMMA_FACTORS[self.kernel]}
+
+    def _shared_parameters(self) -> dict[str, Any]:
+        names = self._model().get_params(deep=False).keys() - {"n_jobs", "verbose"}
+        return {name: value for name, value in vars(self).items() if name in names}
+
+    def _fold_parameters(self) -> dict[str, Any]:
+        return self._shared_parameters()
+
+    def _svm(self, **parameters: Any) -> Any:
+        return self._model(**self._shared_parameters(), **parameters)
+
+    def _refit(self, data: Data, best: dict[str, Any]) -> dict[str, Any]:
+        began = time.perf_counter()
+        model = svm = clone(self._svm(**best, n_jobs=self.n_jobs))
+        X = data.X
+        if self.preprocessor is not None:
+            model = Pipeline([("preprocessor", clone(self.preprocessor)), ("svm", svm)])
+            X = model[0].fit_transform(X, data.y)
+        svm.fit(X, data.y, data.weights)
+        names = [name for name in ("classes_", "n_features_in_", "feature_names_in_") if hasattr(model, name)]
+        found = {name: getattr(model, name) for name in names}
+        return found | {"best_estimator_": model, "refit_time_": time.perf_counter() - began}
+
+    def _refitted(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    @available_if(refitted_has("predict"))
+    def predict(self, X: Any) -> Floats:
+        """The refitted model's prediction for each row of X."""
+        return self._refitted().predict(X)
+
+    @available_if(refitted_has("score"))
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The refitted model's score on X and y, by the metric that chose it."""
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        model = self._refitted()
+        if isinstance(model, Pipeline):
+            model, X = model[-1], model[0].transform(X)
+        score = vars(self)["scorer_"](model, X, y, **options)
+        if not isinstance(score, dict):
+            return score
+        return score[self.refit] if isinstance(self.refit, str) else next(iter(score.values()))
