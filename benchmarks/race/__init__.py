@@ -1,0 +1,1 @@
+"""widemargin beside its peers, with every model audited in float64."""

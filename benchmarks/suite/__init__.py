@@ -1,0 +1,1 @@
+"""The asv suite: regressions between commits, on generated data."""

@@ -1,0 +1,42 @@
+"""Time to `tol`, peak memory and kernel values of a fit, and how they grow."""
+
+from widemargin import SVC
+
+from .base import _Counted, _Fitted
+from .data import clusters, documents
+from .problems import FAMILIES, STORAGES, problem
+
+
+class Families(_Counted):
+    params = ([family for family in FAMILIES if family != "subgradient"], STORAGES)
+    param_names = ("family", "storage")
+
+    def setup(self, family: str, storage: str) -> None:
+        self.model, self.X, self.y = problem(family, storage)
+
+
+class Subgradient(_Fitted):
+    params = STORAGES
+    param_names = ("storage",)
+
+    def setup(self, storage: str) -> None:
+        self.model, self.X, self.y = problem("subgradient", storage)
+
+
+class GrowthWithRows(_Counted):
+    params = ([150, 2000, 8000, 32_000], ["rbf", "linear"])
+    param_names = ("n", "kernel")
+
+    def setup(self, n: int, kernel: str) -> None:
+        self.model = SVC(kernel=kernel)
+        self.X, self.y = clusters(n, 20)
+
+
+class GrowthWithFeatures(_Counted):
+    params = ([10, 100, 1000], STORAGES)
+    param_names = ("d", "storage")
+
+    def setup(self, d: int, storage: str) -> None:
+        """A sparse set has 100 times the columns, with the same number of entries for every `d`."""
+        self.model = SVC()
+        self.X, self.y = clusters(5000, d) if storage == "dense" else documents(5000, 100 * d)
