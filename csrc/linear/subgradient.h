@@ -22,7 +22,7 @@ struct LabelledRows {
 struct SubgradientSettings {
   double C = 1;
   double learning_rate = 1;
-  Index batch_size = 1;
+  Index batch_size = 1;  // at most total_rows
   Index total_rows = 1;  // in the whole objective, of which the rows of this call are a sample
   Index max_epochs = 1;
   double tol = 0;  // stop once the objective has stayed within this share of itself for half of the run; 0 never does
@@ -43,12 +43,15 @@ struct SubgradientState {
 
 struct LossCurve {
   std::vector<double> objectives;  // of the averages after each epoch, summed over the models
-  double drift = kInfinity;        // their relative range over the second half of the run
+  double drift = kInfinity;        // their relative range over the second half of the run, once it is long enough
 };
 
 // Advances `state` by some epochs. An epoch costs the entries of the rows for each model, and the call O(d) more.
 // The threads share out the models and do not change them. Throws std::domain_error if float64 overflows.
 LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSettings& settings,
                               const SubgradientState& state, Team& team);
+
+// out = X w', for w of models x d. Unlike a BLAS product, it gives a row the same bits in any batch.
+void linear_scores(const Matrix& X, const double* w, Index models, double* out, Team& team);
 
 }  // namespace widemargin

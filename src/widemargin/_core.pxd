@@ -116,3 +116,4 @@ cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
         double drift
     LossCurve subgradient_descent(const LabelledRows&, const SubgradientSettings&, const SubgradientState&,
                                   Team&) except +
+    void linear_scores(const Matrix&, const double*, Index, double*, Team&) except +

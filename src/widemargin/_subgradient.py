@@ -17,7 +17,7 @@ from ._arrays import Floats, Indices, Matrix, as_matrix, as_vector
 from ._classifiers import encode_labels
 from ._parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
 from ._threads import thread_count
-from ._widemargin import subgradient_descent
+from ._widemargin import linear_scores, subgradient_descent
 
 _RULES = RULES | {
     "C": POSITIVE,
@@ -30,8 +30,8 @@ _DATA_FORMS: dict[str, Any] = {"accept_sparse": ["csr"], "dtype": [np.float64, n
 
 # With max_epochs=None a fit ends once the objective has drifted by less than this share over half of the run.
 _SETTLED_DRIFT = 2e-3
-# Failing that, it ends when it has had both this many epochs and this many steps, and warns above this drift.
-_EPOCH_LIMIT, _STEP_LIMIT, _WARNING_DRIFT = 1000, 200_000, 1e-2
+# Failing that, it ends with a warning when it has had both this many epochs and this many steps.
+_EPOCH_LIMIT, _STEP_LIMIT = 1000, 200_000
 
 
 class SubgradientSVC(ClassifierMixin, BaseEstimator):
@@ -115,13 +115,13 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         epochs, tol = self.max_epochs, 0.0
         if epochs is None:
             epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // math.ceil(len(rows) / self.batch_size)), _SETTLED_DRIFT
-        draft._n_samples = len(y)
         drift = draft._descend(X, rows, labels, weights, len(rows), epochs, tol)
+        draft._state["totals"][0] = len(y)  # partial_fit counts rows of weight zero too
         self.__dict__ = draft.__dict__
-        if self.max_epochs is None and drift > _WARNING_DRIFT:
+        if self.max_epochs is None and drift >= tol:
             message = (
-                f"The objective still moved by {drift:.1%} over the last half of {epochs} epochs. Set max_epochs "
-                "higher, lower C, or use SVC(kernel='linear') for the exact optimum."
+                f"The objective had not settled after {epochs} epochs; see loss_curve_. Set max_epochs higher, "
+                "lower C, or use SVC(kernel='linear') for the exact optimum."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -144,11 +144,11 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         classes : array, optional
             Every label in the whole data. The first call needs it.
         n_samples : int, optional
-            The number of rows in the whole data, which gives C its meaning. Later calls remember it. If the first
-            call has none, its chunk is taken for the whole data, with a warning.
+            The number of rows in the whole data, which gives C its meaning. Later calls remember it. Without it,
+            the whole data is all the rows given so far, and a row that is given twice counts twice.
         """
         draft = copy.copy(self)
-        first = not hasattr(self, "_state")
+        first = not hasattr(self, "coef_")
         X, y = draft._validate(X, y, reset=first)
         if self.class_weight == "balanced":
             raise ValueError(
@@ -167,10 +167,10 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y has labels {np.unique(y[~known])} that are not in classes={draft.classes_}.")
         labels = np.searchsorted(draft.classes_, y)
         weights = draft._weigh(y, labels, sample_weight)
-        draft._count_rows(n_samples, len(y))
+        total_rows = draft._count_rows(n_samples, len(y))
         if not weights.any() and not draft._state["totals"].any():
             raise ValueError("The weights are zero for all rows of the first chunk.")
-        draft._descend(X, np.arange(len(y)), labels, weights, draft._n_samples, epochs=1, tol=0.0)
+        draft._descend(X, np.arange(len(y)), labels, weights, total_rows, epochs=1, tol=0.0)
         self.__dict__ = draft.__dict__
         return self
 
@@ -178,7 +178,10 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
         check_is_fitted(self)
         X = as_matrix(validate_data(self, X, reset=False, **_DATA_FORMS))
-        scores = X @ self.coef_.T + self.intercept_
+        weights = np.require(self.coef_, np.float64, "CA")
+        if weights.shape[1:] != X.shape[1:]:
+            raise ValueError(f"coef_ has shape {weights.shape}, but X has {X.shape[1]} features.")
+        scores = linear_scores(X, weights, thread_count(self.n_jobs)) + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -195,6 +198,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         """Forgets any earlier fit. The arrays are those of `SubgradientState` in the core."""
         self.classes_ = classes
         self.loss_curve_: list[float] = []
+        self._n_samples: int | None = None
         models, d = 1 if len(classes) == 2 else len(classes), self.n_features_in_
         shapes = {"totals": (2,), "means": (d,), "variances": (d,), "clocks": (models, 2)}
         shapes["iterates"] = shapes["averages"] = (models, d + 1)
@@ -209,16 +213,16 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         weights = as_vector(1.0 if sample_weight is None else sample_weight, len(y), "sample_weight")
         return np.maximum(weights, 0) * np.maximum(self.class_weight_, 0)[labels]
 
-    def _count_rows(self, n_samples: int | None, chunk: int) -> None:
+    def _count_rows(self, n_samples: int | None, chunk: int) -> int:
+        """The number of rows in the whole objective."""
         if n_samples is not None:
             check_parameters("partial_fit", {"n_samples": n_samples}, _RULES)
-            if n_samples < chunk:
-                raise ValueError(f"n_samples={n_samples} is the size of the whole data, but the chunk has {chunk} rows.")
             self._n_samples = int(n_samples)
-        elif not hasattr(self, "_n_samples"):
-            message = f"partial_fit was not given n_samples, so C is that of a data set of just these {chunk} rows."
-            warnings.warn(message, UserWarning, stacklevel=3)
-            self._n_samples = chunk
+        if self._n_samples is None:
+            return int(self._state["totals"][0]) + chunk
+        if self._n_samples < chunk:
+            raise ValueError(f"n_samples={self._n_samples} must count the whole data, but this chunk has {chunk} rows.")
+        return self._n_samples
 
     def _descend(
         self, X: Matrix, rows: Indices, labels: Indices, weights: Floats, total_rows: int, epochs: int, tol: float

@@ -27,6 +27,7 @@ def subgradient_descent(
     max_epochs: int,
     seed: int,
 ) -> tuple[list[float], float]: ...
+def linear_scores(X: Matrix, weights: Floats, threads: int) -> Floats: ...
 
 class Kernel:
     @staticmethod

@@ -303,3 +303,13 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
     with call, nogil:
         curve = core.subgradient_descent(data, settings, arrays, deref(call.team))
     return curve.objectives, curve.drift
+
+
+def linear_scores(X, const double[:, ::1] weights, int threads):
+    cdef View view = View(X)
+    scores = np.empty((view.matrix.rows, weights.shape[0]))
+    cdef double[:, ::1] out = scores
+    cdef Call call = Call(threads)
+    with call, nogil:
+        core.linear_scores(view.matrix, &weights[0, 0], weights.shape[0], &out[0, 0], deref(call.team))
+    return scores

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cmath>
+#include <stdexcept>
+#include <vector>
+
+#include "kernel/linear_rows.h"
+#include "linear/subgradient.h"
+
+namespace widemargin {
+
+// What the models of one descent share: the rows, and the scales that the steps are measured in.
+class SubgradientSample {
+ public:
+  // Merges the rows into the running totals, means and variances of `state`.
+  SubgradientSample(const LabelledRows& data, const SubgradientSettings& settings, const SubgradientState& state,
+                    Team& team);
+
+  // What X has subtracted from feature j.
+  double origin(Index j) const { return X.centre().empty() ? 0 : X.centre()[j]; }
+
+  // Calls visit(i) for each of `rows`, and looks for Ctrl-C if they are many.
+  template <class Visit>
+  void for_each_row(Indices rows, Visit visit) const {
+    for (Index first = 0; first < rows.size(); first += rows_per_check) {
+      if (first > 0) watch.check();
+      for (const Index i : rows.slice(first, rows_per_check)) visit(i);
+    }
+  }
+
+  // Calls visit(feature, value) for each stored entry of row i.
+  template <class Visit>
+  void for_each_entry(Index i, Visit visit) const {
+    if (X.sparse()) {
+      const SparseRow row = X.sparse_row(i);
+      for (Index k = 0; k < row.count; ++k) visit(row.columns[k], row.values[k]);
+    } else {
+      const double* row = X.dense_row(i);
+      for (Index j = 0; j < X.features(); ++j) visit(j, row[j]);
+    }
+  }
+
+  const LabelledRows& data;
+  const SubgradientSettings& settings;
+  Watch& watch;
+  const LinearRows X;
+  const Index rows_per_check;
+  std::vector<double> mean;    // of the rows as X gives them
+  std::vector<double> metric;  // each feature's variance, kept above zero
+  std::vector<Index> used;     // the features that have ever been other than zero
+  double mean_weight;
+  double lambda;           // 1 / (C sum(s)), over the whole objective
+  double steps_per_sweep;  // this many steps pay for one sweep over the used features
+
+ private:
+  // Also sets `mean`. Returns the count of non-zero entries, which dense and sparse forms agree on.
+  double update_moments(const SubgradientState& state);
+};
+
+inline void require_no_overflow(double value) {
+  if (std::isfinite(value)) return;
+  throw std::domain_error("The descent overflowed float64. Scale the features, or bring C and learning_rate nearer 1.");
+}
+
+}  // namespace widemargin
