@@ -32,11 +32,19 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     X = X if sp.issparse(X) else np.asarray(X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"{name} must be a matrix with at least one row and one column, but has shape {X.shape}.")
-    if X.dtype.kind == "c":
-        raise ValueError(f"{name} must be real, but has dtype {X.dtype}.")
-    X = _as_csr(X, name) if sp.issparse(X) else np.require(X, X.dtype if X.dtype in _FLOATS else np.float64, "A")
+    X = X if X.dtype in _FLOATS else _as_float64(X, name)
+    X = _as_csr(X, name) if sp.issparse(X) else np.require(X, requirements="A")
     require_finite(X.data if sp.issparse(X) else X, name)
     return X
+
+
+def _as_float64(array: Any, name: str) -> Any:
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} must be real, but has dtype {array.dtype}.")
+    try:
+        return array.astype(np.float64, copy=False)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
 
 
 def _as_csr(X: Any, name: str) -> Matrix:
@@ -59,7 +67,7 @@ def require_finite(values: np.ndarray, name: str) -> None:
 
 def as_vector(values: ArrayLike, length: int, name: str, *, finite: bool = True) -> Floats:
     """A number, or one for each of `length` items, as contiguous float64."""
-    array = np.asarray(values, dtype=np.float64)
+    array = _as_float64(np.asarray(values), name)
     if array.shape not in ((), (length,)):
         raise ValueError(f"{name} must have shape ({length},), but has shape {array.shape}.")
     require_finite(array if finite else array[~np.isinf(array)], name)

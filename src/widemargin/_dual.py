@@ -13,6 +13,9 @@ from ._problem import Problem
 from ._solution import Solution
 from ._solver import Options, Solver
 
+_LARGEST_COEFFICIENT = 1e100  # what the core puts in place of an infinite bound
+_SUM_ROUNDING = 1e-12  # a total may miss the box by this share of the bounds' sizes
+
 
 def solve_dual(
     X: Any,
@@ -118,8 +121,14 @@ def _require_feasible(lower: Floats, upper: Floats, second: np.ndarray, totals: 
     if len(empty):
         i = empty[0]
         raise ValueError(f"The problem is infeasible: variable {i} has lower={lower[i]} and upper={upper[i]}.")
+    forced = max(lower.max(), -upper.min(), np.abs(totals).max())
+    if forced >= _LARGEST_COEFFICIENT:
+        raise ValueError(
+            f"Coefficients must stay below {_LARGEST_COEFFICIENT:g} in size, but the box or the total asks for "
+            f"{forced:g}. Rescale the problem."
+        )
     for members, total in zip((~second, second), totals, strict=False):
         least, most = lower[members].sum(), upper[members].sum()
-        slack = 1e-12 * abs(total)
-        if not least - slack <= total <= most + slack:
+        below, above = (_SUM_ROUNDING * np.abs(bound[members]).sum() for bound in (lower, upper))
+        if not least - below <= total <= most + above:
             raise ValueError(f"The problem is infeasible: total={total}, but the box allows {least} to {most}.")

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import _widemargin
-from ._arrays import Floats, as_matrix, count_rows, require_finite, take_rows, used_columns, variance
+from ._arrays import Floats, as_matrix, count_rows, take_rows, used_columns, variance
 from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
 AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | Callable[[Any, Any], Any]
@@ -56,12 +56,11 @@ def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: 
 def call_kernel(kernel: Callable[[Any, Any], Any], A: Any, B: Any) -> Floats:
     """A callable's block of values, checked."""
     block = kernel(A, B)
-    block = np.require(block.toarray() if sp.issparse(block) else block, np.float64, "CAE")
+    block = np.asarray(block.toarray() if sp.issparse(block) else block)
     shape = count_rows(A), count_rows(B)
     if block.shape != shape:
         raise ValueError(f"The kernel returned shape {block.shape} for {shape[0]} rows against {shape[1]}.")
-    require_finite(block, "kernel matrix")
-    return block
+    return np.ascontiguousarray(as_matrix(block, "kernel matrix"), np.float64)
 
 
 def bind_kernel(kernel: AnyKernel, X: Any, balanced: bool, threads: int) -> _widemargin.Kernel:
