@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("reference")
+pytest.register_assert_rewrite("duals", "reference")
 
 # `--hypothesis-profile=explore` trades the fixed examples for many fresh ones.
 settings.register_profile(

@@ -137,7 +137,8 @@ def model_gram(model, A, X):
         return dense(model.kernel(A, X))
     gamma = model.gamma
     if isinstance(gamma, str):
-        gamma = 1 / X.shape[1] / (dense(X).var() if gamma == "scale" else 1)
+        spread = dense(X).var() if gamma == "scale" else 1
+        gamma = 1 / (X.shape[1] * spread) if spread else 1
     return gram(A, X, model.kernel, gamma, model.degree, model.coef0)
 
 

@@ -1,0 +1,136 @@
+"""What a solution says of itself is true, whatever its status."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from duals import COSTLY, LARGE, SMALL, classification, duals
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import audit, blobs, gram, rbf, violation
+from scipy.spatial.distance import cdist
+
+import widemargin
+from widemargin import solve_dual
+from widemargin.kernels import RBF, Laplacian, Polynomial
+
+MODELS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+
+
+def assert_gradient_is_within_its_error(solution, K):
+    """Returns whether any row's error is beyond float64."""
+    b = solution.coefficients
+    error = np.abs(solution.p - K @ b - solution.gradient)
+    # Here float64 judges float64, so there is room for the rounding of both sides.
+    own_rounding = 1e-14 * (np.abs(K) @ np.abs(b) + np.abs(solution.p))
+    assert (error <= solution.gradient_error + own_rounding).all()
+    return (error > own_rounding).any()
+
+
+@given(duals(LARGE, features=(1, 3, 20, COSTLY, 500)), st.sampled_from([1e-3, 1e-7]), st.sampled_from([200, 0.1]))
+def test_converged_means_that_no_row_violates_tol(dual, tol, cache_size):
+    solution = dual.certified(tol, cache_size=cache_size, exact_gradient=False)
+    assert solution.violation == pytest.approx(dual.violation(solution.coefficients), abs=0.02 * tol)
+    assert_gradient_is_within_its_error(solution, dual.matrix())
+
+
+@given(duals(SMALL | LARGE), st.sampled_from([0, 1, 7, 200]))
+def test_a_solution_that_stops_early_is_feasible_and_honest(dual, max_iter):
+    solution = dual.solve(max_iter=max_iter)
+    reached = dual.violation(solution.coefficients)
+    assert solution.steps <= max_iter
+    assert reached <= 1e-3 if solution.status == "converged" else solution.status == "max_iter"
+    assert solution.violation == pytest.approx(reached, rel=1e-9, abs=1e-9)
+    assert not assert_gradient_is_within_its_error(solution, dual.matrix()), "the gradient is not float64"
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [4, COSTLY])
+@pytest.mark.parametrize("kernel, spread", [("rbf", 0), ("rbf", 5), ("rbf", 1e3), ("poly", 0), ("sigmoid", 0)])
+def test_the_error_bound_covers_float32_rows(kernel, spread, d, form):
+    X, y = blobs(1000, d=d, apart=3 / np.sqrt(d))
+    X[:500] += spread  # two clusters, which no one centre serves
+    dual = classification(form(X), y, kernel=kernel, gamma=0.3 / d, coef0=0.5)
+    kept_float32 = assert_gradient_is_within_its_error(dual.certified(exact_gradient=False), dual.matrix())
+    assert kept_float32 or spread == 1e3
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [4, COSTLY])
+def test_the_error_bound_covers_combined_kernels(d, form):
+    X, y = blobs(600, d=d, apart=3 / np.sqrt(d))
+    laplacian, dots = np.exp(-cdist(X, X, "cityblock") / d), X @ X.T / d
+    combination = Laplacian(1 / d) * Polynomial(2, 1 / d, 1.0) + RBF(1 / d) * 3.0
+    for kernel, K in [(Laplacian(1 / d), laplacian), (combination, laplacian * (dots + 1) ** 2 + 3 * rbf(X, X, 1 / d))]:
+        solution = classification(form(X), y, kernel=kernel).solve(exact_gradient=False)
+        assert assert_gradient_is_within_its_error(solution, K)
+
+
+def test_far_from_the_origin_a_linear_gradient_is_exact_up_to_a_common_shift():
+    X, y = blobs(600, apart=1)
+    X = np.round(X * 16) / 16
+    solution = classification(X + 1e5, y, kernel="linear").solve()
+    assert np.ptp(solution.p - X @ (X.T @ solution.coefficients) - solution.gradient) < 1e-9
+
+
+@pytest.mark.parametrize("n", [60, 600])
+def test_a_tolerance_below_rounding_stalls_near_the_optimum(n):
+    dual = classification(*blobs(n, apart=1), kernel="rbf", gamma=0.5)
+    solution = dual.solve(tol=1e-300)
+    assert solution.status == "stalled"
+    assert dual.violation(solution.coefficients) < 1e-10
+
+
+@pytest.mark.parametrize("n", [60, 600])
+@pytest.mark.parametrize("kind", ["sigmoid", "poly", "random", "negative", "zero"])
+def test_an_indefinite_kernel_ends_at_a_kkt_point(kind, n):
+    X, y = blobs(n, d=3, apart=1)
+    noise = np.random.RandomState(0).randn(n, n)
+    K = {"random": noise + noise.T, "negative": -rbf(X, X), "zero": 0 * noise}.get(kind)
+    named = {"kernel": kind, "gamma": 1.0, "coef0": -1.0}
+    dual = classification(X, y, 10.0, **named) if K is None else classification(K, y, 10.0, kernel="precomputed")
+    solution, K = dual.solve(), gram(X, X, **named) if K is None else K
+    assert kind == "zero" or np.linalg.eigvalsh(K[:60, :60])[0] < -1
+    assert solution.status == "converged"
+    assert violation(solution.coefficients, dual.p - K @ solution.coefficients, dual.lower, dual.upper) <= 1e-3
+
+
+@pytest.mark.parametrize("n", [60, 400])
+@pytest.mark.parametrize("form", ["precomputed", "callable"])
+def test_an_asymmetric_kernel_is_never_certified_falsely(form, n):
+    X, y = blobs(n, apart=1)
+    K, dual = rbf(X, X) + 0.05 * np.random.RandomState(0).rand(n, n), classification(X, y)
+    data, kernel = (K, form) if form == "precomputed" else (np.arange(n), lambda i, j: K[np.ix_(i, j)])
+    solution = solve_dual(data, dual.p, dual.lower, dual.upper, kernel=kernel)
+    reached = violation(solution.coefficients, dual.p - K @ solution.coefficients, dual.lower, dual.upper)
+    assert solution.violation == pytest.approx(reached, abs=1e-9)
+    assert solution.status == ("converged" if reached <= 1e-3 else "stalled")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("n, d", [(90, 3), (900, 3), (900, COSTLY)])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fitted_model_passes_the_audit(name, n, d, kernel):
+    X, y = blobs(n, classes=3, d=d, apart=2.5 / np.sqrt(d))
+    model = getattr(widemargin, name)(kernel=kernel).fit(X, y)
+    found = audit(model, X, y)
+    assert model.fit_status_ == 0
+    assert found <= 1e-3
+    assert model.kkt_violation_ <= 1e-3
+    if name in ("SVC", "NuSVC", "SVR"):
+        assert model.kkt_violation_ == pytest.approx(found, abs=2e-5)
+
+
+@pytest.mark.parametrize("tol", [0.3, 1e-3])
+def test_the_duality_gap_is_the_primal_less_the_dual(tol):
+    X, y = blobs(500, apart=1)
+    model = widemargin.SVC(C=2, gamma=0.5, tol=tol).fit(X, y)
+    b, vectors = model.dual_coef_[0], model.support_vectors_
+    squared_norm = b @ rbf(vectors, vectors) @ b
+    hinge = np.maximum(0, 1 - (2 * y - 1) * (rbf(X, vectors) @ b + model.intercept_)).sum()
+    assert model.duality_gap_ == pytest.approx(squared_norm + 2 * hinge - np.abs(b).sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_audit_rejects_the_optimum_of_another_kernel(name):
+    X, y = blobs(200, apart=1)
+    assert audit(getattr(widemargin, name)(gamma=0.5).fit(X, y), X, y, rbf(X, X, 0.55)) > 1e-3
