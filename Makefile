@@ -1,16 +1,17 @@
 # Every target sets up what it needs, in virtual environments inside this folder.
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
-OLDEST := .venv-oldest
 SANITIZED := build/sanitized/site
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 CYTHON_FILES = $(filter %.pyx %.pxd,$(NATIVE))
 
-.PHONY: demo test test-ecosystem test-oldest test-sanitized lint format race bench clean
+.PHONY: demo test test-ecosystem test-oldest test-newest test-sanitized lint format race bench clean
 .PRECIOUS: %/pyvenv.stamp
 
 demo: .venv/built
@@ -22,9 +23,9 @@ test: .venv/built .venv/group-test
 test-ecosystem: .venv/built .venv/group-test .venv/group-ecosystem
 	$(BIN)/python -m pytest tests/ecosystem $(PYTEST_ARGS)
 
-# Through a plain `pip install .`. The oldest NumPy needs Python 3.11 or 3.12.
-test-oldest: $(OLDEST)/built
-	$(OLDEST)/bin/python -m pytest $(PYTEST_ARGS)
+# One wheel at both ends of the supported range. Each end of scikit-learn's range needs its own Python.
+test-oldest test-newest: test-%: .venv-%/built
+	.venv-$*/bin/python -m pytest $(PYTEST_ARGS)
 
 # Needs GCC. The C++ library is preloaded too, or the sanitizer cannot intercept exceptions. Python never frees all of
 # its memory, so leaks go unreported. A report ends the process, so it must get past pytest's capture.
@@ -55,7 +56,7 @@ bench: .venv/group-bench
 	$(BIN)/asv continuous --factor 1.25 --split --show-stderr $(ASV_ARGS) $(BASE) HEAD
 
 clean:
-	rm -rf .venv $(OLDEST) .asv build dist src/*.egg-info src/widemargin/*.so
+	rm -rf .venv .venv-* .asv build dist src/*.egg-info src/widemargin/*.so
 
 %/pyvenv.stamp:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
@@ -72,8 +73,17 @@ clean:
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
 
-$(OLDEST)/built: $(OLDEST)/pyvenv.stamp $(SOURCES)
-	$(OLDEST)/bin/python -m pip install --quiet --group oldest --group test .
+build/wheel/built: .venv/pyvenv.stamp $(SOURCES)
+	rm -rf $(@D)
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $(@D) .
+	@touch $@
+
+.venv-oldest/pyvenv.stamp: override PYTHON = $(OLDEST_PYTHON)
+.venv-newest/pyvenv.stamp: override PYTHON = $(NEWEST_PYTHON)
+.venv-oldest/built: PINS = --group oldest
+.venv-oldest/built .venv-newest/built: %/built: %/pyvenv.stamp build/wheel/built
+	$*/bin/python -m pip install --quiet --no-deps --force-reinstall build/wheel/*.whl
+	$*/bin/python -m pip install --quiet --group test $(PINS) build/wheel/*.whl
 	@touch $@
 
 $(SANITIZED)/built: .venv/pyvenv.stamp $(SOURCES)
