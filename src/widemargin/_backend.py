@@ -7,18 +7,21 @@ whole model, whoever fitted it and however they are changed.
 import math
 import threading
 import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from ._arrays import Floats, Matrix, as_matrix, as_vector
+from ._arrays import Floats, Matrix, as_matrix, as_vector, variance
 from ._estimator import public_csr
-from ._formulations import Classification, Formulation, Novelty, NuClassification, NuRegression, Regression
+from ._formulations import Classification, Formulation, Machine, Novelty, NuClassification, NuRegression, Regression
 from ._kernel_choice import AnyKernel, resolve_kernel
 from ._model import Model
 from ._probability import Calibration, model_probabilities
+from ._problem import Problem
+from ._solution import Solution, recover_bias
 from ._solver import Options
 from ._threads import thread_count
 from ._training import Fit, train, train_classifier
@@ -55,7 +58,7 @@ def set_verbosity(call: Call) -> None:
 
 
 def dense_fit(call: Call) -> tuple[Any, ...]:
-    fit = _fit(as_matrix(call["X"]), call)
+    fit, certified = _fit(as_matrix(call["X"]), call)
     model, sign = fit.model, backend_sign(len(fit.model.class_sizes))
     return (
         model.support.astype(np.int32),
@@ -64,7 +67,7 @@ def dense_fit(call: Call) -> tuple[Any, ...]:
         sign * model.coefficients,
         sign * model.intercepts,
         *(np.empty((2, 0)) if fit.sigmoids is None else fit.sigmoids),
-        int(fit.report.status != "converged"),
+        int(not certified),
         np.minimum(fit.report.steps, 2**31 - 1).astype(np.int32),
     )
 
@@ -83,19 +86,19 @@ def backend_csr(matrix: Matrix) -> Matrix:
     return public_csr(parts, shape=matrix.shape)
 
 
-def _fit(X: Matrix, call: Call) -> Fit:
-    n, svm_type = X.shape[0], call["svm_type"]
-    if not math.isfinite(call["gamma"]) and call["kernel"] != "linear":
+def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
+    """The fit, and whether it is certified. If not, a warning has said why."""
+    # An overflowing gamma="scale" arrives as 0 or NaN.
+    if call["kernel"] in ("poly", "rbf", "sigmoid") and not call["gamma"] > 0 and not math.isfinite(variance(X)):
         raise ValueError("The dual coefficients or intercepts are not finite: gamma overflows. Scale the features.")
     verbose = getattr(_thread, "verbose", False)
     options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
-    weights = as_vector(call["sample_weight"] if len(call["sample_weight"]) else 1.0, n, "sample_weight")
-    y, formulation, kernel = as_vector(call["Y"], n, "y"), _formulation(call), _kernel(call, X)
-    if svm_type in (C_SVC, NU_SVC):
-        labels = y.astype(np.int64)
-        classes = int(labels.max()) + 1
+    y, weights = _targets_and_weights(call, X.shape[0])
+    formulation, kernel = _formulation(call), _kernel(call, X)
+    if call["svm_type"] in (C_SVC, NU_SVC):
+        labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
         # scikit-learn's NuSVC ignores its class weights.
-        applies = svm_type == C_SVC and len(call["class_weight"]) > 0
+        applies = call["svm_type"] == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
         combined = np.maximum(weights, 0) * by_class[labels]
         calibration = (
@@ -104,15 +107,45 @@ def _fit(X: Matrix, call: Call) -> Fit:
         fit = train_classifier(X, labels, classes, combined, formulation, kernel, options, None, calibration)
     else:
         fit = train(X, y, weights, formulation, kernel, options)
-    if message := fit.report.warning(options):
+    message = fit.report.warning(options)
+    if isinstance(formulation, _LenientNuClassification) and formulation.complaints:
+        message = formulation.complaints[0]
+    if message:
         # The stock estimators have no warm start to go on with.
         warnings.warn(message.replace(", or go on with warm_start=True", ""), ConvergenceWarning, stacklevel=2)
-    return fit
+    return fit, not message
+
+
+def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:
+    y, weights = call["Y"], call["sample_weight"]
+    if len(y) > n:
+        # scikit-learn promises to fit in this case, and to refuse at `predict`.
+        warnings.warn(
+            f"The kernel returned a {n}x{n} matrix for {len(y)} rows, so this model is useless.", stacklevel=2
+        )
+        y, weights = y[:n], weights[:n]
+    return as_vector(y, n, "y"), as_vector(weights if len(weights) else 1.0, n, "sample_weight")
+
+
+@dataclass(frozen=True)
+class _LenientNuClassification(NuClassification):
+    """The stock NuSVC returns a model even if a pair has no margin to scale by. That pair keeps its scores, near zero."""
+
+    complaints: list[str] = field(default_factory=list)
+
+    def read(self, problem: Problem, solution: Solution) -> Machine:
+        try:
+            return super().read(problem, solution)
+        except ValueError as error:
+            self.complaints.append(str(error))
+        y = np.sign(problem.lower + problem.upper)
+        unscaled = replace(solution, p=y, gradient=y + solution.gradient, groups=None)
+        return Machine(problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled)
 
 
 def _formulation(call: Call) -> Formulation:
     C, nu, epsilon = float(call["C"]), float(call["nu"]), float(call["epsilon"])
-    by_type = Classification(C), NuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu)
+    by_type = Classification(C), _LenientNuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu)
     return by_type[call["svm_type"]]
 
 

@@ -15,7 +15,7 @@ from ._docstrings import with_shared_docs
 from ._estimator import BaseSVM
 from ._formulations import Classification, Formulation, NuClassification
 from ._kernel_choice import AnyKernel
-from ._one_vs_one import one_vs_rest
+from ._one_vs_one import count_votes, one_vs_rest
 from ._probability import Calibration, model_probabilities
 from ._solver import Options
 from ._training import Fit, WarmStart, train_classifier
@@ -64,7 +64,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         scores = self._scores(X)
         if len(self.classes_) == 2:
             return scores[:, 0]
-        return one_vs_rest(scores, len(self.classes_)) if self.decision_function_shape == "ovr" else scores
+        if self.decision_function_shape == "ovo":
+            return scores
+        # As in scikit-learn, a score of zero counts for the pair's first class here, though `predict` takes the second.
+        scores[scores == 0] = np.finfo(float).tiny
+        return one_vs_rest(scores, len(self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of X."""
@@ -72,6 +76,9 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self._model().class_sizes) > 2:
             return self.classes_.take(self.decision_function(X).argmax(axis=1))
+        if (order := self.__dict__.get("tie_order_")) is not None:  # LIBSVM's ties go by its file's order of labels
+            votes = count_votes(self._scores(X), len(self.classes_))
+            return self.classes_[order].take(votes[:, order].argmax(axis=1))
         decisions = self._decisions(X)
         return self.classes_.take(decisions if len(self.classes_) > 2 else decisions >= 0)
 

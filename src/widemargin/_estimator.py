@@ -28,6 +28,8 @@ from .kernels import Linear
 # and copies hold plain arrays, and predicting changes nothing.
 _models: "weakref.WeakKeyDictionary[BaseSVM, tuple[list[Any], Model]]" = weakref.WeakKeyDictionary()
 _MODEL_ATTRIBUTES = ("kernel_", "support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
+# Set only for a callable kernel or a model from a LIBSVM file, and so not overwritten by every fit.
+_OCCASIONAL_ATTRIBUTES = ("_support_objects", "tie_order_", "laplace_scale_", "density_marks_")
 
 
 class BaseSVM(BaseEstimator):
@@ -116,7 +118,8 @@ class BaseSVM(BaseEstimator):
         self.intercept_ = model.intercepts
         self.dual_coef_ = model.coefficients
         self.support_vectors_ = model.vectors
-        self.__dict__.pop("_support_objects", None)
+        for name in _OCCASIONAL_ATTRIBUTES:
+            self.__dict__.pop(name, None)
         if is_python_callable(model.kernel):
             self._support_objects = model.vectors
         if model.vectors is None or is_python_callable(model.kernel):

@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, dense, rbf, scores, svc_scores
+
+import widemargin as wm
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+def wide_indices(X):
+    A = sp.csr_array(X)
+    A.indices, A.indptr = A.indices.astype(np.int64), A.indptr.astype(np.int64)
+    return A
+
+
+def duplicates(X):
+    A = sp.csr_array(X)
+    return sp.csr_array((A.data.repeat(2) / 2, A.indices.repeat(2), A.indptr * 2), shape=A.shape)
+
+
+def unsorted_and_read_only(X):
+    A = sp.csr_array(X[:, ::-1])
+    return sp.csr_array((read_only(A.data), read_only(X.shape[1] - 1 - A.indices), A.indptr), shape=A.shape)
+
+
+FORMS = {
+    "list": np.ndarray.tolist,
+    "fortran": np.asfortranarray,
+    "strided": lambda X: X[::-1].repeat(2, axis=1)[::-1, ::2],
+    "float32": lambda X: X.astype(np.float32),
+    "int8": lambda X: X.astype(np.int8),
+    "big-endian": lambda X: X.astype(">f8"),
+    "frame": pd.DataFrame,
+    **{f.__name__: f for f in (read_only, wide_indices, duplicates, unsorted_and_read_only)},
+    **{f.__name__: f for f in (sp.csr_matrix, sp.csc_array, sp.coo_array, sp.lil_array, sp.dok_array, sp.bsr_array)},
+    "dia_array": sp.dia_array,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_model_and_is_left_alone(form):
+    X, y = blobs(40, d=4)
+    X = np.rint(X)
+    given = FORMS[form](X)
+    indices = np.copy(getattr(given, "indices", 0))
+    expected = svc_scores(rbf(X, X, 1 / (4 * X.var())), y)
+    for training in (given, X, sp.csr_array(X)):
+        model = wm.SVC(tol=1e-8).fit(training, read_only(y))
+        for query in (given, X, sp.csr_array(X)):
+            assert_allclose(model.decision_function(query), expected, atol=1e-5)
+    assert_array_equal(dense(given), X)
+    assert_array_equal(getattr(given, "indices", 0), indices)
+
+
+@pytest.mark.parametrize(
+    "container", [list, np.array, pd.Series, pd.Categorical, lambda y: np.array(y, object), pd.array]
+)
+@pytest.mark.parametrize("names", [["dog", "cat", "émeu"], [True, False], [7, -1, 2**40], [3.0, 1.0]])
+def test_labels_come_back_as_given(names, container):
+    X, y = blobs(30, len(names), apart=9)
+    labels = [names[i] for i in y]
+    if isinstance(container(labels), np.ndarray) and container(labels).dtype == object and names[0] != "dog":
+        with pytest.raises(ValueError, match="Unknown label type"):
+            wm.SVC().fit(X, container(labels))
+    else:
+        assert wm.SVC().fit(X, container(labels)).predict(X).tolist() == labels
+
+
+def test_feature_names_are_kept_until_a_fit_without_them():
+    X, y = blobs()
+    frame = pd.DataFrame(X, columns=["width", "height"])
+    model = wm.SVC().fit(frame, y)
+    assert_array_equal(model.feature_names_in_, frame.columns)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["height", "width"]])
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(X)
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", rbf])
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+def test_a_model_does_not_borrow_the_training_rows(kernel, container):
+    X, y = blobs()
+    given = container(X)
+    model = wm.OneClassSVM(kernel=kernel, nu=1).fit(given, y)
+    expected = scores(wm.OneClassSVM(kernel=kernel, nu=1).fit(container(X)), X)
+    given *= 0
+    assert_array_equal(scores(model, X), expected)

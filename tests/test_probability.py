@@ -1,0 +1,96 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, rbf
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+
+import widemargin as wm
+from widemargin._probability import fit_sigmoid, probabilities
+
+
+@pytest.mark.parametrize("cls", [wm.SVC, wm.NuSVC])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_probabilities_come_close_to_the_true_ones(cls, classes):
+    X, y = blobs(1800, classes, apart=1.5)
+    truth = softmax(-0.5 * ((X[900:, None] - 1.5 * np.arange(classes)[:, None]) ** 2).sum(axis=2), axis=1)
+    model = cls(probability=True, gamma=0.1, random_state=0).fit(X[:900], y[:900])
+    found = model.predict_proba(X[900:])
+    assert log_loss(y[900:], found) < log_loss(y[900:], truth) + 0.05
+    assert_allclose(found.sum(axis=1), 1)
+    assert_allclose(np.exp(model.predict_log_proba(X[900:])), found)
+
+
+def test_the_sigmoid_is_fitted_on_scores_that_were_held_out():
+    X, y = blobs(200, d=20, apart=0)
+    model = wm.SVC(C=100, probability=True, random_state=0).fit(X, y)
+    assert model.score(X, y) == 1
+    assert_allclose(model.predict_proba(X), 0.5, atol=0.2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_probability_never_falls_as_the_score_rises(seed):
+    X, y = blobs(40, d=20, apart=0, seed=seed)
+    model = wm.SVC(probability=True, random_state=seed).fit(X, y)
+    assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) >= 0).all()
+
+
+def test_the_sigmoid_has_the_greatest_likelihood():
+    random = np.random.RandomState(0)
+    scores, weights = random.randn(200), random.randint(1, 4, 200) * 1.0
+    positive = random.rand(200) < expit(2 * scores + 1)
+    above, below = (weights[side].sum() / weights.mean() for side in (positive, ~positive))
+    target = np.where(positive, (above + 1) / (above + 2), 1 / (below + 2))
+
+    def loss(ab):
+        p = expit(-(ab[0] * scores + ab[1]))
+        return -weights @ (target * np.log(p) + (1 - target) * np.log1p(-p))
+
+    assert_allclose(fit_sigmoid(scores, positive, weights), minimize(loss, [0, 0]).x, atol=1e-3)
+
+
+def test_coupling_recovers_probabilities_that_the_pairs_agree_on():
+    truth = np.random.RandomState(0).dirichlet(np.ones(5), 20)
+    first, second = np.triu_indices(5, 1)
+    odds = np.log(truth[:, first] / truth[:, second])
+    assert_allclose(probabilities(odds, -np.ones(10), np.zeros(10), np.ones(5, bool)), truth, atol=1e-9)
+
+
+def test_only_the_seed_decides_the_probabilities():
+    X, y = blobs(240, classes=6)
+
+    def fit(seed, n_jobs=None):
+        return wm.SVC(probability=True, random_state=seed, n_jobs=n_jobs).fit(X, y).predict_proba(X).tobytes()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(fit, [0] * 6)) == {fit(0, n_jobs=1)} != {fit(1)}
+
+
+def test_calibration_changes_no_score_and_reuses_the_fit():
+    X, y = blobs(3000, d=5, apart=0.7)
+    plain, calibrated = (wm.SVC(probability=flag, random_state=0).fit(X, y) for flag in (False, True))
+    assert_array_equal(calibrated.decision_function(X), plain.decision_function(X))
+    assert calibrated.n_kernel_values_ <= 3.5 * plain.n_kernel_values_
+
+
+@pytest.mark.parametrize("model", [wm.SVC(), wm.SVC(C=np.inf), wm.SVC(kernel=rbf), wm.NuSVC(nu=0.1)], ids=repr)
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 9), (2, 3, 1)])
+def test_classes_smaller_than_the_folds_get_probabilities(model, sizes):
+    y = np.repeat(range(len(sizes)), sizes)
+    X = blobs(len(y))[0] + 9 * y[:, None]
+    found = model.set_params(probability=True, random_state=0).fit(X, y).predict_proba(X)
+    assert (found > 0).all()
+    assert_allclose(found.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("off", [False, "deprecated"])
+def test_probabilities_exist_only_when_asked_for(off):
+    X, y = blobs()
+    model = wm.SVC(probability=off).fit(X, y)
+    assert not hasattr(model, "predict_proba") and not hasattr(model, "predict_log_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        model.set_params(probability=True).predict_proba(X)
