@@ -79,6 +79,13 @@ def test_the_bias_is_not_penalised(offset):
     assert_allclose(far.decision_function(X + offset), near.decision_function(X), atol=1e-4)
 
 
+def test_sparse_features_far_from_zero():
+    X, y = noisy(n=1000, d=60, density=0.1)
+    far = sp.csr_array(np.c_[X[:, 0] + 1e6, X[:, 1:], np.full(len(y), 1e6 / 3)])
+    model = SubgradientSVC(C=0.1, batch_size=1).fit(far, y)
+    assert objective(model, far, y) < 1.01 * objective(SVC(kernel="linear", C=0.1).fit(X, y), X, y)
+
+
 def test_wide_sparse_rows():
     X, y = noisy(n=600, d=3000, density=0.004)
     assert excess(SubgradientSVC(C=0.1, batch_size=4).fit(sp.csr_array(X), y), X, y) < 0.01

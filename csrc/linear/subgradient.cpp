@@ -68,6 +68,7 @@ class Descent {
 
   void descend(Indices order) {
     for (Index first = 0, next_check = 0; first < order.size();) {
+      if (length(sample_.used) > sample_.rows_per_check) sample_.watch.check();  // a long sweep is ahead
       set_rates();
       // The rates change quickly at the start, so they stand for no more than a small share of the run so far.
       const Index steps = std::max(1.0, std::min(sample_.steps_per_sweep, t_ / 8));

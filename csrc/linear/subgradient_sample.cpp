@@ -8,7 +8,7 @@ constexpr double kEntriesPerSweptFeature = 4;
 // Ctrl-C is looked for after about this many entries.
 constexpr double kEntriesPerCheck = 1e5;
 // The least variance, as a share of the squared mean. Without it a constant feature magnifies its mean's rounding.
-constexpr double kVarianceFloor = 1e-8;
+constexpr double kVarianceFloor = 1e-12;
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 """SubgradientSVC: a linear classifier trained on the primal objective, in one piece or from a stream."""
 
 import copy
-import math
 import warnings
 from typing import Any, Self
 
@@ -114,7 +113,8 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
             raise ValueError("The weights are zero for all rows, or for all but one class; two classes are needed.")
         epochs, tol = self.max_epochs, 0.0
         if epochs is None:
-            epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // math.ceil(len(rows) / self.batch_size)), _SETTLED_DRIFT
+            batches = len(range(0, len(rows), self.batch_size))
+            epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // batches), _SETTLED_DRIFT
         drift = draft._descend(X, rows, labels, weights, len(rows), epochs, tol)
         draft._state["totals"][0] = len(y)  # partial_fit counts rows of weight zero too
         self.__dict__ = draft.__dict__
@@ -178,7 +178,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
         check_is_fitted(self)
         X = as_matrix(validate_data(self, X, reset=False, **_DATA_FORMS))
-        weights = np.require(self.coef_, np.float64, "CA")
+        weights = np.require(self.coef_, np.float64, ["C", "A"])
         if weights.shape[1:] != X.shape[1:]:
             raise ValueError(f"coef_ has shape {weights.shape}, but X has {X.shape[1]} features.")
         scores = linear_scores(X, weights, thread_count(self.n_jobs)) + self.intercept_
@@ -190,7 +190,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         return self.classes_.take(scores >= 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     def _validate(self, X: Any, y: Any, reset: bool) -> tuple[Matrix, np.ndarray]:
-        check_parameters(type(self).__name__, vars(self), _RULES)
+        check_parameters(type(self).__name__, self.get_params(), _RULES)
         X, y = validate_data(self, X, y, reset=reset, **_DATA_FORMS)
         return as_matrix(X), y
 
@@ -245,7 +245,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
             tol=tol,
             batch_size=min(self.batch_size, total_rows),
             total_rows=total_rows,
-            max_epochs=epochs,
+            max_epochs=min(int(epochs), 2**62),
             seed=seed,
         )
         self._state = state
