@@ -53,6 +53,8 @@ class SVCCV(ClassifierMixin, BaseSearch):
         The refitted model. With a preprocessor, a pipeline with the steps "preprocessor" and "svm".
     best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, classes_
         As in `GridSearchCV`.
+    n_iter_ : ndarray
+        The steps of the refitted model.
     Cs_, gammas_ : list
         The values that were tried. A kernel without gamma has no `gammas_`.
     """
@@ -139,7 +141,7 @@ class SVRCV(RegressorMixin, BaseSearch):
 
     Attributes
     ----------
-    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_
+    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, n_iter_
         As in `SVCCV`.
     Cs_, gammas_, epsilons_ : list
         The values that were tried. A kernel without gamma has no `gammas_`.

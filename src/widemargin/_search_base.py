@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from ._arrays import Floats, as_matrix, as_vector, count_rows
+from ._arrays import Floats, Indices, as_matrix, as_vector, count_rows
 from ._estimator import BaseSVM
 from ._kernel_choice import resolve_kernel
 from ._parameters import FLAG, NONE, RULES, Rule, check_parameters, either
@@ -43,6 +43,14 @@ _RULES["preprocessor"] = either(NONE, ("a transformer, with fit_transform and tr
 _RULES["refit"] = either(FLAG, ("a metric's name", lambda value: isinstance(value, str)), ("a callable", callable))
 
 
+def _indices(rows: Any, count: int, role: str) -> Indices:
+    """One side of a fold, which may be a mask or a list."""
+    indices = np.arange(count)[np.asarray(rows) if len(rows) else []]
+    if len(indices) == 0:
+        raise ValueError(f"cv gave a fold with no {role} rows.")
+    return indices
+
+
 def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
     def check(search: "BaseSearch") -> bool:
         if not search.refit:
@@ -65,10 +73,10 @@ class BaseSearch(BaseEstimator):
     n_jobs: int | None
     verbose: bool
     best_estimator_: Any
-    best_params_: dict[str, Any]
+    scorer_: Any
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -90,7 +98,7 @@ class BaseSearch(BaseEstimator):
         groups : array of shape (n_samples,), optional
             For a splitter that keeps groups together.
         """
-        check_parameters(type(self).__name__, vars(self), _RULES)
+        check_parameters(type(self).__name__, self.__dict__, _RULES)
         scorer = check_scoring(self._svm(), self.scoring)
         metrics = list(self.scoring) if isinstance(self.scoring, list | tuple | set | dict) else []
         if len(metrics) > 1 and self.refit and not callable(self.refit):
@@ -115,7 +123,7 @@ class BaseSearch(BaseEstimator):
         found |= {f"{name}s_": values for name, values in grid.items()} | choose_best(results, self.refit)
         if self.refit:
             found |= self._refit(data, found["best_params_"])
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | found
+        self.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")} | found
         return self
 
     def _split(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Any) -> Data:
@@ -129,9 +137,8 @@ class BaseSearch(BaseEstimator):
         if is_square:
             resolve_kernel("precomputed", as_matrix(X), 0.0, 0, 0.0)  # which checks the shape
         weights = None if sample_weight is None else np.maximum(as_vector(sample_weight, n, "sample_weight"), 0)
-        rows = np.arange(n)  # turns masks and lists into indices
         splits = check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups)
-        folds = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in splits]
+        folds = [(_indices(train, n, "training"), _indices(test, n, "test")) for train, test in splits]
         if not folds:
             raise ValueError("cv gave no folds. If it is a generator, it may have been used up: pass a list.")
         return Data(X, y, weights, folds, is_square)
@@ -159,7 +166,7 @@ class BaseSearch(BaseEstimator):
 
     def _shared_parameters(self) -> dict[str, Any]:
         names = self._model().get_params(deep=False).keys() - {"n_jobs", "verbose"}
-        return {name: value for name, value in vars(self).items() if name in names}
+        return {name: value for name, value in self.__dict__.items() if name in names}
 
     def _fold_parameters(self) -> dict[str, Any]:
         return self._shared_parameters()
@@ -177,7 +184,7 @@ class BaseSearch(BaseEstimator):
         svm.fit(X, data.y, data.weights)
         names = [name for name in ("classes_", "n_features_in_", "feature_names_in_") if hasattr(model, name)]
         found = {name: getattr(model, name) for name in names}
-        return found | {"best_estimator_": model, "refit_time_": time.perf_counter() - began}
+        return found | {"best_estimator_": model, "n_iter_": svm.n_iter_, "refit_time_": time.perf_counter() - began}
 
     def _refitted(self) -> Any:
         check_is_fitted(self, "best_estimator_")
@@ -195,7 +202,7 @@ class BaseSearch(BaseEstimator):
         model = self._refitted()
         if isinstance(model, Pipeline):
             model, X = model[-1], model[0].transform(X)
-        score = vars(self)["scorer_"](model, X, y, **options)
+        score = self.scorer_(model, X, y, **options)
         if not isinstance(score, dict):
             return score
         return score[self.refit] if isinstance(self.refit, str) else next(iter(score.values()))

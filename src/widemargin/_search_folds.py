@@ -1,6 +1,5 @@
 """The fits of a search, in tasks that may run on other machines: every C and epsilon, for one gamma and a few folds."""
 
-import inspect
 import math
 import sys
 import time
@@ -9,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import joblib
 import numpy as np
@@ -20,9 +19,11 @@ from sklearn.base import clone
 from ._arrays import Floats, Indices, take_rows
 from ._classifiers import SVC
 from ._estimator import BaseSVM
+from ._formulations import Formulation
 from ._progress import SearchProgress
 from ._regressors import SVR
-from ._search_starts import Solved, Start
+from ._search_starts import Guide, Guided, Pair
+from ._solution import Solution
 from ._threads import thread_count
 from ._training import Fit
 
@@ -32,24 +33,31 @@ _FOLDS_PER_TASK = 3
 
 
 class _FoldModel(BaseSVM):
-    """Begins at `start`, and leaves it to the search to warn, since a warning on another machine would be lost."""
+    """Solves `guided`, and leaves it to the search to warn, since a warning on another machine would be lost."""
 
-    start: Start | None = None
+    plain: ClassVar[Any]
+    guided: Formulation
 
-    def _warm_start(self, n: int) -> Any:
-        return self.start
+    def _formulation(self) -> Formulation:
+        return self.guided
 
     def _record(self, fit: Fit) -> None:
         super()._record(fit)
         self.status, fit.report.status = fit.report.status, "converged"
 
+    def as_plain(self) -> BaseSVM:
+        """The fitted model as an ordinary estimator, which is what a scorer expects."""
+        model = self.plain()
+        vars(model).update({name: value for name, value in vars(self).items() if name not in ("guided", "status")})
+        return model
+
 
 class FoldSVC(_FoldModel, SVC):
-    pass
+    plain = SVC
 
 
 class FoldSVR(_FoldModel, SVR):
-    pass
+    plain = SVR
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,16 +137,16 @@ def _run_task(
 ) -> tuple[int, list[Trial]]:
     """Each path along C is guided by the same path on the fold before or, failing that, by that of the last epsilon."""
     trials = []
-    paths: dict[int, list[Solved | None]] = {}
+    paths: dict[int, list[Guide]] = {}
     with config_context(**plan.config):
         for index in folds:
             fold = _Fold(data, plan, index)
             for tube, epsilon in enumerate(plan.tubes):
-                guide = paths.get(tube) or paths.get(tube - 1) or [None] * len(plan.Cs)
+                guides = paths.get(tube) or paths.get(tube - 1) or [{} for _ in plan.Cs]
                 paths[tube] = []
-                for trial, solved in fold.walk(gamma | epsilon, guide):
+                for trial, guide in fold.walk(gamma | epsilon, guides):
                     trials.append(trial)
-                    paths[tube].append(solved)
+                    paths[tube].append(guide)
                     progress.count(task, len(trials))
                     if progress.is_closed:
                         return task, trials
@@ -149,50 +157,48 @@ class _Fold:
     """A fold's two sets of rows, as the preprocessor gives them after seeing the training rows alone."""
 
     def __init__(self, data: Data, plan: Plan, index: int) -> None:
-        self._plan, self._index, self._count = plan, index, len(data.y)
+        self._plan, self._index, self._scratch = plan, index, np.zeros(len(data.y))
         self._train, test = data.folds[index]
         self._X, self._y, self._weights = data.part(self._train, self._train)
-        self._X_test, self._y_test, test_weights = data.part(test, self._train)
+        self._X_test, self._y_test, self._test_weights = data.part(test, self._train)
         if plan.preprocessor is not None:
             preprocessor = clone(plan.preprocessor)
             self._X = preprocessor.fit_transform(self._X, self._y)
             self._X_test = preprocessor.transform(self._X_test)
-        weighted = test_weights is not None and _takes_weights(plan.scorer)
-        self._score_options = {"sample_weight": test_weights} if weighted else {}
-        self._classes, self._labels = np.unique(self._y, return_inverse=True) if plan.model is FoldSVC else ([], None)
+        self._labels = self._y if plan.model is FoldSVC else np.zeros(len(self._y))
 
-    def walk(self, fixed: dict[str, Any], guide: list[Solved | None]) -> Iterator[tuple[Trial, Solved | None]]:
-        below = corner = None
-        for C, beside in zip(self._plan.Cs, guide, strict=True):
-            if beside and beside.classes != list(self._classes):
-                beside = None
-            start = Start(self._train, C, below, beside, corner) if below or beside else None
-            trial, below = self._try({"C": C} | fixed, start)
-            corner = beside
-            yield trial, below
-
-    def _try(self, parameters: dict[str, Any], start: Start | None) -> tuple[Trial, Solved | None]:
+    def walk(self, fixed: dict[str, Any], guides: list[Guide]) -> Iterator[tuple[Trial, Guide]]:
+        """Fits and scores each C in turn. `guides` has an item for each."""
         plan = self._plan
         threads = max(1, thread_count(plan.n_jobs) // plan.side_by_side)
-        svm: Any = plan.model(**plan.parameters, **parameters, n_jobs=threads)
-        svm.start = start
+        below: dict[Pair, Solution] = {}
+        for last_C, C, corner, beside in zip([math.inf, *plan.Cs], plan.Cs, [{}, *guides], guides, strict=False):
+            svm: Any = plan.model(**plan.parameters, **fixed, C=C, n_jobs=threads)
+            svm.guided = guided = Guided(
+                svm.plain._formulation(svm), self._train, self._labels, self._scratch, C / last_C, below, beside, corner
+            )
+            yield self._try(svm, {"C": C} | fixed), guided.guide
+            below = guided.solutions
+
+    def _try(self, svm: Any, parameters: dict[str, Any]) -> Trial:
         began = time.perf_counter()
         try:
             svm.fit(self._X, self._y, self._weights)
         except ValueError as error:  # such as a hard margin that this fold does not allow
-            return Trial(parameters, self._index, error=error.with_traceback(None)), None
+            return Trial(parameters, self._index, error=error.with_traceback(None))
         fitted = time.perf_counter()
-        svm.start = None
-        score = plan.scorer(svm, self._X_test, self._y_test, **self._score_options)
+        score = self._score(svm.as_plain())
+        if not all(isinstance(value, Real) for value in (score.values() if isinstance(score, dict) else [score])):
+            raise ValueError(f"scoring must return a number, or a dict of numbers, but returned {score!r}.")
         times = fitted - began, time.perf_counter() - fitted
-        weights = np.ones(len(self._y)) if self._weights is None else self._weights
-        if self._labels is not None:
-            weights = weights * svm.class_weight_[self._labels]
-        trial = Trial(parameters, self._index, score, *times, svm.kkt_violation_, svm.status)
-        return trial, Solved.of(svm, self._train, weights, self._count)
+        return Trial(parameters, self._index, score, *times, svm.kkt_violation_, svm.status)
 
-
-def _takes_weights(scorer: Callable[..., Any]) -> bool:
-    return any(
-        p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in inspect.signature(scorer).parameters.values()
-    )
+    def _score(self, model: BaseSVM) -> Any:
+        if self._test_weights is not None:
+            try:
+                return self._plan.scorer(model, self._X_test, self._y_test, sample_weight=self._test_weights)
+            except TypeError as error:
+                # A scorer's signature does not show whether the metric inside it takes weights.
+                if "unexpected keyword argument 'sample_weight'" not in str(error):
+                    raise
+        return self._plan.scorer(model, self._X_test, self._y_test)
