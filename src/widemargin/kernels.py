@@ -1,20 +1,40 @@
 """Kernels that are evaluated natively, and that combine with `+`, `*` and non-negative weights."""
 
 import inspect
+import math
+from collections.abc import Iterable
+from copy import deepcopy
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 
 from ._arrays import Floats, as_matrix
+from ._gram import GramCheck, check_gram
 from ._parameters import FINITE, NON_NEGATIVE, NONE, POSITIVE, RULES, Rule, check_parameters, either
 from ._predictor import Predictor
 from ._threads import thread_count
 
-__all__ = ["RBF", "Kernel", "Laplacian", "Linear", "Polynomial", "Product", "Scaled", "Sigmoid", "Sum"]
+__all__ = [
+    "RBF",
+    "GramCheck",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Polynomial",
+    "Product",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+    "check_gram",
+]
 
-# A sum of (weight, product of factors), where a factor is (family, gamma, coef0, degree).
-Terms: TypeAlias = list[tuple[float, list[tuple[str, float, float, int]]]]
+Factor: TypeAlias = tuple[str, float, float, int]  # family, gamma, coef0, degree
+Term: TypeAlias = tuple[float, list[Factor]]  # a weight, times a product
+Terms: TypeAlias = list[Term]  # a sum
+
+# A product of sums doubles with each one, and the core evaluates and stores every factor of every term.
+_MAX_FACTORS = 1024
 
 _KERNEL: Rule = "a kernel from widemargin.kernels", lambda value: isinstance(value, Kernel)
 
@@ -34,7 +54,18 @@ class Kernel:
     def terms(self) -> Terms:
         """The kernel multiplied out, as the core takes it."""
         self._check()
-        return self._terms()
+        terms = self._terms()
+        if not all(math.isfinite(weight) and all(math.isfinite(f[1]) for f in factors) for weight, factors in terms):
+            raise ValueError(f"A weight or a gamma of {self!r} overflows float64.")
+        return terms
+
+    def is_always_valid(self) -> bool:
+        """Whether theory makes the kernel positive semi-definite on any data. If not, it may still be on some."""
+        return not any(
+            family == "sigmoid" or (coef0 < 0 and degree > 0)
+            for _, factors in self.terms()
+            for family, _, coef0, degree in factors
+        )
 
     def _terms(self) -> Terms:
         raise NotImplementedError
@@ -42,15 +73,25 @@ class Kernel:
     def _check(self) -> None:
         check_parameters(type(self).__name__, vars(self), self._rules)
 
+    # The operators copy their operands, so that setting a parameter of one part changes no other kernel.
     def __add__(self, other: "Kernel") -> "Kernel":
-        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+        return Sum(deepcopy(self), deepcopy(other)) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return deepcopy(self) if isinstance(other, int) and other == 0 else NotImplemented  # how `sum` starts
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
         if isinstance(other, Kernel):
-            return Product(self, other)
-        return Scaled(other, self) if isinstance(other, Real) else NotImplemented
+            return Product(deepcopy(self), deepcopy(other))
+        return Scaled(other, deepcopy(self)) if isinstance(other, Real) else NotImplemented
 
     __rmul__ = __mul__
+
+    def __neg__(self) -> NoReturn:
+        raise ValueError("A kernel cannot be negated or subtracted: with a negative weight the result is no kernel.")
+
+    def __sub__(self, other: object) -> NoReturn:
+        self.__neg__()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters. With `deep`, those of the parts too, as `part__name`."""
@@ -119,7 +160,7 @@ class RBF(Kernel):
             raise ValueError(f"RBF takes gamma or sigma, but got both: gamma={self.gamma}, sigma={self.sigma}.")
 
     def _terms(self) -> Terms:
-        gamma = self.gamma if self.sigma is None else 0.5 / self.sigma / self.sigma
+        gamma = self.gamma if self.sigma is None else 0.5 / float(self.sigma) / float(self.sigma)
         return [(1.0, [("rbf", 1.0 if gamma is None else gamma, 0.0, 1)])]
 
 
@@ -159,20 +200,21 @@ class Sum(_Pair):
     """`left + right`"""
 
     def _terms(self) -> Terms:
-        return self.left.terms() + self.right.terms()
+        return _collect(self.left.terms() + self.right.terms())
 
     def __repr__(self) -> str:
-        return f"{self.left!r} + {self.right!r}"
+        return f"{self.left!r} + {_operand(self.right, Sum)}"
 
 
 class Product(_Pair):
     """`left * right`"""
 
     def _terms(self) -> Terms:
-        return [(a * b, first + second) for a, first in self.left.terms() for b, second in self.right.terms()]
+        left, right = self.left.terms(), self.right.terms()
+        return _collect((a * b, first + second) for a, first in left for b, second in right)
 
     def __repr__(self) -> str:
-        return f"{_as_factor(self.left)} * {_as_factor(self.right)}"
+        return f"{_operand(self.left, Sum)} * {_operand(self.right, Sum, Product, Scaled)}"
 
 
 class Scaled(Kernel):
@@ -189,11 +231,27 @@ class Scaled(Kernel):
         self._check()
 
     def _terms(self) -> Terms:
-        return [(self.weight * weight, factors) for weight, factors in self.kernel.terms()]
+        return _collect((float(self.weight) * weight, factors) for weight, factors in self.kernel.terms())
 
     def __repr__(self) -> str:
-        return f"{self.weight!r} * {_as_factor(self.kernel)}"
+        return f"{self.weight!r} * {_operand(self.kernel, Sum, Product, Scaled)}"
 
 
-def _as_factor(kernel: Kernel) -> str:
-    return f"({kernel!r})" if isinstance(kernel, Sum) else repr(kernel)
+def _collect(terms: Iterable[Term]) -> Terms:
+    """Adds like terms together, and drops those of weight zero."""
+    weights: dict[tuple[Factor, ...], float] = {}
+    for weight, factors in terms:
+        if weight != 0:
+            key = tuple(sorted(factors))
+            weights[key] = weights.get(key, 0.0) + weight
+    if (count := sum(map(len, weights))) > _MAX_FACTORS:
+        raise ValueError(
+            f"Multiplied out, this kernel has {count} factors or more, and the limit is {_MAX_FACTORS}. "
+            "Write it as a Python callable."
+        )
+    return [(weight, list(factors)) for factors, weight in weights.items()] or [(0.0, [("rbf", 1.0, 0.0, 1)])]
+
+
+def _operand(kernel: Kernel, *bracketed: type) -> str:
+    """Brackets keep the tree, and so the parameters' names, when the text is read back."""
+    return f"({kernel!r})" if isinstance(kernel, bracketed) else repr(kernel)
