@@ -1,0 +1,15 @@
+"""Draw a tube of a given width beside one that NuSVR finds, and save them as tube.png."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from widemargin import SVR, NuSVR, plot
+
+random = np.random.default_rng(0)
+X = random.uniform(-4, 4, (120, 1))
+y = np.sinc(X[:, 0]) + random.normal(0, 0.08, len(X))
+
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
+for ax, model in zip(axes, (SVR(gamma=1, epsilon=0.15), NuSVR(gamma=1, nu=0.4)), strict=True):
+    plot.tube(model.fit(X, y), X, y, ax=ax).set_title(repr(model))
+figure.savefig("tube.png", dpi=100)
