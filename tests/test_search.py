@@ -1,7 +1,10 @@
 """SVCCV and SVRCV as a user meets them, against GridSearchCV and folds fitted one by one."""
 
 import pickle
+import signal
+import sys
 import threading
+import traceback
 
 import joblib
 import numpy as np
@@ -18,7 +21,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics import accuracy_score, mean_absolute_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
@@ -178,27 +181,35 @@ def test_workers_do_not_change_the_result(backend, capsys):
     assert "| 30/30" in capsys.readouterr().err.split("\r")[-1]
 
 
-def test_an_error_stops_the_other_threads_and_keeps_the_last_result():
-    X, y = blobs()
-    search = SVCCV(**SMALL, n_jobs=2).fit(X, y)
-    before, both_running, over, scored = search.cv_results_, threading.Barrier(2), threading.Event(), []
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+def test_giving_up_stops_the_running_fits_and_keeps_the_last_result(error):
+    search = SVCCV(**SMALL, n_jobs=2).fit(*blobs())
+    before, both_running, scored = search.cv_results_, threading.Barrier(2), []
+
+    def wait_for_the_other(X):
+        if len(X) > 10:
+            both_running.wait(60)
+        return X
 
     def scorer(model, X, y):
-        scored.append(threading.current_thread())
-        if len(scored) <= 2:
-            both_running.wait(60)
-        if model.gamma == 1:
-            raise KeyError("gave up")
-        over.wait(60)
-        return 0.0
+        scored.append(model.gamma)
+        if error is KeyboardInterrupt:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return 0.0
+        raise error
 
-    with pytest.raises(KeyError, match="gave up"):
-        search.set_params(scoring=scorer).fit(X, y)
-    over.set()
-    for thread in list(scored):
-        thread.join(60)
-    assert len(scored) == 2
+    # On noise, the first gamma is solved at once, and the second needs a fit that far outlasts it.
+    X, y = blobs(20_000, d=10, apart=0)
+    search.set_params(Cs=[1e4], gammas=[0, 0.1], cv=[(np.arange(10, len(y)), np.arange(10))], scoring=scorer)
+    with pytest.raises(error):
+        search.set_params(preprocessor=FunctionTransformer(wait_for_the_other)).fit(X, y)
+    assert scored == [0]
+    assert not any(frame_is_fitting(frame) for frame in sys._current_frames().values())
     assert search.cv_results_ is before
+
+
+def frame_is_fitting(frame):
+    return any(outer.f_globals.get("__name__") == "widemargin._solver" for outer, _ in traceback.walk_stack(frame))
 
 
 def test_fits_that_stop_early_give_one_warning():

@@ -48,7 +48,9 @@ class _FoldModel(BaseSVM):
     def as_plain(self) -> BaseSVM:
         """The fitted model as an ordinary estimator, which is what a scorer expects."""
         model = self.plain()
-        vars(model).update({name: value for name, value in vars(self).items() if name not in ("guided", "status")})
+        vars(model).update(
+            {name: value for name, value in vars(self).items() if name not in ("guided", "status", "verbose")}
+        )
         return model
 
 
@@ -138,7 +140,7 @@ def _run_task(
     """Each path along C is guided by the same path on the fold before or, failing that, by that of the last epsilon."""
     trials = []
     paths: dict[int, list[Guide]] = {}
-    with config_context(**plan.config):
+    with progress.task(), config_context(**plan.config):
         for index in folds:
             fold = _Fold(data, plan, index)
             for tube, epsilon in enumerate(plan.tubes):
@@ -148,8 +150,6 @@ def _run_task(
                     trials.append(trial)
                     paths[tube].append(guide)
                     progress.count(task, len(trials))
-                    if progress.is_closed:
-                        return task, trials
     return task, trials
 
 
@@ -173,7 +173,8 @@ class _Fold:
         threads = max(1, thread_count(plan.n_jobs) // plan.side_by_side)
         below: dict[Pair, Solution] = {}
         for last_C, C, corner, beside in zip([math.inf, *plan.Cs], plan.Cs, [{}, *guides], guides, strict=False):
-            svm: Any = plan.model(**plan.parameters, **fixed, C=C, n_jobs=threads)
+            # A verbose fit reports to the search as it goes, which lets Ctrl-C stop it.
+            svm: Any = plan.model(**plan.parameters, **fixed, C=C, n_jobs=threads, verbose=True)
             svm.guided = guided = Guided(
                 svm.plain._formulation(svm), self._train, self._labels, self._scratch, C / last_C, below, beside, corner
             )

@@ -1,0 +1,86 @@
+"""`warm_start=True` saves work, and never changes the optimum."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import audit, blobs, scores
+from sklearn.base import clone, is_regressor
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+every_model = pytest.mark.parametrize(
+    ("model", "classes"),
+    [(SVC(), 2), (SVC(), 3), (NuSVC(nu=0.7), 2), (NuSVC(nu=0.7), 3), (SVR(), 2), (NuSVR(), 2), (OneClassSVM(), 2)],
+    ids=str,
+)
+both_sizes = pytest.mark.parametrize("n", [120, 900])
+
+
+def problem(model, n, classes=2, seed=0):
+    X, y = blobs(n, classes, d=3, apart=1.0, seed=seed)
+    return clone(model).set_params(gamma=0.5, warm_start=True), X, y + np.sin(X[:, 0]) if is_regressor(model) else y
+
+
+def steps(model):
+    return int(np.sum(model.n_iter_))
+
+
+@every_model
+@both_sizes
+def test_a_stopped_fit_resumes(model, classes, n):
+    model, X, y = problem(model, n, classes)
+    cold = clone(model).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="warm_start=True"):
+        model.set_params(max_iter=int(np.max(cold.n_iter_)) * 2 // 3).fit(X, y)
+    model = pickle.loads(pickle.dumps(model)).set_params(max_iter=-1).fit(X, y)
+    assert model.fit_status_ == 0
+    assert steps(model) < steps(cold)
+    assert_allclose(scores(model, X), scores(cold, X), atol=1e-2)
+
+
+@every_model
+@both_sizes
+def test_a_finished_fit_has_nothing_left_to_do(model, classes, n):
+    model, X, y = problem(model, n, classes)
+    model.set_params(tol=1e-5).fit(X, y)
+    assert steps(model.set_params(tol=1e-3).fit(X, y)) == 0
+
+
+@pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), SVR(), NuSVR()], ids=str)
+@both_sizes
+def test_C_may_rise_and_fall(model, n):
+    model, X, y = problem(model, n)
+    for C in (1, 30, 0.1, 0.3):
+        assert audit(model.set_params(C=C).fit(X, y), X, y) <= 1e-3
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_nearby_C_takes_fewer_steps(form):
+    model, X, y = problem(SVC(C=0.1), 900)
+    model.fit(form(X), y).set_params(C=0.12).fit(form(X), y)
+    assert steps(model) < 0.7 * steps(clone(model).fit(form(X), y))
+
+
+def test_to_and_from_the_hard_margin():
+    model, X, y = problem(SVC(), 60)
+    for C in (1, np.inf, 1):
+        assert audit(model.set_params(C=C, gamma=5).fit(X, y), X, y) <= 1e-3
+
+
+@every_model
+@pytest.mark.parametrize(("n", "more_classes"), [(120, 0), (121, 0), (120, 1)])
+def test_other_data_gets_its_own_optimum(model, classes, n, more_classes):
+    model, X, y = problem(model, 120, classes)
+    model.set_params(tol=1e-8).fit(X, y)
+    _, X, y = problem(model, n, classes + more_classes, seed=1)
+    X, y, weights = X[::-1], y[::-1], np.arange(n) % 5
+    assert_allclose(scores(model.fit(X, y, weights), X), scores(clone(model).fit(X, y, weights), X), atol=1e-5)
+
+
+def test_it_is_off_by_default():
+    X, y = blobs(apart=1.0)
+    assert_array_equal(SVC(C=5).fit(X, y).set_params(C=1).fit(X, y).dual_coef_, SVC().fit(X, y).dual_coef_)
