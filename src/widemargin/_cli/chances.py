@@ -1,0 +1,54 @@
+"""Probabilities as LIBSVM computes them, so that `predict -b 1` writes what svm-predict does."""
+
+import numpy as np
+from scipy.special import expit
+
+from .._arrays import Floats
+from .._libsvm_file.model import DENSITY_MARKS
+
+_SIDE = DENSITY_MARKS // 2
+_LEAST = 1e-7  # of a pair's probability
+_COUPLING_TOL = 0.005  # over the number of classes
+
+
+def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
+    """Algorithm 2 of Wu, Lin and Weng (2004), from scores that are positive for each pair's first class.
+
+    `predict_proba` solves the same equations exactly. Where two classes nearly tie, the point at which the iteration
+    stops decides the label.
+    """
+    pairwise = np.clip(expit(-(A * scores + B)), _LEAST, 1 - _LEAST)
+    if k == 2:
+        return np.hstack([pairwise, 1 - pairwise])
+    first, second = np.triu_indices(k, 1)
+    r = np.zeros((len(scores), k, k))
+    r[:, first, second], r[:, second, first] = pairwise, 1 - pairwise
+    Q = np.eye(k) * (r**2).sum(axis=1)[:, None] - r * r.transpose(0, 2, 1)
+    p = np.full((len(scores), k), 1 / k)
+    for _ in range(max(100, k)):
+        Qp = np.einsum("nij,nj->ni", Q, p)
+        is_open = np.abs(Qp - (p * Qp).sum(axis=1, keepdims=True)).max(axis=1) >= _COUPLING_TOL / k
+        if not is_open.any():
+            break
+        for t in range(k):
+            step = (is_open * ((p * Qp).sum(axis=1) - Qp[:, t]) / Q[:, t, t])[:, None]
+            p[:, [t]] += step
+            p, Qp = p / (1 + step), (Qp + step * Q[:, t]) / (1 + step)
+    return p
+
+
+def density_marks(scores: Floats) -> Floats:
+    """For a one-class model, the midpoints of bins that split the outliers, and the inliers, into equal shares."""
+    outliers, inliers = np.sort(scores[scores < 0]), np.sort(scores[scores >= 0])
+    if min(len(outliers), len(inliers)) < _SIDE:
+        raise ValueError(
+            f"-b 1 needs {_SIDE} outliers and {_SIDE} inliers among the training rows, but there are {len(outliers)} "
+            f"and {len(inliers)}. Change -n, or leave out -b."
+        )
+    steps = np.arange(_SIDE)
+    edges = np.r_[outliers[steps * len(outliers) // _SIDE], 0, inliers[(steps + 1) * len(inliers) // _SIDE - 1]]
+    return (edges[:-1] + edges[1:]) / 2
+
+
+def inlier_probability(scores: Floats, marks: Floats) -> Floats:
+    return np.clip(np.searchsorted(marks, scores, side="right") / DENSITY_MARKS, 0.001, 0.999)

@@ -1,0 +1,93 @@
+"""The container: an uncompressed zip of one JSON document and .npy arrays."""
+
+import json
+import math
+import os
+import zipfile
+from tokenize import TokenError
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from .. import __version__
+from .._atomic import PathLike, replacing
+
+VERSION = 1
+PLAIN_KINDS = "biufSUMm"
+_DOCUMENT = "model.json"
+_ZIP_START = b"PK\x03\x04"
+
+
+def write_archive(path: PathLike, model: Any, arrays: dict[str, np.ndarray]) -> None:
+    document = {"format": "widemargin", "version": VERSION, "written_by": __version__, "model": model}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def read_archive(file: BinaryIO) -> tuple[Any, dict[str, np.ndarray]]:
+    """The model's JSON and its arrays, which together are no larger than the file."""
+    start = file.read(16)
+    if not start.startswith(_ZIP_START[: len(start)]):
+        if start.startswith(b"\x80"):
+            raise ValueError("it is a pickle, and not a file from widemargin.save")
+        raise ValueError("it is not a file from widemargin.save. For a model in LIBSVM's format, use load_libsvm")
+    size = file.seek(0, os.SEEK_END)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            if _DOCUMENT not in archive.namelist():
+                raise ValueError(f"it has no {_DOCUMENT}, so it is damaged or not a file from widemargin.save")
+            _require_stored([archive.getinfo(_DOCUMENT)], size)
+            model = _read_document(archive.read(_DOCUMENT))  # first, since a later version may change the other rules
+            _require_stored(members, size)
+            arrays = [member for member in members if member.filename.endswith(".npy")]
+            return model, {member.filename.removesuffix(".npy"): _read_array(archive, member) for member in arrays}
+    except (zipfile.BadZipFile, EOFError, OSError, NotImplementedError, UnicodeError, OverflowError) as error:
+        raise ValueError(f"it is truncated or damaged ({error})") from None
+
+
+def _require_stored(members: list[zipfile.ZipInfo], size: int) -> None:
+    if any(member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1 for member in members):
+        raise ValueError("a member of its archive is compressed or encrypted, so it is damaged or was packed again")
+    if (claimed := sum(max(member.file_size, member.compress_size) for member in members)) > size:
+        raise ValueError(f"it is damaged: its members claim {claimed} bytes, but it has {size}")
+
+
+def _read_document(text: bytes) -> Any:
+    try:
+        document = json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"{_DOCUMENT} is not valid JSON ({error})") from None
+    if not isinstance(document, dict) or document.get("format") != "widemargin":
+        raise ValueError("it is not a file from widemargin.save")
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version is {version!r}, which is not an integer from 1 up")
+    if version > VERSION:
+        raise ValueError(
+            f"it has format version {version}, from the newer widemargin {document.get('written_by')}, and widemargin "
+            f"{__version__} reads up to version {VERSION}. Upgrade widemargin"
+        )
+    return document.get("model")
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    name = member.filename
+    with archive.open(member) as stream:
+        try:
+            npy.read_magic(stream)
+            shape, _, dtype = npy.read_array_header_1_0(stream)
+        except (ValueError, TypeError, SyntaxError, TokenError):
+            raise ValueError(f"the header of {name} is damaged") from None
+        if dtype.kind not in PLAIN_KINDS or dtype.itemsize == 0:
+            raise ValueError(f"{name} has dtype {dtype}, and is not a plain array")
+        held = member.file_size - stream.tell()
+        if math.prod(shape) * dtype.itemsize != held or min(shape, default=0) < 0:
+            raise ValueError(f"{name} claims shape {shape} of {dtype}, but holds {held} bytes")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False).astype(dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,170 @@
+"""Giving an estimator its fitted attributes, once they are shown to agree with each other."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import decomposition, feature_selection, preprocessing
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
+
+from .. import kernels
+from .._arrays import is_finite
+from .._estimator import BaseSVM
+from .._model import Model
+from .._search import SVCCV, SVRCV
+from .._subgradient import SubgradientSVC
+
+# Those whose whole state is public, with the arrays that they transform by. Each has a last axis of the features.
+TRANSFORMERS: dict[Any, tuple[str, ...]] = {
+    preprocessing.StandardScaler: ("mean_", "scale_"),
+    preprocessing.MinMaxScaler: ("min_", "scale_"),
+    preprocessing.MaxAbsScaler: ("scale_",),
+    preprocessing.RobustScaler: ("center_", "scale_"),
+    preprocessing.Normalizer: (),
+    preprocessing.QuantileTransformer: ("quantiles_",),
+    decomposition.PCA: ("mean_", "components_"),
+    decomposition.TruncatedSVD: ("components_",),
+    feature_selection.VarianceThreshold: ("variances_",),
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    parameters: dict[str, Any]
+    fitted: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)  # what further training needs, and no attribute shows
+
+
+def require(holds: object, cause: str) -> None:
+    if not holds:
+        raise ValueError(cause)
+
+
+def restore(value: Any, record: Record) -> None:
+    if isinstance(value, BaseSVM):
+        _restore_kernel_model(value, record)
+    elif isinstance(value, SubgradientSVC):
+        _restore_subgradient(value, record)
+    else:
+        vars(value).update(record.fitted)
+    if isinstance(value, SVCCV | SVRCV):
+        _restore_search(value, record)
+    elif type(value) in TRANSFORMERS and record.fitted:
+        _check_transformer(TRANSFORMERS[type(value)], record)
+
+
+def _array(record: Record, name: str, kinds: str, *shape: int | None) -> np.ndarray:
+    """An attribute, checked. None in the shape stands for any length."""
+    array, what = (record.fitted | record.state).get(name), f"{record.name}'s {name}"
+    if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
+        raise ValueError(f"{what} is missing, or is not an array")
+    require(array.dtype == np.float64 if kinds == "d" else array.dtype.kind in kinds, f"{what} has dtype {array.dtype}")
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    require(fits, f"{what} has shape {array.shape}, but the rest of the model needs {shape}".replace("None", "any"))
+    require(kinds != "d" or is_finite(array), f"{what} holds NaN or infinity")
+    return array
+
+
+def _feature_count(record: Record) -> int:
+    count: Any = record.fitted.get("n_features_in_")
+    require(isinstance(count, int | np.integer) and count > 0, f"{record.name}'s n_features_in_ is {count!r}")
+    if "feature_names_in_" in record.fitted:
+        _array(record, "feature_names_in_", "OU", count)
+    return count
+
+
+def _classes(record: Record, count: int | None) -> np.ndarray:
+    classes = _array(record, "classes_", "biufSUMmOT", count)
+    require(len(classes) > 1 and (classes[:-1] < classes[1:]).all(), "classes_ is not two or more sorted labels")
+    return classes
+
+
+def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
+    features, kernel, vectors = _feature_count(record), *map(record.fitted.get, ("kernel_", "support_vectors_"))
+    support = _array(record, "support_", "i", None)
+    sizes = _array(record, "n_support_", "i", None if is_classifier(estimator) else 1)
+    is_counted = ((sizes >= 0) & (sizes <= len(support))).all() and sizes.sum() == len(support)
+    require(is_counted, f"n_support_ does not add up to the {len(support)} rows in support_")
+    pairs, last_row = math.comb(len(sizes), 2), 2**31 - 1
+    coefficients = _array(record, "dual_coef_", "d", max(len(sizes) - 1, 1), len(support))
+    intercepts = _array(record, "intercept_", "d", max(pairs, 1))
+    if isinstance(kernel, kernels.Kernel):
+        kernel.terms()
+        if sp.issparse(vectors):
+            require(vectors.shape == (len(support), features), f"support_vectors_ has shape {vectors.shape}")
+            require(is_finite(vectors.data), "support_vectors_ holds NaN or infinity")
+        else:
+            _array(record, "support_vectors_", "d", len(support), features)
+    else:
+        is_precomputed = isinstance(kernel, str) and kernel == "precomputed" and vectors is None
+        require(is_precomputed, "kernel_ is neither a kernel, nor 'precomputed' with no support_vectors_")
+        last_row = min(last_row, features - 1)
+    require(((support >= 0) & (support <= last_row)).all(), f"support_ has a row outside 0 to {last_row}")
+    if is_classifier(estimator):
+        _classes(record, len(sizes))
+        count = pairs if np.size(record.fitted.get("probA_", ())) else 0
+        _array(record, "probA_", "d", count), _array(record, "probB_", "d", count)
+    if "tie_order_" in record.fitted:
+        order = _array(record, "tie_order_", "i", len(sizes))
+        require((np.sort(order) == np.arange(len(sizes))).all(), "tie_order_ is not an order of the classes")
+    model = Model(kernel, support, vectors, sizes, coefficients, intercepts, estimator._is_balanced)
+    estimator._adopt(model, sp.issparse(vectors))
+    for name, value in record.fitted.items():
+        vars(estimator).setdefault(name, value)
+
+
+def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
+    classes, estimator.n_features_in_ = _classes(record, None), _feature_count(record)
+    models = 1 if len(classes) == 2 else len(classes)
+    _array(record, "coef_", "d", models, estimator.n_features_in_), _array(record, "intercept_", "d", models)
+    estimator._start(classes)
+    estimator._state = {name: _array(record, name, "d", *blank.shape) for name, blank in estimator._state.items()}
+    estimator._n_samples = count = record.state.get("n_samples")
+    require(count is None or (type(count) is int and count > 0), "n_samples is not a count of rows")
+    vars(estimator).update(record.fitted)
+    require(isinstance(estimator.loss_curve_, list), "loss_curve_ is not a list")
+
+
+def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
+    require(isinstance(record.fitted.get("cv_results_"), dict), f"{record.name} has no cv_results_")
+    if "n_features_in_" in record.fitted:
+        require("best_estimator_" in record.fitted, f"{record.name} has no best_estimator_")
+    if "best_estimator_" in record.fitted:
+        *transformers, svm = steps = _steps(search.best_estimator_) or [None]
+        is_chain = type(svm) is search._model and all(type(step) in TRANSFORMERS for step in transformers)
+        require(is_chain, f"best_estimator_ is not an {search._model.__name__}, alone or after transformers")
+        require(all(hasattr(step, "n_features_in_") for step in steps), "a step of best_estimator_ is not fitted")
+        for step, following in pairwise(steps):
+            require(_width_after(step) == following.n_features_in_, "the steps of best_estimator_ differ in width")
+            if hasattr(following, "feature_names_in_"):  # which it can only have had from set_output
+                step.set_output(transform="pandas")
+    vars(search)["scorer_"] = check_scoring(search._svm(), search.scoring)
+
+
+def _steps(model: Any) -> list[Any]:
+    """The estimators that a row passes through."""
+    if isinstance(model, Pipeline):
+        return [step for _, part in model.steps for step in _steps(part)]
+    return [] if model is None or model == "passthrough" else [model]
+
+
+def _width_after(transformer: Any) -> int:
+    if hasattr(transformer, "get_support"):
+        return transformer.get_support().sum()
+    return len(transformer.components_) if hasattr(transformer, "components_") else transformer.n_features_in_
+
+
+def _check_transformer(names: tuple[str, ...], record: Record) -> None:
+    features = _feature_count(record)
+    for name in names:
+        require(name in record.fitted, f"{record.name}'s {name} is missing")
+        # A scaler has None for what with_std=False, or the like, leaves out.
+        if record.fitted[name] is not None or not any(key.startswith("with_") for key in record.parameters):
+            rows = [None] if name in ("components_", "quantiles_") else []
+            _array(record, name, "f", *rows, features)

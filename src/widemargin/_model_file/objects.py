@@ -1,0 +1,84 @@
+"""The classes that a file may hold, each as its parameters and public attributes.
+
+The names here are part of the format. A file never names a module, so loading one imports and runs nothing else.
+"""
+
+import inspect
+import re
+from typing import Any
+
+from sklearn import model_selection
+from sklearn.pipeline import Pipeline
+
+from .. import kernels
+from .._classifiers import SVC, NuSVC
+from .._estimator import BaseSVM
+from .._kernel_choice import is_python_callable
+from .._one_class import OneClassSVM
+from .._parameters import check_parameters
+from .._regressors import SVR, NuSVR
+from .._search import SVCCV, SVRCV
+from .._subgradient import SubgradientSVC
+from .fitted import TRANSFORMERS, Record, require, restore
+
+ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV, SVRCV
+_KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Sum", "Product", "Scaled"
+_SPLITTERS = (
+    *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+    *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
+    *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut", "PredefinedSplit"),
+)
+_CLASSES: dict[str, Any] = (
+    {kind.__name__: kind for kind in ESTIMATORS}
+    | {f"kernels.{name}": getattr(kernels, name) for name in _KERNELS}
+    | {f"sklearn.{name}": getattr(model_selection, name) for name in _SPLITTERS}
+    | {f"sklearn.{kind.__name__}": kind for kind in (Pipeline, *TRANSFORMERS)}
+)
+_NAMES = {kind: name for name, kind in _CLASSES.items()}
+_FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
+
+
+class UnsavableError(ValueError):
+    """The format has no place for an object."""
+
+
+def describe(value: Any) -> Record:
+    if isinstance(value, BaseSVM | SVCCV | SVRCV) and any(
+        is_python_callable(getattr(value, name, None)) for name in ("kernel", "kernel_")
+    ):
+        raise UnsavableError(
+            "its kernel is a Python callable, and a model file holds no code. Use widemargin.kernels, or "
+            "kernel='precomputed', or else pickle the model"
+        )
+    if type(value) not in _NAMES:
+        known = ", ".join(kind.__name__ for kind in (Pipeline, *TRANSFORMERS))
+        hint = f"The transformers that it can hold are {known}. " if hasattr(value, "transform") else ""
+        name = getattr(value, "__name__", type(value).__name__)
+        raise UnsavableError(f"a model file cannot hold {name}. {hint}For other objects, use pickle")
+    name, signature = _NAMES[type(value)], inspect.signature(type(value)).parameters
+    parameters = {key: getattr(value, key) for key in signature}
+    if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
+        parameters = {key: given for key, given in parameters.items() if repr(given) != repr(signature[key].default)}
+    fitted = {key: given for key, given in vars(value).items() if _FITTED_NAME.fullmatch(key) and key != "scorer_"}
+    state = {}
+    if isinstance(value, BaseSVM):
+        model = value._model()
+        fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
+    elif isinstance(value, SubgradientSVC):
+        state = {"n_samples": value._n_samples} | value._state
+    record = Record(name, parameters, fitted, state)
+    build(record)  # so that nothing is saved that would not load
+    return record
+
+
+def build(record: Record) -> Any:
+    require(record.name in _CLASSES, f"it holds a {record.name!r}, which this version of widemargin does not know")
+    kind = _CLASSES[record.name]
+    unknown = record.parameters.keys() - inspect.signature(kind).parameters.keys()
+    require(not unknown, f"the installed {record.name} has no parameter {sorted(unknown)}; upgrade it")
+    require(all(map(_FITTED_NAME.fullmatch, record.fitted)), f"{record.name} has an attribute that is not public")
+    value = kind(**record.parameters)
+    if kind in ESTIMATORS:
+        check_parameters(record.name, record.parameters)
+    restore(value, record)
+    return value

@@ -1,0 +1,274 @@
+"""The command line."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.preprocessing import MinMaxScaler
+
+import widemargin as wm
+from widemargin._cli import main
+
+needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="LIBSVM's programs are not on the PATH")
+X = np.random.default_rng(0).normal(size=(90, 4)).round(2) * [1, 1, 2, 3]
+X[np.abs(X) < 0.2] = 0
+y = np.array([4, -1, 2])[np.digitize(X[:, 0] + 0.3 * X[:, 1], [-0.4, 0.4])]
+SMALL = "+1 1:0.5 3:2\n-1 2:1.5\n+1 1:1 2:-1 3:1\n-1 1:-1\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds X and y as "data". Returns its output, or its message if it must fail."""
+    monkeypatch.chdir(tmp_path)
+    dump_svmlight_file(X, y, "data", zero_based=False)
+
+    def run(command, fails=False):
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+        try:
+            status = main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+        out, run.err = capsys.readouterr()
+        assert bool(status) == fails, run.err
+        if fails:
+            assert out == "" and run.err.count("\n") == 1
+            assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+        return run.err if fails else out
+
+    return run
+
+
+def libsvm(command):
+    return subprocess.run(f"svm-{command}".split(), check=True, capture_output=True, text=True).stdout
+
+
+def write_kernel(name, K):
+    pairs = (" ".join(f"{j}:{value}" for j, value in enumerate(row, 1)) for row in K)
+    Path(name).write_text("".join(f"{y[i]} 0:{i + 1} {text}\n" for i, text in enumerate(pairs)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [
+        ("", svm.SVC(gamma=0.25)),
+        ("-c 0.3 -w4 9 -w-1 0.5 -h 0 -m 10", svm.SVC(C=0.3, gamma=0.25, class_weight={4: 9, -1: 0.5})),
+        ("-s 1 -n 0.3 -t 0", svm.NuSVC(nu=0.3, kernel="linear")),
+        ("-s 3 -t 1 -d 2 -g 0.1 -r 1 -p 0.5", svm.SVR(kernel="poly", degree=2, gamma=0.1, coef0=1, epsilon=0.5)),
+        ("-s 4 -t 3 -g 0.01 -r -1e-1 -c 2", svm.NuSVR(kernel="sigmoid", gamma=0.01, coef0=-0.1, C=2)),
+        ("-s 2 -n 0.2", svm.OneClassSVM(nu=0.2, gamma=0.25)),
+    ],
+)
+def test_flags_and_defaults_mean_what_they_do_in_libsvm(run, flags, model):
+    dump_svmlight_file(X + 0.25, y, "test", zero_based=False)
+    assert run(f"train -q -e 1e-7 {flags} data") == ""
+    printed, expected = run("predict test data.model out"), model.set_params(tol=1e-7).fit(X, y).predict(X + 0.25)
+    assert_allclose(np.loadtxt("out"), expected, atol=1e-3)
+    if "SVR" in repr(model):
+        scores = [float(word) for word in re.findall(r"= (\S+) \(regression\)", printed)]
+        assert_allclose(scores, [np.mean((expected - y) ** 2), np.corrcoef(expected, y)[0, 1] ** 2], rtol=1e-3)
+    else:
+        assert printed == f"Accuracy = {100 * np.mean(expected == y):g}% ({sum(expected == y)}/90) (classification)\n"
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["-s 0", "-s 1", "-s 2", "-s 3 -b 1", "-s 4", "-s 0 -t 4", "-s 3 -t 4"])
+def test_either_program_predicts_the_same_from_either_model(run, flags):
+    dump_svmlight_file(X + 0.25, y, "test", zero_based=False)
+    if "-t 4" in flags:
+        write_kernel("data", X @ X.T)
+        write_kernel("test", (X + 0.25) @ X.T)
+    for trainer in run, libsvm:
+        trainer(f"train {flags} data model")
+        assert libsvm("predict test model theirs").endswith(run("predict test model ours"))
+        assert_allclose(np.loadtxt("ours"), np.loadtxt("theirs"), atol=1e-9)
+
+
+def test_a_precomputed_kernel_follows_its_serial_numbers(run):
+    write_kernel("whole", X @ X.T)
+    Path("part").write_text("".join(Path("whole").read_text().splitlines(True)[:20:-1]))
+    run("train -s 3 -t 4 -e 1e-8 part model"), run("predict whole model out")
+    assert_allclose(np.loadtxt("out"), svm.SVR(kernel="linear", tol=1e-8).fit(X[21:], y[21:]).predict(X), atol=1e-3)
+    assert run("train -t 4 -v 3 -e 1e-8 whole") == run("train -t 0 -v 3 -e 1e-8 data")
+    assert "first pair must be 0:n" in run("train -t 4 data", fails=True)
+    assert "needs a value at each index" in run("predict data model out", fails=True)
+
+
+def test_probabilities_come_in_order_of_first_appearance(run):
+    run("train -b 1 data model"), run("predict -b 1 data model out")
+    labels, table = list(dict.fromkeys(y.tolist())), np.loadtxt("out", skiprows=1)
+    assert Path("out").read_text().startswith(f"labels {' '.join(map(str, labels))}\n")
+    assert_array_equal(table[:, 0], np.take(labels, table[:, 1:].argmax(axis=1)))
+    assert_allclose(table[:, 1:][:, np.argsort(labels)], wm.load_libsvm("model").predict_proba(X), atol=5e-3)
+    assert np.mean(table[:, 0] == y) > 0.85
+
+
+@needs_libsvm
+@pytest.mark.parametrize("labels", [y, y > 0])
+def test_probabilities_are_those_of_svm_predict(run, labels):
+    dump_svmlight_file(X, labels.astype(int), "data", zero_based=False)
+    run("train -b 1 data model")
+    assert run("predict -b 1 data model ours") == libsvm("predict -b 1 data model theirs")
+    assert_allclose(np.loadtxt("ours", skiprows=1), np.loadtxt("theirs", skiprows=1), atol=2e-6)
+
+
+def test_one_class_probabilities_split_the_training_rows_evenly(run):
+    run("train -s 2 -b 1 data model"), run("predict -b 1 data model out")
+    normal = np.loadtxt("out", skiprows=1)[:, 1]
+    ordered = normal[np.argsort(wm.load_libsvm("model").decision_function(X))]
+    assert (np.diff(ordered) >= 0).all() and (ordered[0], ordered[-1]) == (0.001, 0.999)
+    outliers = normal[np.loadtxt("out", skiprows=1)[:, 0] < 0]
+    assert outliers.max() == 0.5 and abs(outliers.mean() - 0.25) < 0.05
+
+
+def test_cross_validation_holds_rows_out(run):
+    def left_out(model):
+        return np.array([model.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[[i]])[0] for i in range(90)])
+
+    accuracy = 100 * np.mean(left_out(svm.SVC(gamma=0.25, tol=1e-6)) == y)
+    assert run("train -q -e 1e-6 -v 500 data") == f"Cross Validation Accuracy = {accuracy:g}%\n"
+    error = re.match(r"Cross Validation Mean squared error = (\S+)\nCross", run("train -s 3 -e 1e-6 -v 90 data"))[1]
+    assert float(error) == pytest.approx(np.mean((left_out(svm.SVR(gamma=0.25, tol=1e-6)) - y) ** 2), rel=1e-4)
+    assert not Path("data.model").exists()
+    Path("rare").write_text("1 1:1\n1 1:2\n1 1:3\n2 1:9\n")
+    assert run("train -v 2 rare") == "Cross Validation Accuracy = 75%\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("crlf", SMALL.replace("\n", "\r\n").encode()),
+        ("cr", SMALL.replace("\n", "\r").encode()),
+        ("bom", SMALL.encode("utf-8-sig")),
+        ("tabs", SMALL.replace(" ", "\t ").rstrip().encode()),
+        ("comments", ("# café\n\n" + SMALL.replace("\n", " # 1:9\n \n")).encode("latin-1")),
+        ("qid", re.sub(r"(?m)^(\S+)", r"\1 qid:3", SMALL).encode()),
+        ("rows.gz", gzip.compress(SMALL.encode("utf-8-sig"))),
+        ("rows.bz2", bz2.compress(SMALL.encode())),
+        ("rows.xz", lzma.compress(SMALL.encode())),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_as_people_save_it_gives_the_same_model(run, name, content):
+    Path("clean").write_text(SMALL)
+    Path(name).write_bytes(content)
+    run("train clean"), run(f"train {name}")
+    assert Path(f"{name}.model").read_text() == Path("clean.model").read_text()
+    assert run(f"scale {name}").replace("qid:3 ", "") == run("scale clean")
+
+
+@pytest.mark.parametrize("row", [{1: 0.5}, {}, {2: 1.0, 9: 2.0}, {2: 1.0, 2_000_000_000: 2.0}])
+def test_a_feature_that_one_side_lacks_is_zero_there(run, row):
+    Path("test").write_text(" ".join(["0", *(f"{index}:{value}" for index, value in row.items())]))
+    run("train -s 3 data model"), run("predict test model out")
+    model, shared = wm.load_libsvm("model"), [row.get(index, 0) for index in range(1, 5)]
+    distances = ((model.support_vectors_ - shared) ** 2).sum(axis=1) + sum(v**2 for i, v in row.items() if i > 4)
+    assert np.loadtxt("out") == pytest.approx(model.dual_coef_[0] @ np.exp(-distances / 4) + model.intercept_[0])
+
+
+@pytest.mark.parametrize("command", ["train bad old", "predict bad model old", "scale -s old bad"])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1,0.5,2", "CSV"),
+        ("label;x;y", "CSV"),
+        ("1 0.5 2", "CSV"),
+        ("cat 1:1", "the label 'cat'"),
+        ("1:1 2:1", "label is missing"),
+        ("1 2:1 1:1", "1 follows 2"),
+        ("1 1:0,5", "'1:0,5' is not a pair"),
+        ("1 1:1e999", "NaN or infinite"),
+        ("1 99999999999:1", "at most 2147483646"),
+        ("1\0 1:1", "not ASCII or UTF-8"),
+    ],
+)
+def test_a_bad_line_is_named_and_nothing_is_written(run, command, line, cause):
+    Path("bad").write_text(f"# rows\n{SMALL}{line}\n{SMALL}")
+    Path("old").write_text("old")
+    run("train data model")
+    assert re.search(f"bad, line 6: .*{cause}", run(command, fails=True))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train missing", "missing: No such file"),
+        ("train empty", "no rows"),
+        ("train cut.gz", "truncated"),
+        ("train real", "line 2: the label 0.5 .* use -s 3"),
+        ("train -c 0 data", "-c: must be a number above 0"),
+        ("train -w1 data", "-w: must be a finite number"),
+        ("train -x data", "unrecognized"),
+        ("train -s 1 -n 1 data", "nu is infeasible"),
+        ("train data data", "would be overwritten"),
+        ("train data nowhere/model", "folder does not exist"),
+        ("predict model data out", "not a LIBSVM model"),
+        ("predict -b 1 data model out", "Train it with -b 1"),
+        ("scale -l 1 -u 0 data", "lower limit"),
+        ("scale -r data data", "not a file of ranges"),
+        ("scale -s a -r b data", "together"),
+        ("run missing.py", "No such file"),
+    ],
+)
+def test_a_mistake_gets_one_message(run, command, cause):
+    Path("empty").touch()
+    Path("cut.gz").write_bytes(gzip.compress(SMALL.encode())[:-10])
+    Path("real").write_text("1 1:1\n0.5 1:2\n")
+    run("train data model")
+    assert re.search(cause, run(command, fails=True))
+
+
+def test_scale_applies_the_training_ranges(run):
+    dump_svmlight_file(np.c_[2 * X, X[:, 0]], y, "test", zero_based=False)
+    run("scale -l -2 -u 3 -y 0 1 -s ranges data")
+    Path("scaled").write_text(run("scale -r ranges test"))
+    assert "from index 5" in run.err
+    rows, targets = load_svmlight_file("scaled")
+    assert_allclose(rows.toarray(), MinMaxScaler((-2, 3)).fit(X).transform(2 * X), atol=1e-5)
+    assert_allclose(targets, (y + 1) / 5)
+
+
+def test_scale_keeps_queries_and_sparsity(run):
+    Path("rows").write_text("1 qid:7 1:4 5:3 2000000000:2\n2 qid:8 1:1 5:3\n")
+    assert run("scale -l 0 rows") == "1 qid:7 1:1 2000000000:1 \n2 qid:8 \n"
+
+
+@needs_libsvm
+@pytest.mark.parametrize("flags", ["", "-l 0", "-l -2 -u 0.5 -y -1 1"])
+def test_scale_writes_what_svm_scale_does(run, flags):
+    assert run(f"scale {flags} -s ours data") == libsvm(f"scale {flags} -s theirs data")
+    assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+def test_only_a_terminal_gets_a_progress_bar(run, monkeypatch):
+    commands = "train {} data model", "train {} -v 2 data", "predict {} data model out"
+    for is_terminal, flag in (False, ""), (True, ""), (True, "-q"):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        for command in commands:
+            run(command.format(flag))
+            assert ("%|" in run.err) == (is_terminal and not flag)
+
+
+def test_help_has_every_flag(run):
+    for command, flags in ("train", "stdgrcnpmehbwvq"), ("predict", "bq"), ("scale", "luysr"):
+        assert set(re.findall(r"(?m)^  -(\w)\b", run(f"{command} --help"))) == set(flags)
+
+
+def test_run_patches_scikit_learn_for_a_script(tmp_path):
+    (tmp_path / "beside.py").write_text("from sklearn.svm import _base, _libsvm\nPATCHED = _base.libsvm is not _libsvm")
+    (script := tmp_path / "script.py").write_text(
+        "import sys, beside\nfrom sklearn.svm import SVC\n"
+        "print(__name__, sys.argv[1:], beside.PATCHED, SVC().fit([[0], [1]], [4, 5]).predict([[2]]))\nsys.exit(3)"
+    )
+    command = [sys.executable, "-m", "widemargin", "run", script, "--help", "-1", "--"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "__main__ ['--help', '-1', '--'] True [5]\n")
