@@ -46,6 +46,7 @@ def minimise(P, q, A, b, equalities):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_threads = 1
+    settings.max_step_fraction = 0.9  # with longer steps it now and then jams short of these tolerances
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
     cones = [clarabel.ZeroConeT(equalities), clarabel.NonnegativeConeT(len(b) - equalities)]
     result = clarabel.DefaultSolver(sp.triu(P, format="csc"), q, sp.csc_matrix(A), b, cones, settings).solve()
@@ -123,7 +124,9 @@ def violation(b, gradient, lower, upper, epsilon=0.0, total=0.0, bias=None, slac
     """
     assert np.isfinite(b).all() and np.isfinite(gradient).all()
     assert (b >= lower - slack).all() and (b <= upper + slack).all(), "outside the box"
-    assert abs(b.sum() - total) <= 1e-9 * np.abs(b).sum(), f"the sum is {b.sum()}, not {total}"
+    # Coefficients that return to zero leave the rounding of their time at the bounds.
+    dust = 1e-14 * np.nan_to_num(np.abs(np.r_[lower, upper]), posinf=0).max()
+    assert abs(b.sum() - total) <= 1e-9 * np.abs(b).sum() + min(dust, 1e-12), f"the sum is {b.sum()}, not {total}"
     up = np.where(b < upper - slack, gradient + np.where(b < 0, epsilon, -epsilon), -np.inf).max()
     down = np.where(b > lower + slack, gradient - np.where(b > 0, epsilon, -epsilon), np.inf).min()
     return max(0.0, up - down, *(() if bias is None else (up - bias, bias - down)))

@@ -126,5 +126,5 @@ def test_bad_targets(make, targets, cause):
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_queries_of_another_width(form):
-    with pytest.raises(ValueError, match="3 features.*2 features"):
+    with pytest.raises(ValueError, match=r"3 features.*2 features"):
         SVC().fit(X, y).predict(form(np.ones((4, 3))))

@@ -40,7 +40,9 @@ def test_a_solution_that_stops_early_is_feasible_and_honest(dual, max_iter):
     assert solution.steps <= max_iter
     assert reached <= 1e-3 if solution.status == "converged" else solution.status == "max_iter"
     assert solution.violation == pytest.approx(reached, rel=1e-9, abs=1e-9)
-    assert not assert_gradient_is_within_its_error(solution, dual.matrix()), "the gradient is not float64"
+    K = dual.matrix()
+    assert_gradient_is_within_its_error(solution, K)
+    assert solution.gradient_error.max() < 1e-11 * (1 + np.abs(K).max() * np.abs(solution.coefficients).sum())
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
