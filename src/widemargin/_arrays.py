@@ -71,7 +71,7 @@ def as_vector(values: ArrayLike, length: int, name: str, *, finite: bool = True)
     if array.shape not in ((), (length,)):
         raise ValueError(f"{name} must have shape ({length},), but has shape {array.shape}.")
     require_finite(array if finite else array[~np.isinf(array)], name)
-    return np.require(array, requirements="CA") if array.ndim else np.full(length, array)
+    return np.require(array, requirements=["C", "A"]) if array.ndim else np.full(length, array)
 
 
 def count_rows(X: Any) -> int:

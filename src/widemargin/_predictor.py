@@ -24,7 +24,7 @@ class Predictor:
     ) -> None:
         self._shape = vectors.shape
         self._sparse = sp.issparse(vectors)
-        flat = None if coefficients is None else np.require(coefficients, np.float64, "CA").ravel()
+        flat = None if coefficients is None else np.require(coefficients, np.float64, ["C", "A"]).ravel()
         self._native = _widemargin.Predictor(vectors, terms, class_sizes, flat, threads)
 
     def scores(self, X: Matrix, intercepts: Floats, threads: int) -> Floats:
