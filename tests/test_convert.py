@@ -113,6 +113,20 @@ def test_a_pipeline_is_converted_step_by_step():
     assert_same_predictions(stock, pipeline, X)
 
 
+def test_a_search_gives_its_best_estimator():
+    X, y = blobs()
+    search = wm.SVCCV().fit(X, y)
+    assert_same_predictions(wm.to_sklearn(search), search, X)
+
+
+def test_a_model_from_a_file_converts(tmp_path):
+    X, y = blobs(classes=3)
+    model = wm.SVC().fit(X, y)
+    for save, load in (wm.save, wm.load), (wm.save_libsvm, wm.load_libsvm):
+        save(model, tmp_path / "model")
+        assert_allclose(scores(wm.to_sklearn(load(tmp_path / "model")), X), scores(model, X), atol=1e-6)
+
+
 def test_a_converted_model_has_no_certificate_until_it_is_refined():
     X, y = blobs(200)
     model = wm.from_sklearn(svm.SVC(tol=1e-6).fit(X, y))
@@ -124,7 +138,7 @@ def test_a_converted_model_has_no_certificate_until_it_is_refined():
 def test_other_objects_are_refused():
     with pytest.raises(NotFittedError):
         wm.to_sklearn(wm.SVC())
-    with pytest.raises(TypeError, match="from widemargin.*Got sklearn"):
+    with pytest.raises(TypeError, match=r"from widemargin.*Got sklearn"):
         wm.to_sklearn(svm.SVC())
     with pytest.raises(TypeError, match="LinearSVC"):
         wm.from_sklearn(svm.LinearSVC())

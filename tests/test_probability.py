@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 import widemargin as wm
-from widemargin._probability import fit_sigmoid, probabilities
+from widemargin._probability import fit_sigmoids, probabilities
 
 
 @pytest.mark.parametrize("cls", [wm.SVC, wm.NuSVC])
@@ -39,18 +39,21 @@ def test_probability_never_falls_as_the_score_rises(seed):
     assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) >= 0).all()
 
 
-def test_the_sigmoid_has_the_greatest_likelihood():
-    random = np.random.RandomState(0)
-    scores, weights = random.randn(200), random.randint(1, 4, 200) * 1.0
-    positive = random.rand(200) < expit(2 * scores + 1)
-    above, below = (weights[side].sum() / weights.mean() for side in (positive, ~positive))
-    target = np.where(positive, (above + 1) / (above + 2), 1 / (below + 2))
+def test_each_sigmoid_has_the_greatest_likelihood():
+    random, sizes = np.random.RandomState(0), np.array([200, 30, 500, 60])
+    scores, weights = random.randn(790), random.randint(1, 4, 790) * 1.0
+    positive = random.rand(790) < expit(np.repeat([2, 1e3, 0.5, -3], sizes) * scores + 1)
+    units = np.array([1, 1e-6, 1e6, 1])
+    A, B = fit_sigmoids(scores * units.repeat(sizes), positive, weights, sizes)
 
-    def loss(ab):
-        p = expit(-(ab[0] * scores + ab[1]))
-        return -weights @ (target * np.log(p) + (1 - target) * np.log1p(-p))
+    def loss(ab, s, w, side):
+        above, below = w[side].sum() / w.mean(), w[~side].sum() / w.mean()
+        target, z = np.where(side, (above + 1) / (above + 2), 1 / (below + 2)), ab[0] * s + ab[1]
+        return w @ (target * np.logaddexp(0, z) + (1 - target) * np.logaddexp(0, -z))
 
-    assert_allclose(fit_sigmoid(scores, positive, weights), minimize(loss, [0, 0]).x, atol=1e-3)
+    runs = zip(*(np.split(each, sizes.cumsum()[:-1]) for each in (scores, weights, positive)), strict=True)
+    expected = [minimize(loss, [0, 0], run, bounds=[(None, 0), (None, None)], tol=1e-14).x for run in runs]
+    assert_allclose(np.c_[A * units, B], expected, atol=5e-3)
 
 
 def test_coupling_recovers_probabilities_that_the_pairs_agree_on():
@@ -70,8 +73,16 @@ def test_only_the_seed_decides_the_probabilities():
         assert set(pool.map(fit, [0] * 6)) == {fit(0, n_jobs=1)} != {fit(1)}
 
 
-def test_calibration_changes_no_score_and_reuses_the_fit():
-    X, y = blobs(3000, d=5, apart=0.7)
+def test_a_heavily_regularised_model_is_not_overconfident():
+    # Every coefficient is at its bound, so the scores grow with the number of rows, which a fold has fewer of.
+    X, y = blobs(4000, apart=1)
+    model = wm.SVC(C=1e-4, kernel="linear", probability=True, random_state=0).fit(X[:1000], y[:1000])
+    assert log_loss(y, model.predict_proba(X)) < log_loss(y, expit(X.sum(axis=1) - 1)) + 0.02
+
+
+@pytest.mark.parametrize("classes, d", [(2, 5), (2, 100), (4, 100), (20, 5)])
+def test_calibration_changes_no_score_and_reuses_the_fit(classes, d):
+    X, y = blobs(2000, classes, d, apart=1.5 / d**0.5)
     plain, calibrated = (wm.SVC(probability=flag, random_state=0).fit(X, y) for flag in (False, True))
     assert_array_equal(calibrated.decision_function(X), plain.decision_function(X))
     assert calibrated.n_kernel_values_ <= 3.5 * plain.n_kernel_values_

@@ -129,7 +129,7 @@ def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class _LenientNuClassification(NuClassification):
-    """The stock NuSVC returns a model even if a pair has no margin to scale by. That pair keeps its scores, near zero."""
+    """The stock NuSVC returns a model even if a pair has no margin to scale by. Its scores then stay near zero."""
 
     complaints: list[str] = field(default_factory=list)
 

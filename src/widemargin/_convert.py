@@ -20,6 +20,7 @@ from ._kernel_choice import as_data, resolve_kernel
 from ._model import Model
 from ._one_class import OneClassSVM
 from ._regressors import SVR, NuSVR
+from ._search_base import BaseSearch
 from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
 # In the order of LIBSVM's svm_type.
@@ -40,10 +41,14 @@ _TRAINING_ROWS = "_BaseLibSVM__Xfit"  # what a stock model gives its callable ke
 def to_sklearn(model: Any) -> Any:
     """A fitted `sklearn.svm` estimator that predicts as the fitted widemargin one does, and shares no array with it.
 
-    For a Pipeline, the result is a new one with its widemargin steps converted and the other steps shared.
+    For a Pipeline, the result is a new one with its widemargin steps converted and the other steps shared. For SVCCV
+    and SVRCV it is the best estimator, converted.
     """
+    if isinstance(model, BaseSearch):
+        check_is_fitted(model, "best_estimator_")
+        model = model.best_estimator_
     if isinstance(model, Pipeline):
-        return _convert_steps(model, _OURS, to_sklearn)
+        return _convert_steps(model, (*_OURS, BaseSearch), to_sklearn)
     stock = _counterpart(model, _STOCK[_svm_type(model, _OURS, "to_sklearn", "widemargin")])
     fitted: Model = model._model()
     stock._gamma, stock._sparse = 0.0, False

@@ -38,7 +38,7 @@ _PARTS = {
     """,
     "classifier_parameters": """
         probability : bool, default=False
-            Whether to fit `predict_proba` too, by Platt scaling on five folds.
+            Whether to fit `predict_proba` too, by Platt scaling on held-out scores.
         class_weight : dict or "balanced", default=None
             A factor on the weight of each class's rows. "balanced" is n_samples / (n_classes * class size).
         decision_function_shape : {"ovr", "ovo"}, default="ovr"

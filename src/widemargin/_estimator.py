@@ -4,7 +4,7 @@ import copy
 import math
 import warnings
 import weakref
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -33,7 +33,7 @@ _OCCASIONAL_ATTRIBUTES = ("_support_objects", "tie_order_", "laplace_scale_", "d
 
 
 class BaseSVM(BaseEstimator):
-    _is_balanced: ClassVar[bool] = True
+    _is_balanced: bool
 
     kernel: Any
     degree: int
@@ -79,7 +79,7 @@ class BaseSVM(BaseEstimator):
         return self._fit_whole(X, y, sample_weight)
 
     def _fit_whole(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
-        check_parameters(type(self).__name__, vars(self))
+        check_parameters(type(self).__name__, self.__dict__)
         options = Options(
             self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
         )
@@ -113,6 +113,7 @@ class BaseSVM(BaseEstimator):
     def _adopt(self, model: Model, sparse: bool) -> None:
         """Sets the attributes that prediction reads."""
         self.kernel_ = model.kernel
+        self._is_balanced = model.balanced
         self.support_ = model.support.astype(np.int32)
         self.n_support_ = model.class_sizes.astype(np.int32)
         self.intercept_ = model.intercepts
@@ -152,7 +153,7 @@ class BaseSVM(BaseEstimator):
         elif vectors.shape[0] > 0:
             vectors = as_matrix(vectors, "support_vectors_")
         coefficients = np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients, np.float64)
-        intercepts = np.require(intercepts, np.float64, "CAE")
+        intercepts = np.require(intercepts, np.float64, ["C", "A", "E"])
         try:
             model = Model(kernel, support, vectors, np.asarray(sizes), coefficients, intercepts, self._is_balanced)
         except ValueError as error:
@@ -191,9 +192,10 @@ class BaseSVM(BaseEstimator):
         return self._validate(X, self.kernel, reset=True)
 
     def _validate_query(self, X: Any, kernel: AnyKernel) -> Any:
-        # A plain array needs none of scikit-learn's checks, which would take most of the time of a short call.
-        if is_ready(X) and X.shape[1] == getattr(self, "n_features_in_", 0) and not hasattr(self, "feature_names_in_"):
-            return X
+        # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
+        plain = is_ready(X) or sp.issparse(X)
+        if plain and X.shape[1:] == (getattr(self, "n_features_in_", 0),) and not hasattr(self, "feature_names_in_"):
+            return X if type(X) is np.ndarray else as_data(X, kernel)
         return self._validate(X, kernel, reset=False)
 
     def _validate(self, X: Any, kernel: object, reset: bool) -> Any:

@@ -1,6 +1,6 @@
 """OneClassSVM."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,6 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     {attributes}
     """
 
-    _is_balanced: ClassVar[bool] = False
     nu: float
 
     def __init__(

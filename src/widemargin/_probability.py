@@ -13,7 +13,8 @@ from ._report import Report
 from ._solution import recover_bias
 from ._solver import Solver
 
-FOLDS = 5
+# A fold can cost most of a plain fit. With C scaled to the rows that remain, more folds calibrate no better.
+FOLDS = 2
 _LEAST_PROBABILITY = 1e-7  # keeps the coupling's equations regular, and every logarithm finite
 _COUPLED_ELEMENTS = 2**20
 
@@ -31,74 +32,97 @@ class Calibration:
         self, solver: Solver, machines: list[Machine], class_of: Indices | None, report: Report
     ) -> list[tuple[float, float]]:
         """(A, B) for each machine. Each fold starts from the machine's own solution and its gradient."""
-        masks = [[self._fold_of[machine.rows] == fold for fold in range(FOLDS)] for machine in machines]
+        masks = [self._fold_of[machine.rows] == np.arange(FOLDS)[:, None] for machine in machines]
         problems = [
             _without(machine, held, solver.options.tol)
             for machine, folds in zip(machines, masks, strict=True)
             for held in folds
         ]
         solutions = iter(solver.solve(problems, class_of))
-        sigmoids = []
-        for machine, folds in zip(machines, masks, strict=True):
-            scores = np.empty(len(machine.rows))
+        scores = [np.empty(len(machine.rows)) for machine in machines]
+        for machine, folds, out in zip(machines, masks, scores, strict=True):
             for held, solution in zip(folds, solutions, strict=False):
                 fold = Machine(machine.rows, solution.coefficients, recover_bias(solution), 0.0, 0.0, solution)
-                scores[held] = fold.fitted()[held]
+                np.copyto(out, fold.fitted(), where=held)
                 report.add_work(fold)
-            sigmoids.append(fit_sigmoid(scores, machine.solution.p > 0, self._weights[machine.rows]))
-        return sigmoids
+        positive = np.concatenate([machine.solution.p for machine in machines]) > 0
+        weights = self._weights[np.concatenate([machine.rows for machine in machines])]
+        A, B = fit_sigmoids(np.concatenate(scores), positive, weights, np.array([len(each) for each in scores]))
+        return list(zip(A.tolist(), B.tolist(), strict=True))
 
 
 def _without(machine: Machine, held: np.ndarray, tol: float) -> Problem:
-    whole = machine.solution
+    """The machine's problem without the held rows. C grows to make up for them, or the scores would shrink."""
+    whole, scale = machine.solution, FOLDS / (FOLDS - 1)
+    sums = scale * (whole.p - whole.gradient)
     return Problem(
         machine.rows,
         whole.p,
-        np.where(held, 0.0, whole.lower),
-        np.where(held, 0.0, whole.upper),
+        np.where(held, 0.0, scale * whole.lower),
+        np.where(held, 0.0, scale * whole.upper),
         tol,
-        start=whole.coefficients,
-        start_gradient=whole.gradient,
-        start_error=whole.gradient_error,
+        start=scale * whole.coefficients,
+        start_gradient=whole.p - sums,
+        start_error=scale * whole.gradient_error + 2.0**-51 * (1 + np.abs(sums)),
     )
 
 
-def fit_sigmoid(scores: Floats, positive: np.ndarray, weights: Floats) -> tuple[float, float]:
-    """The A <= 0 and B of greatest likelihood, with Platt's smoothed targets, by Newton's method."""
-    weights = weights / weights.mean()
-    above, below = weights[positive].sum(), weights[~positive].sum()
-    target = np.where(positive, (above + 1) / (above + 2), 1 / (below + 2))
-    mean = np.average(target, weights=weights)
-    flat = float(np.log((1 - mean) / mean))
-    centre = np.average(scores, weights=weights)
-    spread = np.abs(scores - centre).max()
-    x = (scores - centre) / (spread or 1.0)
+def fit_sigmoids(scores: Floats, positive: np.ndarray, weights: Floats, sizes: Indices) -> tuple[Floats, Floats]:
+    """The A <= 0 and B of greatest likelihood, with Platt's smoothed targets, for each run of `sizes` items.
+
+    Newton's method takes all the runs at once, since one small pair's steps would cost more than its solve.
+    """
+    starts = np.cumsum(sizes) - sizes
+
+    def total(values: Floats) -> Floats:
+        return np.add.reduceat(values, starts)
+
+    def each(values: Floats) -> Floats:
+        return values.repeat(sizes)
+
+    weights = weights * each(sizes / total(weights))
+    above = total(weights * positive)
+    target = weights * np.where(positive, each((above + 1) / (above + 2)), each(1 / (sizes - above + 2)))
+    centre = total(weights * scores) / sizes
+    x = scores - each(centre)
+    spread = np.maximum(np.maximum.reduceat(np.abs(x), starts), np.finfo(float).tiny)
+    x /= each(spread)
+    target_sum, target_moment = total(target), total(target * x)
     # The loss is convex, so if it rises as A falls from zero, the best sigmoid that keeps the order is flat.
-    if (weights * x * (target - mean)).sum() <= 1e-12 * len(x):
-        return 0.0, flat
+    live = target_moment > 1e-12 * sizes
 
-    def loss(a: float, b: float) -> float:
-        z = a * x + b
-        return float((weights * (np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))) - (1 - target) * z)).sum())
+    def evaluate(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+        """Each run's loss, and each item's probability. Both unknowns enter the targets' term linearly."""
+        z = each(a) * x + each(b)
+        surprise = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+        return a * target_moment + b * (target_sum - sizes) + total(weights * surprise), np.exp(-surprise)
 
-    a, b = 0.0, flat
-    current = loss(a, b)
+    # Start where a unit of margin is worth 2 in log odds, as is common, unless that would saturate the sigmoid.
+    a, b = -np.minimum(2 * spread, 8) * live, np.log(sizes / target_sum - 1)
+    loss, p = evaluate(a, b)
     for _ in range(100):
-        p = expit(-(a * x + b))
-        residual, curvature = weights * (target - p), weights * p * (1 - p) + 1e-300
-        pivot = (curvature * x).sum() / curvature.sum()  # about this point the two unknowns separate
-        slope_a, slope_b = (residual * (x - pivot)).sum(), residual.sum()
-        step_a, step_b = slope_a / (curvature * (x - pivot) ** 2).sum(), slope_b / curvature.sum()
+        expected = weights * p
+        curvature = expected * (1 - p) + 1e-300
+        mass = total(curvature)
+        pivot = total(curvature * x) / mass  # about this point the two unknowns separate
+        slope_b = target_sum - total(expected)
+        slope_a = target_moment - total(expected * x) - pivot * slope_b
+        step_a, step_b = slope_a / (total(curvature * (x - each(pivot)) ** 2) + 1e-300), slope_b / mass
         decrease = slope_a * step_a + slope_b * step_b
-        if decrease < 1e-10 * len(x):
+        live &= decrease > 1e-8 * sizes
+        if not live.any():
             break
-        for t in 0.5 ** np.arange(40):
-            trial = a - t * step_a, b - t * (step_b - pivot * step_a)
-            if (value := loss(*trial)) <= current - 1e-4 * t * decrease:
+        step_a, step_b, decrease = (np.where(live, v, 0.0) for v in (step_a, step_b - pivot * step_a, decrease))
+        t = np.ones(len(sizes))
+        for _ in range(40):
+            trial = a - t * step_a, b - t * step_b
+            value, p = evaluate(*trial)
+            if not (too_long := value > loss - 1e-4 * t * decrease).any():
                 break
-        (a, b), current = trial, value
-    a = min(a, 0.0) / spread
-    return float(a), float(b - a * centre)
+            t[too_long] /= 2
+        (a, b), loss = trial, value
+    A = np.minimum(a, 0.0) / spread
+    return A, b - A * centre
 
 
 def model_probabilities(scores: Floats, A: Floats, B: Floats, class_sizes: np.ndarray) -> Floats:
@@ -127,7 +151,7 @@ def probabilities(scores: Floats, A: Floats, B: Floats, present: np.ndarray) -> 
 def _couple(pairwise: Floats, k: int) -> Floats:
     if k == 2:
         return np.hstack([pairwise, 1 - pairwise])
-    # p minimises the sum of (r_ji p_i - r_ij p_j)^2 = p'Qp with sum(p) = 1. There, adding 1 to all of Q changes nothing.
+    # p minimises the sum of (r_ji p_i - r_ij p_j)^2 = p'Qp with sum(p) = 1, where adding 1 to Q changes nothing.
     first, second = np.triu_indices(k, 1)
     r = np.zeros((len(pairwise), k, k))
     r[:, first, second], r[:, second, first] = pairwise, 1 - pairwise
