@@ -137,6 +137,13 @@ def test_a_tie_goes_to_the_files_first_label_even_after_saving(path):
     assert not hasattr(model.fit(X, y), "tie_order_")
 
 
+def test_rounded_coefficients_are_taken_as_written(path):
+    model = load_text(path, BINARY.replace("2 1:1 3:0.5\n-2 2:1", "0.333333 1:100003\n-0.333334 1:100000"))
+    wm.save(model, path)
+    for each in model, wm.load(path):
+        assert_allclose(each.coef_, [[0.333333 * 100003 - 0.333334 * 100000]], rtol=1e-9)
+
+
 def test_plus_one_is_written_first(path):
     wm.save_libsvm(load_text(path, BINARY), path)
     assert [line.strip() for line in path.read_text().splitlines()] == BINARY.splitlines()

@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -18,6 +19,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         with open(path, "wb") as file:
             yield file
         return
+    if os.path.exists(path) and not os.access(path, os.W_OK):  # renaming would ignore that
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".widemargin-{secrets.token_hex(8)}")
     try:

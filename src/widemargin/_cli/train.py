@@ -53,6 +53,9 @@ def train(arguments: Namespace) -> None:
 class _Job:
     """The data and the flags as the estimators take them. Classes are numbered in LIBSVM's order."""
 
+    labels: Indices | None
+    y: np.ndarray  # the targets, or each row's place among the labels
+
     def __init__(self, arguments: Namespace, rows: Rows) -> None:
         self._arguments, self._rows = arguments, rows
         self.svm_type = list(SVM_TYPES)[arguments.svm_type]

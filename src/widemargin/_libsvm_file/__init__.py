@@ -24,7 +24,7 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
     zero_based : bool, default=False
         Whether the first feature has index 0, and not 1, in the data files that the model will meet.
     """
-    if not isinstance(model, tuple(SVM_TYPES.values())):
+    if not issubclass(type(model), tuple(SVM_TYPES.values())):
         names = ", ".join(kind.__name__ for kind in SVM_TYPES.values())
         raise TypeError(f"save_libsvm takes one of widemargin's {names}, and then a path. Got {type(model)}.")
     fitted, labels = model._model(), _integer_labels(model)
@@ -74,6 +74,7 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
         saved = saved.reordered(order)
     vectors = None if saved.is_precomputed else fastest_form(with_columns(saved.vectors, width, -first))
     estimator._adopt(saved.as_model(vectors), sp.issparse(vectors))
+    estimator._is_balanced = False
     estimator.n_features_in_ = width
     estimator.shape_fit_ = width if saved.is_precomputed else saved.vectors.shape[0], width
     estimator.fit_status_ = 0

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._atomic import PathLike
 from .archive import read_archive, write_archive
 from .fitted import require
-from .objects import ESTIMATORS, UnsavableError
+from .objects import ESTIMATORS
 from .values import Encoder, decode
 
 
@@ -37,8 +37,9 @@ def save(model: Any, path: PathLike) -> None:
     encoder = Encoder()
     try:
         node = encoder.encode(model)
-    except UnsavableError as error:
-        raise ValueError(f"This {type(model).__name__} cannot be saved: {error}.") from None
+        _decode_model(node, dict(encoder.arrays))  # so that nothing is saved that would not load
+    except ValueError as error:
+        raise ValueError(f"This {type(model).__name__} cannot be saved: {str(error).rstrip('.')}.") from None
     write_archive(path, node, encoder.arrays)
 
 

@@ -38,7 +38,7 @@ class Record:
     name: str
     parameters: dict[str, Any]
     fitted: dict[str, Any] = field(default_factory=dict)
-    state: dict[str, Any] = field(default_factory=dict)  # what further training needs, and no attribute shows
+    state: dict[str, Any] = field(default_factory=dict)  # what the estimator needs, and no public attribute shows
 
 
 def require(holds: object, cause: str) -> None:
@@ -55,6 +55,9 @@ def restore(value: Any, record: Record) -> None:
         vars(value).update(record.fitted)
     if isinstance(value, SVCCV | SVRCV):
         _restore_search(value, record)
+    elif isinstance(value, Pipeline):
+        is_chain = all(hasattr(step, "fit") for step in _steps(value))
+        require(is_chain and len(value.steps) > 0, "a Pipeline has no steps, or one that is not an estimator")
     elif type(value) in TRANSFORMERS and record.fitted:
         _check_transformer(TRANSFORMERS[type(value)], record)
 
@@ -86,7 +89,9 @@ def _classes(record: Record, count: int | None) -> np.ndarray:
 
 
 def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
-    features, kernel, vectors = _feature_count(record), *map(record.fitted.get, ("kernel_", "support_vectors_"))
+    features = _feature_count(record)
+    kernel: Any = record.fitted.get("kernel_")
+    vectors: Any = record.fitted.get("support_vectors_")
     support = _array(record, "support_", "i", None)
     sizes = _array(record, "n_support_", "i", None if is_classifier(estimator) else 1)
     is_counted = ((sizes >= 0) & (sizes <= len(support))).all() and sizes.sum() == len(support)
@@ -113,10 +118,12 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     if "tie_order_" in record.fitted:
         order = _array(record, "tie_order_", "i", len(sizes))
         require((np.sort(order) == np.arange(len(sizes))).all(), "tie_order_ is not an order of the classes")
-    model = Model(kernel, support, vectors, sizes, coefficients, intercepts, estimator._is_balanced)
-    estimator._adopt(model, sp.issparse(vectors))
+    balanced: Any = record.state.get("balanced")
+    require(isinstance(balanced, bool), "balanced is neither true nor false")
+    estimator._adopt(Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced), sp.issparse(vectors))
+    estimator.__dict__["_is_balanced"] = balanced
     for name, value in record.fitted.items():
-        vars(estimator).setdefault(name, value)
+        estimator.__dict__.setdefault(name, value)
 
 
 def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
@@ -127,7 +134,7 @@ def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
     estimator._state = {name: _array(record, name, "d", *blank.shape) for name, blank in estimator._state.items()}
     estimator._n_samples = count = record.state.get("n_samples")
     require(count is None or (type(count) is int and count > 0), "n_samples is not a count of rows")
-    vars(estimator).update(record.fitted)
+    estimator.__dict__.update(record.fitted)
     require(isinstance(estimator.loss_curve_, list), "loss_curve_ is not a list")
 
 
@@ -140,11 +147,13 @@ def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
         is_chain = type(svm) is search._model and all(type(step) in TRANSFORMERS for step in transformers)
         require(is_chain, f"best_estimator_ is not an {search._model.__name__}, alone or after transformers")
         require(all(hasattr(step, "n_features_in_") for step in steps), "a step of best_estimator_ is not fitted")
+        if "n_features_in_" in record.fitted:
+            require(_feature_count(record) == steps[0].n_features_in_, "best_estimator_ has another number of features")
         for step, following in pairwise(steps):
             require(_width_after(step) == following.n_features_in_, "the steps of best_estimator_ differ in width")
             if hasattr(following, "feature_names_in_"):  # which it can only have had from set_output
                 step.set_output(transform="pandas")
-    vars(search)["scorer_"] = check_scoring(search._svm(), search.scoring)
+    search.__dict__["scorer_"] = check_scoring(search._svm(), search.scoring)
 
 
 def _steps(model: Any) -> list[Any]:
@@ -167,4 +176,5 @@ def _check_transformer(names: tuple[str, ...], record: Record) -> None:
         # A scaler has None for what with_std=False, or the like, leaves out.
         if record.fitted[name] is not None or not any(key.startswith("with_") for key in record.parameters):
             rows = [None] if name in ("components_", "quantiles_") else []
-            _array(record, name, "f", *rows, features)
+            array = _array(record, name, "f", *rows, features)
+            require(not np.isinf(array).any(), f"{record.name}'s {name} holds infinity")

@@ -60,15 +60,14 @@ def describe(value: Any) -> Record:
     if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
         parameters = {key: given for key, given in parameters.items() if repr(given) != repr(signature[key].default)}
     fitted = {key: given for key, given in vars(value).items() if _FITTED_NAME.fullmatch(key) and key != "scorer_"}
-    state = {}
+    state: dict[str, Any] = {}
     if isinstance(value, BaseSVM):
         model = value._model()
         fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
+        state = {"balanced": model.balanced}
     elif isinstance(value, SubgradientSVC):
-        state = {"n_samples": value._n_samples} | value._state
-    record = Record(name, parameters, fitted, state)
-    build(record)  # so that nothing is saved that would not load
-    return record
+        state = {"n_samples": value._n_samples, **value._state}
+    return Record(name, parameters, fitted, state)
 
 
 def build(record: Record) -> Any:

@@ -64,7 +64,7 @@ class Encoder:
                     "mask": self.encode(np.ma.getmaskarray(value)),
                 }
             case np.random.RandomState() if value.get_state(legacy=False)["bit_generator"] == "MT19937":
-                return {"type": "random_state", "state": each(value.get_state()[1:])}
+                return {"type": "random_state", "state": each(list(value.get_state())[1:])}
             case NotSaved():
                 return {"type": "not_saved", "name": value.name}
         if sp.issparse(value):
