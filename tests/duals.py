@@ -10,7 +10,7 @@ from reference import dual_optimum, gram, violation
 from widemargin import solve_dual
 
 # Up to 384 variables are solved as one float64 block. Float32 steps, shrinking and the linear methods need more.
-SMALL, LARGE = st.integers(2, 60), st.integers(385, 900)
+SMALL, LARGE = range(2, 61), range(385, 901)
 # Kernel values on this many dense features cost enough to be cached, under every instruction set.
 COSTLY = 100
 
@@ -76,8 +76,9 @@ def _box(kind, size, sign, rng):
 def duals(draw, sizes=SMALL, features=(1, 2, 5, 17), kernels=("rbf", "linear", "poly")):
     """Convex problems with every feature of `solve_dual`, each of which has a finite optimum."""
     # Hypothesis favours its first choices, so they come from the seed: few examples then cover many combinations.
-    n, rng = draw(sizes), np.random.RandomState(draw(st.integers(0, 2**32 - 1)))
-    d, name = rng.choice(features), str(rng.choice(kernels))
+    # The seed is drawn as bits, since it mixes constants from the source code into its integers.
+    rng = np.random.RandomState([int(draw(st.booleans())) for _ in range(32)])
+    n, d, name = rng.choice(sizes), rng.choice(features), str(rng.choice(kernels))
     rows = rng.randint(0, n, n) if rng.rand() < 0.3 else None
     X = rng.randn(n, d) * (rng.rand(n, d) < rng.choice([0.3, 1]))
     kernel = {"kernel": name, "gamma": rng.choice([0.2, 1, 4]) / d, "degree": 2, "coef0": 1.0}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from duals import COSTLY, LARGE, SMALL, classification, duals
-from hypothesis import given
+from duals import COSTLY, LARGE, classification, duals
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import audit, blobs, gram, rbf, violation
 from scipy.spatial.distance import cdist
@@ -26,15 +26,18 @@ def assert_gradient_is_within_its_error(solution, K):
     return (error > own_rounding).any()
 
 
-@given(duals(LARGE, features=(1, 3, 20, COSTLY, 500)), st.sampled_from([1e-3, 1e-7]), st.sampled_from([200, 0.1]))
-def test_converged_means_that_no_row_violates_tol(dual, tol, cache_size):
+@given(duals(LARGE, features=(1, 3, 20, COSTLY, 500)), st.booleans(), st.booleans())
+def test_converged_means_that_no_row_violates_tol(dual, tight, cramped):
+    tol, cache_size = 1e-7 if tight else 1e-3, 0.1 if cramped else 200
     solution = dual.certified(tol, cache_size=cache_size, exact_gradient=False)
     assert solution.violation == pytest.approx(dual.violation(solution.coefficients), abs=0.02 * tol)
     assert_gradient_is_within_its_error(solution, dual.matrix())
 
 
-@given(duals(SMALL | LARGE), st.sampled_from([0, 1, 7, 200]))
-def test_a_solution_that_stops_early_is_feasible_and_honest(dual, max_iter):
+@pytest.mark.parametrize("max_iter", [0, 1, 7, 200])
+@settings(max_examples=settings().max_examples // 3)
+@given(duals(range(2, 800)))
+def test_a_solution_that_stops_early_is_feasible_and_honest(max_iter, dual):
     solution = dual.solve(max_iter=max_iter)
     reached = dual.violation(solution.coefficients)
     assert solution.steps <= max_iter

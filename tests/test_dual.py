@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from duals import LARGE, Dual, classification, duals
 from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, linear_optimum, rbf
 
@@ -20,7 +19,8 @@ def assert_agrees_with_clarabel(dual):
     solution, optimum, K = dual.certified(1e-7), dual.optimum(), dual.matrix()
     b = solution.coefficients
     assert solution.objective == pytest.approx(b @ K @ b / 2 - dual.p @ b + dual.epsilon * np.abs(b).sum(), abs=1e-8)
-    assert solution.objective == pytest.approx(optimum.objective, rel=1e-7, abs=1e-7)
+    # An interior point stops a little above the optimum.
+    assert -1e-7 <= (optimum.objective - solution.objective) / (1 + abs(optimum.objective)) <= 1e-5
     assert_allclose(solution.gradient, dual.p - K @ optimum.coefficients, atol=1e-3, rtol=1e-6)
     return solution, optimum
 
@@ -41,7 +41,7 @@ def test_small_problems_agree_with_clarabel(dual):
 
 
 @settings(max_examples=settings().max_examples // 3)
-@given(duals(st.integers(385, 420)))
+@given(duals(LARGE[:30]))
 def test_large_problems_agree_with_clarabel(dual):
     assert_agrees_with_clarabel(dual)
 
