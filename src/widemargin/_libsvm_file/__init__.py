@@ -74,7 +74,6 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
         saved = saved.reordered(order)
     vectors = None if saved.is_precomputed else fastest_form(with_columns(saved.vectors, width, -first))
     estimator._adopt(saved.as_model(vectors), sp.issparse(vectors))
-    estimator._is_balanced = False
     estimator.n_features_in_ = width
     estimator.shape_fit_ = width if saved.is_precomputed else saved.vectors.shape[0], width
     estimator.fit_status_ = 0

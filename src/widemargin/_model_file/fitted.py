@@ -121,7 +121,6 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     balanced: Any = record.state.get("balanced")
     require(isinstance(balanced, bool), "balanced is neither true nor false")
     estimator._adopt(Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced), sp.issparse(vectors))
-    estimator.__dict__["_is_balanced"] = balanced
     for name, value in record.fitted.items():
         estimator.__dict__.setdefault(name, value)
 
