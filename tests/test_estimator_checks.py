@@ -98,6 +98,13 @@ def test_a_change_to_a_fitted_array_is_never_ignored(container):
         model.predict(X)
 
 
+def test_coef_keeps_its_digits_far_from_the_origin():
+    X, y = blobs(classes=3)
+    X = np.round(X * 16) / 16
+    near, far = (wm.SVC(kernel="linear", tol=1e-8).fit(X + shift, y).coef_ for shift in (0, 2.0**40))
+    assert_allclose(far, near, atol=1e-6)
+
+
 def test_a_failed_fit_leaves_the_model_as_it_was():
     X, y = blobs()
     model = wm.NuSVC().fit(X, y)

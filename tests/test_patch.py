@@ -80,6 +80,20 @@ def test_probabilities_are_ours(classes, container):
     assert_allclose(model.predict_proba(X), found, atol=0.01)  # LIBSVM stops its coupling early
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_edited_coefficients_need_not_sum_to_zero(classes):
+    X, y = blobs(classes=classes)
+    X += 1000
+    stock = svm.SVC(kernel="linear", decision_function_shape="ovo").fit(X, y)
+    ours = wm.from_sklearn(stock)
+    stock._dual_coef_[0, 0] += 0.5
+    ours.dual_coef_[0, 0] += 0.5 if classes > 2 else -0.5
+    expected = stock.decision_function(X)
+    assert_allclose(ours.decision_function(X), expected, atol=1e-6)
+    with wm.patch_sklearn():
+        assert_allclose(stock.decision_function(X), expected, atol=1e-6)
+
+
 def test_the_stock_nusvc_still_ignores_class_weight():
     X, y = blobs()
     with wm.patch_sklearn():
