@@ -12,7 +12,7 @@ namespace {
 
 // The error that r really has, as a share of its bound: that is a worst case for float, and an estimate for double.
 template <class Real>
-constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 256 : 1.0 / 8;
+constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 256 : 1.0 / 4;
 // Rounds in a row that may gain nothing beyond rounding.
 constexpr int kPatience = 8;
 
@@ -100,7 +100,7 @@ Progress Descent<Real>::solve(Subproblem& sub, double target) {
     // Pair steps get about the time that Newton steps would take.
     const Index budget = q * std::max<Index>(KNOB(BUDGET0, 20), q / KNOB(BUDGET, 16));
     progress = smo(sub, block_.data(), target, std::min(budget, steps_left()), team_.watch());
-    state_.crawling = !progress.reached && progress.steps >= budget;
+    state_.crawling = !progress.reached;
   }
   if constexpr (std::is_same_v<Real, double>) {
     if (!state_.crawling || is_indefinite_) return progress;

@@ -29,10 +29,12 @@ class Newton {
   }
 
   std::optional<Progress> run(double target, Index max_steps) {
+    const double first_violation = violation_of(sub_.ranges());
     Progress progress;
     for (int idle = 0; idle < kMaxIdleSteps && team_.watch().seconds_left() > 0;) {
       const Ranges ranges = sub_.ranges();
-      progress.reached = !(violation_of(ranges) > std::max(target, resolution()));
+      const double resolution = sub_.resolution(K_, nullptr);
+      progress.reached = !(violation_of(ranges) > std::max(target, resolution) && resolution < first_violation);
       if (progress.reached || progress.steps >= max_steps) break;
       const Index settled = length(face_);
       if (!admit(ranges, target)) {
@@ -61,16 +63,6 @@ class Newton {
   double diagonal(Index i) const { return K_[i * q_ + i]; }
   int group(Index i) const { return i >= sub_.split; }
   double slope(const Member& m) const { return sub_.r[m.i] + m.offset - levels_[group(m.i)]; }
-
-  // How far r moves when the members change in their last digit.
-  double resolution() const {
-    double sum = 0, largest = 0;
-    for (const Member& m : face_) {
-      sum += m.b * m.b * std::abs(diagonal(m.i));
-      largest = std::max(largest, std::abs(diagonal(m.i)));
-    }
-    return 2 * kRoundoff<double> * std::sqrt(sum * largest);
-  }
 
   bool raise_ridge() {
     face_.clear();

@@ -125,10 +125,12 @@ template <class Real>
 Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Watch& watch) {
   Smo<Real> method(sub, K);
   Progress progress;
-  for (;;) {
-    const Ranges ranges = sub.ranges();
+  const std::vector<double> origin = sub.b;
+  Ranges ranges = sub.ranges();
+  for (const double first_violation = violation_of(ranges);; ranges = sub.ranges()) {
     progress.reached = !(violation_of(ranges) > std::max(target, std::numeric_limits<double>::min()));
     if (progress.reached || progress.steps >= max_steps) return progress;
+    if (violation_of(ranges) > first_violation && sub.resolution(K, origin.data()) > first_violation) return progress;
     watch.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
     if (watch.seconds_left() <= 0) return progress;

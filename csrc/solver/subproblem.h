@@ -19,6 +19,20 @@ struct Subproblem {
     return ranges;
   }
 
+  // About how far rounding in the block K, whose items are Real, moves r when b moves from `origin`.
+  // A rounded block is slightly indefinite, so a method that goes on past this can chase the noise without end.
+  template <class Real>
+  double resolution(const Real* K, const double* origin) const {
+    double sum = 0, largest = 0;
+    for (Index i = 0; i < size(); ++i) {
+      const double moved = b[i] - (origin ? origin[i] : 0);
+      if (moved == 0 || !boxes[i].is_free(b[i])) continue;
+      sum += moved * moved * std::abs(K[i * size() + i]);
+      largest = std::max<double>(largest, std::abs(K[i * size() + i]));
+    }
+    return 2 * kRoundoff<Real> * std::sqrt(sum * largest);
+  }
+
   std::vector<Index> variables;
   std::vector<Index> positions;  // in the active set; negative for padding
   std::vector<Box> boxes;

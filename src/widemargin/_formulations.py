@@ -35,6 +35,7 @@ class Formulation:
     """
 
     is_balanced: ClassVar[bool] = True  # whether the coefficients sum to zero
+    no_solution: ClassVar[str]  # what to say if an infinite C leaves the problem without one
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         raise NotImplementedError
@@ -50,6 +51,9 @@ class Classification(Formulation):
     """C-SVC."""
 
     C: float
+    no_solution: ClassVar[str] = (
+        "C=inf asks for a hard margin, but the classes are not separable in the kernel's feature space. Use a finite C."
+    )
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         bound = y * _box(self.C, weights)
@@ -91,7 +95,8 @@ class NuClassification(Formulation):
         if not margin > 0:
             raise ValueError(
                 f"With nu={self.nu} the margin is zero, as far as float64 can tell: the classes overlap too much for "
-                "so few support vectors, and the model would be noise. Raise nu."
+                "so few support vectors, and the model would be noise. Raise nu, and scale the features if their "
+                "ranges differ widely."
             )
         y = np.where(solution.groups, -1.0, 1.0)
         scaled = replace(
@@ -117,6 +122,9 @@ class Regression(Formulation):
 
     C: float
     epsilon: float
+    no_solution: ClassVar[str] = (
+        "C=inf is infeasible: no function of this kernel comes within epsilon of every target. Use a finite C."
+    )
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         bound = _box(self.C, weights)

@@ -53,7 +53,10 @@ def solve_machines(
     solver: Solver, formulation: Formulation, problems: list[Problem], class_of: Indices | None = None
 ) -> list[Machine]:
     solutions = solver.solve(problems, class_of)
-    return [formulation.read(p, settle(solver, p, s)) for p, s in zip(problems, solutions, strict=True)]
+    return [
+        settle(solver, formulation, p, s) if s.status == "stalled" else formulation.read(p, s)
+        for p, s in zip(problems, solutions, strict=True)
+    ]
 
 
 def train(
