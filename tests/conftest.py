@@ -1,9 +1,14 @@
 """Settings for the whole suite."""
 
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("duals", "reference")
+
+# A job in the background inherits an ignored SIGINT, and the tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `--hypothesis-profile=explore` trades the fixed examples for many fresh ones.
 settings.register_profile(

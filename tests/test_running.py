@@ -35,7 +35,7 @@ def ctrl_c_in_the_core():
     def interrupt():
         while not finished.wait(0.02):
             if sys._current_frames()[main].f_code.co_qualname in ("Solver.solve", "Predictor._run"):
-                return signal.pthread_kill(main, signal.SIGINT)
+                return signal.raise_signal(signal.SIGINT)
 
     # A shell's background jobs start with the signal ignored.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -194,7 +194,7 @@ def test_giving_up_stops_the_running_fits_and_keeps_the_last_result(error):
     def scorer(model, X, y):
         scored.append(model.gamma)
         if error is KeyboardInterrupt:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
             return 0.0
         raise error
 

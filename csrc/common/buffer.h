@@ -39,6 +39,17 @@ class Buffer {
     return data_;
   }
 
+  // As `reserve`, for a size that is only a ceiling: it is halved until the system grants it. Returns that size.
+  Index reserve_up_to(Index size) {
+    for (;; size /= 2) {
+      try {
+        reserve(size);
+        return size;
+      } catch (const std::bad_alloc&) {
+      }
+    }
+  }
+
   T* zeros(Index size) {
     std::fill_n(reserve(size), size, T{});
     return data_;

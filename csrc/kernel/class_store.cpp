@@ -10,8 +10,7 @@ ClassStore::ClassStore(Indices class_of, double bytes)
     if (class_of[row] >= 0) classes_[class_of[row]].rows.push_back(row);
   }
   for (const Class& c : classes_) wanted += static_cast<double>(length(c.rows)) * length(c.rows);
-  capacity_ = std::min(wanted, bytes / sizeof(float));
-  arena_.reserve(capacity_);
+  capacity_ = arena_.reserve_up_to(std::min(wanted, bytes / sizeof(float)));
 }
 
 std::vector<Index> ClassStore::classes_in(Indices rows) const {
@@ -71,6 +70,31 @@ Index ClassStore::fill(Indices rows, Indices classes, Values<float>& values, flo
       if (class_of_[missing[m]] == c) keep(missing[m], {places[m], size});
     }
     offset += size;
+  }
+  return found;
+}
+
+Index ClassStore::fill_square(Indices classes, Values<float>& values, float* const* out) {
+  constexpr Index kSide = 16;  // of the squares that are mirrored at once
+  Index found = 0;
+  for (Index c = 0, top = 0; c < classes.size(); top += length(classes_[classes[c++]].rows)) {
+    const std::vector<Index>& rows = classes_[classes[c]].rows;
+    std::vector<float*> places(out + top, out + top + length(rows));
+    for (float*& place : places) place += top;
+    found += fill(rows, classes.slice(c, classes.size()), values, places.data());
+    for (Index i = top; i < top + length(rows); i += kSide) {
+      const Index height = std::min(kSide, top + length(rows) - i);
+      for (Index j = 0; j < top; j += kSide) {
+        for (Index k = j + 2 * kSide; k < std::min(j + 3 * kSide, top); ++k) {
+          __builtin_prefetch(out[k] + i);
+          __builtin_prefetch(out[k] + i + kSide - 1);
+        }
+        for (Index r = i; r < i + height; ++r) {
+          for (Index k = j; k < std::min(j + kSide, top); ++k) out[r][k] = out[k][r];
+        }
+      }
+    }
+    found += length(rows) * top;
   }
   return found;
 }

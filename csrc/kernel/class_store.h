@@ -23,6 +23,8 @@ class ClassStore {
   std::vector<double> errors(Indices classes, Values<float>& values);
   // out[r] = the kernel values between rows[r] and those classes' rows. Returns how many were found stored.
   Index fill(Indices rows, Indices classes, Values<float>& values, float* const* out);
+  // The same for all the rows of those classes, with each block between two classes computed once.
+  Index fill_square(Indices classes, Values<float>& values, float* const* out);
 
  private:
   struct Class {

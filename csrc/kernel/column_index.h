@@ -12,7 +12,8 @@ class ColumnIndex {
  public:
   struct Entry {
     std::int32_t column = -1;
-    // The feature's entries are [first, first + count) of the panel's lists. If count is kDense, it is dense row `first`.
+    // The feature's entries are [first, first + count) of the panel's lists. If count is kDense, it is dense row
+    // `first`.
     std::int32_t count = 0;
     Index first = 0;
   };

@@ -17,6 +17,7 @@ template <class Real>
 class DenseTiles final : public Tiles<Real> {
   using Tiles<Real>::X_;
   using Tiles<Real>::traits_;
+  using RowFacts = typename Tiles<Real>::RowFacts;
 
  public:
   DenseTiles(const Matrix& X, const Factor& factor, const Geometry& geometry)
@@ -107,11 +108,6 @@ class DenseTiles final : public Tiles<Real> {
   }
 
  private:
-  struct RowFacts {
-    Real norm;
-    RowBound bound;
-  };
-
   double norm_for_bound(double squared_norm) const {
     return factor_.family == Family::laplacian ? std::sqrt(d_ * squared_norm) : squared_norm;
   }

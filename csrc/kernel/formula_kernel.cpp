@@ -35,19 +35,25 @@ class LinearValues final : public TiledValues<Real> {
   Team& team_;
 };
 
-bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->family == Family::linear; }
+bool is_linear(const Formula& formula) {
+  return sole_factor(formula) && sole_factor(formula)->family == Family::linear;
+}
 
 class FormulaKernel final : public Kernel {
  public:
   FormulaKernel(const Matrix& X, const Formula& formula, bool centred, Team& team) : tiles_(X, formula, centred, team) {
     if (is_linear(formula)) {
       linear_rows_.emplace(X, centred, team);
+    } else if (X.sparse()) {
+      if (tiles_.single) tiles_.single->keep_rows_ready(team);
+      tiles_.twice->keep_rows_ready(team);
     } else if (tiles_.single && !is_worth_caching()) {
       // Without a cache every round loads every active row. With one, the packed columns are the copy that is kept.
       tiles_.single->keep_rows_ready(team);
     }
   }
 
+  bool has_single_values() const override { return tiles_.single != nullptr; }
   std::unique_ptr<Values<float>> single_values(Team& team) const override {
     return tiles_.single ? values(*tiles_.single, team) : nullptr;
   }
@@ -56,6 +62,7 @@ class FormulaKernel final : public Kernel {
   double cycles() const override {
     return linear_rows_ ? 0 : (tiles_.single ? tiles_.single->traits() : tiles_.twice->traits()).cycles;
   }
+  bool is_radial() const override { return tiles_.twice->traits().relative; }
   const LinearRows* linear_rows() const override { return linear_rows_ ? &*linear_rows_ : nullptr; }
 
  private:

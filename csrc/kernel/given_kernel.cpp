@@ -136,7 +136,8 @@ class CallbackValues final : public GivenValues {
         const Indices some_rows = rows.slice(top, kSide), some_columns = columns.slice(left, kSide);
         const Index width = some_columns.size();
         double* block = block_.reserve(some_rows.size() * width);
-        if (!callback_(context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block)) watch_.stop();
+        if (!callback_(context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
+          watch_.stop();
         watch_.check();
         for (Index r = 0; r < some_rows.size(); ++r) use(top + r, left, Span<double>(block + r * width, width));
       }
@@ -158,6 +159,7 @@ class CallbackKernel final : public Kernel {
     return std::make_unique<CallbackValues>(callback_, context_, team.watch());
   }
   double cycles() const override { return 30; }
+  bool may_be_asymmetric() const override { return true; }
   bool is_thread_safe() const override { return false; }
 
  private:

@@ -13,8 +13,8 @@ constexpr Index kTargetsPerTask = 1024;
 }  // namespace
 
 template <class Real>
-Gram<Real>::Gram(std::unique_ptr<Values<Real>> values, Indices row_of, const CachePlan& plan, Team& team)
-    : values_(std::move(values)), row_of_(row_of), plan_(plan), team_(team) {
+Gram<Real>::Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, Team& team)
+    : values_(values), row_of_(row_of), plan_(plan), team_(team) {
   row_span_ = *std::max_element(row_of.begin(), row_of.end()) + 1;
   std::vector<bool> seen(row_span_);
   for (const Index row : row_of) {
@@ -22,7 +22,7 @@ Gram<Real>::Gram(std::unique_ptr<Values<Real>> values, Indices row_of, const Cac
     seen[row] = true;
   }
   if (plan.bytes > 0) {
-    cache_.emplace(row_of.size(), plan.bytes);
+    cache_.emplace(row_of.size(), plan.bytes, *plan.arena);
     position_of_row_.assign(row_span_, -1);
     ever_cached_.resize(row_of.size());
   }
@@ -64,7 +64,7 @@ template <class Real>
 void Gram<Real>::subtract(Indices variables, const Change& change, double* r, double* errors) {
   const Targets targets = targets_of(variables);
   subtract_with(targets, change, r, errors, [&](const double* weights, double* sums, double* sum_errors) {
-    values_->literal_product(targets.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
+    values_.literal_product(targets.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
   });
 }
 
@@ -72,13 +72,14 @@ template <class Real>
 void Gram<Real>::update(const Change& change, double* r, double* errors) {
   subtract_with(focus_, change, r, errors, [&](const double* weights, double* sums, double* sum_errors) {
     if (cache_) return cached_product(change, weights, sums, sum_errors);
-    values_->product(focus_.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
+    values_.product(focus_.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
   });
 }
 
 template <class Real>
 void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   const std::vector<Index> rows = gather(row_of_.begin(), variables);
+  if (cache_) admit_ahead(variables);
   std::vector<Index> cached, missing;
   for (Index i = 0; i < variables.size(); ++i) (cache_ && cache_->peek(variables[i]) ? cached : missing).push_back(i);
 
@@ -86,16 +87,13 @@ void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   std::vector<Real*> lines;
   for (const Index i : missing) lines.push_back(out + i * stride);
   const std::vector<Index> missing_rows = gather(rows.data(), missing);
-  if (!missing.empty()) values_->block(missing_rows, missing_rows, lines.data());
+  if (!missing.empty()) values_.block(missing_rows, missing_rows, lines.data());
   if (cached.empty()) return;
 
   const std::vector<Index> positions = gather(position_of_row_.data(), rows);
+  const Picker pick(positions);
   team_.run_ranges(length(cached), 16, 4.0 * length(cached) * length(rows), [&](Index first, Index last, int) {
-    for (Index c = first; c < last; ++c) {
-      const Real* row = cache_->peek(variables[cached[c]]);
-      Real* line = out + cached[c] * stride;
-      for (Index j = 0; j < length(rows); ++j) line[j] = row[positions[j]];
-    }
+    for (Index c = first; c < last; ++c) pick(cache_->peek(variables[cached[c]]), out + cached[c] * stride);
   });
   team_.run_ranges(length(missing), 16, 3.0 * length(missing) * length(rows), [&](Index first, Index last, int) {
     for (Index m = first; m < last; ++m) {
@@ -109,6 +107,53 @@ void Gram<Real>::block(Indices variables, Real* out, Index stride) {
 }
 
 template <class Real>
+const Real* Gram<Real>::whole_block() {
+  const Index n = row_of_.size(), side = round_up(n, kPad);
+  if constexpr (std::is_same_v<Real, float>) {
+    if (stored_classes_.empty() || length(focus_.rows) != n || !cache_->has_room_for(side)) return nullptr;
+    if (!is_whole_) {
+      cache_->reset(n);
+      std::vector<Real*> lines(n);
+      for (Index v = 0; v < n; ++v) {
+        lines[v] = cache_->admit(v);
+        std::fill(lines[v] + n, lines[v] + side, Real{0});
+      }
+      std::fill(lines[0] + n * side, lines[0] + side * side, Real{0});
+      lay_out_cache();
+      hits_ += plan_.store->fill_square(stored_classes_, values_, lines.data());
+      is_whole_ = true;
+    }
+    return cache_->peek(0);
+  }
+  return nullptr;
+}
+
+// A missing row costs its part of the block now, and the whole row as well if its variable then moves. Where the rows
+// are not much longer than the block, or nearly all of them move, it is cheaper to compute them whole at once.
+template <class Real>
+void Gram<Real>::admit_ahead(Indices variables) {
+  std::vector<Index> missing;
+  for (const Index v : variables) {
+    if (!cache_->peek(v) && (missing.empty() || missing.back() != v)) missing.push_back(v);
+  }
+  const double share_moved = (rows_admitted_ + 1.0) / (rows_offered_ + 2.0);
+  const double row_cost = length(focus_.rows) / (stored_classes_.empty() ? 1.0 : 2.0);
+  if ((1 - share_moved) * row_cost > length(missing) ||
+      cache_->capacity() < std::min(variables.size(), row_of_.size())) {
+    rows_offered_ += length(missing);
+    return;
+  }
+  for (const Index v : variables) cache_->use(v);
+  std::vector<Real*> slots;
+  for (const Index v : missing) {
+    slots.push_back(cache_->admit(v));
+    ever_cached_[v] = true;
+  }
+  fill_rows(gather(row_of_.begin(), missing), slots.data());
+  hits_ -= length(missing) * variables.size();  // `block` is about to count them
+}
+
+template <class Real>
 void Gram<Real>::focus(Indices targets) {
   Targets next = targets_of(targets);
   if (cache_ && next.rows != focus_.rows) {
@@ -117,6 +162,7 @@ void Gram<Real>::focus(Indices targets) {
     for (const Index row : focus_.rows) position_of_row_[row] = -1;
     for (Index t = 0; t < length(next.rows); ++t) position_of_row_[next.rows[t]] = t;
     columns_ = {};
+    is_whole_ = false;
     if (is_subsequence) {
       cache_->narrow(positions, [&](Index v) { return position_of_row_[row_of_[v]] >= 0; }, team_);
       if (!errors_.empty()) errors_ = gather(errors_.data(), positions);
@@ -142,12 +188,12 @@ template <class Real>
 void Gram<Real>::lay_out_cache() {
   if constexpr (std::is_same_v<Real, float>) {
     if (!stored_classes_.empty()) {
-      if (errors_.empty()) errors_ = plan_.store->errors(stored_classes_, *values_);
+      if (errors_.empty()) errors_ = plan_.store->errors(stored_classes_, values_);
       return;
     }
   }
   if (!columns_.rows.empty()) return;
-  values_->pack(focus_.rows, columns_);
+  values_.pack(focus_.rows, columns_);
   errors_ = columns_.errors;
 }
 
@@ -157,11 +203,11 @@ void Gram<Real>::fill_rows(Indices rows, Real* const* out) {
   lay_out_cache();
   if constexpr (std::is_same_v<Real, float>) {
     if (!stored_classes_.empty()) {
-      hits_ += plan_.store->fill(rows, stored_classes_, *values_, out);
+      hits_ += plan_.store->fill(rows, stored_classes_, values_, out);
       return;
     }
   }
-  values_->fill(rows, columns_, out);
+  values_.fill(rows, columns_, out);
 }
 
 template <class Real>
@@ -170,6 +216,7 @@ void Gram<Real>::cached_product(const Change& change, const double* weights, dou
   std::vector<Index> held, absent;
   for (Index c = 0; c < length(change.variables); ++c) (cache_->use(change.variables[c]) ? held : absent).push_back(c);
   hits_ += length(held) * size;
+  rows_admitted_ += length(absent);
   spent_on_length_ += kReadCycles * length(held) * size;
 
   // No row of this change evicts another. Those that find no room are computed and not kept.
@@ -190,7 +237,7 @@ void Gram<Real>::cached_product(const Change& change, const double* weights, dou
     }
   }
   fill_rows(new_rows, slots.data());
-  values_->product(focus_.rows, passing_rows, passing_weights.data(), sums, errors);
+  values_.product(focus_.rows, passing_rows, passing_weights.data(), sums, errors);
   if (held.empty()) return;
 
   std::vector<const Real*> rows;
@@ -200,7 +247,7 @@ void Gram<Real>::cached_product(const Change& change, const double* weights, dou
     rows.push_back(cache_->peek(change.variables[c]));
   }
   const Loops<Real>& simd = loops<Real>();
-  const bool relative = values_->has_relative_errors();
+  const bool relative = values_.has_relative_errors();
   team_.run_ranges(size, kTargetsPerTask, kReadCycles * size * length(rows), [&](Index first, Index last, int) {
     alignas(64) Real part[kTargetsPerTask], masses[kTargetsPerTask] = {};
     const Index padded = round_up(last - first, kPad);

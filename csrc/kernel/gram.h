@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -27,6 +26,7 @@ struct CachePlan {
   double bytes = 0;   // zero for no cache
   double cycles = 0;  // what a value costs to compute
   ClassStore* store = nullptr;
+  Buffer<char>* arena = nullptr;
 };
 
 // The kernel matrix among one problem's variables, in one precision. This is all that the solver sees of the kernel.
@@ -34,10 +34,13 @@ struct CachePlan {
 template <class Real>
 class Gram {
  public:
-  Gram(std::unique_ptr<Values<Real>> values, Indices row_of, const CachePlan& plan, Team& team);
+  Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, Team& team);
 
   // out[i * stride + j] = K(variables[i], variables[j]).
   void block(Indices variables, Real* out, Index stride);
+  // The block among all the variables, padded with zeros, if they are the focus and the class store makes it cheap.
+  // Otherwise null. It lives in the cache, until the focus changes.
+  const Real* whole_block();
   // r -= K[targets, change] * amounts, from fresh values exactly as the user's kernel gives them,
   // and errors += a bound on the rounding of that.
   void subtract(Indices targets, const Change& change, double* r, double* errors);
@@ -50,7 +53,7 @@ class Gram {
   // leave need a repair without the cache, so with one this waits until the long rows have cost as much.
   bool should_narrow(Index kept, Index moving) const;
 
-  Index values_computed() const { return values_->computed; }
+  Index values_computed() const { return values_.computed - computed_before_; }
   Index cache_hits() const { return hits_; }
 
  private:
@@ -63,10 +66,12 @@ class Gram {
   template <class Product>
   void subtract_with(const Targets& targets, const Change& change, double* r, double* errors, Product product);
   void cached_product(const Change& change, const double* weights, double* sums, double* errors);
+  void admit_ahead(Indices variables);
   void fill_rows(Indices rows, Real* const* out);
   void lay_out_cache();
 
-  const std::unique_ptr<Values<Real>> values_;
+  Values<Real>& values_;
+  const Index computed_before_ = values_.computed;
   const Indices row_of_;
   const CachePlan plan_;
   Team& team_;
@@ -81,7 +86,9 @@ class Gram {
   std::vector<double> errors_;          // its error factors
   std::vector<bool> ever_cached_;
   ScaledWeights<Real> scaled_;
-  double spent_on_length_ = 0;  // cycles since the last focus that shorter rows would have cut
+  double spent_on_length_ = 0;                  // cycles since the last focus that shorter rows would have cut
+  Index rows_offered_ = 0, rows_admitted_ = 0;  // missing from a block, and then needed by its update
+  bool is_whole_ = false;
   Index hits_ = 0;
 };
 

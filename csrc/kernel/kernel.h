@@ -16,12 +16,15 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
+  virtual bool has_single_values() const { return false; }
   // Null if the kernel has no float32 form.
   virtual std::unique_ptr<Values<float>> single_values(Team&) const { return nullptr; }
   virtual std::unique_ptr<Values<double>> double_values(Team& team) const = 0;
 
   // The rough cost of one value in a product.
   virtual double cycles() const = 0;
+  // Whether a value is a measure of nearness: a falling function of the distance.
+  virtual bool is_radial() const { return false; }
   // The data, if the kernel is linear.
   virtual const LinearRows* linear_rows() const { return nullptr; }
   // Whether blocks and updates may have read K transposed, so that only a fresh product counts.

@@ -38,6 +38,17 @@ class LinearRows {
     return even + odd;
   }
 
+  // Sparse rows are short and met in a random order, so the hardware does not see them coming.
+  void prefetch(Index i) const {
+    if (!sparse()) return;
+    const SparseRow row = sparse_row(i);
+    for (Index k = 0; k < row.count; k += 16) {
+      __builtin_prefetch(row.columns + k);
+      __builtin_prefetch(row.values + k);
+      __builtin_prefetch(row.values + std::min(k + 8, row.count));
+    }
+  }
+
   // w += factor * row i.
   void add(Index i, double factor, double* w) const {
     if (sparse()) {

@@ -30,7 +30,9 @@ class Rounding {
   // A norm is |x|^2, or |x|_1 for the Laplacian. `terms` counts the additions in a row that one measure takes, and
   // `sum_terms` those of a weighted sum of kernel values.
   Rounding(const Factor& factor, bool differences, double typical_norm, double typical_terms, Index sum_terms)
-      : factor_(factor), differences_(differences), common_(growth(sum_terms + kLinkTerms) / (kWorstCase ? 1 : 2)) {
+      : factor_(factor),
+        differences_(differences),
+        common_(growth(std::max(sum_terms, kLeastSumTerms) + kLinkTerms) / (kWorstCase ? 1 : 2)) {
     if (factor.is_radial()) pivot_ = radial_share(typical_norm, typical_terms);
   }
 
@@ -49,6 +51,7 @@ class Rounding {
 
  private:
   static constexpr bool kWorstCase = std::is_same_v<Real, float>;
+  static constexpr Index kLeastSumTerms = 32;   // the cache and the predictor count on this many
   static constexpr double kLinkTerms = 16;      // the link's own error, the weight's rounding and the last additions
   static constexpr double kLinearRange = 0.01;  // up to here 2^x - 1 <= 0.7 x
   static constexpr double kHuge = 1e6;
@@ -56,6 +59,8 @@ class Rounding {
   static double growth(double terms) { return kWorstCase ? terms : std::sqrt(terms) / 2; }
 
   RowBound scaled(double magnitude, double steps) const {
+    // Float's subnormal values have an absolute error, which this floor covers.
+    if (kWorstCase) magnitude = std::max(magnitude, 0x1p-40);
     return {magnitude, magnitude * std::sqrt(kRoundoff<Real> * (steps + common_))};
   }
 

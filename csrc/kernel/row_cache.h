@@ -4,18 +4,18 @@
 
 #include "common/buffer.h"
 #include "common/span.h"
+#include "kernel/picker.h"
 #include "parallel/team.h"
-#include "simd/loops.h"
 
 namespace widemargin {
 
 // Kernel rows of one length within a fixed number of bytes. When it is full, the least recently used row goes.
-// Memory is touched only as rows are stored.
+// Memory is touched only as rows are stored. It comes from `arena`, which may serve one cache after another.
 template <class Real>
 class RowCache {
  public:
-  RowCache(Index key_count, double bytes)
-      : bytes_(bytes), head_(key_count), rows_(key_count), older_(key_count + 1), newer_(key_count + 1) {
+  RowCache(Index key_count, double bytes, Buffer<char>& arena)
+      : bytes_(bytes), head_(key_count), rows_(key_count), older_(key_count + 1), newer_(key_count + 1), arena_(arena) {
     older_[head_] = newer_[head_] = head_;
   }
 
@@ -23,13 +23,17 @@ class RowCache {
   void reset(Index row_length) {
     while (newer_[head_] != head_) remove(newer_[head_]);
     stride_ = round_up(row_length, kPad);
-    capacity_ = std::min<double>(bytes_ / (stride_ * sizeof(Real)), head_);
-    Real* arena = arena_.reserve(capacity_ * stride_);
+    const Index row_bytes = stride_ * sizeof(Real);
+    room_ = arena_.reserve_up_to(std::min<double>(bytes_, round_up(head_, kPad) * row_bytes)) / row_bytes;
+    capacity_ = std::min(room_, head_);
+    Real* arena = reinterpret_cast<Real*>(arena_.data());
     vacant_.clear();
     for (Index slot = capacity_ - 1; slot >= 0; --slot) vacant_.push_back(arena + slot * stride_);
   }
 
   Index capacity() const { return capacity_; }
+  // Whether the memory holds this many rows end to end. After a reset, rows are placed in the order of their admission.
+  bool has_room_for(Index rows) const { return rows <= room_; }
 
   // The key's row, or null. Looking is not a use.
   Real* peek(Index key) const { return rows_[key]; }
@@ -58,10 +62,9 @@ class RowCache {
       next = newer_[key];
       wanted(key) ? kept.push_back(rows_[key]) : vacant_.push_back(remove(key));
     }
+    const Picker pick(positions);
     team.run_ranges(length(kept), 16, 2.0 * length(kept) * positions.size(), [&](Index first, Index last, int) {
-      for (Index r = first; r < last; ++r) {
-        for (Index c = 0; c < positions.size(); ++c) kept[r][c] = kept[r][positions[c]];
-      }
+      for (Index r = first; r < last; ++r) pick(kept[r], kept[r]);
     });
     const Index pieces = stride_ / round_up(positions.size(), kPad);
     stride_ = stride_ / kPad / pieces * kPad;
@@ -95,9 +98,9 @@ class RowCache {
   std::vector<Real*> rows_;
   std::vector<Index> older_, newer_;
   std::vector<Real*> vacant_;
-  Buffer<Real> arena_;
+  Buffer<char>& arena_;
   Index stride_ = 0;
-  Index capacity_ = 0;
+  Index capacity_ = 0, room_ = 0;
 };
 
 }  // namespace widemargin

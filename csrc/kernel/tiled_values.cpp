@@ -12,6 +12,19 @@ constexpr Index kMaxBatch = 8192;
 constexpr double kTaskCycles = 3e4;
 constexpr double kPackCyclesPerByte = 0.5;
 
+// Threads that share a panel's rows would fault on the same new huge page at once, and each would have it cleared.
+// So each first touches a stretch of rows of its own.
+template <class Real>
+void touch(Real* const* rows, Index count, Index width, Team& team) {
+  constexpr Index kPage = 4096 / sizeof(Real), kWorthwhile = (4 << 20) / sizeof(Real);
+  if (team.size() == 1 || count * width < kWorthwhile) return;
+  team.run_ranges(count, ceil_div(count, team.size()), count * width, [&](Index first, Index last, int) {
+    for (Index r = first; r < last; ++r) {
+      for (Index c = 0; c < width; c += kPage) rows[r][c] = 0;
+    }
+  });
+}
+
 }  // namespace
 
 template <class Real>
@@ -41,6 +54,7 @@ void TiledValues<Real>::fill(Indices all_rows, const Columns<Real>& columns, Rea
   const Loops<Real>& simd = loops<Real>();
   const Index panel_count = ceil_div(length(columns.rows), traits.panel_width);
   const Index batch = batch_size(traits.strip_rows);
+  touch(all_out, all_rows.size(), length(columns.rows), team_);
   for (Index start = 0; start < all_rows.size(); start += batch) {
     const Indices rows = all_rows.slice(start, batch);
     const Index strip_count = ceil_div(rows.size(), traits.strip_rows);

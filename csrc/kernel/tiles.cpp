@@ -33,7 +33,8 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Tea
   for (const Term& term : formula) {
     double product = term.weight;
     for (const Factor& factor : term.factors) {
-      const bool centred = factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);
+      const bool centred =
+          factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);
       if (!about[centred]) about[centred].emplace(X, centred, team);
       geometries.push_back(&*about[centred]);
       product *= about[centred]->largest_value(factor);

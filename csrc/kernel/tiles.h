@@ -37,12 +37,21 @@ struct Panel {
     Real value;
   };
 
+  // The entries of one feature, and a row's value of it.
+  struct List {
+    const Entry* entries;
+    Index count;
+    Real weight;
+  };
+
   Indices rows;
   Index width = 0;  // the row count, padded
   Buffer<Real> values;
   Buffer<Real> norms;
   std::vector<double> errors;
   // Sparse: features that many rows share are dense rows of `values`; the others are lists of entries.
+  // In a table every feature is such a row, at its own number, and there is no index.
+  bool is_table = false;
   ColumnIndex index;
   Buffer<Entry> entries;
   double max_norm = 0;
@@ -57,6 +66,7 @@ struct alignas(64) Scratch {
   Buffer<double> row, sums;
   Buffer<const Real*> pointers;
   Buffer<Real> factors;
+  Buffer<typename Panel<Real>::List> lists;
 };
 
 struct TileTraits {
@@ -86,6 +96,11 @@ class Tiles {
   const TileTraits& traits() const { return traits_; }
 
  protected:
+  struct RowFacts {
+    Real norm;
+    RowBound bound;
+  };
+
   explicit Tiles(const Matrix& X) : X_(X) {}
 
   const Matrix X_;

@@ -1,7 +1,6 @@
 // Dual coordinate descent (Hsieh et al., 2008). Each group's sum is held by an augmented Lagrangian, whose multiplier
 // is the bias.
 #include "linear/linear_start.h"
-#include "solver/knobs.h"
 
 namespace widemargin {
 namespace {
@@ -9,6 +8,10 @@ namespace {
 // Work is capped at this many visits to every row. A problem that needs more is ill-conditioned, and better served by
 // the general solver's blocks.
 constexpr double kMaxSweeps = 300;
+// In units of the mean squared norm. A heavier penalty holds the sums closer, and shortens every step.
+constexpr double kPenalty = 0.05;
+// Over-relaxation: it saves many sweeps where rows are alike, and costs a few where they are orthogonal.
+constexpr double kOvershoot = 1.5;
 
 }  // namespace
 
@@ -24,8 +27,7 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
     mean_norm += X.squared_norm(problem.rows[v]) / n;
   }
   if (mean_norm == 0) return 0;
-  // A heavier penalty holds the sums closer, and shortens every step.
-  const double penalty = KNOB(PEN, 0.05) * mean_norm;
+  const double penalty = kPenalty * mean_norm;
   double biases[2] = {0, 0}, excess[2] = {0, 0};
 
   std::vector<Index> active = movable;
@@ -35,9 +37,11 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
     shuffle(active.data(), length(active), steps);
     const bool is_whole = active.size() == movable.size();
     double worst = 0;
-    Index kept = 0, seen = 0;
-    for (const Index v : active) {
-      if (seen++ % 4096 == 0) team.watch().check();
+    Index kept = 0;
+    for (Index k = 0; k < length(active); ++k) {
+      if (k % 4096 == 0) team.watch().check();
+      if (k + 1 < length(active)) X.prefetch(problem.rows[active[k + 1]]);
+      const Index v = active[k];
       const Index row = problem.rows[v];
       const int g = problem.group_of(v);
       const Box box = box_of(problem, v);
@@ -46,7 +50,7 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
       if (push >= -reach) active[kept++] = v;
       if (push <= 0) continue;
       worst = std::max(worst, push);
-      const double inverse = 1 / (X.squared_norm(row) + penalty);
+      const double inverse = kOvershoot / (X.squared_norm(row) + penalty);
       const double next = shrink_into_box(b[v] + r * inverse, box.epsilon * inverse, box.lower, box.upper);
       X.add(row, next - b[v], w.data());
       excess[g] += next - b[v];
@@ -58,7 +62,6 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
       biases[g] += penalty * excess[g];
       worst = std::max(worst, mean_norm * std::abs(excess[g]));
     }
-    if (KNOB(TRACE, 0)) std::fprintf(stderr, "cd %ld kept %ld worst %.2e excess %.2e\n", steps, kept, worst, excess[0]);
     team.watch().report(2 * worst);
     reach = worst;
     if (worst > problem.tol / 2) continue;

@@ -56,8 +56,8 @@ std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, I
   const double dense_cycles = side * (2 + side / (2.0 * loops<double>().lanes));
   const double sparse_cycles = X.sparse() ? X.row_entries() * (X.row_entries() + 8) : kInfinity;
   const double cycles = count * std::min(dense_cycles, sparse_cycles);
-  const Index parts =
-      std::max(1.0, std::min({kMaxParts, kPartsBytes / (8 * side * side), cycles / (kMinPartCycles + 4 * side * side)}));
+  const Index parts = std::max(
+      1.0, std::min({kMaxParts, kPartsBytes / (8 * side * side), cycles / (kMinPartCycles + 4 * side * side)}));
   std::vector<std::vector<double>> sums(parts);
   team.run(parts, cycles, [&](Index part, int) {
     sums[part].resize(side * side);

@@ -9,13 +9,12 @@
 #include "linear/linear_start.h"
 #include "linear/normal_matrix.h"
 #include "solver/cholesky.h"
-#include "solver/knobs.h"
 
 namespace widemargin {
 namespace {
 
 // A faster growth of sigma needs fewer subproblems, and more Newton steps for each.
-#define kSigmaGrowth KNOB(SG, 4)
+constexpr double kSigmaGrowth = 4;
 // Limits on sigma |x|^2, by which the rounding of u is multiplied on its way back to the scores.
 constexpr double kFirstStiffness = 1e9, kLastStiffness = 1e12;
 constexpr int kMaxSubproblems = 40, kMaxNewtonSteps = 100, kMaxLineSteps = 60;
@@ -24,8 +23,17 @@ constexpr double kRidge = 0x1p-44;
 class PrimalNewton {
  public:
   PrimalNewton(const Problem& problem, const LinearRows& X, Team& team, std::vector<double>& b)
-      : problem_(problem), X_(X), team_(team), n_(problem.size()), d_(X.features()), b_(b), centre_(b),
-        u_(problem.p, problem.p + n_), along_(n_), w_(d_), image_(X.weighted_sum(problem.rows, b.data(), team)) {}
+      : problem_(problem),
+        X_(X),
+        team_(team),
+        n_(problem.size()),
+        d_(X.features()),
+        b_(b),
+        centre_(b),
+        u_(problem.p, problem.p + n_),
+        along_(n_),
+        w_(d_),
+        image_(X.weighted_sum(problem.rows, b.data(), team)) {}
 
   Index run(Index max_steps) {
     double width = 0, largest_norm = 0;
@@ -36,7 +44,8 @@ class PrimalNewton {
     if (largest_norm == 0 || width == 0) return 0;
     // At first a variable crosses its box as its residual crosses a good part of the targets' range.
     const auto [least, greatest] = std::minmax_element(problem_.p, problem_.p + n_);
-    sigma_ = std::min(KNOB(S0, 4) * width / (*greatest > *least ? *greatest - *least : 1), kFirstStiffness / largest_norm);
+    sigma_ =
+        std::min(kSigmaGrowth * width / (*greatest > *least ? *greatest - *least : 1), kFirstStiffness / largest_norm);
 
     Index steps = 0;
     for (int subproblem = 0; subproblem < kMaxSubproblems; ++subproblem) {
@@ -54,7 +63,6 @@ class PrimalNewton {
       }
       double moved = 0;
       for (Index v = 0; v < n_; ++v) moved = std::max(moved, std::abs(b_[v] - centre_[v]));
-      if (KNOB(TRACE, 0)) std::fprintf(stderr, "sub %d steps %ld free %ld viol %.2e t=%.1f\n", subproblem, steps, length(free_), 2 * moved / sigma_, team_.watch().seconds_used() * 1e3);
       team_.watch().report(2 * moved / sigma_);
       if (2 * moved / sigma_ <= problem_.tol / 2) break;
       centre_ = b_;
@@ -101,7 +109,7 @@ class PrimalNewton {
   bool step() {
     const Index side = d_ + 2;
     const std::vector<double> normal = normal_matrix(problem_, X_, free_, team_);
-    factor_.reset(side);
+    factor_.clear();
     for (Index i = 0; i < side; ++i) {
       double* row = factor_.row(i);
       for (Index j = i; j < side; ++j) row[j] = sigma_ * normal[i * side + j];
@@ -178,7 +186,8 @@ class PrimalNewton {
   std::vector<Index> free_;
   double excess_[2] = {0, 0};
   double sigma_ = 0;
-  Cholesky factor_;
+  Buffer<double> storage_{Cholesky::storage_size(d_ + 2)};
+  Cholesky factor_{d_ + 2, storage_.data()};
 };
 
 }  // namespace

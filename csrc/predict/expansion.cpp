@@ -26,7 +26,8 @@ Expansion<Real>::Expansion(const Support& support, const Tiles<Real>& tiles, Tea
   const bool by_class = support.coefficients && support.has_pairs();
   Index first = 0, owner = 0;
   for (const Index size : by_class ? support.class_sizes : std::vector<Index>{total}) {
-    for (Index at = 0; at < size; at += width) parts_.push_back({first + at, std::min(width, size - at), owner, {}, {}});
+    for (Index at = 0; at < size; at += width)
+      parts_.push_back({first + at, std::min(width, size - at), owner, {}, {}});
     first += size;
     ++owner;
   }
@@ -105,8 +106,8 @@ void Expansion<Real>::evaluate(const Matrix& X, Indices rows, double* sums, doub
       }
     }
     for (int r = 0; r < strip.count && support_.coefficients; ++r) {
-      const double error = sum_error<Real>(strip.bounds[r].error, masses[r] * part.unit, part.total_magnitude,
-                                           tiles_.traits().relative);
+      const double error =
+          sum_error<Real>(strip.bounds[r].error, masses[r] * part.unit, part.total_magnitude, tiles_.traits().relative);
       if (!pairs) {
         sums[r] += part_sums[r] * part.unit;
         if (errors) errors[r] += error;

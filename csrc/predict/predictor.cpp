@@ -101,7 +101,8 @@ std::vector<Index> Predictor::decide(const Matrix& X, Indices all_rows, const do
     }
   });
   std::vector<Index> doubtful;
-  std::copy_if(all_rows.begin(), all_rows.end(), std::back_inserter(doubtful), [&](Index i) { return out[i] == kInDoubt; });
+  std::copy_if(all_rows.begin(), all_rows.end(), std::back_inserter(doubtful),
+               [&](Index i) { return out[i] == kInDoubt; });
   return doubtful;
 }
 

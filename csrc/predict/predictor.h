@@ -17,8 +17,8 @@ class Predictor {
   // out[i * outputs + o] = output o for row i, plus its intercept, in float64.
   void scores(const Matrix& X, const double* intercepts, double* out, Team& team) const;
 
-  // With pairs, the class with the most votes: a pair votes for its first class if its score is positive, and a tie goes
-  // to the earlier class. Otherwise the sign of the one score. Float32 decides wherever its error bound shows that
+  // With pairs, the class with the most votes: a pair votes for its first class if its score is positive, and a tie
+  // goes to the earlier class. Otherwise the sign of the one score. Float32 decides wherever its error bound shows that
   // `scores` would agree.
   void decisions(const Matrix& X, const double* intercepts, Index* out, Team& team) const;
 

@@ -68,10 +68,16 @@ WM_INLINE Vec<float> exp2<float>(Vec<float> t) {
 // Two registers hold a table of 2^(j/16), which leaves a fraction small enough for a short Taylor series.
 template <>
 WM_INLINE Vec<double> exp2<double>(Vec<double> t) {
-  constexpr Vec<double> kLow = {1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
-                                1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927};
+  constexpr Vec<double> kLow = {1.0,
+                                1.0442737824274138,
+                                1.0905077326652577,
+                                1.1387886347566916,
+                                1.189207115002721,
+                                1.241857812073484,
+                                1.2968395546510096,
+                                1.3542555469368927};
   constexpr Vec<double> kHigh = {1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
-                                 1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+                                 1.681792830507429,  1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
   const Vec<double> rounded = t + 0x1.8p48;
   const Vec<double> sixteenths = rounded - 0x1.8p48;
   const Vec<double> f = t - sixteenths;

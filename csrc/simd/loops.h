@@ -87,11 +87,16 @@ struct Loops {
   Real (*dot)(const Real* a, const Real* b, Index count);
   // out[c] += sum over k of weights[k] * rows[k][first + c], for c < count.
   void (*combine)(const Real* const* rows, const Real* weights, Index row_count, Index first, Index count, Real* out);
+  // out[c] = sum over k < terms of values[k] * table[lines[k] * count + c], for c < count, which is padded.
+  void (*combine_lines)(const Real* table, const std::int32_t* lines, const double* values, Index terms, Index count,
+                        Real* out);
   // As `combine`, and masses[c] += sum over k of magnitudes[k] * |rows[k][first + c]|. `count` is padded.
   void (*combine_with_mass)(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                             Index first, Index count, Real* out, Real* masses);
   // (a, b) = (cosine a + sine b, cosine b - sine a).
   void (*rotate)(Real* a, Real* b, Real cosine, Real sine, Index count);
+  // Packs the `count` items of `row` whose bits are set, kPad to a mask. Null if the instruction set has no quick way.
+  void (*compress)(const Real* row, const std::uint16_t* masks, Index count, Real* out);
   // The greatest r + up and the least r + down.
   void (*range)(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down);
 

@@ -68,7 +68,9 @@ Index best_partner(const Real* r, const Real* down, const Real* diagonal, const 
   for (Index k = 0; k < count; k += kLanes<Real>) {
     const Vec<Real> slope = max(gain_i - (load(r + k) + load(down + k)), Vec<Real>{});
     const Vec<Real> curvature = fma(splat<Real>(-2), load(row_i + k), load(diagonal + k) + diagonal_i);
-    best.see(slope * slope * rough_reciprocal(max(curvature, splat(min_curvature))));
+    const Vec<Real> positive = max(curvature, splat(min_curvature));
+    // Far-apart rows have a curvature of exactly 2, which rounding noise would put on either side of a digit.
+    best.see(slope * slope * rough_reciprocal(sizeof(Real) == 8 ? positive * Real(1.0343) : positive));
   }
   return best.result();
 }

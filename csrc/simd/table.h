@@ -9,12 +9,13 @@ namespace widemargin {
 namespace {
 
 template <class Real>
-constexpr Loops<Real> kLoops = {kLanes<Real>,     kTileVectors* kLanes<Real>,
-                                measure<Real>,    apply<Real>,
+constexpr Loops<Real> kLoops = {kLanes<Real>,        kTileVectors * kLanes<Real>,
+                                measure<Real>,       apply<Real>,
                                 apply_and_sum<Real>, centre_row<Real>,
-                                dot<Real>,        combine<Real>,
-                                combine_with_mass<Real>, rotate<Real>,
-                                range<Real>,      step_and_scan<Real>,
+                                dot<Real>,           combine<Real>,
+                                combine_lines<Real>, combine_with_mass<Real>,
+                                rotate<Real>,        kCompress<Real>,
+                                range<Real>,         step_and_scan<Real>,
                                 best_partner<Real>};
 
 }  // namespace

@@ -114,7 +114,9 @@ WM_INLINE Vec<float> rough_reciprocal(Vec<float> a) { return _mm256_rcp_ps(a); }
 
 // The first `count` lanes; the others read as zero.
 #if defined(__AVX512F__)
-WM_INLINE Vec<float> load_first(const float* from, Index count) { return _mm512_maskz_loadu_ps((1 << count) - 1, from); }
+WM_INLINE Vec<float> load_first(const float* from, Index count) {
+  return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+}
 WM_INLINE Vec<double> load_first(const double* from, Index count) {
   return _mm512_maskz_loadu_pd((1 << count) - 1, from);
 }

@@ -25,6 +25,14 @@ void ActiveSet::store(Coefficients& b, Ledger& ledger) const {
   }
 }
 
+std::vector<Index> ActiveSet::free_variables() const {
+  std::vector<Index> free;
+  for (Index a = 0; a < size(); ++a) {
+    if (up[a] == down[a]) free.push_back(variables[a]);
+  }
+  return free;
+}
+
 Ranges ActiveSet::ranges() const {
   Ranges ranges;
   for (const int g : {0, 1}) {
@@ -47,11 +55,12 @@ Ranges ActiveSet::ranges_with_error(double share) const {
   return ranges;
 }
 
-std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double reach) const {
+std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double least) const {
   std::vector<Index> kept(size());
   Index count = 0;
   for (const int g : {0, 1}) {
-    const double low = ranges[g].min_down - reach, high = ranges[g].max_up + reach;
+    const double excess = std::clamp(ranges[g].violation() / 2, 0.0, least);
+    const double low = ranges[g].min_down + excess, high = ranges[g].max_up - excess;
     for (Index a = first_of(g); a < end_of(g); ++a) {
       kept[count] = variables[a];
       count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | (up[a] == down[a]);

@@ -21,11 +21,13 @@ struct ActiveSet {
     down[position] = box.down(b);
   }
 
+  std::vector<Index> free_variables() const;
   Ranges ranges() const;
   // The ranges if every r were off by `share` of its error bound: outwards, or inwards for a negative share.
   Ranges ranges_with_error(double share) const;
-  // The variables that come within `reach` of violating with a group's extremes. Shrinking drops the others.
-  std::vector<Index> contenders(const Ranges& ranges, double reach) const;
+  // The free variables, and those that violate with a group's extremes by more than `least`, or by more than half of
+  // that group's violation. Shrinking drops the others.
+  std::vector<Index> contenders(const Ranges& ranges, double least) const;
 
   std::vector<Index> variables;
   std::vector<double> r, error, up, down;

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "solver/knobs.h"
 #include "solver/solver.h"
 
 namespace widemargin {
@@ -12,14 +11,12 @@ namespace {
 constexpr double kWorkspaceBytes = 40 << 20;
 
 // How many problems the memory is divided among. It must not follow the threads, since a cache's size affects rounding.
-Index count_shares(const std::vector<Problem>& problems, double bytes, bool cached) {
-  double n = 0;
-  for (const Problem& problem : problems) n = std::max<double>(n, problem.size());
+Index count_shares(Index problems, double n, double bytes, bool cached) {
   // A problem runs well with a float64 block and factor of this size, and with the rows of half its variables cached.
   constexpr double kAmpleBlock = 1024;
   const double block = std::min(n, kAmpleBlock);
   const double wanted = 16 * block * block + (cached ? sizeof(float) * n * n / 2 : 0);
-  return std::clamp<double>(bytes / wanted, 1, length(problems));
+  return std::clamp<double>(bytes / wanted, 1, problems);
 }
 
 }  // namespace
@@ -29,25 +26,31 @@ std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kern
   const bool cached = kernel.is_worth_caching();
   double cache_bytes = settings.cache_bytes;
   std::optional<ClassStore> store;
-  if (cached && !class_of.empty() && kernel.is_thread_safe()) store.emplace(class_of, cache_bytes /= 2);
+  if (cached && !class_of.empty() && kernel.has_single_values()) store.emplace(class_of, cache_bytes /= 2);
 
-  const Index shares = kernel.is_thread_safe() ? count_shares(problems, kWorkspaceBytes + cache_bytes, cached) : 1;
-  const CachePlan cache = {cached ? cache_bytes / shares : 0, kernel.cycles(), store ? &*store : nullptr};
+  double n = 0;
+  for (const Problem& problem : problems) n = std::max<double>(n, round_up(problem.size(), kPad));
+  const double bytes = kWorkspaceBytes + cache_bytes;
+  const Index shares = kernel.is_thread_safe() ? count_shares(length(problems), n, bytes, cached) : 1;
+  const double row_bytes = cached ? std::min(cache_bytes / shares, (kernel.has_single_values() ? 4 : 8) * n * n) : 0;
   // A Gram block is cached kernel values too, so it may have what the row cache does not use.
-  const double workspace_bytes = (kWorkspaceBytes + (cached ? 0 : cache_bytes)) / shares;
+  const double workspace_bytes = bytes / shares - row_bytes;
 
   // The largest go first, so that the threads finish together.
   std::vector<Index> order = first_indices(length(problems));
-  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return problems[a].size() > problems[b].size(); });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](Index a, Index b) { return problems[a].size() > problems[b].size(); });
   constexpr double kCyclesPerVariable = 1e3;  // at the very least
   double cycles = 0;
   for (const Problem& problem : problems) cycles += kCyclesPerVariable * problem.size();
 
   std::vector<Solution> solutions(problems.size());
   Team outer(std::min<Index>(shares, threads), watch);
-  outer.run(length(problems), cycles, [&](Index k, int) {
-    Team inner(threads / outer.size(), watch);
-    solutions[order[k]] = solve(problems[order[k]], kernel, settings, {cache, workspace_bytes, inner});
+  const CachePlan cache = {row_bytes, kernel.cycles(), store ? &*store : nullptr};
+  std::vector<std::optional<Worker>> workers(outer.size());
+  outer.run(length(problems), cycles, [&](Index k, int member) {
+    if (!workers[member]) workers[member].emplace(kernel, cache, workspace_bytes, threads / outer.size(), watch);
+    solutions[order[k]] = solve(problems[order[k]], kernel, settings, *workers[member]);
     watch.finish_one();
   });
   return solutions;

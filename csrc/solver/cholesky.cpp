@@ -16,13 +16,6 @@ Potrf lapack_potrf = nullptr;
 
 void use_potrf(Potrf potrf) { lapack_potrf = potrf; }
 
-void Cholesky::reset(Index capacity) {
-  // Tiles read up to a vector past the last column. An odd number of cache lines keeps a column's items apart in cache.
-  stride_ = round_up(capacity, kPad) + kPad + 8;
-  U_.reserve(capacity * stride_);
-  size_ = 0;
-}
-
 // M[top:bottom, left:right] -= U[:top, top:bottom]' U[:top, left:right]
 void Cholesky::subtract_products(Index top, Index bottom, Index left, Index right) const {
   if (top == 0) return;

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "common/buffer.h"
 #include "parallel/team.h"
+#include "simd/loops.h"
 
 namespace widemargin {
 
@@ -15,12 +15,15 @@ void use_potrf(Potrf potrf);
 // LAPACK factors only small diagonal blocks, which it does on one thread, so the result never depends on threading.
 class Cholesky {
  public:
-  // Empties the factor, and makes room for `capacity` rows.
-  void reset(Index capacity);
+  // An empty factor of up to `capacity` rows, in the caller's memory, which must hold storage_size(capacity) items.
+  Cholesky(Index capacity, double* storage) : U_(storage), stride_(stride_for(capacity)) {}
+  static Index storage_size(Index capacity) { return capacity * stride_for(capacity); }
+
+  void clear() { size_ = 0; }
   Index size() const { return size_; }
 
   // Row i of the storage. Before `extend`, the caller writes M(i, j) to row(i)[j] for each new column j and all i <= j.
-  double* row(Index i) const { return U_.data() + i * stride_; }
+  double* row(Index i) const { return U_ + i * stride_; }
   // Takes in the next `count` columns. If M is not positive definite, returns false and leaves the factor empty.
   bool extend(Index count, Team& team);
 
@@ -35,11 +38,14 @@ class Cholesky {
   void solve(double* x, Index first = 0) const;
 
  private:
+  // Tiles read up to a vector past the last column. An odd number of cache lines keeps a column's items apart in cache.
+  static Index stride_for(Index capacity) { return round_up(capacity, kPad) + kPad + 8; }
+
   void subtract_products(Index top, Index bottom, Index left, Index right) const;
   void divide_by_diagonal_block(Index top, Index bottom, Index left, Index right) const;
 
-  Buffer<double> U_;
-  Index stride_ = 0;
+  double* const U_;
+  const Index stride_;
   Index size_ = 0;
 };
 

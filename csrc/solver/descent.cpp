@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "solver/knobs.h"
+#include "solver/cholesky.h"
 #include "solver/newton.h"
 #include "solver/smo.h"
 #include "solver/working_set.h"
@@ -12,35 +12,80 @@ namespace {
 
 // The error that r really has, as a share of its bound: that is a worst case for float, and an estimate for double.
 template <class Real>
-constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 256 : 1.0 / 4;
+constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 1024 : 1.0 / 4;
 // Rounds in a row that may gain nothing beyond rounding.
 constexpr int kPatience = 8;
+
+// A working set has the free variables, half as many again up to kMaxExtra, and a base. A larger one needs fewer
+// rounds, but its block grows with the square, and every step with the length. Costly values want a smaller base.
+constexpr double kBase = 512, kCachedBase = 256, kMaxExtra = 512;
+// Without a cache it is capped at kSizeFactor * sqrt(cost of a kernel row), where a block costs a fair share of a
+// round.
+constexpr double kSizeFactor = 10, kLeastCap = 1536, kGreatestCap = 2560;
+// A block of all the active variables may be this much larger than wanted, since it serves round after round.
+constexpr double kWholeAllowance = 1.3;
+// A pair of classes up to this size is solved on its whole Gram matrix, most of which the class store has.
+constexpr Index kMaxWholePair = 2048;
+// The share of a working set that goes to free variables when they do not all fit beside the base.
+constexpr double kCrowdedShare = 0.5;
+
+// How far a subproblem lowers the violation. Going deeper is wasted on gains that the variables outside it will undo.
+constexpr double kDepth = 0.15, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
+
+// Shrinking drops variables that violate by less than this share of the violation, as well as those that do not at all.
+// The bolder it is, the more often a review finds it wrong. It waits until no more than kShrunkShare would remain.
+constexpr double kBoldness = 0.25, kShrunkShare = 0.9;
+// A review waits until the violation has fallen by this factor, and the work since the last is this multiple of its
+// cost.
+constexpr double kReviewFactor = 4;
 
 // The largest working set whose block, and in double its factor too, fits the workspace. Room is left for padding.
 template <class Real>
 Index largest_working_set(double bytes) {
-  const Index size = std::sqrt(bytes / (sizeof(Real) == 4 ? 4 : 16));
-  return std::clamp<Index>(size, 128, kMaxSmoSize) / kPad * kPad - 2 * kPad;
+  const Index size = std::clamp<double>(std::sqrt(bytes / (sizeof(Real) == 4 ? 4 : 16)), 128, kMaxSmoSize);
+  return size / kPad * kPad - 2 * kPad;
 }
+
+// The pair steps that take about as long as Newton steps on `size` variables.
+Index newton_cost(Index size) { return size * std::max<Index>(20, size / 32); }
+
+// What one round of pair steps did, from which the rest of the way is foreseen.
+struct Pace {
+  double violation = 0;  // before it
+  Index steps = 0, size = 0;
+
+  // Only a steep fall shows that the working set, and not the selection, sets the pace. Later steps gain less.
+  bool is_crawl(double now, double goal) const {
+    if (!(now < violation / 3 && goal > 0)) return false;
+    return 2 * steps * std::log(now / goal) > newton_cost(size) * std::log(violation / now);
+  }
+};
 
 }  // namespace
 
 template <class Real>
-Descent<Real>::Descent(const Problem& problem, const Settings& settings, std::unique_ptr<Values<Real>> values,
-                       const Resources& resources, SolverState& state, Ledger& ledger)
+Descent<Real>::Descent(const Problem& problem, const Settings& settings, const Kernel& kernel, Values<Real>& values,
+                       const CachePlan& cache, Worker& worker, SolverState& state, Ledger& ledger)
     : problem_(problem),
       settings_(settings),
-      team_(resources.team),
+      team_(worker.team),
       state_(state),
       active_(state.active),
       ledger_(ledger),
-      gram_(std::move(values), problem.rows, resources.cache, team_),
-      max_size_(largest_working_set<Real>(resources.workspace_bytes)),
-      started_(team_.watch().seconds_used()) {}
+      gram_(values, problem.rows, cache, team_),
+      value_cycles_(kernel.cycles()),
+      is_radial_(kernel.is_radial()),
+      is_cached_(cache.bytes > 0),
+      max_size_(std::min(largest_working_set<Real>(worker.workspace_bytes), round_up(problem.size(), kPad))),
+      usual_size_(std::clamp(kSizeFactor * std::sqrt(problem.size() * value_cycles_), kLeastCap, kGreatestCap)),
+      started_(team_.watch().seconds_used()),
+      workspace_(worker.workspace) {}
 
 template <class Real>
 Outcome Descent<Real>::run(double share) {
   bool focused = false;
+  double unshrunk_violation = 0, shrunk_cycles = 0;
+  Pace pace;
   for (int futile = 0; futile < kPatience;) {
     const Ranges ranges = active_.ranges();
     const double violation = violation_of(ranges), goal = share * tolerance_of(problem_, ranges);
@@ -49,63 +94,119 @@ Outcome Descent<Real>::run(double share) {
     if (violation <= goal) return Outcome::reached;
     if (steps_left() == 0) return Outcome::step_limit;
     if (is_out_of_time()) return Outcome::time_limit;
-    if (!(violation_of(active_.ranges_with_error(-kLikelyError<Real>)) > violation / 2)) return Outcome::imprecise;
-    if (sizeof(Real) == 4 && state_.crawling) return Outcome::stuck;
+    state_.crawling = state_.crawling || pace.is_crawl(violation, goal);
+    if (sizeof(Real) == 4 && state_.crawling) return Outcome::crawling;
+    if (!focused || active_.size() == problem_.size()) unshrunk_violation = violation;
+    if (violation * kReviewFactor < unshrunk_violation && is_time_to_review(shrunk_cycles)) return Outcome::review;
 
     if (!std::exchange(focused, true)) gram_.focus(active_.variables);
-    const Index size = std::min(state_.working_size, max_size_);
-    if (settings_.shrinking && active_.size() > size) shrink(ranges);
-    const double t0 = team_.watch().seconds_used();
-    std::vector<Index>& carried = state_.carried;
-    const Index room = size * KNOB(CARRY, 0.75);
-    if (length(carried) > room) {
-      shuffle(carried.data(), length(carried), state_.steps);
-      carried.resize(room);
-      std::sort(carried.begin(), carried.end());
-    }
-    Subproblem sub = select_working_set(problem_, state_.b, active_, ranges, carried, size);
-    const double t1 = team_.watch().seconds_used();
-    if (sub.variables != block_variables_) {
-      gram_.block(sub.variables, block_.reserve(std::max(sub.size() * sub.size(), std::min(max_size_, problem_.size()) * std::min(max_size_, problem_.size()))), sub.size());
-      block_variables_ = sub.variables;
-    }
-    const double t2 = team_.watch().seconds_used();
-    const bool is_whole = active_.size() <= size;
-    const Progress progress = solve(sub, std::max(goal * 0.9, violation * (is_whole ? KNOB(WHOLE, 1e-6) : KNOB(INNER, 0.1))));
-    const double t3 = team_.watch().seconds_used();
+    const bool may_be_whole = problem_.size() <= kMaxWholePair && problem_.split == problem_.size();
+    const Real* const whole = may_be_whole ? gram_.whole_block() : nullptr;
+    if (!whole && settings_.shrinking) shrink(ranges);
+    Subproblem sub = select(ranges, whole ? problem_.size() : working_size());
+    if (!(sure_violation(sub) > violation / 2)) return Outcome::imprecise;
+
+    const Index values_before = gram_.values_computed();
+    const Progress progress = solve(sub, whole ? whole : block_of(sub), target_of(sub, violation, goal));
     state_.steps += progress.steps;
     state_.gain += progress.gain;
-    const Index before = gram_.values_computed();
     futile = progress.gain > accept(sub) ? 0 : futile + 1;
-    plan_next(sub);
-    if (KNOB(TRACE, 0)) std::fprintf(stderr, "f%d t=%.1f act %ld q %ld viol %.2e steps %ld free %ld sv %ld moved %ld | sel %.2f blk %.2f inner %.2f upd %.2f %s\n", (int)sizeof(Real) * 8, t0 * 1e3, active_.size(), sub.size(), violation, progress.steps, length(carried), state_.b.support_size(), (gram_.values_computed() - before) / active_.size(), (t1 - t0) * 1e3, (t2 - t1) * 1e3, (t3 - t2) * 1e3, (team_.watch().seconds_used() - t3) * 1e3, state_.crawling ? "crawl" : "");
+
+    pace = {violation, progress.steps, sub.size()};
+    if (active_.size() < problem_.size()) {
+      const Index steps = state_.crawling ? newton_cost(sub.size()) / 4 : progress.steps;
+      shrunk_cycles += (gram_.values_computed() - values_before) * value_cycles_ + 2.0 * sub.size() * steps;
+    }
   }
-  return Outcome::stuck;
+  return Outcome::imprecise;
+}
+
+template <class Real>
+Index Descent<Real>::working_size() const {
+  const double free = state_.free_count;
+  double size = free + std::min(free / 2, kMaxExtra) + (is_cached_ ? kCachedBase : kBase);
+  if (size * kWholeAllowance >= active_.size()) size = active_.size();
+  // Cached rows make a block cheap, and Newton steps need all the free variables.
+  if (!is_cached_ && !state_.crawling) size = std::min<double>(size, usual_size_);
+  return std::min(round_up(size, kPad), max_size_);
 }
 
 template <class Real>
 void Descent<Real>::shrink(const Ranges& ranges) {
-  std::vector<Index> kept = active_.contenders(ranges, KNOB(REACH, 0.0) * violation_of(ranges));
-  if (length(kept) > KNOB(KEEP, 0.85) * active_.size() || !gram_.should_narrow(length(kept), state_.b.support_size())) return;
+  if (active_.size() <= std::min<double>(working_size(), 1.5 * state_.free_count + kBase)) return;
+  std::vector<Index> kept = active_.contenders(ranges, kBoldness * violation_of(ranges));
+  if (length(kept) > kShrunkShare * active_.size()) return;
+  if (!gram_.should_narrow(length(kept), state_.b.support_size())) return;
   active_.store(state_.b, ledger_);
   active_.load(std::move(kept), problem_, state_.b, ledger_);
   gram_.focus(active_.variables);
 }
 
 template <class Real>
-Progress Descent<Real>::solve(Subproblem& sub, double target) {
+Subproblem Descent<Real>::select(const Ranges& ranges, Index size) {
+  WorkingSet set(active_, ranges, size, state_.steps);
+  const bool is_crowded = set.room() > 0 && state_.free_count > size - (is_cached_ ? kCachedBase : kBase);
+  if (is_crowded && is_radial_) {
+    // The free variables do not all fit. Those that hinder one another most are neighbours, so they go in together.
+    std::vector<double> nearness(active_.size()), errors(active_.size());
+    gram_.subtract(active_.variables, {{active_.variables[set.worst()]}, {-1}}, nearness.data(), errors.data());
+    const double least = set.add_nearest_free(nearness.data(), kCrowdedShare * size);
+    set.add_violators(set.room() - set.room() / 10, nearness.data(), least);
+  } else {
+    set.add(state_.carried, is_crowded ? kCrowdedShare * size : size);
+  }
+  set.add_violators(set.room());
+  return set.subproblem(problem_, state_.b);
+}
+
+template <class Real>
+const Real* Descent<Real>::block_of(const Subproblem& sub) {
+  if (sub.variables == block_variables_) return block_;
+  // The allocator recycles a block of the usual size from fit to fit, where a larger one would be new pages each time.
+  const Index usual_side = std::min(usual_size_, max_size_) + 3 * kPad;
+  const Index side = sub.size() <= usual_side ? usual_side : max_size_ + 2 * kPad;
+  const Index items = side * side + (sizeof(Real) == 8 ? Cholesky::storage_size(side) : 0);
+  block_ = reinterpret_cast<Real*>(workspace_.reserve(items * sizeof(Real)));
+  gram_.block(sub.variables, block_, sub.size());
+  block_variables_ = sub.variables;
+  return block_;
+}
+
+template <class Real>
+double Descent<Real>::target_of(const Subproblem& sub, double violation, double goal) const {
+  const bool has_all_active = sub.size() >= active_.size();
+  const double depth = sub.size() >= problem_.size() ? kDepthWithEverything
+                       : has_all_active              ? kDepthWithAllActive
+                       : sub.is_complete             ? kDepthWithAllViolators
+                                                     : kDepth;
+  // Near the goal it goes past it, and further if the variables outside may take some of that back.
+  return violation * depth > 2 * goal ? violation * depth : goal * (has_all_active ? 0.9 : 0.6);
+}
+
+// The violation that would remain if every likely error were against it. The working set has the extremes.
+template <class Real>
+double Descent<Real>::sure_violation(const Subproblem& sub) const {
+  Ranges ranges;
+  for (const Index a : sub.positions) {
+    if (a < 0) continue;
+    const double r = active_.r[a], error = kLikelyError<Real> * active_.error[a];
+    ranges[a >= active_.split].see(r + active_.up[a] - error, r + active_.down[a] + error);
+  }
+  return violation_of(ranges);
+}
+
+template <class Real>
+Progress Descent<Real>::solve(Subproblem& sub, const Real* K, double target) {
   const Index q = sub.size();
   Progress progress;
   if (!state_.crawling || is_indefinite_) {
-    // Pair steps get about the time that Newton steps would take.
-    const Index budget = q * std::max<Index>(KNOB(BUDGET0, 20), q / KNOB(BUDGET, 16));
-    progress = smo(sub, block_.data(), target, std::min(budget, steps_left()), team_.watch());
+    progress = smo(sub, K, target, std::min(newton_cost(q), steps_left()), team_.watch());
     state_.crawling = !progress.reached;
   }
   if constexpr (std::is_same_v<Real, double>) {
     if (!state_.crawling || is_indefinite_) return progress;
     const Index budget = std::min(steps_left() - progress.steps, 10 * q);
-    const std::optional<Progress> more = newton(sub, block_.data(), target, budget, factor_, team_);
+    const std::optional<Progress> more = newton(sub, K, target, budget, block_ + q * q, team_);
     is_indefinite_ = !more;
     if (more) progress = {progress.steps + more->steps, progress.gain + more->gain, more->reached};
     state_.crawling = progress.reached;
@@ -117,26 +218,28 @@ template <class Real>
 double Descent<Real>::accept(const Subproblem& sub) {
   Change change;
   double rounding = 0;
+  state_.carried.clear();
   for (Index i = 0; i < sub.size(); ++i) {
     const Index v = sub.variables[i], position = sub.positions[i];
+    const Box& box = sub.boxes[i];
+    if (box.is_free(sub.b[i])) state_.carried.push_back(v);
     if (position < 0 || sub.b[i] == state_.b[v]) continue;
     change.add(v, sub.b[i] - state_.b[v]);
     rounding += std::abs(change.amounts.back()) * active_.error[position] * kLikelyError<Real>;
+    state_.free_count += box.is_free(sub.b[i]) - box.is_free(state_.b[v]);
     state_.b.set(v, sub.b[i]);
-    active_.set_offsets(position, sub.boxes[i], sub.b[i]);
+    active_.set_offsets(position, box, sub.b[i]);
   }
   gram_.update(change, active_.r.data(), active_.error.data());
   return change.variables.empty() ? kInfinity : rounding;
 }
 
+// Work on a wrongly shrunk set is wasted, so the shrunk variables are looked at again once that is cheap beside the
+// `cycles` spent without them. Only the free variables add to the cost: the other changes must be paid for anyway.
 template <class Real>
-void Descent<Real>::plan_next(const Subproblem& sub) {
-  state_.carried.clear();
-  for (Index i = 0; i < sub.size(); ++i) {
-    if (sub.boxes[i].is_free(sub.b[i])) state_.carried.push_back(sub.variables[i]);
-  }
-  const double wanted = KNOB(QFREE, 1.5) * length(state_.carried) + KNOB(QBASE, 384);
-  state_.working_size = round_up(std::min<double>(wanted, KNOB(QMAX, 2048)), kPad);
+bool Descent<Real>::is_time_to_review(double cycles) const {
+  const double shrunk = problem_.size() - active_.size();
+  return shrunk > 0 && cycles > kReviewFactor * shrunk * (state_.free_count * value_cycles_ + 100);
 }
 
 template <class Real>

@@ -39,8 +39,7 @@ void Coefficients::clear_journal() {
   last_mark_ = 0;
 }
 
-Ledger::Ledger(const Problem& problem)
-    : p(problem.p), r(problem.size()), error(problem.size()), marks(problem.size()) {
+Ledger::Ledger(const Problem& problem) : p(problem.p), r(problem.size()), error(problem.size()), marks(problem.size()) {
   forget(first_indices(problem.size()));
 }
 

@@ -6,7 +6,10 @@
 // not move the optimum. A constant is added within each group too, which steps of zero sum do not feel.
 #include "solver/newton.h"
 
+#include <utility>
+
 #include "simd/dispatch.h"
+#include "solver/cholesky.h"
 
 namespace widemargin {
 namespace {
@@ -15,17 +18,18 @@ namespace {
 constexpr double kFirstRidge = 0x1p-47, kRidgeGrowth = 16, kLastRidge = 0x1p-18;
 // Violators admitted at once: more need fewer passes over the factor, but more of them are dropped again.
 constexpr Index kMinAdmitted = 16, kFacePerAdmitted = 8;
+// The share of the blocking members that are dropped at once. It falls whenever that loses more than it gains.
+constexpr double kFirstBoldness = 0.25, kLeastBoldness = 0.02;
 constexpr int kMaxIdleSteps = 3;
 
 class Newton {
  public:
-  Newton(Subproblem& sub, const double* K, Cholesky& factor, Team& team)
-      : sub_(sub), K_(K), q_(sub.size()), factor_(factor), team_(team) {
+  Newton(Subproblem& sub, const double* K, double* storage, Team& team)
+      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), team_(team) {
     for (Index i = 0; i < q_; ++i) {
       if (diagonal(i) > 0 && (constant_ == 0 || diagonal(i) < constant_)) constant_ = diagonal(i);
     }
     if (constant_ == 0) constant_ = 1;
-    factor_.reset(q_);
   }
 
   std::optional<Progress> run(double target, Index max_steps) {
@@ -44,6 +48,11 @@ class Newton {
       walk(settled);
       const double gain = commit();
       ++progress.steps;
+      if (std::exchange(guessed_, false) && gain <= 0) {
+        boldness_ = boldness_ > kLeastBoldness ? boldness_ / 4 : 0;
+        clear_face();
+        continue;
+      }
       if (gain < 0 && !raise_ridge()) break;
       idle = gain == 0 ? idle + 1 : 0;
       progress.gain += std::max(gain, 0.0);
@@ -57,16 +66,23 @@ class Newton {
     double low, high;  // its side of the kink
     double offset;     // what that side adds to r
     double b;          // on the way
-    bool dropped;
+    double goal = b;
+    bool dropped = false;
+
+    double limit() const { return goal > b ? high : low; }
   };
 
   double diagonal(Index i) const { return K_[i * q_ + i]; }
   int group(Index i) const { return i >= sub_.split; }
   double slope(const Member& m) const { return sub_.r[m.i] + m.offset - levels_[group(m.i)]; }
 
-  bool raise_ridge() {
+  void clear_face() {
     face_.clear();
-    factor_.reset(q_);
+    factor_.clear();
+  }
+
+  bool raise_ridge() {
+    clear_face();
     return (ridge_ *= kRidgeGrowth) <= kLastRidge;
   }
 
@@ -79,7 +95,7 @@ class Newton {
       const Box& box = sub_.boxes[i];
       const double b = sub_.b[i];
       if (inside[i] || !box.is_free(b)) continue;
-      face_.push_back({i, box.floor(b), box.ceiling(b), box.up(b), b, false});
+      face_.push_back({i, box.floor(b), box.ceiling(b), box.up(b), b});
       inside[i] = true;
     }
     // Those nearest a bound go last, where they are cheapest to drop.
@@ -111,8 +127,7 @@ class Newton {
       const Index i = violators[k].second;
       const Box& box = sub_.boxes[i];
       const double b = sub_.b[i];
-      face_.push_back(raise ? Member{i, b, box.ceiling(b), box.up(b), b, false}
-                            : Member{i, box.floor(b), b, box.down(b), b, false});
+      face_.push_back(raise ? Member{i, b, box.ceiling(b), box.up(b), b} : Member{i, box.floor(b), b, box.down(b), b});
     }
   }
 
@@ -141,72 +156,95 @@ class Newton {
       ones_[g].resize(size);
       for (Index k = 0; k < size; ++k) ones_[g][k] = group(face_[k].i) == g;
       if (sub_.end_of(g) > sub_.first_of(g)) solved_.push_back(ones_[g].data());
+      members_[g] = std::count(ones_[g].begin(), ones_[g].end(), 1.0);
+      owed_[g] = 0;
     }
     factor_.solve_transposed(solved_);
-    // Newcomers that would leave their box are found from the last items of the direction alone, which come cheaply.
-    while (settled > 0 && drop_blocked(find_direction(settled), settled)) {
+    // Newcomers that would leave their box are found from the last items of the solve alone, which come cheaply.
+    for (bool any = settled > 0; any;) {
+      any = false;
+      aim(settled);
+      for (Index k = size - 1; k >= settled; --k) {
+        const Member& m = face_[k];
+        if (!m.dropped && m.goal != m.b && m.b == m.limit()) any = drop(k) || any;
+      }
     }
     while (team_.watch().seconds_left() > 0) {
       team_.watch().check();
-      const std::vector<double>& d = find_direction(0);
-      double t = 1;
+      aim(0);
+      std::vector<std::pair<double, Index>> blockers;
       for (Index k = 0; k < size; ++k) {
-        if (d[k] != 0) t = std::min(t, (limit(k, d[k]) - face_[k].b) / d[k]);
+        const Member& m = face_[k];
+        if (m.goal > m.high || m.goal < m.low) blockers.emplace_back((m.limit() - m.b) / (m.goal - m.b), k);
       }
-      for (Index k = 0; k < size; ++k) {
-        if (d[k] != 0) face_[k].b = step_towards(face_[k].b, t * d[k], limit(k, d[k]));
-        z_[k] *= 1 - t;
+      std::sort(blockers.begin(), blockers.end());
+      const double t = blockers.empty() ? 1 : blockers[0].first;
+      for (Member& m : face_) {
+        if (m.goal != m.b) m.b = step_towards(m.b, t * (m.goal - m.b), m.limit());
       }
-      if (!drop_blocked(d, 0) || t == 1) return;
+      // The first blocker has met its bound. Sending the next ones to theirs too is a guess that saves most solves.
+      blockers.resize(std::min<Index>(length(blockers), 1 + boldness_ * length(blockers)));
+      std::sort(blockers.begin(), blockers.end(), [](auto& a, auto& b) { return a.second > b.second; });
+      bool any = false;
+      for (const auto& blocker : blockers) any = drop(blocker.second) || any;
+      guessed_ = guessed_ || length(blockers) > 1;
+      if (!any) return;
     }
   }
 
-  double limit(Index k, double direction) const { return direction > 0 ? face_[k].high : face_[k].low; }
-
-  // The Newton direction that keeps each group's sum, from item `first` on.
-  const std::vector<double>& find_direction(Index first) {
+  // Sets the goals of the members from `first` on: the optimum that keeps each group's sum, with the dropped at theirs.
+  void aim(Index first) {
     const Index size = length(face_);
-    Index members[2] = {0, 0};
-    for (const Member& m : face_) members[group(m.i)] += !m.dropped;
-    const auto remove_along = [&](const std::vector<double>& axis, std::vector<double>& x) {
+    std::vector<double> y = z_;
+    const auto dot = [&](const std::vector<double>& a, const std::vector<double>& b) {
+      return simd_.dot(a.data(), b.data(), size);
+    };
+    const auto add = [&](double weight, const std::vector<double>& axis, std::vector<double>& x) {
       const double* a = axis.data();
-      const double weight = -simd_.dot(a, x.data(), size) / simd_.dot(a, a, size);
       simd_.combine(&a, &weight, 1, 0, size, x.data());
     };
-    if (members[0] > 0) remove_along(ones_[0], z_);
-    if (members[1] > 0) {
-      direction_ = ones_[1];
-      if (members[0] > 0) remove_along(ones_[0], direction_);
-      remove_along(direction_, z_);
+    if (members_[0] > 0) add((owed_[0] - dot(ones_[0], y)) / dot(ones_[0], ones_[0]), ones_[0], y);
+    if (members_[1] > 0) {
+      std::vector<double> axis = ones_[1];
+      if (members_[0] > 0) add(-dot(ones_[0], axis) / dot(ones_[0], ones_[0]), ones_[0], axis);
+      add((owed_[1] - dot(ones_[1], y)) / dot(ones_[1], axis), axis, y);
     }
-    direction_ = z_;
-    factor_.solve(direction_.data(), first);
-    if (first == 0) balance_direction();
-    return direction_;
+    factor_.solve(y.data(), first);
+    if (first == 0) balance(y);
+    for (Index k = first; k < size; ++k) {
+      if (!face_[k].dropped) face_[k].goal = sub_.b[face_[k].i] + y[k];
+    }
   }
 
-  // The solve leaves rounding in each group's sum, which its largest item takes up.
-  void balance_direction() {
+  // The solve leaves rounding in each group's sum, which its largest move takes up.
+  void balance(std::vector<double>& moves) const {
     double sums[2] = {0, 0};
     Index largest[2] = {-1, -1};
     for (Index k = 0; k < length(face_); ++k) {
+      if (face_[k].dropped) continue;
       const int g = group(face_[k].i);
-      sums[g] += direction_[k];
-      if (largest[g] < 0 || std::abs(direction_[k]) > std::abs(direction_[largest[g]])) largest[g] = k;
+      sums[g] += moves[k];
+      if (largest[g] < 0 || std::abs(moves[k]) > std::abs(moves[largest[g]])) largest[g] = k;
     }
     for (const int g : {0, 1}) {
-      if (largest[g] >= 0) direction_[largest[g]] -= sums[g];
+      if (largest[g] >= 0) moves[largest[g]] += owed_[g] - sums[g];
     }
   }
 
-  bool drop_blocked(const std::vector<double>& d, Index first) {
-    bool any = false;
-    for (Index k = length(face_) - 1; k >= first; --k) {
-      if (d[k] == 0 || face_[k].b != limit(k, d[k])) continue;
-      factor_.remove(k, solved_);
-      any = face_[k].dropped = true;
+  // Fixes a member's goal at the bound ahead of it. A group's last member stays, to keep the sum.
+  bool drop(Index k) {
+    Member& m = face_[k];
+    if (members_[group(m.i)] == 1) return false;
+    m.goal = m.goal > m.high ? m.high : m.low;
+    m.dropped = true;
+    const double move = m.goal - sub_.b[m.i];
+    for (Index j = 0; j <= k && move != 0; ++j) {
+      if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
     }
-    return any;
+    owed_[group(m.i)] -= move;
+    --members_[group(m.i)];
+    factor_.remove(k, solved_);
+    return true;
   }
 
   // Applies the walk to the subproblem if it lowers the objective, and returns by how much it would.
@@ -244,21 +282,25 @@ class Newton {
   Subproblem& sub_;
   const double* const K_;
   const Index q_;
-  Cholesky& factor_;
+  Cholesky factor_;
   Team& team_;
   double constant_ = 0;
   double ridge_ = kFirstRidge;
   double levels_[2] = {0, 0};
   std::vector<Member> face_;
-  std::vector<double> z_, ones_[2], direction_;
+  std::vector<double> z_, ones_[2];
+  Index members_[2] = {0, 0};  // not yet dropped
+  double owed_[2] = {0, 0};    // what their moves must add up to
+  double boldness_ = kFirstBoldness;
+  bool guessed_ = false;
   std::vector<double*> solved_;
 };
 
 }  // namespace
 
-std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, Cholesky& factor,
+std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
                                Team& team) {
-  return Newton(sub, K, factor, team).run(target, max_steps);
+  return Newton(sub, K, storage, team).run(target, max_steps);
 }
 
 }  // namespace widemargin

@@ -3,14 +3,15 @@
 
 #include <optional>
 
-#include "solver/cholesky.h"
+#include "parallel/team.h"
 #include "solver/subproblem.h"
 
 namespace widemargin {
 
 // Takes Newton steps until the violation is at most `target`, `max_steps` have been taken, or rounding ends the gains.
-// Returns nothing if the block K is indefinite; `sub` is then still feasible, and no worse. `factor` is working memory.
-std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, Cholesky& factor,
+// Returns nothing if the block K is indefinite; `sub` is then still feasible, and no worse.
+// `storage` is room for a Cholesky factor of the size of `sub`.
+std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
                                Team& team);
 
 }  // namespace widemargin

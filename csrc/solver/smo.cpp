@@ -48,6 +48,10 @@ class Smo {
   static constexpr Real kFlat = 4 * kRoundoff<Real>;
   static constexpr Real kTiny = sizeof(Real) == 4 ? 1e-30 : 1e-250;
 
+  // Going past the pair's optimum anticipates the steps that would follow (over-relaxation), and saves about a tenth of
+  // them. Float64 has the small problems, where the exact step often ends the matter.
+  static constexpr double kOvershoot = sizeof(Real) == 4 ? 1.25 : 1;
+
   void begin_stage(const Ranges& ranges) {
     unit_ = violation_of(ranges);
     per_unit_ = 1 / unit_;
@@ -77,9 +81,9 @@ class Smo {
     for (const int g : {0, 1}) {
       const Index first = sub_.first_of(g), count = sub_.end_of(g) - first;
       if (count == 0) continue;
-      const Extremes<Real> found = simd_.step_and_scan(r_ + first, row_i ? row_i + first : nullptr,
-                                                       row_j ? row_j + first : nullptr, step, up_ + first,
-                                                       down_ + first, count);
+      const Extremes<Real> found =
+          simd_.step_and_scan(r_ + first, row_i ? row_i + first : nullptr, row_j ? row_j + first : nullptr, step,
+                              up_ + first, down_ + first, count);
       if (!is_live_[g]) continue;
       const Index i = first + found.best_up;
       const Real top = found.best_up < 0 ? 0 : r_[i] + up_[i];
@@ -96,7 +100,7 @@ class Smo {
     const double slope = ((r_[i] + up_[i]) - (r_[j] + down_[j])) * unit_;
     const double curvature = std::max(K_ii + K_jj - 2 * K_ij, kFlat * (std::abs(K_ii) + std::abs(K_jj)) + kTiny);
     const double ceiling = sub_.boxes[i].ceiling(b_i), floor = sub_.boxes[j].floor(b_j);
-    const double t = std::min(slope / curvature, std::min(ceiling - b_i, b_j - floor));
+    const double t = std::min(kOvershoot * slope / curvature, std::min(ceiling - b_i, b_j - floor));
     b_i = step_towards(b_i, t, ceiling);
     b_j = step_towards(b_j, -t, floor);
     set_offsets(i);

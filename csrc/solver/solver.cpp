@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "linear/linear_start.h"
-#include "solver/knobs.h"
 #include "solver/start.h"
 
 namespace widemargin {
@@ -16,6 +15,9 @@ namespace {
 constexpr Index kSmallProblem = 384;
 // Descent aims this far inside the tolerance, which leaves room for the error of its gradient.
 constexpr double kAim = 0.9;
+// On this few variables a step costs far less than the call does, so a further digit is had for nothing.
+constexpr Index kTinyProblem = 32;
+constexpr double kTinyAim = kAim / 16;
 // An r whose error bound is below this share of the tolerance is not computed again.
 constexpr double kNegligible = 0.01;
 // Certificates in a row that may fail with no progress between them.
@@ -25,22 +27,22 @@ constexpr double kLargestBound = 1e100;
 
 class Solver {
  public:
-  Solver(const Problem& problem, const Kernel& kernel, const Settings& settings, const Resources& resources,
+  Solver(const Problem& problem, const Kernel& kernel, const Settings& settings, Worker& worker,
          std::vector<double> start, Index steps)
       : problem_(problem),
         kernel_(kernel),
         settings_(settings),
-        resources_(resources),
+        worker_(worker),
+        cache_(problem.size() > kSmallProblem ? worker.cache : CachePlan{}),
         everything_(first_indices(problem.size())),
         state_{Coefficients(problem.start_gradient ? std::vector<double>(problem.start, problem.start + problem.size())
                                                    : start)},
         fine_(problem),
-        exact_(kernel.double_values(resources.team), problem.rows, {}, resources.team) {
+        exact_(*worker.twice, problem.rows, {}, worker.team) {
     state_.steps = steps;
-    state_.working_size = KNOB(Q0, 512);
-    if (auto values = problem.size() > kSmallProblem ? kernel.single_values(resources.team) : nullptr) {
+    if (problem.size() > kSmallProblem && worker.single) {
       rough_ = fine_;
-      single_.emplace(problem, settings, std::move(values), resources, state_, rough_);
+      single_.emplace(problem, settings, kernel, *worker.single, cache_, worker, state_, rough_);
     } else {
       start_double();
     }
@@ -50,21 +52,16 @@ class Solver {
       std::fill(ledger().marks.begin(), ledger().marks.end(), state_.b.mark());
       for (const Index v : everything_) state_.b.set(v, start[v]);
     }
-    wake();
   }
 
   Solution run() {
     Solution solution;
-    solution.status = iterate();
-    if (settings_.exact_gradient && single_) recompute(everything_);
+    solution.status = find_first_gradient() ? iterate() : Status::time_limit;
+    if (settings_.exact_gradient && single_ && solution.status != Status::time_limit) recompute(everything_);
     solution.violation = violation_of(active_.ranges());
     solution.rounding = violation_of(active_.ranges_with_error(1)) - solution.violation;
     solution.steps = state_.steps;
-    if (single_) count_work(single_->gram());
-    if (twice_) count_work(twice_->gram());
-    count_work(exact_);
-    solution.kernel_values = kernel_values_;
-    solution.cache_hits = cache_hits_;
+    solution.cache_hits = cache_hits_ + (single_ ? single_->gram().cache_hits() : twice_->gram().cache_hits());
     solution.b = state_.b.values();
     solution.gradient = std::move(active_.r);
     solution.error = std::move(active_.error);
@@ -72,31 +69,56 @@ class Solver {
   }
 
  private:
-  // Ends with every variable active and up to date.
+  // From a start that is not zero, this alone may outlast the time allowed. It then returns false, and the variables
+  // that it has not reached get their group's level for r, with an infinite error.
+  bool find_first_gradient() {
+    const Watch& watch = worker_.team.watch();
+    constexpr Index kSample = 2048;
+    std::vector<Index> order = everything_;
+    Index done = problem_.size();
+    if (std::isfinite(watch.seconds_left()) && state_.b.support_size() > 0 && !kernel_.linear_rows()) {
+      shuffle(order.data(), length(order), 0);
+      for (done = 0; done == 0 || (done < length(order) && watch.seconds_left() > 0); done += kSample) {
+        catch_up(Indices(order).slice(done, kSample));
+      }
+    }
+    if (done < length(order)) {
+      std::sort(order.begin(), order.begin() + done);
+      active_.load({order.begin(), order.begin() + done}, problem_, state_.b, ledger());
+      const Ranges ranges = active_.ranges();
+      for (const Index v : Indices(order).slice(done, length(order))) {
+        ledger().r[v] = ranges[problem_.group_of(v)].level();
+        ledger().error[v] = kInfinity;
+      }
+      active_.load(everything_, problem_, state_.b, ledger());
+      return false;
+    }
+    wake();
+    return true;
+  }
+
+  // Starts and ends with every variable active and up to date.
   Status iterate() {
-    double aim = kAim, best_bound = kInfinity, best_gain = 0;
-    double first_aim = problem_.size() > kSmallProblem ? KNOB(EARLY, 10) : aim;
+    state_.carried = active_.free_variables();
+    state_.free_count = length(state_.carried);
+    double aim = problem_.size() > kTinyProblem ? kAim : kTinyAim, best_bound = kInfinity, best_gain = 0;
     for (int strikes = 0; strikes < kMaxStrikes;) {
-      const Outcome outcome = descend(std::exchange(first_aim, aim));
-      const double t0 = resources_.team.watch().seconds_used();
+      const Outcome outcome = descend(aim);
+      if (outcome != Outcome::review) restore_totals();
       wake();
-      const double t1 = resources_.team.watch().seconds_used();
       const Ranges ranges = active_.ranges();
       const bool looks_optimal = violation_of(ranges) <= tolerance_of(problem_, ranges);
-      if (KNOB(TRACE, 0)) std::fprintf(stderr, "wake %.2f ms outcome %d viol %.2e\n", (t1 - t0) * 1e3, (int)outcome, violation_of(ranges));
       if (outcome == Outcome::time_limit && !looks_optimal) return Status::time_limit;
-      if (outcome == Outcome::reached && !looks_optimal) continue;
+      if (outcome == Outcome::review || (outcome == Outcome::reached && !looks_optimal)) continue;
 
       const double bound = certify();
       const Ranges certified = active_.ranges();
       const double tol = tolerance_of(problem_, certified);
-      if (KNOB(TRACE, 0)) std::fprintf(stderr, "certify %.2f ms viol %.2e bound %.2e values %ld\n", (resources_.team.watch().seconds_used() - t1) * 1e3, violation_of(certified), bound, exact_.values_computed());
       if (bound <= tol && !is_unbounded()) return Status::converged;
       if (outcome == Outcome::time_limit) return Status::time_limit;
       if (outcome == Outcome::step_limit) return Status::step_limit;
 
       if (violation_of(certified) <= tol) aim /= 2;
-      first_aim = aim;
       const bool progressed = bound < kAim * best_bound || state_.gain - best_gain > objective_rounding();
       strikes = progressed && !kernel_.may_be_asymmetric() ? 0 : strikes + !(bound < kAim * best_bound);
       best_bound = std::min(best_bound, bound);
@@ -110,32 +132,31 @@ class Solver {
   Outcome descend(double aim) {
     const Ranges ranges = active_.ranges();
     if (!is_cached() && settings_.shrinking && problem_.size() > kSmallProblem) {
-      activate(active_.contenders(ranges, KNOB(REACH2, 0.5) * violation_of(ranges)));
+      activate(active_.contenders(ranges, 0));
     }
-    double refined_at = kInfinity;
     while (single_) {
       const Outcome outcome = single_->run(aim);
-      if (outcome != Outcome::imprecise && outcome != Outcome::stuck) return outcome;
+      if (outcome != Outcome::imprecise && outcome != Outcome::crawling) return outcome;
       const double violation = violation_of(active_.ranges());
-      recompute(active_.variables);
-      if (KNOB(TRACE, 0)) std::fprintf(stderr, "refine %.2e -> %.2e\n", violation, violation_of(active_.ranges()));
-      if (outcome == Outcome::stuck || !(violation < refined_at / 2)) start_double();
-      refined_at = violation;
+      if (outcome == Outcome::crawling || !(violation < std::exchange(refined_at_, violation) / 2)) {
+        start_double();
+      } else {
+        refine(violation);
+      }
     }
     return twice_->run(aim);
   }
 
   void start_double() {
     if (single_) {
-      count_work(single_->gram());
+      cache_hits_ = single_->gram().cache_hits();
       single_.reset();
       rough_ = {};
       fine_.catch_up(active_.variables, state_.b, exact_);
       active_.load(active_.variables, problem_, state_.b, fine_);
     }
-    Resources resources = resources_;
-    resources.cache.store = nullptr;
-    twice_.emplace(problem_, settings_, kernel_.double_values(resources.team), resources, state_, fine_);
+    cache_.store = nullptr;
+    twice_.emplace(problem_, settings_, kernel_, *worker_.twice, cache_, worker_, state_, fine_);
   }
 
   void activate(std::vector<Index> variables) {
@@ -143,10 +164,23 @@ class Solver {
     active_.load(std::move(variables), problem_, state_.b, ledger());
   }
 
+  // Steps keep the sums only to the rounding of the largest coefficients that they met, which may since have fallen.
+  void restore_totals() {
+    active_.store(state_.b, ledger());
+    std::vector<double> b = state_.b.values();
+    make_feasible(problem_, b);
+    for (const Index v : everything_) state_.b.set(v, b[v]);
+    active_ = {};
+  }
+
+  void catch_up(Indices variables) {
+    single_ ? rough_.catch_up(variables, state_.b, single_->gram()) : fine_.catch_up(variables, state_.b, exact_);
+  }
+
   // Undoes shrinking.
   void wake() {
     active_.store(state_.b, ledger());
-    single_ ? rough_.catch_up(everything_, state_.b, single_->gram()) : fine_.catch_up(everything_, state_.b, exact_);
+    catch_up(everything_);
     active_.load(everything_, problem_, state_.b, ledger());
     constexpr Index kJournalPerVariable = 8;
     if (state_.b.journal_size() > kJournalPerVariable * problem_.size()) {
@@ -166,25 +200,29 @@ class Solver {
     active_.load(active_.variables, problem_, state_.b, ledger());
   }
 
-  // A bound on the violation of all variables, after recomputing those whose error bounds leave them in doubt.
-  // The free ones go first: they fix the level, which clears most of the others.
+  // Recomputes the active variables whose error bounds leave them in doubt at this scale of violation. The first pass
+  // trusts the extremes as they stand. The second does not, but seldom has anything left to do.
+  void refine(double scale) {
+    std::vector<char> done(active_.size());
+    for (const bool trusting : {true, false}) {
+      const Ranges ranges = trusting ? active_.ranges() : active_.ranges_with_error(-1);
+      std::vector<Index> doubtful;
+      for (Index a = 0; a < active_.size(); ++a) {
+        const Range& range = ranges[a >= active_.split];
+        const double r = active_.r[a], up = active_.up[a], down = active_.down[a];
+        const double doubt = active_.error[a] + (trusting ? 2 * scale : 0);
+        const bool is_clear = up != down && r + up + doubt <= range.max_up && r + down - doubt >= range.min_down;
+        if (is_clear || done[a] || active_.error[a] <= kNegligible * scale) continue;
+        doubtful.push_back(active_.variables[a]);
+        done[a] = true;
+      }
+      recompute(doubtful);
+    }
+  }
+
+  // A bound on the violation of all the variables, which must be active.
   double certify() {
-    const double tol = tolerance_of(problem_, active_.ranges());
-    const auto is_rough = [&](Index v) { return active_.error[v] > kNegligible * tol; };
-    std::vector<Index> free, doubtful;
-    for (const Index v : everything_) {
-      if (kernel_.may_be_asymmetric() || (active_.up[v] == active_.down[v] && is_rough(v))) free.push_back(v);
-    }
-    recompute(free);
-    const Ranges inner = active_.ranges_with_error(-1);
-    for (const Index v : everything_) {
-      const Range& range = inner[problem_.group_of(v)];
-      const double r = active_.r[v], doubt = active_.error[v] + tol;
-      const bool may_be_extreme = r + active_.up[v] + doubt > range.max_up || r + active_.down[v] - doubt < range.min_down;
-      if (may_be_extreme && is_rough(v) && !std::binary_search(free.begin(), free.end(), v)) doubtful.push_back(v);
-    }
-    recompute(doubtful);
-    if (KNOB(TRACE, 0)) std::fprintf(stderr, "free %ld doubtful %ld\n", length(free), length(doubtful));
+    kernel_.may_be_asymmetric() ? recompute(everything_) : refine(tolerance_of(problem_, active_.ranges()));
     const bool is_finite = std::all_of(active_.r.begin(), active_.r.end(), [](double r) { return std::isfinite(r); });
     return is_finite ? violation_of(active_.ranges_with_error(1)) : kInfinity;
   }
@@ -200,19 +238,14 @@ class Solver {
     return std::any_of(b.begin(), b.end(), [](double x) { return std::abs(x) >= kLargestBound; });
   }
 
-  template <class Real>
-  void count_work(const Gram<Real>& gram) {
-    kernel_values_ += gram.values_computed();
-    cache_hits_ += gram.cache_hits();
-  }
-
-  bool is_cached() const { return resources_.cache.bytes > 0; }
+  bool is_cached() const { return cache_.bytes > 0; }
   Ledger& ledger() { return single_ ? rough_ : fine_; }
 
   const Problem& problem_;
   const Kernel& kernel_;
   const Settings& settings_;
-  const Resources& resources_;
+  Worker& worker_;
+  CachePlan cache_;
   const std::vector<Index> everything_;
   SolverState state_;
   ActiveSet& active_ = state_.active;
@@ -220,12 +253,13 @@ class Solver {
   Gram<double> exact_;
   std::optional<Descent<float>> single_;
   std::optional<Descent<double>> twice_;
-  Index kernel_values_ = 0, cache_hits_ = 0;
+  double refined_at_ = kInfinity;  // the violation at the last refinement
+  Index cache_hits_ = 0;           // of a precision that has ended
 };
 
 }  // namespace
 
-Solution solve(const Problem& given, const Kernel& kernel, const Settings& settings, const Resources& given_resources) {
+Solution solve(const Problem& given, const Kernel& kernel, const Settings& settings, Worker& worker) {
   const Index n = given.size();
   Problem problem = given;
   std::vector<double> lower(n), upper(n), b(n);
@@ -235,8 +269,7 @@ Solution solve(const Problem& given, const Kernel& kernel, const Settings& setti
   }
   problem.lower = lower.data();
   problem.upper = upper.data();
-  Resources resources = given_resources;
-  if (n <= kSmallProblem) resources.cache = {};
+  const Index values_before = worker.values_computed();
 
   if (problem.start) std::copy_n(problem.start, n, b.begin());
   make_feasible(problem, b);
@@ -244,13 +277,14 @@ Solution solve(const Problem& given, const Kernel& kernel, const Settings& setti
   const LinearRows* linear = kernel.linear_rows();
   if (linear) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
   if (linear && n > kSmallProblem) {
-    steps = linear_start(problem, *linear, settings.max_steps, resources.team, b);
+    steps = linear_start(problem, *linear, settings.max_steps, worker.team, b);
     make_feasible(problem, b);
   }
-  Solution solution = Solver(problem, kernel, settings, resources, std::move(b), steps).run();
+  Solution solution = Solver(problem, kernel, settings, worker, std::move(b), steps).run();
+  solution.kernel_values = worker.values_computed() - values_before;
   if (linear && !linear->centre().empty()) {
     // Centring has moved every score by the same amount.
-    const std::vector<double> w = linear->weighted_sum(problem.rows, solution.b.data(), resources.team);
+    const std::vector<double> w = linear->weighted_sum(problem.rows, solution.b.data(), worker.team);
     const double shift = loops<double>().dot(w.data(), linear->centre().data(), length(w));
     for (double& r : solution.gradient) r -= shift;
   }

@@ -44,7 +44,13 @@ void meet_total(const Problem& problem, Index first, Index last, double total, s
 }  // namespace
 
 void make_feasible(const Problem& problem, std::vector<double>& b) {
-  for (Index v = 0; v < problem.size(); ++v) b[v] = std::clamp(b[v], problem.lower[v], problem.upper[v]);
+  for (Index v = 0; v < problem.size(); ++v) {
+    b[v] = std::clamp(b[v], problem.lower[v], problem.upper[v]);
+    // A start that was scaled to a new box may miss its bounds by rounding.
+    for (const double bound : {problem.lower[v], problem.upper[v]}) {
+      if (std::abs(b[v] - bound) <= kSumTolerance * std::abs(b[v])) b[v] = bound;
+    }
+  }
   meet_total(problem, 0, problem.split, problem.totals[0], b);
   meet_total(problem, problem.split, problem.size(), problem.totals[1], b);
 }

@@ -13,6 +13,22 @@ struct Subproblem {
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
 
+  void reserve(Index count) {
+    variables.reserve(count);
+    positions.reserve(count);
+    boxes.reserve(count);
+    b.reserve(count);
+    r.reserve(count);
+  }
+
+  void add(Index variable, Index position, const Box& box, double value, double gradient) {
+    variables.push_back(variable);
+    positions.push_back(position);
+    boxes.push_back(box);
+    b.push_back(value);
+    r.push_back(gradient);
+  }
+
   Ranges ranges() const {
     Ranges ranges;
     for (Index i = 0; i < size(); ++i) ranges[i >= split].see(r[i] + boxes[i].up(b[i]), r[i] + boxes[i].down(b[i]));
@@ -38,6 +54,7 @@ struct Subproblem {
   std::vector<Box> boxes;
   std::vector<double> b, r;
   Index split = 0;
+  bool is_complete = false;  // whether it has every active variable that violates
 };
 
 // What a method achieved on a subproblem.

@@ -5,86 +5,179 @@
 namespace widemargin {
 namespace {
 
+// The share of a working set that goes to the worst violators.
+constexpr double kWorstShare = 0.04;
+// Among the other violators, how far chance outweighs the size of the violation.
+constexpr double kChance = 30;
+
 struct Candidate {
   double key;
   Index position;
 };
 
-// Marks the `count` unmarked positions in [first, last) with the greatest finite keys, or nearly as many.
-template <class Key>
-Index mark_greatest(Index first, Index last, Index count, Key key, std::vector<char>& marked) {
-  const auto greater = [](const Candidate& a, const Candidate& b) { return a.key > b.key; };
-  std::vector<Candidate> found;
-  const auto collect = [&](Index stride, double threshold) {
-    found.clear();
-    for (Index a = first; a < last; a += stride) {
-      const double k = key(a);
-      if (k >= threshold && !marked[a]) found.push_back({k, a});
-    }
-  };
-  // A sample gives a threshold that few more than `count` keys pass, which spares ordering all the others.
-  constexpr Index kSampledRank = 24;
-  double threshold = std::numeric_limits<double>::lowest();
-  const Index stride = (3 * count / (2 * kSampledRank)) | 1;
-  if (stride > 2) {
-    collect(stride, threshold);
-    if (length(found) > kSampledRank) {
-      std::nth_element(found.begin(), found.begin() + kSampledRank, found.end(), greater);
-      threshold = found[kSampledRank].key;
-    }
-  }
-  collect(1, threshold);
-  if (length(found) > count) {
-    std::nth_element(found.begin(), found.begin() + count, found.end(), greater);
-    found.resize(count);
-  }
-  for (const Candidate& candidate : found) marked[candidate.position] = true;
-  return length(found);
-}
-
-void mark_violators(const ActiveSet& active, int group, const Range& range, Index count, std::vector<char>& marked) {
-  // Ties, as at the start, are broken by the golden-ratio sequence, which spreads the choice evenly over the rows.
-  const double jitter = std::abs(range.violation()) * 0x1p-56;
-  const auto tie = [=](Index a) { return jitter * static_cast<std::int32_t>(static_cast<std::uint32_t>(a) * 2654435769u); };
-  const Index first = active.first_of(group), last = active.end_of(group);
-  const double *r = active.r.data(), *up = active.up.data(), *down = active.down.data();
-  count -= mark_greatest(first, last, count / 2, [=](Index a) { return r[a] + up[a] + tie(a); }, marked);
-  mark_greatest(first, last, count, [=](Index a) { return tie(a) - (r[a] + down[a]); }, marked);
+// In [0, 1). The golden-ratio sequence spreads a choice evenly over the rows, however they were sorted.
+double draw(Index position, std::uint32_t seed) {
+  return 0x1p-31 * static_cast<std::int32_t>((static_cast<std::uint32_t>(position) * 2654435769u + seed) >> 1);
 }
 
 }  // namespace
 
-Subproblem select_working_set(const Problem& problem, const Coefficients& b, const ActiveSet& active,
-                              const Ranges& ranges, Indices carried, Index size) {
-  std::vector<char> marked(active.size(), active.size() <= size);
-  if (active.size() > size) {
-    auto at = active.variables.begin();
-    for (const Index v : carried) {
-      at = std::lower_bound(at, active.variables.end(), v);
-      if (at == active.variables.end() || *at != v) continue;
-      marked[at - active.variables.begin()] = true;
-      --size;
+// Adds the `most` positions in [first, last) with the greatest finite keys, or nearly as many. Returns the least key.
+template <class Key>
+double WorkingSet::add_greatest(Index first, Index last, Index most, Key key) {
+  most = std::min(most, room());
+  if (most <= 0) return kInfinity;
+  const auto greater = [](const Candidate& a, const Candidate& b) { return a.key > b.key; };
+  std::vector<Candidate> found;
+  const auto collect = [&](Index stride, double threshold) {
+    found.clear();
+    // Keys are computed a stretch at a time, in a loop without branches.
+    constexpr Index kStretch = 256;
+    double keys[kStretch];
+    for (Index start = first; start < last; start += kStretch * stride) {
+      const Index count = std::min(kStretch, ceil_div(last - start, stride));
+      if (stride == 1) {
+        for (Index k = 0; k < count; ++k) keys[k] = key(start + k);
+      } else {
+        for (Index k = 0; k < count; ++k) keys[k] = key(start + k * stride);
+      }
+      for (Index k = 0; k < count; ++k) {
+        if (keys[k] >= threshold && !is_chosen_[start + k * stride]) found.push_back({keys[k], start + k * stride});
+      }
     }
-    const int violated = (ranges[0].violation() > 0) + (ranges[1].violation() > 0);
-    for (const int g : {0, 1}) {
-      if (ranges[g].violation() > 0) mark_violators(active, g, ranges[g], size / violated, marked);
+  };
+  // A sample gives a threshold that few more than `most` keys pass, which spares ordering all the others.
+  constexpr Index kSampledRank = 24;
+  double threshold = std::numeric_limits<double>::lowest();
+  const Index stride = std::max<Index>(3 * most / (2 * kSampledRank), (last - first) / 2048) | 1;
+  if (stride > 2) {
+    collect(stride, threshold);
+    const Index rank = 3 * most / (2 * stride) + 2;
+    if (length(found) > rank) {
+      std::nth_element(found.begin(), found.begin() + rank, found.end(), greater);
+      threshold = found[rank].key;
     }
   }
+  collect(1, threshold);
+  if (length(found) > most) {
+    std::nth_element(found.begin(), found.begin() + most, found.end(), greater);
+    found.resize(most);
+  }
+  double least = kInfinity;
+  for (const Candidate& candidate : found) {
+    is_chosen_[candidate.position] = true;
+    chosen_.push_back(candidate.position);
+    least = std::min(least, candidate.key);
+  }
+  count_ += length(found);
+  return least;
+}
 
-  Subproblem sub;
-  const auto add = [&](Index v, Index position, const Box& box, double value, double r) {
-    sub.variables.push_back(v);
-    sub.positions.push_back(position);
-    sub.boxes.push_back(box);
-    sub.b.push_back(value);
-    sub.r.push_back(r);
-  };
+template <class Add>
+void WorkingSet::share_out(Index most, Add add) {
+  const int violated = (ranges_[0].violation() > 0) + (ranges_[1].violation() > 0);
   for (const int g : {0, 1}) {
-    for (Index a = active.first_of(g); a < active.end_of(g); ++a) {
-      const Index v = active.variables[a];
-      if (marked[a]) add(v, a, box_of(problem, v), b[v], active.r[a]);
+    if (ranges_[g].violation() > 0) add(g, most / violated);
+  }
+}
+
+WorkingSet::WorkingSet(const ActiveSet& active, const Ranges& ranges, Index size, std::uint64_t seed)
+    : active_(active), ranges_(ranges), size_(size), seed_(seed), is_chosen_(active.size()) {
+  if (active.size() <= size) {
+    chosen_ = first_indices(active.size());
+    count_ = size;
+    return;
+  }
+  const double *r = active.r.data(), *up = active.up.data(), *down = active.down.data();
+  share_out(size * kWorstShare, [&](int g, Index most) {
+    const double tie = ranges[g].violation() * 0x1p-24;
+    const Index first = active.first_of(g), last = active.end_of(g);
+    add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) + (r[a] + up[a]); });
+    add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) - (r[a] + down[a]); });
+  });
+}
+
+// Free variables that were solved together agree on the level far better than the extremes do.
+double WorkingSet::level(int group) const {
+  double sum = 0, count = 0;
+  for (const Index a : chosen_) {
+    if ((a >= active_.split) != group || active_.up[a] != active_.down[a]) continue;
+    sum += active_.r[a] + active_.up[a];
+    ++count;
+  }
+  return count > 0 ? sum / count : ranges_[group].level();
+}
+
+Index WorkingSet::worst() const {
+  const int g = ranges_[1].violation() > ranges_[0].violation();
+  const bool rising = scramble(seed_) & 1;
+  for (const Index a : chosen_) {
+    if ((a >= active_.split) != g) continue;
+    if (rising ? active_.r[a] + active_.up[a] == ranges_[g].max_up
+               : active_.r[a] + active_.down[a] == ranges_[g].min_down)
+      return a;
+  }
+  return chosen_[0];
+}
+
+void WorkingSet::add(std::vector<Index> variables, Index most) {
+  most = std::min(most, room());
+  if (length(variables) > most) {
+    shuffle(variables.data(), length(variables), seed_);
+    variables.resize(most);
+    std::sort(variables.begin(), variables.end());
+  }
+  Index a = 0;
+  for (const Index v : variables) {
+    a = std::lower_bound(active_.variables.begin() + a, active_.variables.end(), v) - active_.variables.begin();
+    if (a == active_.size() || active_.variables[a] != v || is_chosen_[a]) continue;
+    is_chosen_[a] = true;
+    chosen_.push_back(a);
+    ++count_;
+  }
+}
+
+double WorkingSet::add_nearest_free(const double* nearness, Index most) {
+  const double *up = active_.up.data(), *down = active_.down.data();
+  return add_greatest(0, active_.size(), most, [=](Index a) { return up[a] == down[a] ? nearness[a] : -kInfinity; });
+}
+
+// The worst violators crowd where the model overshoots, and a few steps settle them all. Of a random choice, many more
+// join the support, so the free variables, which move in every round, move fewer times.
+void WorkingSet::add_violators(Index most, const double* nearness, double least) {
+  const double *r = active_.r.data(), *up = active_.up.data(), *down = active_.down.data();
+  const std::uint32_t seed = scramble(seed_);
+  share_out(std::min(most, room()), [&](int g, Index share) {
+    const double middle = level(g), spread = ranges_[g].violation() * kChance;
+    const auto add_by = [&](Index count, auto excess) {
+      const auto key = [=](Index a) {
+        const double e = excess(a), bonus = spread * draw(a, seed);
+        return e + (e > 0 ? bonus : 0);
+      };
+      const Index first = active_.first_of(g), last = active_.end_of(g);
+      if (!nearness) return add_greatest(first, last, count, key);
+      return add_greatest(first, last, count, [=](Index a) { return key(a) - (nearness[a] >= least ? 0 : kInfinity); });
+    };
+    const Index end = count_ + share;
+    const double least_up = add_by(share / 2, [=](Index a) { return r[a] + up[a] - middle; });
+    const double least_down = add_by(end - count_, [=](Index a) { return middle - (r[a] + down[a]); });
+    if (!nearness && std::max(least_up, least_down) > 0) is_complete_ = false;
+  });
+}
+
+Subproblem WorkingSet::subproblem(const Problem& problem, const Coefficients& b) const {
+  std::vector<Index> positions = chosen_;
+  std::sort(positions.begin(), positions.end());
+  Subproblem sub;
+  sub.is_complete = is_complete_ || length(chosen_) == active_.size();
+  sub.reserve(length(positions) + 2 * kPad);
+  auto next = positions.begin();
+  for (const int g : {0, 1}) {
+    for (; next != positions.end() && *next < active_.end_of(g); ++next) {
+      const Index v = active_.variables[*next];
+      sub.add(v, *next, box_of(problem, v), b[v], active_.r[*next]);
     }
-    while (sub.size() % kPad != 0) add(sub.variables.back(), -1, {0, 0, 0}, 0, 0);
+    while (sub.size() % kPad != 0) sub.add(sub.variables.back(), -1, {0, 0, 0}, 0, 0);
     if (g == 0) sub.split = sub.size();
   }
   return sub;

@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# `threadpool_limits` sees only what is loaded when its block begins.
+from . import _threads, _widemargin  # noqa: F401
+
 if TYPE_CHECKING:
     from . import kernels as kernels
     from . import plot as plot

@@ -179,12 +179,13 @@ class Novelty(Formulation):
 
     def read(self, problem: Problem, solution: Solution) -> Machine:
         # Every row below its bound must score above zero. Those at it weigh at most nu, so no more can be outliers.
-        bias = float((slopes(solution)[0] + solution.gradient_error).max())
+        error = solution.gradient_error
+        bias = float((slopes(solution)[0] + np.where(np.isinf(error), 0, error)).max())
         if math.isinf(bias):
             bias = recover_bias(solution)
         guard = 8 * solution.rounding + 2.0**-42 * abs(bias) + np.finfo(float).tiny  # for the rounding of prediction
         spare = problem.tol - solution.violation - solution.rounding
-        bias += min(guard, spare) if spare > 0 else guard
+        bias += min(guard, spare) if spare > 0 else guard if math.isfinite(guard) else 0
         gap = duality_gap(solution, bias)
         return Machine(problem.rows, solution.coefficients, bias, solution.violation, gap, solution)
 

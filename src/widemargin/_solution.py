@@ -22,7 +22,7 @@ class Solution:
     gradient : ndarray
         r = p - Kb.
     gradient_error : ndarray
-        A bound on the rounding error of each r.
+        The rounding error of each r: a worst-case bound where float32 was used, and a cautious estimate elsewhere.
     status : {"converged", "max_iter", "max_time", "stalled"}
         "converged" certifies that `violation + rounding <= tol`. "stalled" means that float64 cannot get there.
     violation : float

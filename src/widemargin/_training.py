@@ -132,6 +132,7 @@ def train_classifier(
     steps[is_solved] = report.steps
     report.steps = steps.tolist()
     if calibration:
+        sigmoids[1] = -40 * intercepts  # certainty, for readers that do not know of a class with no weight
         sigmoids[:, is_solved] = np.transpose(fitted_sigmoids)
     solved_pairs = [pair for pair, wanted in zip(pairs, is_solved, strict=True) if wanted]
     support, coefficients = _lay_out(labels, members, solved_pairs, terms)
@@ -142,10 +143,11 @@ def train_classifier(
 
 
 def _require_trainable(formulation: Formulation, class_weights: list[float]) -> None:
+    hence = ", so the specified nu is infeasible" if isinstance(formulation, NuClassification) else ""
     if not class_weights:
-        raise ValueError(_NO_WEIGHT)
+        raise ValueError(f"{_NO_WEIGHT.removesuffix('.')}{hence}.")
     if len(class_weights) == 1:
-        raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+        raise ValueError(f"Invalid input - all samples with positive weights belong to the same class{hence}.")
     largest = 2 * min(class_weights) / (min(class_weights) + max(class_weights))
     if isinstance(formulation, NuClassification) and formulation.nu > largest * (1 + 1e-14):
         unit = 10.0 ** (math.floor(math.log10(largest)) - 3)  # shown to four digits, rounded down

@@ -19,6 +19,7 @@ from . cimport _core as core
 from ._core cimport Index
 
 import os
+import threading
 
 import numpy as np
 
@@ -47,7 +48,11 @@ cdef class Call:
 
     def __cinit__(self, int threads, double seconds=INFINITY, progress=None):
         self.progress = progress
-        self.watch.reset(new core.Watch(poll, <void*>self, seconds))
+        # Only the main thread gets signals. Polling from a daemon thread would abort an interpreter that is exiting.
+        cdef core.Poll callback = NULL
+        if progress is not None or threading.get_ident() == threading.main_thread().ident:
+            callback = poll
+        self.watch.reset(new core.Watch(callback, <void*>self, seconds))
         self.team.reset(new core.Team(threads, deref(self.watch)))
 
     def __enter__(self):
@@ -102,9 +107,9 @@ cdef class View:
         self.matrix.rows, self.matrix.columns = X.shape
         if not isinstance(X, np.ndarray):
             self.arrays = (
-                np.require(X.data, np.float64, "CA"),
-                np.require(X.indices, np.int32, "CA"),
-                np.require(X.indptr, np.int64, "CA"),
+                np.require(X.data, np.float64, ["C", "A"]),
+                np.require(X.indices, np.int32, ["C", "A"]),
+                np.require(X.indptr, np.int64, ["C", "A"]),
             )
             columns, starts = self.arrays[1:]
             self.matrix.values = doubles(self.arrays[0])

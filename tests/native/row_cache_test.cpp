@@ -5,6 +5,13 @@
 #include <random>
 
 namespace widemargin {
+
+// No vector loops, so that rows are narrowed by the plain one.
+const InstructionSet& instruction_set() {
+  static const InstructionSet none{};
+  return none;
+}
+
 namespace {
 
 using Cache = RowCache<float>;
@@ -13,6 +20,7 @@ using Keys = std::vector<Index>;
 constexpr Index kKeys = 40, kLength = 4 * kPad;
 constexpr double kRowBytes = kLength * sizeof(float);
 bool failed = false;
+Buffer<char> arena;
 
 void check(bool holds, int line) {
   if (!holds) std::printf("line %d failed\n", line);
@@ -36,7 +44,7 @@ void store(Cache& cache, Index key, const Keys& columns = first_indices(kLength)
 }
 
 void the_least_recently_used_row_goes() {
-  Cache cache(kKeys, 3 * kRowBytes);
+  Cache cache(kKeys, 3 * kRowBytes, arena);
   cache.reset(kLength);
   for (const Index key : {0, 1, 2}) store(cache, key);
   cache.use(0);
@@ -54,7 +62,7 @@ void the_least_recently_used_row_goes() {
 
 void the_capacity_counts_whole_padded_rows() {
   const auto capacity = [](double bytes, Index row_length) {
-    Cache cache(kKeys, bytes);
+    Cache cache(kKeys, bytes, arena);
     cache.reset(row_length);
     return cache.capacity();
   };
@@ -66,7 +74,7 @@ void the_capacity_counts_whole_padded_rows() {
 
 // Random use and narrowing, against a plain list of the keys from oldest to newest.
 void the_cache_follows_a_list(Index rows, Team& team) {
-  Cache cache(kKeys, rows * kRowBytes);
+  Cache cache(kKeys, rows * kRowBytes, arena);
   cache.reset(kLength);
   Keys order, columns = first_indices(kLength);
   std::mt19937 random(rows);
