@@ -51,7 +51,8 @@ struct Solution {
   std::vector<double> b, gradient, error;
   Status status = Status::stalled;
   double violation = kInfinity;
-  double rounding = 0;  // how far rounding may have moved the violation
+  double rounding = 0;     // how far rounding may have moved the violation
+  bool is_double = false;  // whether the last steps were taken in float64
   Index steps = 0;
   Index kernel_values = 0;
   Index cache_hits = 0;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "linear/linear_start.h"
+#include "solver/held_out.h"
 #include "solver/start.h"
 
 namespace widemargin {
@@ -61,6 +62,7 @@ class Solver {
     solution.violation = violation_of(active_.ranges());
     solution.rounding = violation_of(active_.ranges_with_error(1)) - solution.violation;
     solution.steps = state_.steps;
+    solution.is_double = !single_;
     solution.cache_hits = cache_hits_ + (single_ ? single_->gram().cache_hits() : twice_->gram().cache_hits());
     solution.b = state_.b.values();
     solution.gradient = std::move(active_.r);
@@ -257,31 +259,56 @@ class Solver {
   Index cache_hits_ = 0;           // of a precision that has ended
 };
 
-}  // namespace
-
-Solution solve(const Problem& given, const Kernel& kernel, const Settings& settings, Worker& worker) {
-  const Index n = given.size();
-  Problem problem = given;
+Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings& settings, Worker& worker) {
+  const Index n = problem.size();
   std::vector<double> lower(n), upper(n), b(n);
   for (Index v = 0; v < n; ++v) {
-    lower[v] = std::max(given.lower[v], -kLargestBound);
-    upper[v] = std::min(given.upper[v], kLargestBound);
+    lower[v] = std::max(problem.lower[v], -kLargestBound);
+    upper[v] = std::min(problem.upper[v], kLargestBound);
   }
   problem.lower = lower.data();
   problem.upper = upper.data();
-  const Index values_before = worker.values_computed();
-
   if (problem.start) std::copy_n(problem.start, n, b.begin());
   make_feasible(problem, b);
   Index steps = 0;
-  const LinearRows* linear = kernel.linear_rows();
-  if (linear) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
-  if (linear && n > kSmallProblem) {
-    steps = linear_start(problem, *linear, settings.max_steps, worker.team, b);
+  if (kernel.linear_rows() && n > kSmallProblem) {
+    steps = linear_start(problem, *kernel.linear_rows(), settings.max_steps, worker.team, b);
     make_feasible(problem, b);
   }
-  Solution solution = Solver(problem, kernel, settings, worker, std::move(b), steps).run();
+  return Solver(problem, kernel, settings, worker, std::move(b), steps).run();
+}
+
+// Calls use(a Gram without a cache), in float32 if that is allowed and the kernel has it.
+template <class Use>
+void with_gram(const Problem& problem, bool may_be_single, Worker& worker, Use use) {
+  if (may_be_single && worker.single) {
+    Gram<float> gram(*worker.single, problem.rows, {}, worker.team);
+    return use(gram);
+  }
+  Gram<double> gram(*worker.twice, problem.rows, {}, worker.team);
+  use(gram);
+}
+
+}  // namespace
+
+Solution solve(Problem problem, const Kernel& kernel, const Settings& settings, Worker& worker) {
+  const Index values_before = worker.values_computed();
+  const LinearRows* linear = kernel.linear_rows();
+  if (linear) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
+
+  Solution solution;
+  if (HeldOut held(problem); problem.size() > kSmallProblem && held.applies()) {
+    Problem reduced;
+    with_gram(problem, true, worker, [&](auto& gram) { reduced = held.reduce(gram); });
+    solution = solve_from_start(reduced, kernel, settings, worker);
+    // Where the problem's own rows needed float64, so do these.
+    const bool may_be_single = !settings.exact_gradient && !solution.is_double;
+    with_gram(problem, may_be_single, worker, [&](auto& gram) { held.restore(solution, gram); });
+  } else {
+    solution = solve_from_start(problem, kernel, settings, worker);
+  }
   solution.kernel_values = worker.values_computed() - values_before;
+
   if (linear && !linear->centre().empty()) {
     // Centring has moved every score by the same amount.
     const std::vector<double> w = linear->weighted_sum(problem.rows, solution.b.data(), worker.team);

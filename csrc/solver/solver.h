@@ -9,6 +9,6 @@ namespace widemargin {
 // Solves a feasible problem. The status is `converged` only if float64 finds the violation, over all variables and with
 // its own rounding allowed for, to be within the tolerance. The result does not depend on the size of the team.
 // Throws Interrupted if the team's watch is stopped.
-Solution solve(const Problem& problem, const Kernel& kernel, const Settings& settings, Worker& worker);
+Solution solve(Problem problem, const Kernel& kernel, const Settings& settings, Worker& worker);
 
 }  // namespace widemargin
