@@ -132,6 +132,15 @@ class TestLinear:
         assert_allclose(scores(model, wide), linear_optimum(X, y)[0], **NEAR)
 
 
+def test_a_class_that_is_wholly_at_its_bound_still_sets_the_margin():
+    X, y = blobs(1500, apart=1)
+    keep = (y == 0) | (np.arange(1500) < 500)
+    X, y = X[keep], y[keep]
+    model = NuSVC(nu=0.5, gamma=0.1).fit(X, y)  # the largest feasible nu
+    assert model.n_support_[1] == 250
+    assert audit(model, X, y) <= 1e-3
+
+
 def test_max_time_covers_the_first_gradient():
     X, _ = blobs(20_000)
     solution = solve_dual(X, 0, 0, 1, total=10_000, kernel="rbf", max_time=1e-9)

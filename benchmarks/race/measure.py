@@ -68,16 +68,16 @@ def _measure(name: str, folder: Path, who: str, sender: Connection) -> None:
         model.fit(given, y)
         sender.send("fitted")
 
-    before = _peak_megabytes(reset=True)
+    before = peak_megabytes(reset=True)
     sender.send("fitting")
-    fit_time = _best_time(fit, 2.0)
-    megabytes = before and _peak_megabytes() - before
-    predict_time = _best_time(lambda: model.predict(given[:PREDICT_ROWS]), 1.0)
+    fit_time = best_time(fit, 2.0)
+    megabytes = before and peak_megabytes() - before
+    predict_time = best_time(lambda: model.predict(given[:PREDICT_ROWS]), 1.0)
     violation, error = audit.judge(case.estimator, model, X, y, 1e-5 if who == "onedal32" else 1e-9)
     sender.send(Result(fit_time, predict_time, megabytes, bool(model.fit_status_ == 0), violation, error))
 
 
-def _best_time(call: Callable[[], object], seconds: float) -> float:
+def best_time(call: Callable[[], object], seconds: float) -> float:
     """The shortest of up to five calls. None begins after `seconds`."""
     times: list[float] = []
     while len(times) < 5 and sum(times) < seconds:
@@ -87,7 +87,7 @@ def _best_time(call: Callable[[], object], seconds: float) -> float:
     return min(times)
 
 
-def _peak_megabytes(reset: bool = False) -> float | None:
+def peak_megabytes(reset: bool = False) -> float | None:
     """Only Linux can reset the peak, without which loading the data would count."""
     if sys.platform != "linux":
         return None

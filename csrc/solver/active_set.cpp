@@ -60,7 +60,9 @@ std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double least) con
   Index count = 0;
   for (const int g : {0, 1}) {
     const double excess = std::clamp(ranges[g].violation() / 2, 0.0, least);
-    const double low = ranges[g].min_down + excess, high = ranges[g].max_up - excess;
+    // A group with no violation keeps its extremes, which give its level.
+    const double low = std::min(ranges[g].min_down + excess, std::nextafter(ranges[g].max_up, -kInfinity));
+    const double high = std::max(ranges[g].max_up - excess, std::nextafter(ranges[g].min_down, kInfinity));
     for (Index a = first_of(g); a < end_of(g); ++a) {
       kept[count] = variables[a];
       count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | (up[a] == down[a]);

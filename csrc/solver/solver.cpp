@@ -105,13 +105,15 @@ class Solver {
     state_.free_count = length(state_.carried);
     double aim = problem_.size() > kTinyProblem ? kAim : kTinyAim, best_bound = kInfinity, best_gain = 0;
     for (int strikes = 0; strikes < kMaxStrikes;) {
+      const Index steps_before = state_.steps;
       const Outcome outcome = descend(aim);
       if (outcome != Outcome::review) restore_totals();
       wake();
       const Ranges ranges = active_.ranges();
       const bool looks_optimal = violation_of(ranges) <= tolerance_of(problem_, ranges);
       if (outcome == Outcome::time_limit && !looks_optimal) return Status::time_limit;
-      if (outcome == Outcome::review || (outcome == Outcome::reached && !looks_optimal)) continue;
+      const bool was_shrunk_wrongly = outcome == Outcome::reached && !looks_optimal && state_.steps > steps_before;
+      if (outcome == Outcome::review || was_shrunk_wrongly) continue;
 
       const double bound = certify();
       const Ranges certified = active_.ranges();

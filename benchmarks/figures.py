@@ -1,0 +1,118 @@
+"""The measurements of docs/performance.md that are not a race. Each needs its public set in the data folder."""
+
+import argparse
+import multiprocessing
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn import svm
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+
+import widemargin
+
+from .race.cases import CASES, MAGIC, PublicSet, load
+from .race.measure import best_time, peak_megabytes
+
+
+def _fit(name: str, data: tuple[Any, np.ndarray], **changes: Any) -> Any:
+    case = CASES[name]
+    return getattr(widemargin, case.estimator)(**case.parameters | changes).fit(*data)
+
+
+def _in_turns(calls: list[Callable[[], object]], turns: int) -> np.ndarray:
+    """Each call's best time. They take turns, so that a change in the machine's load meets them all."""
+    return np.min([[best_time(call, 1e-9) for call in calls] for _ in range(turns)], axis=0)
+
+
+def _first_rows(data: PublicSet, rows: int, folder: Path) -> tuple[Any, np.ndarray]:
+    return replace(data, rows=rows).load(data.find(folder))
+
+
+def threads(folder: Path) -> None:
+    for name in ("ijcnn1", "fashion-pair"):
+        data = load(name, folder)
+        one, two = _in_turns([partial(_fit, name, data, n_jobs=count) for count in (1, 2)], 7)
+        print(f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x")
+
+
+def cache(folder: Path) -> None:
+    data = load("fashion-pair", folder)
+    for size in (200, 0.1):
+        print(f"fashion-pair, {size} MB: {_fit('fashion-pair', data, cache_size=size).n_kernel_values_:,} values")
+
+
+def small(folder: Path) -> None:
+    X, y = load_iris(return_X_y=True)
+    models = [widemargin.SVC(), svm.SVC()]
+    fits = _in_turns([partial(model.fit, X, y) for model in models], 500)
+    rows = _in_turns([partial(model.predict, X[:1]) for model in models], 500)
+    for what, (ours, stock) in [("fit on iris", fits), ("one row", rows)]:
+        print(f"{what}: {ours * 1e6:.0f} us, and {stock * 1e6:.0f} us in scikit-learn")
+
+
+def probability(folder: Path) -> None:
+    for name in ("magic", "fashion-pair", "letter-26", "news20-csr"):
+        data = load(name, folder)
+        plain, calibrated = _in_turns([partial(_fit, name, data, probability=flag) for flag in (False, True)], 3)
+        print(f"{name}: probability=True costs {calibrated / plain:.1f} plain fits")
+
+
+def search(folder: Path) -> None:
+    X, y = _first_rows(MAGIC, 8000, folder)
+    Cs, gammas = [0.1, 1, 10, 100, 1000], [0.01, 0.03, 0.1, 0.3, 1]
+    grid = partial(GridSearchCV, param_grid={"C": Cs, "gamma": gammas}, cv=5, n_jobs=2)
+    searches = {
+        "SVCCV": widemargin.SVCCV(Cs=Cs, gammas=gammas, cv=5),
+        "GridSearchCV, our SVC": grid(widemargin.SVC()),
+        "the same, with its workers started": grid(widemargin.SVC()),
+        "GridSearchCV, scikit-learn's SVC": grid(svm.SVC()),
+    }
+    for name, model in searches.items():
+        seconds = best_time(partial(model.fit, X, y), 1e-9)
+        gap = np.abs(model.cv_results_["mean_test_score"] - searches["SVCCV"].cv_results_["mean_test_score"]).max()
+        print(f"{name}: {seconds:.2f} s, scores within {gap:.5f} of SVCCV's")
+
+
+def growth(folder: Path) -> None:
+    for kernel, rows in [("linear", 58_101), ("linear", 581_012), ("rbf", 30_000), ("rbf", 300_000)]:
+        process = multiprocessing.get_context("spawn").Process(target=_fit_covtype, args=(kernel, rows, folder))
+        process.start()
+        process.join()
+
+
+def _fit_covtype(kernel: str, rows: int, folder: Path) -> None:
+    X, y = _first_rows(CASES["covtype-100k"].data, rows, folder)
+    model = widemargin.SVC(kernel="linear") if kernel == "linear" else widemargin.SVC(C=32, gamma=8)
+    before, start = peak_megabytes(reset=True), time.perf_counter()
+    model.fit(X, y)
+    seconds, memory = (
+        time.perf_counter() - start,
+        f"+{peak_megabytes() - before:.0f} MB" if before else "memory unknown",
+    )
+    print(
+        f"covtype, {kernel}, {rows:,} rows ({X.nbytes / 2**20:.0f} MB): {seconds:.2f} s, {memory}, "
+        f"{len(model.support_):,} support vectors, violation {model.kkt_violation_:.1e}",
+        flush=True,
+    )
+
+
+FIGURES = {figure.__name__: figure for figure in (threads, cache, small, probability, search, growth)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.figures", description=__doc__)
+    parser.add_argument("names", nargs="+", choices=FIGURES)
+    parser.add_argument("--data", type=Path, required=True, help="a folder of public sets; see benchmarks/README.md")
+    args = parser.parse_args()
+    for name in args.names:
+        FIGURES[name](args.data)
+
+
+if __name__ == "__main__":
+    main()
