@@ -1,5 +1,7 @@
 #include "kernel/gram.h"
 
+#include <utility>
+
 #include "simd/dispatch.h"
 
 namespace widemargin {
@@ -119,7 +121,6 @@ const Real* Gram<Real>::whole_block() {
         std::fill(lines[v] + n, lines[v] + side, Real{0});
       }
       std::fill(lines[0] + n * side, lines[0] + side * side, Real{0});
-      lay_out_cache();
       hits_ += plan_.store->fill_square(stored_classes_, values_, lines.data());
       is_whole_ = true;
     }
@@ -155,25 +156,26 @@ void Gram<Real>::admit_ahead(Indices variables) {
 
 template <class Real>
 void Gram<Real>::focus(Indices targets) {
-  Targets next = targets_of(targets);
-  if (cache_ && next.rows != focus_.rows) {
-    const std::vector<Index> positions = gather(position_of_row_.data(), next.rows);
-    const bool is_subsequence = positions[0] >= 0 && std::is_sorted(positions.begin(), positions.end());
-    for (const Index row : focus_.rows) position_of_row_[row] = -1;
-    for (Index t = 0; t < length(next.rows); ++t) position_of_row_[next.rows[t]] = t;
-    columns_ = {};
-    is_whole_ = false;
-    if (is_subsequence) {
-      cache_->narrow(positions, [&](Index v) { return position_of_row_[row_of_[v]] >= 0; }, team_);
-      if (!errors_.empty()) errors_ = gather(errors_.data(), positions);
-    } else {
-      cache_->reset(length(next.rows));
-      errors_.clear();
-    }
-    stored_classes_ = plan_.store ? plan_.store->classes_in(next.rows) : std::vector<Index>();
-    spent_on_length_ = 0;
+  const Targets last = std::exchange(focus_, targets_of(targets));
+  if (!cache_ || focus_.rows == last.rows) return;
+  const std::vector<Index> positions = gather(position_of_row_.data(), focus_.rows);
+  for (const Index row : last.rows) position_of_row_[row] = -1;
+  for (Index t = 0; t < length(focus_.rows); ++t) position_of_row_[focus_.rows[t]] = t;
+  columns_ = {};
+  is_whole_ = false;
+  stored_classes_ = plan_.store ? plan_.store->classes_in(focus_.rows) : std::vector<Index>();
+  spent_on_length_ = 0;
+  if (positions[0] >= 0 && std::is_sorted(positions.begin(), positions.end())) {
+    cache_->narrow(positions, [&](Index v) { return position_of_row_[row_of_[v]] >= 0; }, team_);
+    errors_ = gather(errors_.data(), positions);
+    return;
   }
-  focus_ = std::move(next);
+  errors_.clear();
+  lay_out_cache();
+  // Sparse panels can take several times the size of their rows, and the cache pays for that.
+  double excess_bytes = 0;
+  for (const Panel<Real>& panel : columns_.panels) excess_bytes += panel.excess_bytes;
+  cache_->reset(length(focus_.rows), excess_bytes);
 }
 
 template <class Real>

@@ -82,7 +82,7 @@ class Gram {
   std::optional<RowCache<Real>> cache_;
   std::vector<Index> position_of_row_;  // within the cached rows; negative outside the focus
   std::vector<Index> stored_classes_;   // what the focus consists of, while the class store can serve it
-  Columns<Real> columns_;               // the focus, packed when a row is first missing
+  Columns<Real> columns_;               // the focus, packed; after narrowing, not until a row is missing
   std::vector<double> errors_;          // its error factors
   std::vector<bool> ever_cached_;
   ScaledWeights<Real> scaled_;

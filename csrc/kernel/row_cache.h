@@ -20,11 +20,13 @@ class RowCache {
   }
 
   // Forgets every row. Those to come have `row_length` values, and room to be read as padded.
-  void reset(Index row_length) {
+  // `spent_bytes` of the budget have gone elsewhere, though a quarter of it is always kept.
+  void reset(Index row_length, double spent_bytes = 0) {
+    const double bytes = std::clamp(bytes_ - spent_bytes, bytes_ / 4, bytes_);
     while (newer_[head_] != head_) remove(newer_[head_]);
     stride_ = round_up(row_length, kPad);
     const Index row_bytes = stride_ * sizeof(Real);
-    room_ = arena_.reserve_up_to(std::min<double>(bytes_, round_up(head_, kPad) * row_bytes)) / row_bytes;
+    room_ = arena_.reserve_up_to(std::min<double>(bytes, round_up(head_, kPad) * row_bytes)) / row_bytes;
     capacity_ = std::min(room_, head_);
     Real* arena = reinterpret_cast<Real*>(arena_.data());
     vacant_.clear();

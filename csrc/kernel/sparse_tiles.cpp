@@ -81,6 +81,7 @@ class SparseTiles final : public Tiles<Real> {
       entry_count += X_.sparse_row(rows[lane]).count;
     }
     const double dense_share = std::clamp(kDenseBytes / (total * row_entries_ * sizeof(Real)), 2.0, kTableShare);
+    panel.excess_bytes = -8.0 * entry_count;
     panel.is_table = !l1_ && row_entries_ * dense_share >= X_.columns;
     panel.is_table ? pack_table(panel) : pack_indexed(panel, entry_count, std::min(dense_share, kDenseShare));
   }
@@ -130,6 +131,7 @@ class SparseTiles final : public Tiles<Real> {
 
   void pack_table(Panel<Real>& panel) const {
     Real* table = panel.values.zeros(X_.columns * panel.width);
+    panel.excess_bytes += X_.columns * panel.width * sizeof(Real);
     for (Index lane = 0; lane < panel.rows.size(); ++lane) {
       const SparseRow row = X_.sparse_row(panel.rows[lane]);
       for (Index k = 0; k < row.count; ++k) table[row.columns[k] * panel.width + lane] = row.values[k] * scale_;
@@ -171,6 +173,8 @@ class SparseTiles final : public Tiles<Real> {
     }
     panel.values.zeros(dense_rows * panel.width);
     panel.entries.reserve(listed + kChunk);
+    panel.excess_bytes += dense_rows * panel.width * sizeof(Real) + listed * sizeof(Entry) +
+                          panel.index.entries().size() * sizeof(ColumnIndex::Entry);
   }
 
   // Lists are short and of all lengths, so a loop over each would mostly wait on branches. They are first looked up,

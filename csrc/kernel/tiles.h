@@ -55,6 +55,7 @@ struct Panel {
   ColumnIndex index;
   Buffer<Entry> entries;
   double max_norm = 0;
+  double excess_bytes = 0;  // what it takes beyond a float64 copy of its entries
   std::vector<Panel> parts;
 };
 
