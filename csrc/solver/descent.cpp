@@ -28,6 +28,10 @@ constexpr double kWholeAllowance = 1.3;
 constexpr Index kMaxWholePair = 2048;
 // The share of a working set that goes to free variables when they do not all fit beside the base.
 constexpr double kCrowdedShare = 0.5;
+// The share that then goes to the worst violators: chance helps rows into the support, but not to settle there.
+constexpr double kGreedyShare = 0.45, kLocalGreedyShare = 0.15;
+// Neighbours stand apart if the other free variables' mean kernel value is below this share of theirs.
+constexpr double kApart = 0.3;
 
 // How far a subproblem lowers the violation. Going deeper is wasted on gains that the variables outside it will undo.
 constexpr double kDepth = 0.15, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
@@ -146,17 +150,38 @@ template <class Real>
 Subproblem Descent<Real>::select(const Ranges& ranges, Index size) {
   WorkingSet set(active_, ranges, size, state_.steps);
   const bool is_crowded = set.room() > 0 && state_.free_count > size - (is_cached_ ? kCachedBase : kBase);
-  if (is_crowded && is_radial_) {
-    // The free variables do not all fit. Those that hinder one another most are neighbours, so they go in together.
-    std::vector<double> nearness(active_.size()), errors(active_.size());
-    gram_.subtract(active_.variables, {{active_.variables[set.worst()]}, {-1}}, nearness.data(), errors.data());
-    const double least = set.add_nearest_free(nearness.data(), kCrowdedShare * size);
-    set.add_violators(set.room() - set.room() / 10, nearness.data(), least);
+  if (!is_crowded) {
+    set.add(state_.carried, size);
+  } else if (const std::vector<double> nearness = neighbourhood(set.worst(), kCrowdedShare * size); nearness.empty()) {
+    set.add(state_.carried, kCrowdedShare * size);
+    set.add_worst(kGreedyShare * size);
   } else {
-    set.add(state_.carried, is_crowded ? kCrowdedShare * size : size);
+    // Free variables that hinder one another are neighbours, so they go in together.
+    const double least = set.add_nearest_free(nearness.data(), kCrowdedShare * size);
+    set.add_worst(kLocalGreedyShare * size);
+    set.add_violators(set.room() - set.room() / 10, nearness.data(), least);
   }
   set.add_violators(set.room());
   return set.subproblem(problem_, state_.b);
+}
+
+// The kernel values between one active variable and the others, if its `count` nearest free ones stand well apart from
+// the rest. In many dimensions they do not, and then this is empty and does not look again for a while.
+template <class Real>
+std::vector<double> Descent<Real>::neighbourhood(Index position, Index count) {
+  if (!is_radial_ || --rounds_to_wait_ > 0) return {};
+  std::vector<double> nearness(active_.size()), errors(active_.size()), of_free;
+  gram_.subtract(active_.variables, {{active_.variables[position]}, {-1}}, nearness.data(), errors.data());
+  for (Index a = 0; a < active_.size(); ++a) {
+    if (active_.up[a] == active_.down[a] && a != position) of_free.push_back(nearness[a]);
+  }
+  count = std::min(count, length(of_free) / 2);
+  const auto edge = of_free.end() - count;
+  std::nth_element(of_free.begin(), edge, of_free.end());
+  const double far = std::accumulate(of_free.begin(), edge, 0.0), near = std::accumulate(edge, of_free.end(), 0.0);
+  if (far * count < kApart * near * (length(of_free) - count)) return nearness;
+  rounds_to_wait_ = kPatience;
+  return {};
 }
 
 template <class Real>

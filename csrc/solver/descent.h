@@ -65,6 +65,7 @@ class Descent {
   Index working_size() const;
   void shrink(const Ranges& ranges);
   Subproblem select(const Ranges& ranges, Index size);
+  std::vector<double> neighbourhood(Index position, Index count);
   const Real* block_of(const Subproblem& sub);
   double target_of(const Subproblem& sub, double violation, double goal) const;
   double sure_violation(const Subproblem& sub) const;
@@ -89,6 +90,7 @@ class Descent {
   Buffer<char>& workspace_;
   Real* block_ = nullptr;  // followed, in double, by room for its factor
   std::vector<Index> block_variables_;
+  int rounds_to_wait_ = 0;
   bool is_indefinite_ = false;
 };
 

@@ -88,10 +88,14 @@ WorkingSet::WorkingSet(const ActiveSet& active, const Ranges& ranges, Index size
     count_ = size;
     return;
   }
-  const double *r = active.r.data(), *up = active.up.data(), *down = active.down.data();
-  share_out(size * kWorstShare, [&](int g, Index most) {
-    const double tie = ranges[g].violation() * 0x1p-24;
-    const Index first = active.first_of(g), last = active.end_of(g);
+  add_worst(size * kWorstShare);
+}
+
+void WorkingSet::add_worst(Index count) {
+  const double *r = active_.r.data(), *up = active_.up.data(), *down = active_.down.data();
+  share_out(count, [&](int g, Index most) {
+    const double tie = ranges_[g].violation() * 0x1p-24;
+    const Index first = active_.first_of(g), last = active_.end_of(g);
     add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) + (r[a] + up[a]); });
     add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) - (r[a] + down[a]); });
   });

@@ -20,6 +20,8 @@ class WorkingSet {
 
   // Adds those of the ascending variables that are active, up to `most` of them.
   void add(std::vector<Index> variables, Index most);
+  // Adds the `count` worst violators, half from each end.
+  void add_worst(Index count);
   // Adds the `most` free variables with the greatest `nearness`, which has an item for each position.
   // Returns the least nearness among them.
   double add_nearest_free(const double* nearness, Index most);
