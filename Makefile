@@ -6,6 +6,8 @@ PYTEST_ARGS ?=
 
 BIN := .venv/bin
 SANITIZED := build/sanitized/site
+# Tests that are slow under the sanitizers, and reach no part of the core that the others miss.
+UNSANITIZED := native test_cli.py test_documents.py test_plot.py test_stock_suite.py
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
@@ -32,12 +34,12 @@ test-oldest test-newest: test-%: .venv-%/built
 test-sanitized: $(SANITIZED)/built .venv/built .venv/group-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH="$(CURDIR)/$(SANITIZED)" \
-	$(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' --ignore tests/native $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(CYTHON_FILES)
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_FILES)
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
 

@@ -109,5 +109,5 @@ def _showing_ends(vectors: sp.csr_array, zero_based: bool) -> sp.csr_array:
     if not missing or vectors.shape[0] == 0:
         return vectors
     data, indices = np.append(np.zeros(len(missing)), vectors.data), np.append(missing, vectors.indices)
-    starts = np.append(0, vectors.indptr[1:] + len(missing))
+    starts = np.concatenate([[0], vectors.indptr[1:] + len(missing)])
     return sp.csr_array((data, indices, starts), shape=vectors.shape).sorted_indices()
