@@ -29,16 +29,16 @@ constexpr Index kMaxWholePair = 2048;
 // The share of a working set that goes to free variables when they do not all fit beside the base.
 constexpr double kCrowdedShare = 0.5;
 // The share that then goes to the worst violators: chance helps rows into the support, but not to settle there.
-constexpr double kGreedyShare = 0.45, kLocalGreedyShare = 0.15;
+constexpr double kGreedyShare = 0.45, kLocalGreedyShare = 0.2;
 // Neighbours stand apart if the other free variables' mean kernel value is below this share of theirs.
 constexpr double kApart = 0.3;
 
 // How far a subproblem lowers the violation. Going deeper is wasted on gains that the variables outside it will undo.
-constexpr double kDepth = 0.15, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
+constexpr double kDepth = 0.2, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
 
 // Shrinking drops variables that violate by less than this share of the violation, as well as those that do not at all.
 // The bolder it is, the more often a review finds it wrong. It waits until no more than kShrunkShare would remain.
-constexpr double kBoldness = 0.25, kShrunkShare = 0.9;
+constexpr double kBoldness = 0.3, kShrunkShare = 0.9;
 // A review waits until the violation has fallen by this factor, and the work since the last is this multiple of its
 // cost.
 constexpr double kReviewFactor = 4;
@@ -59,9 +59,9 @@ struct Pace {
   Index steps = 0, size = 0;
 
   // Only a steep fall shows that the working set, and not the selection, sets the pace. Later steps gain less.
-  bool is_crawl(double now, double goal) const {
+  bool is_crawl(double now, double goal, Index budget) const {
     if (!(now < violation / 3 && goal > 0)) return false;
-    return 2 * steps * std::log(now / goal) > newton_cost(size) * std::log(violation / now);
+    return 2 * steps * std::log(now / goal) > budget * std::log(violation / now);
   }
 };
 
@@ -98,7 +98,7 @@ Outcome Descent<Real>::run(double share) {
     if (violation <= goal) return Outcome::reached;
     if (steps_left() == 0) return Outcome::step_limit;
     if (is_out_of_time()) return Outcome::time_limit;
-    state_.crawling = state_.crawling || pace.is_crawl(violation, goal);
+    state_.crawling = state_.crawling || pace.is_crawl(violation, goal, step_budget(pace.size));
     if (sizeof(Real) == 4 && state_.crawling) return Outcome::crawling;
     if (!focused || active_.size() == problem_.size()) unshrunk_violation = violation;
     if (violation * kReviewFactor < unshrunk_violation && is_time_to_review(shrunk_cycles)) return Outcome::review;
@@ -225,7 +225,7 @@ Progress Descent<Real>::solve(Subproblem& sub, const Real* K, double target) {
   const Index q = sub.size();
   Progress progress;
   if (!state_.crawling || is_indefinite_) {
-    progress = smo(sub, K, target, std::min(newton_cost(q), steps_left()), team_.watch());
+    progress = smo(sub, K, target, std::min(step_budget(q), steps_left()), team_.watch());
     state_.crawling = !progress.reached;
   }
   if constexpr (std::is_same_v<Real, double>) {
@@ -265,6 +265,13 @@ template <class Real>
 bool Descent<Real>::is_time_to_review(double cycles) const {
   const double shrunk = problem_.size() - active_.size();
   return shrunk > 0 && cycles > kReviewFactor * shrunk * (state_.free_count * value_cycles_ + 100);
+}
+
+// The pair steps that are taken before Newton steps. From float32, those also need the whole gradient in float64.
+template <class Real>
+Index Descent<Real>::step_budget(Index size) const {
+  const double switch_cycles = sizeof(Real) == 4 ? value_cycles_ * problem_.size() * state_.b.support_size() : 0;
+  return newton_cost(size) + std::min<double>(switch_cycles / (size + 1), 4 * newton_cost(size));
 }
 
 template <class Real>

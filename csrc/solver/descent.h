@@ -73,6 +73,7 @@ class Descent {
   // Takes the subproblem's solution into b and r. Returns how much of the gain rounding could explain.
   double accept(const Subproblem& sub);
   bool is_time_to_review(double cycles) const;
+  Index step_budget(Index size) const;
   Index steps_left() const;
   bool is_out_of_time() const;
 
