@@ -24,3 +24,11 @@ def test_the_judge_rejects_a_spoilt_model(seed):
     assert violation_over_tolerance(case, model) <= 1
     model.intercept_ = model.intercept_ + 0.01
     assert violation_over_tolerance(case, model) > 1
+
+
+def test_a_float32_block_that_is_all_noise_is_given_up():
+    assert run_case(make_case(431, 1500))[0] == "zero margin"  # one feature, so every true curvature is tiny
+
+
+def test_the_two_groups_of_nu_svr_cancel_to_a_feasible_model():
+    assert run_case(make_case(73, 1500))[0] == "certified"

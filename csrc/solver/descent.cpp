@@ -116,6 +116,7 @@ Outcome Descent<Real>::run(double share) {
     state_.gain += progress.gain;
     futile = progress.gain > accept(sub) ? 0 : futile + 1;
 
+    if (sizeof(Real) == 4 && !(surprise(sub) < violation / 2)) state_.crawling = true;
     pace = {violation, progress.steps, sub.size()};
     if (active_.size() < problem_.size()) {
       const Index steps = state_.crawling ? newton_cost(sub.size()) / 4 : progress.steps;
@@ -216,6 +217,19 @@ double Descent<Real>::sure_violation(const Subproblem& sub) const {
     if (a < 0) continue;
     const double r = active_.r[a], error = kLikelyError<Real> * active_.error[a];
     ranges[a >= active_.split].see(r + active_.up[a] - error, r + active_.down[a] + error);
+  }
+  return violation_of(ranges);
+}
+
+// How far the free variables' r, once updated, is from what the subproblem expected. If that rivals the violation, the
+// block is too coarse for this problem, and the gains that it reports are not real.
+template <class Real>
+double Descent<Real>::surprise(const Subproblem& sub) const {
+  Ranges ranges;
+  for (Index i = 0; i < sub.size(); ++i) {
+    if (!sub.boxes[i].is_free(sub.b[i])) continue;
+    const double difference = active_.r[sub.positions[i]] - sub.r[i];
+    ranges[i >= sub.split].see(difference, difference);
   }
   return violation_of(ranges);
 }

@@ -69,6 +69,7 @@ class Descent {
   const Real* block_of(const Subproblem& sub);
   double target_of(const Subproblem& sub, double violation, double goal) const;
   double sure_violation(const Subproblem& sub) const;
+  double surprise(const Subproblem& sub) const;
   Progress solve(Subproblem& sub, const Real* K, double target);
   // Takes the subproblem's solution into b and r. Returns how much of the gain rounding could explain.
   double accept(const Subproblem& sub);

@@ -3,19 +3,23 @@
 namespace widemargin {
 namespace {
 
-// A sum within this share of its terms' sizes is as exact as steps will keep it.
+// A sum that misses by less than this share of its terms' sizes is not worth taking a variable off its bound.
 constexpr double kSumTolerance = 1e-14;
+// Free variables mend it down to this share of the largest term. Where two groups cancel, as in nu-SVR, what is left
+// is the error of a much smaller sum.
+constexpr double kFreeTolerance = 16 * kRoundoff<double>;
 
 void meet_total(const Problem& problem, Index first, Index last, double total, std::vector<double>& b) {
   long double sum = 0;
-  double size = std::abs(total);
+  double size = std::abs(total), largest = 0;
   for (Index v = first; v < last; ++v) {
     sum += b[v];
     size += std::abs(b[v]);
+    largest = std::max(largest, std::abs(b[v]));
   }
   long double missing = total - sum;
   const double slack = kSumTolerance * size;
-  if (std::abs(missing) <= slack) return;
+  if (std::abs(missing) <= kFreeTolerance * largest) return;
 
   // A scrambled order, so that sorted rows do not give a lopsided start.
   std::vector<Index> order(last - first);
@@ -25,6 +29,7 @@ void meet_total(const Problem& problem, Index first, Index last, double total, s
   enum Pass { kFree, kNonZero, kAny };
   for (const Pass pass : {kFree, kNonZero, kAny}) {
     for (const Index v : order) {
+      if (std::abs(missing) <= (pass == kFree ? kFreeTolerance * largest : slack)) break;
       const Box box = box_of(problem, v);
       double limit = missing > 0 ? box.upper : box.lower;
       if (pass != kAny && b[v] * missing < 0) {
@@ -36,7 +41,6 @@ void meet_total(const Problem& problem, Index first, Index last, double total, s
       const double next = std::abs(limit - b[v]) <= std::abs(missing) + slack ? limit : b[v] + missing;
       missing -= next - b[v];
       b[v] = next;
-      if (std::abs(missing) <= slack) return;
     }
   }
 }
