@@ -18,6 +18,8 @@ _RETREATS = 4
 
 
 def settle(solver: Solver, formulation: Formulation, problem: Problem, stalled: Solution) -> Machine:
+    # Every further solve begins at zero: the start belongs to this box, and has led to the stall.
+    problem = replace(problem, start=None, start_gradient=None, start_error=None)
     if _is_unlimited(problem) and _has_no_solution(solver, problem):
         raise ValueError(formulation.no_solution)
     spread = float(np.ptp(problem.p))
@@ -62,8 +64,7 @@ def _finite(bounds: Floats, size: float) -> Floats:
 
 def _scaled(problem: Problem, factor: float) -> Problem:
     totals = problem.totals[0] * factor, problem.totals[1] * factor
-    lower, upper = problem.lower * factor, problem.upper * factor
-    return replace(problem, lower=lower, upper=upper, totals=totals, start=None, start_gradient=None, start_error=None)
+    return replace(problem, lower=problem.lower * factor, upper=problem.upper * factor, totals=totals)
 
 
 def _level_of_each(solution: Solution) -> Floats:
@@ -107,9 +108,7 @@ def _has_no_solution(solver: Solver, problem: Problem) -> bool:
 def _runs_away(solver: Solver, problem: Problem) -> bool:
     """Whether the coefficients grow until rounding swamps even a very loose tolerance."""
     spread = float(np.ptp(problem.p))
-    (solution,) = solver.solve(
-        [replace(problem, tol=_NOISY * spread, start=None, start_gradient=None, start_error=None)]
-    )
+    (solution,) = solver.solve([replace(problem, tol=_NOISY * spread)])
     return solution.status == "stalled" and solution.objective != 0
 
 
