@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import audit, blobs, rbf, svc_scores, svr_scores
 from sklearn.base import clone
-from sklearn.model_selection import KFold
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, KFold
 
-from widemargin import SVCCV, SVRCV
+from widemargin import SVCCV, SVR, SVRCV
 
 CV = KFold(4, shuffle=True, random_state=0)
 
@@ -55,6 +56,19 @@ def test_a_path_may_end_at_the_hard_margin():
     X, y = blobs(60, apart=1.0)
     for model, A, labels in fold_models(SVCCV(Cs=[0.1, 1, np.inf], gammas=[5]), X, y):
         assert audit(model, A, labels) <= 1e-3
+
+
+@pytest.mark.parametrize("offset", [100, 1000])
+def test_a_stalled_fit_gives_no_start_to_the_next(offset):
+    # Each fit stalls, and falls back on a far smaller C, at which this loose tol is reached.
+    X = blobs(80)[0]
+    X, y = X + offset, targets(X)
+    shared, Cs = {"kernel": "poly", "degree": 4, "tol": 0.1}, [1, 10, 100]
+    with pytest.warns(ConvergenceWarning):
+        plain = GridSearchCV(SVR(gamma=1, **shared), {"C": Cs}, cv=CV, refit=False).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="12 of 12 fits"):
+        search = SVRCV(Cs=Cs, gammas=[1], epsilons=[0.1], cv=CV, refit=False, **shared).fit(X, y)
+    assert_allclose(search.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"], atol=1e-9)
 
 
 @pytest.mark.parametrize(("Cs", "share"), [([0.1, 0.3, 1, 3], 0.7), ([1], 0.9)], ids=["along C", "across folds"])

@@ -40,18 +40,16 @@ def settle(solver: Solver, formulation: Formulation, problem: Problem, stalled: 
         (solution,) = solver.solve([smaller])
         if not _worst_primal(finite, solution) >= _worst_primal(finite, best[1]):
             best = smaller, solution
-    machine = formulation.read(*best)
-    if best[1] is stalled:
-        return machine
-    judged = replace(best[1], lower=problem.lower, upper=problem.upper)
-    level = _level_of_each(best[1])
+    smaller, solution = best
+    if solution is stalled:
+        return formulation.read(problem, stalled)
+
+    # Whatever it reached in its own box, it does not solve this problem, and no reader may take it to.
+    solution = replace(solution, status="stalled", rounding=stalled.rounding, steps=stalled.steps + solution.steps)
+    judged, level = replace(solution, lower=problem.lower, upper=problem.upper), _level_of_each(solution)
     up, down = slopes(judged)
-    return replace(
-        machine,
-        violation=float((up - level).max() + (level - down).max()),
-        gap=duality_gap(judged, level),
-        solution=replace(best[1], status="stalled", rounding=stalled.rounding, steps=stalled.steps + best[1].steps),
-    )
+    violation = float((up - level).max() + (level - down).max())
+    return replace(formulation.read(smaller, solution), violation=violation, gap=duality_gap(judged, level))
 
 
 def _is_unlimited(problem: Problem) -> bool:
