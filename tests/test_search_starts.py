@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import audit, blobs, rbf, svc_scores, svr_scores
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
-from widemargin import SVCCV, SVR, SVRCV
+from widemargin import SVC, SVCCV, SVR, SVRCV
 
 CV = KFold(4, shuffle=True, random_state=0)
 
@@ -56,6 +56,17 @@ def test_a_path_may_end_at_the_hard_margin():
     X, y = blobs(60, apart=1.0)
     for model, A, labels in fold_models(SVCCV(Cs=[0.1, 1, np.inf], gammas=[5]), X, y):
         assert audit(model, A, labels) <= 1e-3
+
+
+@pytest.mark.parametrize(
+    ("search", "plain", "cause"), [(SVCCV(), SVC(), "not separable"), (SVRCV(epsilons=[0.1]), SVR(), "infeasible")]
+)
+def test_an_infinite_c_with_no_solution_fails_alone(search, plain, cause):
+    X, y = blobs(60, apart=0.2)
+    with pytest.warns(FitFailedWarning, match=f"4 of 8 fits failed.*{cause}"):
+        search.set_params(Cs=[1, np.inf], kernel="linear", cv=CV, tol=1e-6).fit(X, y)
+    expected = cross_val_score(plain.set_params(kernel="linear", tol=1e-6), X, y, cv=CV).mean()
+    assert_allclose(search.cv_results_["mean_test_score"], [expected, np.nan], atol=1e-4)
 
 
 @pytest.mark.parametrize("offset", [100, 1000])

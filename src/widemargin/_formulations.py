@@ -35,7 +35,6 @@ class Formulation:
     """
 
     is_balanced: ClassVar[bool] = True  # whether the coefficients sum to zero
-    no_solution: ClassVar[str]  # what to say if an infinite C leaves the problem without one
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         raise NotImplementedError
@@ -45,19 +44,26 @@ class Formulation:
         gap = duality_gap(solution, bias)
         return Machine(problem.rows, solution.coefficients, bias + problem.offset, solution.violation, gap, solution)
 
+    def no_solution(self) -> str:
+        """What to say if an infinite C leaves the problem without one."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Classification(Formulation):
     """C-SVC."""
 
     C: float
-    no_solution: ClassVar[str] = (
-        "C=inf asks for a hard margin, but the classes are not separable in the kernel's feature space. Use a finite C."
-    )
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         bound = y * _box(self.C, weights)
         return Problem(rows, y, np.minimum(bound, 0), np.maximum(bound, 0), tol, start=start)
+
+    def no_solution(self) -> str:
+        return (
+            "C=inf asks for a hard margin, but the classes are not separable in the kernel's feature space. "
+            "Use a finite C."
+        )
 
 
 @dataclass(frozen=True)
@@ -122,14 +128,14 @@ class Regression(Formulation):
 
     C: float
     epsilon: float
-    no_solution: ClassVar[str] = (
-        "C=inf is infeasible: no function of this kernel comes within epsilon of every target. Use a finite C."
-    )
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         bound = _box(self.C, weights)
         offset, scale = _offset_and_scale(y[weights > 0])
         return Problem(rows, y - offset, -bound, bound, tol * scale, self.epsilon, offset=offset, start=start)
+
+    def no_solution(self) -> str:
+        return "C=inf is infeasible: no function of this kernel comes within epsilon of every target. Use a finite C."
 
 
 @dataclass(frozen=True)

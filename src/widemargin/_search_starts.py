@@ -80,6 +80,9 @@ class Guided(Formulation):
             self.guide[pair] = Support(self.train[problem.rows[used]], solution.coefficients[used])
         return self.plain.read(problem, solution)
 
+    def no_solution(self) -> str:
+        return self.plain.no_solution()
+
     def _pair(self, rows: Indices) -> Pair:
         return self.labels[rows[0]], self.labels[rows[-1]]
 

@@ -21,7 +21,7 @@ def settle(solver: Solver, formulation: Formulation, problem: Problem, stalled: 
     # Every further solve begins at zero: the start belongs to this box, and has led to the stall.
     problem = replace(problem, start=None, start_gradient=None, start_error=None)
     if _is_unlimited(problem) and _has_no_solution(solver, problem):
-        raise ValueError(formulation.no_solution)
+        raise ValueError(formulation.no_solution())
     spread = float(np.ptp(problem.p))
     if spread == 0:  # the box only sets the scale of the scores, so a smaller one is no easier
         return formulation.read(problem, stalled)
