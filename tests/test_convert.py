@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -142,3 +143,20 @@ def test_other_objects_are_refused():
         wm.to_sklearn(svm.SVC())
     with pytest.raises(TypeError, match="LinearSVC"):
         wm.from_sklearn(svm.LinearSVC())
+
+
+@pytest.mark.parametrize("through_file", [False, True])
+@pytest.mark.parametrize(("name", "excess"), [("OneClassSVM", 0), *product(["SVC", "SVR"], [0, 5e-12, 1e-4])])
+def test_linear_coefficients_need_not_sum_to_zero_far_from_the_origin(name, excess, through_file, tmp_path):
+    X, y = blobs(apart=1)
+    X += 1000
+    stock = getattr(svm, name)(kernel="linear").fit(X, y)
+    b = stock.dual_coef_[0].copy()
+    b[0] += excess * np.abs(b).sum()  # as rounding them would
+    stock._dual_coef_ = (-b if name == "SVC" else b)[None]
+    ours = wm.from_sklearn(stock)
+    if through_file:
+        wm.save_libsvm(ours, tmp_path / "model")
+        ours = wm.load_libsvm(tmp_path / "model")
+    K = X @ stock.support_vectors_.T
+    assert_allclose(scores(ours, X), K @ b + stock.intercept_, rtol=0, atol=1e-14 * (K @ np.abs(b)).max())

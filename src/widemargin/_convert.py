@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._arrays import take_rows
 from ._backend import backend_counts, backend_csr, backend_model, backend_sign
 from ._classifiers import SVC, BaseClassifier, NuSVC
-from ._estimator import every_entry_csr
+from ._estimator import every_entry_csr, with_checked_balance
 from ._kernel_choice import as_data, resolve_kernel
 from ._model import Model
 from ._one_class import OneClassSVM
@@ -36,6 +36,8 @@ _SAME_ATTRIBUTES = (
     "n_iter_",
 )
 _TRAINING_ROWS = "_BaseLibSVM__Xfit"  # what a stock model gives its callable kernel
+# A stock model's scores include what its coefficients sum to, unless that is lost in the rounding of the scores.
+_SUM_ROUNDING = 2.0**-50
 
 
 def to_sklearn(model: Any) -> Any:
@@ -110,7 +112,7 @@ def from_sklearn(model: Any) -> Any:
         "sv_coef": model._dual_coef_.toarray() if model._sparse else model._dual_coef_,
         "intercept": model._intercept_,
     }
-    ours._adopt(backend_model(arrays, kernel, vectors), sp.issparse(vectors))
+    ours._adopt(with_checked_balance(backend_model(arrays, kernel, vectors), _SUM_ROUNDING), sp.issparse(vectors))
     ours.kkt_violation_ = ours.duality_gap_ = math.nan
     ours.n_kernel_values_ = 0
     return ours

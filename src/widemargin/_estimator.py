@@ -215,15 +215,18 @@ class BaseSVM(BaseEstimator):
         return y
 
 
-def with_checked_balance(model: Model) -> Model:
-    """A linear model's weights rely on its coefficients summing to zero, which edited ones may no longer do."""
+def with_checked_balance(model: Model, drift: float = 1e-11) -> Model:
+    """A linear model's weights rely on its coefficients summing to zero, which edited ones may no longer do.
+
+    A sum within `drift` of their total size counts as zero. The default allows for the rounding of a long solve.
+    """
     if not (model.balanced and isinstance(model.kernel, Linear)):
         return model
     sums = np.array([part.sum(axis=1) for part in np.split(model.coefficients, model.class_sizes.cumsum()[:-1], 1)])
     if len(sums) > 1:
         first, second = np.triu_indices(len(sums), 1)
         sums = sums[first, second - 1] + sums[second, first]
-    holds = np.abs(sums).max() <= 1e-11 * np.abs(model.coefficients).sum()
+    holds = np.abs(sums).max() <= drift * np.abs(model.coefficients).sum()
     return model if holds else replace(model, balanced=False)
 
 
