@@ -19,6 +19,7 @@ from ._estimator import public_csr, with_checked_balance
 from ._formulations import Classification, Formulation, Machine, Novelty, NuClassification, NuRegression, Regression
 from ._kernel_choice import AnyKernel, resolve_kernel
 from ._model import Model
+from ._one_vs_one import first_class_sign
 from ._probability import Calibration, model_probabilities
 from ._problem import Problem
 from ._solution import Solution, recover_bias
@@ -33,11 +34,6 @@ _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _thread = threading.local()  # verbosity arrives in a call of its own, just before the fit
 
 
-def backend_sign(classes: int) -> float:
-    """The factor between a `Model` and LIBSVM's coefficients, whose binary score is positive for the first class."""
-    return -1.0 if classes == 2 else 1.0
-
-
 def backend_counts(model: Model) -> np.ndarray:
     """LIBSVM's support vectors for each class. A model without classes has its count twice."""
     return np.resize(model.class_sizes, max(len(model.class_sizes), 2)).astype(np.int32)
@@ -47,7 +43,7 @@ def backend_model(call: Call, kernel: AnyKernel, vectors: Any) -> Model:
     """The model whose arrays, in LIBSVM's signs, are the call's `support`, `nSV`, `sv_coef` and `intercept`."""
     support, svm_type = call["support"], call["svm_type"]
     sizes = call["nSV"] if svm_type in (C_SVC, NU_SVC) else np.array([len(support)])
-    sign = backend_sign(len(sizes))
+    sign = first_class_sign(len(sizes))
     coefficients = sign * np.asarray(call["sv_coef"]).reshape(max(len(sizes) - 1, 1), -1)
     intercepts = sign * np.asarray(call["intercept"])
     return with_checked_balance(Model(kernel, support, vectors, sizes, coefficients, intercepts, svm_type != ONE_CLASS))
@@ -59,7 +55,7 @@ def set_verbosity(call: Call) -> None:
 
 def dense_fit(call: Call) -> tuple[Any, ...]:
     fit, certified = _fit(as_matrix(call["X"]), call)
-    model, sign = fit.model, backend_sign(len(fit.model.class_sizes))
+    model, sign = fit.model, first_class_sign(len(fit.model.class_sizes))
     return (
         model.support.astype(np.int32),
         np.empty((0, 0)) if model.vectors is None else model.vectors,
@@ -177,7 +173,7 @@ def _sparse_rows(call: Call, name: str, width: int) -> Matrix:
 
 def decision_function(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return backend_sign(len(model.class_sizes)) * model.scores(X, thread_count())
+    return first_class_sign(len(model.class_sizes)) * model.scores(X, thread_count())
 
 
 def predict(call: Call) -> Floats:

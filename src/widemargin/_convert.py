@@ -13,12 +13,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import take_rows
-from ._backend import backend_counts, backend_csr, backend_model, backend_sign
+from ._backend import backend_counts, backend_csr, backend_model
 from ._classifiers import SVC, BaseClassifier, NuSVC
 from ._estimator import every_entry_csr, with_checked_balance
 from ._kernel_choice import as_data, resolve_kernel
 from ._model import Model
 from ._one_class import OneClassSVM
+from ._one_vs_one import first_class_sign
 from ._regressors import SVR, NuSVR
 from ._search_base import BaseSearch
 from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
@@ -69,7 +70,7 @@ def to_sklearn(model: Any) -> Any:
         if callable(fitted.kernel):
             setattr(stock, _TRAINING_ROWS, _stand_in_rows(fitted, model.shape_fit_[0]))
 
-    sign = backend_sign(len(fitted.class_sizes))
+    sign = first_class_sign(len(fitted.class_sizes))
     stock._dual_coef_, stock._intercept_ = sign * stock.dual_coef_, sign * stock.intercept_
     stock._n_support = backend_counts(fitted)
     stock._num_iter = np.array(getattr(model, "n_iter_", 0), np.int32, ndmin=1)

@@ -10,6 +10,11 @@ import scipy.sparse as sp
 from ._arrays import Floats, Indices
 
 
+def first_class_sign(classes: int) -> float:
+    """The factor between a `Model`'s scores and those of pairs. A binary model's is positive for its second class."""
+    return -1.0 if classes == 2 else 1.0
+
+
 def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Indices, Floats]]:
     """For each output of a model, the positions of its support vectors and their coefficients, none of them zero."""
     ends = np.cumsum(class_sizes)

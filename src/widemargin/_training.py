@@ -13,7 +13,7 @@ from ._arrays import Floats, Indices, take_rows
 from ._formulations import Formulation, Machine, NuClassification
 from ._kernel_choice import AnyKernel, is_python_callable
 from ._model import Model
-from ._one_vs_one import pair_terms
+from ._one_vs_one import first_class_sign, pair_terms
 from ._probability import FOLDS, Calibration
 from ._problem import Problem
 from ._report import Report
@@ -42,7 +42,7 @@ class WarmStart:
     def coefficients(self, count: int) -> Iterator[Floats]:
         """For each output, the coefficient of every training row, positive for a pair's first class."""
         model = self.model
-        scale = -self.scale if len(model.class_sizes) == 2 else self.scale
+        scale = first_class_sign(len(model.class_sizes)) * self.scale
         for positions, weights in pair_terms(model.class_sizes, model.coefficients):
             dense = np.zeros(count)
             dense[model.support[positions]] = scale * weights
@@ -136,7 +136,7 @@ def train_classifier(
         sigmoids[:, is_solved] = np.transpose(fitted_sigmoids)
     solved_pairs = [pair for pair, wanted in zip(pairs, is_solved, strict=True) if wanted]
     support, coefficients = _lay_out(labels, members, solved_pairs, terms)
-    sign = -1.0 if classes == 2 else 1.0
+    sign = first_class_sign(classes)
     sizes = np.bincount(labels[support], minlength=classes)
     model = Model(kernel, support, _vectors(X, kernel, support), sizes, sign * coefficients, sign * intercepts)
     return Fit(model, report, sigmoids if calibration else None)

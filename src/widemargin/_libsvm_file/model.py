@@ -12,6 +12,7 @@ from .._estimator import BaseSVM
 from .._kernel_choice import resolve_kernel
 from .._model import Model
 from .._one_class import OneClassSVM
+from .._one_vs_one import first_class_sign
 from .._regressors import SVR, NuSVR
 from ..kernels import Kernel
 
@@ -66,7 +67,7 @@ class LibsvmModel:
         else:
             kernel = resolve_kernel(X=vectors, **self.kernel)
             support = np.arange(self.vectors.shape[0])
-        sign = _sign(self.class_sizes)
+        sign = first_class_sign(len(self.class_sizes))
         # Another program's coefficients may be rounded, and then do not quite sum to zero.
         return Model(kernel, support, vectors, self.class_sizes, sign * self.coefficients, -sign * self.rho, False)
 
@@ -101,7 +102,7 @@ def from_estimator(estimator: BaseSVM, vectors: sp.csr_array, labels: Indices | 
     """`vectors` are its support vectors as the file will hold them, and `labels` stand for its classes."""
     model, state = estimator._model(), vars(estimator)
     kernel, weight = _one_formula(model.kernel)
-    sign = _sign(model.class_sizes)
+    sign = first_class_sign(len(model.class_sizes))
     probA, probB = np.atleast_1d(state.get("laplace_scale_", state.get("probA_", []))), state.get("probB_", [])
     if len(probB) and model.class_sizes.any():
         # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
@@ -132,10 +133,6 @@ def first_column(X: sp.csr_array) -> Floats:
 
 def as_serial_numbers(serials: np.ndarray) -> sp.csr_array:
     return sp.csr_array(serials.astype(np.float64)[:, None])
-
-
-def _sign(class_sizes: np.ndarray) -> float:
-    return -1.0 if len(class_sizes) == 2 else 1.0
 
 
 def _one_formula(kernel: object) -> tuple[dict[str, Any], float]:
