@@ -17,7 +17,6 @@ class Report:
     rounding: float = 0.0
     status: Status = "converged"  # of the first problem that fell short
     kernel_values: int = 0
-    cache_hits: int = 0
 
     def add(self, machine: Machine) -> None:
         """Takes in one of the model's own machines."""
@@ -32,7 +31,6 @@ class Report:
         self.rounding = max(self.rounding, solution.rounding)
         self.status = solution.status if self.status == "converged" else self.status
         self.kernel_values += solution.kernel_values
-        self.cache_hits += solution.cache_hits
 
     def warning(self, options: Options) -> str | None:
         """Why the fit is not certified, and what to try. None if it is."""
