@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from ._arrays import Floats, Matrix, as_matrix, as_vector, variance
-from ._estimator import public_csr, with_checked_balance
+from ._estimator import public_csr
 from ._formulations import Classification, Formulation, Machine, Novelty, NuClassification, NuRegression, Regression
 from ._kernel_choice import AnyKernel, resolve_kernel
 from ._model import Model
@@ -46,7 +46,9 @@ def backend_model(call: Call, kernel: AnyKernel, vectors: Any) -> Model:
     sign = first_class_sign(len(sizes))
     coefficients = sign * np.asarray(call["sv_coef"]).reshape(max(len(sizes) - 1, 1), -1)
     intercepts = sign * np.asarray(call["intercept"])
-    return with_checked_balance(Model(kernel, support, vectors, sizes, coefficients, intercepts, svm_type != ONE_CLASS))
+    return Model(
+        kernel, support, vectors, sizes, coefficients, intercepts, svm_type != ONE_CLASS
+    ).with_checked_balance()
 
 
 def set_verbosity(call: Call) -> None:

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from ._arrays import take_rows
 from ._backend import backend_counts, backend_csr, backend_model
 from ._classifiers import SVC, BaseClassifier, NuSVC
-from ._estimator import every_entry_csr, with_checked_balance
+from ._estimator import every_entry_csr
 from ._kernel_choice import as_data, resolve_kernel
-from ._model import Model
+from ._model import SCORE_ROUNDING, Model
 from ._one_class import OneClassSVM
 from ._one_vs_one import first_class_sign
 from ._regressors import SVR, NuSVR
@@ -37,8 +37,6 @@ _SAME_ATTRIBUTES = (
     "n_iter_",
 )
 _TRAINING_ROWS = "_BaseLibSVM__Xfit"  # what a stock model gives its callable kernel
-# A stock model's scores include what its coefficients sum to, unless that is lost in the rounding of the scores.
-_SUM_ROUNDING = 2.0**-50
 
 
 def to_sklearn(model: Any) -> Any:
@@ -113,7 +111,7 @@ def from_sklearn(model: Any) -> Any:
         "sv_coef": model._dual_coef_.toarray() if model._sparse else model._dual_coef_,
         "intercept": model._intercept_,
     }
-    ours._adopt(with_checked_balance(backend_model(arrays, kernel, vectors), _SUM_ROUNDING), sp.issparse(vectors))
+    ours._adopt(backend_model(arrays, kernel, vectors).with_checked_balance(SCORE_ROUNDING), sp.issparse(vectors))
     ours.kkt_violation_ = ours.duality_gap_ = math.nan
     ours.n_kernel_values_ = 0
     return ours

@@ -4,7 +4,6 @@ import copy
 import math
 import warnings
 import weakref
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -159,7 +158,7 @@ class BaseSVM(BaseEstimator):
             model = Model(kernel, support, vectors, np.asarray(sizes), coefficients, intercepts, self._is_balanced)
         except ValueError as error:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
-        model = with_checked_balance(model)
+        model = model.with_checked_balance()
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
             _models[self] = sources, model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.
@@ -213,21 +212,6 @@ class BaseSVM(BaseEstimator):
         if len(y) != n:
             raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
         return y
-
-
-def with_checked_balance(model: Model, drift: float = 1e-11) -> Model:
-    """A linear model's weights rely on its coefficients summing to zero, which edited ones may no longer do.
-
-    A sum within `drift` of their total size counts as zero. The default allows for the rounding of a long solve.
-    """
-    if not (model.balanced and isinstance(model.kernel, Linear)):
-        return model
-    sums = np.array([part.sum(axis=1) for part in np.split(model.coefficients, model.class_sizes.cumsum()[:-1], 1)])
-    if len(sums) > 1:
-        first, second = np.triu_indices(len(sums), 1)
-        sums = sums[first, second - 1] + sums[second, first]
-    holds = np.abs(sums).max() <= drift * np.abs(model.coefficients).sum()
-    return model if holds else replace(model, balanced=False)
 
 
 def _make_read_only(matrix: Any) -> None:

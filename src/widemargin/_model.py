@@ -1,9 +1,9 @@
 """A fitted model as plain arrays, and prediction from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +17,9 @@ from .kernels import Kernel, Linear
 
 # Given kernel values are read, or asked for, this many at a time.
 _BLOCK_VALUES = 2**20
+# Shares of the coefficients' total size, within which their sum counts as zero. The first allows for a long solve. The
+# second is lost in the rounding of scores, so a model from another program keeps the scores that it has there.
+SOLVER_DRIFT, SCORE_ROUNDING = 1e-11, 2.0**-50
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,13 @@ class Model:
         )
         if not holds:
             raise ValueError("The model's support vectors, class sizes, coefficients and intercepts do not agree.")
+
+    def with_checked_balance(self, share: float = SOLVER_DRIFT) -> Self:
+        """A linear model's weights rely on its coefficients summing to zero, which edited or rounded ones may not."""
+        if not (self.balanced and isinstance(self.kernel, Linear)):
+            return self
+        holds = all(abs(b.sum()) <= share * np.abs(b).sum() for _, b in pair_terms(self.class_sizes, self.coefficients))
+        return self if holds else replace(self, balanced=False)
 
     def scores(self, X: Any, threads: int) -> Floats:
         """(rows, outputs), in float64. X has been through `as_data`."""
