@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import scores
 from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
@@ -227,3 +228,13 @@ def test_what_libsvm_cannot_hold_is_refused(model, labels, cause, path):
     with pytest.raises(ValueError, match=cause):
         wm.save_libsvm(model.fit(X, labels), path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("model", [wm.SVC(decision_function_shape="ovo"), wm.SVR(C=0.3)], ids=["SVC", "SVR"])
+def test_a_linear_model_far_from_the_origin_keeps_its_scores(model, tmp_path):
+    model = clone(model).set_params(kernel="linear", tol=1e-5)
+    wm.save_libsvm(model.fit(X + 1e8, y), tmp_path / "model")
+    loaded = wm.load_libsvm(tmp_path / "model")
+    loaded.decision_function_shape = "ovo"
+    # Moving the data moves only the bias, so a fit near the origin has the same scores.
+    assert_allclose(scores(loaded, X + 1e8), scores(model.fit(X, y), X), atol=1e-3)

@@ -10,11 +10,11 @@ from .._arrays import Floats, Indices, Matrix
 from .._classifiers import SVC, NuSVC
 from .._estimator import BaseSVM
 from .._kernel_choice import resolve_kernel
-from .._model import Model
+from .._model import SCORE_ROUNDING, Model
 from .._one_class import OneClassSVM
 from .._one_vs_one import first_class_sign
 from .._regressors import SVR, NuSVR
-from ..kernels import Kernel
+from ..kernels import Kernel, Linear
 
 # Both in the order of svm-train's -s and -t.
 SVM_TYPES: dict[str, Any] = {
@@ -68,8 +68,10 @@ class LibsvmModel:
             kernel = resolve_kernel(X=vectors, **self.kernel)
             support = np.arange(self.vectors.shape[0])
         sign = first_class_sign(len(self.class_sizes))
+        coefficients, intercepts = sign * self.coefficients, -sign * self.rho
+        model = Model(kernel, support, vectors, self.class_sizes, coefficients, intercepts, isinstance(kernel, Linear))
         # Another program's coefficients may be rounded, and then do not quite sum to zero.
-        return Model(kernel, support, vectors, self.class_sizes, sign * self.coefficients, -sign * self.rho, False)
+        return model.with_checked_balance(SCORE_ROUNDING)
 
     def reordered(self, order: Indices) -> Self:
         """The same machines, with `labels[order]` for labels."""
