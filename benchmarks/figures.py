@@ -1,8 +1,9 @@
-"""The measurements of docs/performance.md that are not a race. Each needs its public set in the data folder."""
+"""The measurements in docs/ that are not a race. Each needs its public sets in the data folder."""
 
 import argparse
 import multiprocessing
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,8 +12,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import svm
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import scale
 
 import widemargin
 
@@ -102,7 +105,35 @@ def _fit_covtype(kernel: str, rows: int, folder: Path) -> None:
     )
 
 
-FIGURES = {figure.__name__: figure for figure in (threads, cache, small, probability, search, growth)}
+def subgradient(folder: Path) -> None:
+    tumours, diagnoses = load_breast_cancer(return_X_y=True)
+    sets = {
+        "magic, standardised": load("magic", folder),
+        "a9a, sparse": load("linear-a9a", folder),
+        "spam, standardised": load("spam", folder),
+        "spam, unscaled": load("linear-unscaled", folder),
+        "breast cancer, standardised": (scale(tumours), diagnoses),
+    }
+    for name, data in sets.items():
+        for C in (0.01, 1, 100):
+            print(f"{name}, C = {C}: {_against_the_optimum(C, *data)}", flush=True)
+
+
+def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
+    """The optimum is taken from below, as the exact fit's dual objective, so that its `tol` flatters nothing."""
+    exact = widemargin.SVC(kernel="linear", C=C, tol=1e-5).fit(X, y)
+    optimum = widemargin.margins(exact, X, y).dual_objective
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = widemargin.SubgradientSVC(C=C).fit(X, y)
+    return (
+        f"{100 * (model.loss_curve_[-1] / optimum - 1):.2g}% above the optimum after {model.n_iter_} epochs, "
+        f"training accuracy {model.score(X, y):.2%} against {exact.score(X, y):.2%}"
+        + "".join(f", {warning.category.__name__}" for warning in caught)
+    )
+
+
+FIGURES = {figure.__name__: figure for figure in (threads, cache, small, probability, search, growth, subgradient)}
 
 
 def main() -> None:
