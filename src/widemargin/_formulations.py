@@ -197,7 +197,7 @@ class Novelty(Formulation):
 
 
 def _box(C: float, weights: Floats) -> Floats:
-    return np.where(weights > 0, C, 0.0) * weights
+    return C * weights if math.isfinite(C) else np.where(weights > 0, C, 0.0)
 
 
 def _offset_and_scale(y: Floats) -> tuple[float, float]:

@@ -87,7 +87,7 @@ def levels(solution: Solution) -> list[float]:
     free = _is_free(solution)
     found = []
     for members in (True,) if solution.groups is None else (~solution.groups, solution.groups):
-        chosen = np.flatnonzero(free & members)
+        chosen = np.flatnonzero(free if members is True else free & members)
         if len(chosen):
             values = solution.gradient[chosen] - solution.epsilon * np.sign(solution.coefficients[chosen])
         else:

@@ -108,7 +108,8 @@ def train_classifier(
         for (i, j), wanted, start in zip(pairs, is_solved, starts, strict=True):
             if wanted:
                 rows = np.concatenate([members[i], members[j]])
-                y = np.where(labels[rows] == i, 1.0, -1.0)
+                y = np.ones(len(rows))
+                y[len(members[i]) :] = -1
                 yield formulation.pose(rows, y, weights[rows], options.tol, None if start is None else start[rows])
 
     report, terms, biases, fitted_sigmoids = Report(), [], [], []
@@ -119,7 +120,7 @@ def train_classifier(
             machines = solve_machines(solver, formulation, batch, shared)
             for machine in machines:
                 report.add(machine)
-                used = np.flatnonzero(machine.coefficients)
+                used = np.flatnonzero(machine.coefficients != 0)
                 terms.append((machine.rows[used], machine.coefficients[used]))
                 biases.append(machine.bias)
             if calibration:
