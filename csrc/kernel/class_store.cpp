@@ -1,5 +1,7 @@
 #include "kernel/class_store.h"
 
+#include "simd/dispatch.h"
+
 namespace widemargin {
 
 ClassStore::ClassStore(Indices class_of, double bytes)
@@ -75,24 +77,15 @@ Index ClassStore::fill(Indices rows, Indices classes, Values<float>& values, flo
 }
 
 Index ClassStore::fill_square(Indices classes, Values<float>& values, float* const* out) {
-  constexpr Index kSide = 16;  // of the squares that are mirrored at once
+  constexpr Index kMirroredRows = 64;  // few enough that their pages stay in the TLB
   Index found = 0;
   for (Index c = 0, top = 0; c < classes.size(); top += length(classes_[classes[c++]].rows)) {
     const std::vector<Index>& rows = classes_[classes[c]].rows;
     std::vector<float*> places(out + top, out + top + length(rows));
     for (float*& place : places) place += top;
     found += fill(rows, classes.slice(c, classes.size()), values, places.data());
-    for (Index i = top; i < top + length(rows); i += kSide) {
-      const Index height = std::min(kSide, top + length(rows) - i);
-      for (Index j = 0; j < top; j += kSide) {
-        for (Index k = j + 2 * kSide; k < std::min(j + 3 * kSide, top); ++k) {
-          __builtin_prefetch(out[k] + i);
-          __builtin_prefetch(out[k] + i + kSide - 1);
-        }
-        for (Index r = i; r < i + height; ++r) {
-          for (Index k = j; k < std::min(j + kSide, top); ++k) out[r][k] = out[k][r];
-        }
-      }
+    for (Index j = 0; j < top; j += kMirroredRows) {
+      loops<float>().transpose(out + j, top, std::min(kMirroredRows, top - j), length(rows), out + top, j);
     }
     found += length(rows) * top;
   }

@@ -41,27 +41,28 @@ class CombinedTiles final : public Tiles<Real> {
     }
   }
 
-  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel,
+  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Scratch<Real>& scratch) const override {
-    const Index size = count * panel.width;
+    const Index size = count * width;
     Real* total = scratch.total.zeros(size);
     Real* product = scratch.term.reserve(size);
     Index p = 0;
     for (const Term& term : formula_) {
       for (Index f = 0; f < length(term.factors); ++f, ++p) {
-        const Measures<Real> measures = parts_[p]->measure(strip.parts[p], first, count, panel.parts[p], scratch);
-        Real* values = f == 0 ? product : scratch.tile.data();
+        const Measures<Real> measures =
+            parts_[p]->measure(strip.parts[p], first, count, panel.parts[p], width, scratch);
+        // Later factors are linked in place.
         Real* rows[kTileRows];
-        for (int r = 0; r < count; ++r) rows[r] = values + r * panel.width;
-        simd_.apply(measures, panel.width, rows);
-        if (f > 0) {
-          for (Index k = 0; k < size; ++k) product[k] *= values[k];
+        for (int r = 0; r < count; ++r) rows[r] = f == 0 ? product + r * width : &scratch.tile[r * measures.stride];
+        simd_.apply(measures, width, rows);
+        for (int r = 0; r < count && f > 0; ++r) {
+          for (Index c = 0; c < width; ++c) product[r * width + c] *= rows[r][c];
         }
       }
       const Real weight = term.weight;
       simd_.combine(&product, &weight, 1, 0, size, total);
     }
-    return {{Shape::identity, 1, 0, 0}, total, panel.width, count, nullptr, nullptr};
+    return {{Shape::identity, 1, 0, 0}, total, width, count, nullptr, nullptr};
   }
 
  private:

@@ -36,7 +36,8 @@ class DenseTiles final : public Tiles<Real> {
       // Centring would round the very differences that float64 can take exactly.
       if (std::is_same_v<Real, double>) centre_.assign(d_, 0.0);
     } else if (factor.is_radial()) {
-      link_ = {Shape::expansion, 1, 0, 0};
+      measure_ = Measure::expansion;
+      link_ = {Shape::exponent, 1, 0, 0};
       scale_ = std::sqrt(2 * factor.rate());
     } else {
       link_ = dot_link<Real>(factor);
@@ -89,8 +90,10 @@ class DenseTiles final : public Tiles<Real> {
     for (Index first = 0; first < count; first += step) {
       load(X_, rows.slice(first, step), strip, scratch);
       Real* lanes = values + first / group * group * d_ + first % group;
-      for (Index k = 0; k < d_; ++k) {
-        for (int r = 0; r < strip.count; ++r) lanes[k * group + r] = strip.features[r][k];
+      for (Index k = 0; k < d_; k += kPad) {
+        Real* lines[kPad];
+        for (Index l = 0; l < std::min(kPad, d_ - k); ++l) lines[l] = lanes + (k + l) * group;
+        simd_.transpose(strip.features, k, strip.count, std::min(kPad, d_ - k), lines, 0);
       }
       for (int r = 0; r < strip.count; ++r) {
         panel.norms[first + r] = strip.norms[r];
@@ -99,12 +102,12 @@ class DenseTiles final : public Tiles<Real> {
     }
   }
 
-  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel,
+  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Scratch<Real>& scratch) const override {
     Real* out = scratch.tile.reserve(kTileRows * panel.width);
-    simd_.measure(measure_, {strip.features + first, count, 1, panel.values.data(), panel.width, d_, simd_.group,
-                             simd_.group * d_, out, panel.width});
-    return {link_, out, panel.width, count, strip.norms + first, panel.norms.data()};
+    simd_.measure(measure_, {strip.features + first, count, 1, panel.values.data(), width, d_, simd_.group,
+                             simd_.group * d_, out, width, strip.norms + first, panel.norms.data()});
+    return {link_, out, width, count, nullptr, nullptr};
   }
 
  private:

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "kernel/kernel.h"
-#include "kernel/tiled_values.h"
+#include "kernel/symmetric_values.h"
 
 namespace widemargin {
 namespace {
@@ -69,6 +69,7 @@ class FormulaKernel final : public Kernel {
   template <class Real>
   std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, Team& team) const {
     if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, team);
+    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, team);
     return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), team);
   }
 

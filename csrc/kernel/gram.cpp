@@ -89,20 +89,23 @@ void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   std::vector<Real*> lines;
   for (const Index i : missing) lines.push_back(out + i * stride);
   const std::vector<Index> missing_rows = gather(rows.data(), missing);
-  if (!missing.empty()) values_.block(missing_rows, missing_rows, lines.data());
+  if (!missing.empty()) values_.square(missing_rows, lines.data());
   if (cached.empty()) return;
 
   const std::vector<Index> positions = gather(position_of_row_.data(), rows);
   const Picker pick(positions);
-  team_.run_ranges(length(cached), 16, 4.0 * length(cached) * length(rows), [&](Index first, Index last, int) {
-    for (Index c = first; c < last; ++c) pick(cache_->peek(variables[cached[c]]), out + cached[c] * stride);
-  });
-  team_.run_ranges(length(missing), 16, 3.0 * length(missing) * length(rows), [&](Index first, Index last, int) {
+  team_.run_ranges(length(missing), 16, 2.0 * length(missing) * length(missing), [&](Index first, Index last, int) {
     for (Index m = first; m < last; ++m) {
       for (Index k = length(missing) - 1; k >= 0; --k) lines[m][missing[k]] = lines[m][k];
     }
-    for (const Index j : cached) {
-      for (Index m = first; m < last; ++m) lines[m][j] = out[j * stride + missing[m]];
+  });
+  // A few cached rows at a time, which go into the missing rows' columns while they are near at hand.
+  team_.run_ranges(length(rows), 2 * kPad, 4.0 * length(cached) * length(rows), [&](Index first, Index last, int) {
+    const auto begin = std::lower_bound(cached.begin(), cached.end(), first);
+    const auto end = std::lower_bound(begin, cached.end(), last);
+    for (auto j = begin; j != end; ++j) pick(cache_->peek(variables[*j]), out + *j * stride);
+    for (Index m = 0; m < length(missing); ++m) {
+      for (auto j = begin; j != end; ++j) lines[m][*j] = out[*j * stride + missing[m]];
     }
   });
   hits_ += length(rows) * length(rows) - length(missing) * length(missing);

@@ -1,7 +1,6 @@
 // Tiles of CSR rows, at the cost of their entries. A panel is stored by feature: as a dense row of lanes where many of
 // its rows have the feature, and as a list otherwise. A row visits only the features that it has.
 #include <cmath>
-#include <cstring>
 
 #include "kernel/tiles.h"
 #include "simd/dispatch.h"
@@ -17,8 +16,6 @@ constexpr double kDenseShare = 16;
 constexpr double kDenseBytes = 16 << 20;
 // A table should fit in L1. Lists should be wide, to spread the cost of finding them.
 constexpr Index kNarrowPanel = 128, kWidePanel = 2048;
-// Lists are copied this many entries at a time, so that most take one step.
-constexpr Index kChunk = 8;
 
 // The squared or L1 distance, from the differences themselves.
 double distance(const SparseRow& a, const SparseRow& b, bool squared) {
@@ -39,7 +36,6 @@ class SparseTiles final : public Tiles<Real> {
   using Tiles<Real>::X_;
   using Tiles<Real>::traits_;
   using RowFacts = typename Tiles<Real>::RowFacts;
-  using Entry = typename Panel<Real>::Entry;
 
  public:
   SparseTiles(const Matrix& X, const Factor& factor, const Geometry& geometry)
@@ -66,8 +62,14 @@ class SparseTiles final : public Tiles<Real> {
     }
   }
 
-  void pack(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>&) const override {
+  void pack(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const override {
+    begin_packing(rows, total, panel, scratch);
+    extend(panel, rows.size());
+  }
+
+  void begin_packing(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const override {
     panel.rows = rows;
+    panel.entered = 0;
     panel.width = round_up(rows.size(), kPad);
     panel.norms.zeros(panel.width);
     panel.errors.resize(rows.size());
@@ -83,7 +85,29 @@ class SparseTiles final : public Tiles<Real> {
     const double dense_share = std::clamp(kDenseBytes / (total * row_entries_ * sizeof(Real)), 2.0, kTableShare);
     panel.excess_bytes = -8.0 * entry_count;
     panel.is_table = !l1_ && row_entries_ * dense_share >= X_.columns;
-    panel.is_table ? pack_table(panel) : pack_indexed(panel, entry_count, std::min(dense_share, kDenseShare));
+    const Index dense_rows =
+        panel.is_table ? X_.columns : lay_out(panel, entry_count, std::min(dense_share, kDenseShare), scratch);
+    panel.values.zeros(dense_rows * panel.width);
+    panel.excess_bytes += dense_rows * panel.width * sizeof(Real);
+  }
+
+  void extend(Panel<Real>& panel, Index end) const override {
+    for (; panel.entered < end; ++panel.entered) {
+      const Index lane = panel.entered;
+      const SparseRow row = X_.sparse_row(panel.rows[lane]);
+      for (Index k = 0; k < row.count; ++k) {
+        const Real value = row.values[k] * scale_;
+        if (panel.is_table) {
+          panel.values[row.columns[k] * panel.width + lane] = value;
+        } else if (ColumnIndex::Place& place = panel.index.insert(row.columns[k]); place.count == ColumnIndex::kDense) {
+          panel.values[place.first * panel.width + lane] = value;
+        } else {
+          const Index at = place.first + place.count++;
+          panel.lanes[at] = lane;
+          panel.listed[at] = value;
+        }
+      }
+    }
   }
 
   void keep_rows_ready(Team& team) override {
@@ -94,20 +118,26 @@ class SparseTiles final : public Tiles<Real> {
     ready_ = std::move(ready);
   }
 
-  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel,
+  Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Scratch<Real>& scratch) const override {
-    Real* tile = panel.is_table ? scratch.tile.reserve(count * panel.width) : scratch.tile.zeros(count * panel.width);
+    // Lists are added whole, so a row of the tile has room for every lane that is in.
+    const Index stride = std::max(width, round_up(panel.entered, kPad));
+    Real* tile = scratch.tile.reserve(kTileRows * panel.width);
     for (int r = 0; r < count; ++r) {
       const SparseRow& row = strip.entries[first + r];
-      Real* out = tile + r * panel.width;
-      panel.is_table ? simd_.combine_lines(panel.values.data(), row.columns, row.values, row.count, panel.width, out)
-                     : add_row(row, panel, out, scratch);
+      Real* out = tile + r * stride;
+      if (panel.is_table) {
+        simd_.combine_lines(panel.values.data(), panel.width, row.columns, row.values, row.count, width, out);
+      } else {
+        std::fill_n(out, stride, Real{0});
+        add_row(row, panel, width, out, scratch);
+      }
     }
-    Measures<Real> measures = {link_, tile, panel.width, count, strip.norms + first, panel.norms.data()};
+    Measures<Real> measures = {link_, tile, stride, count, strip.norms + first, panel.norms.data()};
     const double max_norm = panel.max_norm + *std::max_element(strip.norms + first, strip.norms + first + count);
     if (factor_.is_radial() && !(max_norm <= kExpansionLimit)) {
       for (int r = 0; r < count; ++r) {
-        to_exponents(strip.entries[first + r], strip.norms[first + r], panel, tile + r * panel.width);
+        to_exponents(strip.entries[first + r], strip.norms[first + r], panel, width, tile + r * stride);
       }
       measures.link.shape = Shape::decay;
     }
@@ -129,104 +159,64 @@ class SparseTiles final : public Tiles<Real> {
     return sum;
   }
 
-  void pack_table(Panel<Real>& panel) const {
-    Real* table = panel.values.zeros(X_.columns * panel.width);
-    panel.excess_bytes += X_.columns * panel.width * sizeof(Real);
-    for (Index lane = 0; lane < panel.rows.size(); ++lane) {
-      const SparseRow row = X_.sparse_row(panel.rows[lane]);
-      for (Index k = 0; k < row.count; ++k) table[row.columns[k] * panel.width + lane] = row.values[k] * scale_;
-    }
-  }
-
-  void pack_indexed(Panel<Real>& panel, Index entry_count, double dense_share) const {
-    const Indices rows = panel.rows;
-    panel.index.reset(X_.columns, std::min(X_.columns, entry_count));
-    for (const Index i : rows) {
+  // Gives each feature of the panel's rows a dense row or an empty list. Returns the number of dense rows.
+  Index lay_out(Panel<Real>& panel, Index entry_count, double dense_share, Scratch<Real>& scratch) const {
+    const Index most = std::min(X_.columns, entry_count);
+    panel.index.reset(X_.columns, most);
+    ColumnIndex::Place** places = scratch.places.reserve(most + 1);
+    Index distinct = 0, dense_rows = 0, listed = 0;
+    for (const Index i : panel.rows) {
       const SparseRow row = X_.sparse_row(i);
-      for (Index k = 0; k < row.count; ++k) ++panel.index.insert(row.columns[k]).count;
-    }
-    lay_out(panel, dense_share);
-    for (Index lane = rows.size() - 1; lane >= 0; --lane) {
-      const SparseRow row = X_.sparse_row(rows[lane]);
       for (Index k = 0; k < row.count; ++k) {
-        ColumnIndex::Entry& place = panel.index.insert(row.columns[k]);
-        const Real value = row.values[k] * scale_;
-        if (place.count == ColumnIndex::kDense) {
-          panel.values[place.first * panel.width + lane] = value;
-        } else {
-          panel.entries[--place.first] = {static_cast<std::int32_t>(lane), value};
-        }
+        ColumnIndex::Place& place = panel.index.insert(row.columns[k]);
+        places[distinct] = &place;
+        distinct += place.count++ == 0;
       }
     }
-  }
-
-  // Gives each counted feature its dense row, or the end of its list, from which the list is filled backwards.
-  void lay_out(Panel<Real>& panel, double dense_share) const {
-    Index dense_rows = 0, listed = 0;
-    for (ColumnIndex::Entry& place : panel.index.entries()) {
-      if (!l1_ && place.count * dense_share >= panel.width) {
-        place.count = ColumnIndex::kDense;
-        place.first = dense_rows++;
-      } else {
-        place.first = listed += place.count;
-      }
+    for (Index f = 0; f < distinct; ++f) {
+      const Index count = places[f]->count;
+      const bool is_dense = !l1_ && count * dense_share >= panel.width;
+      *places[f] = {is_dense ? ColumnIndex::kDense : 0, is_dense ? dense_rows : listed};
+      is_dense ? ++dense_rows : listed += count;
     }
-    panel.values.zeros(dense_rows * panel.width);
-    panel.entries.reserve(listed + kChunk);
-    panel.excess_bytes += dense_rows * panel.width * sizeof(Real) + listed * sizeof(Entry) +
-                          panel.index.entries().size() * sizeof(ColumnIndex::Entry);
+    panel.lanes.zeros(listed + kPad);
+    panel.listed.zeros(listed + kPad);
+    panel.excess_bytes += listed * (sizeof(Lane) + sizeof(Real)) + panel.index.bytes();
+    return dense_rows;
   }
 
-  // Lists are short and of all lengths, so a loop over each would mostly wait on branches. They are first looked up,
-  // then copied end to end in whole chunks, and only then added.
-  void add_row(const SparseRow& row, const Panel<Real>& panel, Real* out, Scratch<Real>& scratch) const {
+  // Every feature is looked up before any is added, so that the cache misses overlap.
+  void add_row(const SparseRow& row, const Panel<Real>& panel, Index width, Real* out, Scratch<Real>& scratch) const {
     const Real** dense_rows = scratch.pointers.reserve(row.count + 1);
     Real* factors = scratch.factors.reserve(row.count + 1);
-    typename Panel<Real>::List* lists = scratch.lists.reserve(row.count + 1);
+    List<Real>* lists = scratch.lists.reserve(row.count + 1);
+    const Real* const values = panel.values.data();
+    const Real* const listed = panel.listed.data();
+    const Lane* const lanes = panel.lanes.data();
+    // |x| + |z| - |x - z| is twice the smaller size where the signs agree, and zero where they do not.
+    const Real list_scale = l1_ ? scale_ : 1;
     Index dense_count = 0, list_count = 0;
     for (Index k = 0; k < row.count; ++k) panel.index.prefetch(row.columns[k]);
     for (Index k = 0; k < row.count; ++k) {
-      const ColumnIndex::Entry& place = panel.index.find(row.columns[k]);
-      const bool is_dense = place.count == ColumnIndex::kDense;
-      dense_rows[dense_count] = panel.values.data() + (is_dense ? place.first * panel.width : 0);
-      factors[dense_count] = row.values[k];
+      const ColumnIndex::Place place = panel.index.find(row.columns[k]);
+      const Index is_dense = place.count == ColumnIndex::kDense, first = place.first & (is_dense - 1);
+      const Real value = row.values[k];
+      dense_rows[dense_count] = values + (place.first - first) * panel.width;
+      factors[dense_count] = value;
       dense_count += is_dense;
-      lists[list_count] = {panel.entries.data() + place.first * !is_dense, place.count,
-                           static_cast<Real>(row.values[k])};
-      __builtin_prefetch(lists[list_count].entries);
+      lists[list_count] = {first, static_cast<std::int32_t>(place.count), value * list_scale};
+      __builtin_prefetch(listed + first);
+      __builtin_prefetch(lanes + first);
       list_count += place.count > 0;
     }
-    simd_.combine(dense_rows, factors, dense_count, 0, panel.width, out);
-
-    constexpr Index kFlat = 512;
-    Entry flat[kFlat + kChunk];
-    Real weights[kFlat + kChunk];
-    Index size = 0;
-    const auto flush = [&] {
-      for (Index e = 0; e < size && !l1_; ++e) out[flat[e].lane] += weights[e] * flat[e].value;
-      // |x| + |z| - |x - z| is twice the smaller size where the signs agree, and zero where they do not.
-      for (Index e = 0; e < size && l1_; ++e) {
-        const Real agreeing = std::copysign(Real{1}, weights[e]) * flat[e].value;
-        out[flat[e].lane] += std::clamp<Real>(agreeing, 0, std::abs(weights[e]) * scale_);
-      }
-      size = 0;
-    };
-    for (Index l = 0; l < list_count; ++l) {
-      const auto [entries, count, weight] = lists[l];
-      for (Index at = 0; at < count; at += kChunk) {
-        std::memcpy(flat + size, entries + at, kChunk * sizeof(Entry));
-        std::fill_n(weights + size, kChunk, weight);
-        size += std::min(kChunk, count - at);
-        if (size >= kFlat) flush();
-      }
-    }
-    flush();
+    simd_.combine(dense_rows, factors, dense_count, 0, width, out);
+    simd_.scatter(l1_, lists, list_count, lanes, listed, out);
   }
 
   // Finishes the expansion, and replaces it by the distance itself where it has cancelled and the value matters.
-  void to_exponents(const SparseRow& row, Real row_norm, const Panel<Real>& panel, Real* out) const {
+  void to_exponents(const SparseRow& row, Real row_norm, const Panel<Real>& panel, Index width, Real* out) const {
     const double doubt = (row.count + 8) * kRoundoff<Real>;
-    for (Index lane = 0; lane < panel.width; ++lane) {
+    for (Index lane = 0; lane < width; ++lane) {
       const Real norms = panel.norms[lane] + row_norm;
       out[lane] -= norms;
       if (lane < panel.rows.size() && !(norms <= kExpansionLimit) && !(out[lane] + doubt * norms < kFloatExpFloor)) {

@@ -48,13 +48,13 @@ void TiledValues<Real>::pack(Indices rows, Columns<Real>& columns) {
   });
 }
 
+// Calls visit(strip, its first row, panel, its first column, scratch) for every pair of a strip and a panel.
 template <class Real>
-void TiledValues<Real>::fill(Indices all_rows, const Columns<Real>& columns, Real* const* all_out) {
+template <class Visit>
+void TiledValues<Real>::visit_pairs(Indices all_rows, const Columns<Real>& columns, Visit visit) {
   const TileTraits& traits = tiles_.traits();
-  const Loops<Real>& simd = loops<Real>();
   const Index panel_count = ceil_div(length(columns.rows), traits.panel_width);
   const Index batch = batch_size(traits.strip_rows);
-  touch(all_out, all_rows.size(), length(columns.rows), team_);
   for (Index start = 0; start < all_rows.size(); start += batch) {
     const Indices rows = all_rows.slice(start, batch);
     const Index strip_count = ceil_div(rows.size(), traits.strip_rows);
@@ -66,21 +66,57 @@ void TiledValues<Real>::fill(Indices all_rows, const Columns<Real>& columns, Rea
     const Index parts = panel_count >= 8 * team_.size() ? 1 : strip_count;
     const double cycles = traits.cycles * rows.size() * length(columns.rows);
     team_.run(panel_count * parts, cycles, [&](Index task, int member) {
-      const Index p = task / parts, part = task % parts;
-      const Panel<Real>& panel = columns.panels[p];
-      for (Index s = part; s < strip_count; s += parts) {
-        for (int first = 0; first < strips_[s].count; first += kTileRows) {
-          const int count = std::min(kTileRows, strips_[s].count - first);
-          Real* out[kTileRows];
-          for (int r = 0; r < count; ++r) {
-            out[r] = all_out[start + s * traits.strip_rows + first + r] + p * traits.panel_width;
-          }
-          simd.apply(tiles_.measure(strips_[s], first, count, panel, scratch_[member]), panel.rows.size(), out);
-        }
+      const Index p = task / parts;
+      for (Index s = task % parts; s < strip_count; s += parts) {
+        visit(strips_[s], start + s * traits.strip_rows, columns.panels[p], p * traits.panel_width, scratch_[member]);
       }
     });
   }
-  this->computed += all_rows.size() * length(columns.rows);
+}
+
+// out[r][offset + c] = the value between the strip's row r and the panel's lane c, for c < count.
+template <class Real>
+void TiledValues<Real>::write(const Strip<Real>& strip, const Panel<Real>& panel, Index count, Real* const* out,
+                              Index offset, Scratch<Real>& scratch) const {
+  for (int first = 0; first < strip.count; first += kTileRows) {
+    const int height = std::min(kTileRows, strip.count - first);
+    Real* places[kTileRows];
+    for (int r = 0; r < height; ++r) places[r] = out[first + r] + offset;
+    loops<Real>().apply(tiles_.measure(strip, first, height, panel, round_up(count, kPad), scratch), count, places);
+  }
+}
+
+template <class Real>
+void TiledValues<Real>::fill(Indices rows, const Columns<Real>& columns, Real* const* out) {
+  touch(out, rows.size(), length(columns.rows), team_);
+  visit_pairs(rows, columns, [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
+    write(strip, panel, panel.rows.size(), out + top, left, scratch);
+  });
+  this->computed += rows.size() * length(columns.rows);
+}
+
+// A strip computes its values as far as its own last row, and mirrors those before its first.
+template <class Real>
+void TiledValues<Real>::square(Indices rows, Real* const* out) {
+  touch(out, rows.size(), rows.size(), team_);
+  const Index batch = batch_size(tiles_.traits().panel_width), height = tiles_.traits().strip_rows;
+  for (Index start = 0; start < rows.size(); start += batch) {
+    pack(rows.slice(start, batch), batch_);
+    // Strips keep their places from batch to batch, so that each value is either computed or mirrored.
+    const Index skipped = start / height * height;
+    visit_pairs(rows.slice(skipped, rows.size()), batch_,
+                [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
+                  top += skipped;
+                  left += start;
+                  if (top + strip.count <= left) return;
+                  write(strip, panel, std::min(top + strip.count - left, panel.rows.size()), out + top, left, scratch);
+                  const Index before = std::clamp<Index>(top - left, 0, panel.rows.size());
+                  loops<Real>().transpose(out + top, left, strip.count, before, out + left, top);
+                });
+  }
+  for (Index top = 0; top < rows.size(); top += height) {
+    this->computed += rows.slice(top, height).size() * std::min(top + height, rows.size());
+  }
 }
 
 template <class Real>
@@ -117,9 +153,9 @@ void TiledValues<Real>::product(Indices rows, Indices all_columns, const double*
         for (Index c = 0; c < columns.size(); c += traits.panel_width) {
           const Panel<Real>& panel = batch_.panels[c / traits.panel_width];
           for (int first = 0; first < strip.count; first += kTileRows) {
-            simd.apply_and_sum(tiles_.measure(strip, first, std::min(kTileRows, strip.count - first), panel, scratch),
-                               panel.width, &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first,
-                               masses + first);
+            const int count = std::min(kTileRows, strip.count - first);
+            simd.apply_and_sum(tiles_.measure(strip, first, count, panel, panel.width, scratch), panel.width,
+                               &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first, masses + first);
           }
         }
         for (int r = 0; r < strip.count; ++r) {

@@ -17,9 +17,10 @@ class TiledValues : public Values<Real> {
   void fill(Indices rows, const Columns<Real>& columns, Real* const* out) override;
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;
   void block(Indices rows, Indices columns, Real* const* out) override;
+  void square(Indices rows, Real* const* out) override;
   bool has_relative_errors() const override { return tiles_.traits().relative; }
 
- private:
+ protected:
   // How many rows, in multiples of `unit`, are loaded or packed at once.
   Index batch_size(Index unit) const;
 
@@ -27,8 +28,15 @@ class TiledValues : public Values<Real> {
   const Matrix& from_;
   Team& team_;
   std::vector<Scratch<Real>> scratch_;
-  std::vector<Strip<Real>> strips_;
   Columns<Real> batch_;
+
+ private:
+  template <class Visit>
+  void visit_pairs(Indices rows, const Columns<Real>& columns, Visit visit);
+  void write(const Strip<Real>& strip, const Panel<Real>& panel, Index count, Real* const* out, Index offset,
+             Scratch<Real>& scratch) const;
+
+  std::vector<Strip<Real>> strips_;
   ScaledWeights<Real> scaled_;
 };
 

@@ -32,18 +32,6 @@ struct Strip {
 // Rows packed side by side, one to a SIMD lane.
 template <class Real>
 struct Panel {
-  struct Entry {
-    std::int32_t lane;
-    Real value;
-  };
-
-  // The entries of one feature, and a row's value of it.
-  struct List {
-    const Entry* entries;
-    Index count;
-    Real weight;
-  };
-
   Indices rows;
   Index width = 0;  // the row count, padded
   Buffer<Real> values;
@@ -53,7 +41,9 @@ struct Panel {
   // In a table every feature is such a row, at its own number, and there is no index.
   bool is_table = false;
   ColumnIndex index;
-  Buffer<Entry> entries;
+  Buffer<Lane> lanes;
+  Buffer<Real> listed;
+  Index entered = 0;  // the rows whose entries are in
   double max_norm = 0;
   double excess_bytes = 0;  // what it takes beyond a float64 copy of its entries
   std::vector<Panel> parts;
@@ -67,7 +57,8 @@ struct alignas(64) Scratch {
   Buffer<double> row, sums;
   Buffer<const Real*> pointers;
   Buffer<Real> factors;
-  Buffer<typename Panel<Real>::List> lists;
+  Buffer<List<Real>> lists;
+  Buffer<ColumnIndex::Place*> places;
 };
 
 struct TileTraits {
@@ -87,8 +78,15 @@ class Tiles {
   virtual void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const = 0;
   // Packs rows of this matrix, as part of a set of `total` rows that are packed at once. `rows` must outlive the panel.
   virtual void pack(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const = 0;
-  // The measures of at most kTileRows rows of the strip, valid until `scratch` is next used.
-  virtual Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel,
+  // Packs in steps, for a form whose measures cost less while later rows are still out. A row's lane is good for
+  // measuring once a call of `extend` has had an `end` past it.
+  virtual void begin_packing(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const {
+    pack(rows, total, panel, scratch);
+  }
+  virtual void extend(Panel<Real>&, Index /* end */) const {}
+  // The measures between at most kTileRows rows of the strip and the panel's first `width` lanes, a padded number.
+  // They are valid until `scratch` is next used.
+  virtual Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                                  Scratch<Real>& scratch) const = 0;
   // Spends memory to make loading this matrix's own rows free, where that pays.
   virtual void keep_rows_ready(Team&) {}

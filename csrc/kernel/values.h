@@ -42,6 +42,9 @@ class Values {
     fill(rows, packed, out);
   }
 
+  // The block between the rows and themselves.
+  virtual void square(Indices rows, Real* const* out) { block(rows, rows, out); }
+
   // Which form the bound of rounding.h takes.
   virtual bool has_relative_errors() const { return true; }
 

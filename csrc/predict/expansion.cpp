@@ -92,7 +92,7 @@ void Expansion<Real>::evaluate(const Matrix& X, Indices rows, double* sums, doub
     std::fill(class_sums.begin(), class_sums.end(), 0.0);
     for (int first = 0; first < strip.count; first += kTileRows) {
       const int count = std::min(kTileRows, strip.count - first);
-      const Measures<Real> measures = tiles_.measure(strip, first, count, part.panel, scratch);
+      const Measures<Real> measures = tiles_.measure(strip, first, count, part.panel, part.panel.width, scratch);
       if (pairs) {
         add_pairs(part, measures, &class_sums[first * line_], masses + first, work.data());
       } else if (support_.coefficients) {

@@ -8,11 +8,13 @@ namespace widemargin {
 namespace {
 
 // (2^f - 1) / f on [-1/2, 1/2]: Chebyshev interpolants, in error by 3.2e-7 and 1.3e-17.
+constexpr float kSingleSlope[] = {0.0013381302537320797f, 0.009666368515385448f, 0.05550381013796457f,
+                                  0.2402234903802036f, 0.6931471805599453f};
+
 WM_INLINE Vec<float> exp2_slope(Vec<float> f) {
-  Vec<float> q = fma(splat(0.0013381302537320797f), f, splat(0.009666368515385448f));
-  q = fma(q, f, splat(0.05550381013796457f));
-  q = fma(q, f, splat(0.2402234903802036f));
-  return fma(q, f, splat(0.6931471805599453f));
+  Vec<float> q = splat(kSingleSlope[0]);
+  WM_EACH(k, 4) q = fma(q, f, splat(kSingleSlope[k + 1]));
+  return q;
 }
 
 WM_INLINE Vec<double> exp2_slope(Vec<double> f) {
@@ -58,16 +60,29 @@ WM_INLINE Vec<Real> exp2(Vec<Real> t) {
 }
 
 #if defined(__AVX512F__)
-template <>
-WM_INLINE Vec<float> exp2<float>(Vec<float> t) {
-  const Vec<float> f = _mm512_maskz_reduce_ps(0xffff, t, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  const __mmask16 kept = _mm512_cmp_ps_mask(t, splat<float>(kFloatExpFloor), _CMP_GT_OQ);
-  return _mm512_maskz_scalef_ps(kept, fma(exp2_slope(f), f, splat(1.0f)), t - f);
+// With 32 registers, several vectors go through each stage together. One after another, their chains of dependent steps
+// would fill the processor's queues and leave a fifth of its time unused.
+template <class Real, int N, int Terms>
+WM_INLINE void polynomials(const Real (&coefficients)[Terms], const Vec<Real> (&x)[N], Vec<Real> (&q)[N]) {
+  WM_EACH(i, N) q[i] = splat(coefficients[0]);
+  WM_EACH(k, Terms - 1) { WM_EACH(i, N) q[i] = fma(q[i], x[i], splat(coefficients[k + 1])); }
+}
+
+template <int N>
+WM_INLINE void exp2_in_stages(Vec<float> (&t)[N]) {
+  Vec<float> f[N], q[N];
+  WM_EACH(i, N) f[i] = _mm512_maskz_reduce_ps(0xffff, t[i], _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  polynomials(kSingleSlope, f, q);
+  WM_EACH(i, N) q[i] = fma(q[i], f[i], splat(1.0f));
+  WM_EACH(i, N) {
+    const __mmask16 kept = _mm512_cmp_ps_mask(t[i], splat<float>(kFloatExpFloor), _CMP_GT_OQ);
+    t[i] = _mm512_maskz_scalef_ps(kept, q[i], t[i] - f[i]);
+  }
 }
 
 // Two registers hold a table of 2^(j/16), which leaves a fraction small enough for a short Taylor series.
-template <>
-WM_INLINE Vec<double> exp2<double>(Vec<double> t) {
+template <int N>
+WM_INLINE void exp2_in_stages(Vec<double> (&t)[N]) {
   constexpr Vec<double> kLow = {1.0,
                                 1.0442737824274138,
                                 1.0905077326652577,
@@ -78,20 +93,30 @@ WM_INLINE Vec<double> exp2<double>(Vec<double> t) {
                                 1.3542555469368927};
   constexpr Vec<double> kHigh = {1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
                                  1.681792830507429,  1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
-  const Vec<double> rounded = t + 0x1.8p48;
-  const Vec<double> sixteenths = rounded - 0x1.8p48;
-  const Vec<double> f = t - sixteenths;
-  const Vec<double> base = _mm512_permutex2var_pd(kLow, (__m512i)rounded, kHigh);
-  Vec<double> q = fma(splat(1.525273380405984e-05), f, splat(0.0001540353039338161));
-  q = fma(q, f, splat(0.0013333558146428443));
-  q = fma(q, f, splat(0.009618129107628477));
-  q = fma(q, f, splat(0.05550410866482158));
-  q = fma(q, f, splat(0.24022650695910072));
-  q = fma(q, f, splat(0.6931471805599453));
-  const __mmask8 kept = _mm512_cmp_pd_mask(t, splat<double>(kDoubleExpFloor), _CMP_GT_OQ);
-  return _mm512_maskz_scalef_pd(kept, fma(q, base * f, base), sixteenths);
+  constexpr double kSeries[] = {1.525273380405984e-05, 0.0001540353039338161, 0.0013333558146428443,
+                                0.009618129107628477,  0.05550410866482158,   0.24022650695910072,
+                                0.6931471805599453};
+  Vec<double> f[N], q[N];
+  WM_EACH(i, N) f[i] = _mm512_maskz_reduce_pd(0xff, t[i], 4 << 4 | _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+  polynomials(kSeries, f, q);
+  WM_EACH(i, N) {
+    const Vec<double> base = _mm512_permutex2var_pd(kLow, (__m512i)(t[i] + 0x1.8p48), kHigh);
+    const __mmask8 kept = _mm512_cmp_pd_mask(t[i], splat<double>(kDoubleExpFloor), _CMP_GT_OQ);
+    t[i] = _mm512_maskz_scalef_pd(kept, fma(q[i], base * f[i], base), t[i] - f[i]);
+  }
 }
 #endif
+
+template <class Real, int N>
+WM_INLINE void exp2_of_each(Vec<Real> (&t)[N]) {
+#if defined(__AVX512F__)
+  // GCC would read each t from memory three times over, which costs a quarter more.
+  WM_EACH(i, N) asm("" : "+v"(t[i]));
+  exp2_in_stages(t);
+#else
+  WM_EACH(i, N) t[i] = exp2<Real>(t[i]);
+#endif
+}
 
 // tanh |x| = -m / (2 + m) with m = exp(-2 |x|) - 1, formed so that small x keeps its digits.
 template <class Real>
@@ -104,14 +129,19 @@ WM_INLINE Vec<Real> tanh(Vec<Real> x) {
   return (V)((Bits<V>)abs(m / (m + 2)) | ((Bits<V>)x ^ (Bits<V>)size));
 }
 
-template <class Real>
-WM_INLINE Vec<Real> power(Vec<Real> base, int degree) {
-  Vec<Real> result = degree & 1 ? base : splat<Real>(1);
-  for (degree >>= 1; degree; degree >>= 1) {
-    base *= base;
-    if (degree & 1) result *= base;
+template <class Real, int N>
+WM_INLINE void power_of_each(Vec<Real> (&x)[N], int degree) {
+  Vec<Real> base[N];
+  WM_EACH(i, N) base[i] = x[i];
+  if (!(degree & 1)) {
+    WM_EACH(i, N) x[i] = splat<Real>(1);
   }
-  return result;
+  for (degree >>= 1; degree; degree >>= 1) {
+    WM_EACH(i, N) base[i] *= base[i];
+    if (degree & 1) {
+      WM_EACH(i, N) x[i] *= base[i];
+    }
+  }
 }
 
 }  // namespace

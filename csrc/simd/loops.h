@@ -16,7 +16,12 @@ constexpr Index kRunDepth = 128;
 constexpr int kFloatExpFloor = -64;
 constexpr int kDoubleExpFloor = -900;
 
-enum class Measure { dot, squared_distance, l1_distance };
+enum class Measure {
+  dot,
+  expansion,  // the dot product - row norm - column norm
+  squared_distance,
+  l1_distance,
+};
 
 // out[r][c] = the measure between row r and column c, over `depth` features.
 // Feature k of row r is rows[r][k * row_step]. The columns come in groups of Loops::group lanes:
@@ -33,11 +38,14 @@ struct Tile {
   Index group_step;
   Real* out;
   Index out_stride;
+  const Real* row_norms;  // for an expansion only
+  const Real* column_norms;
 };
 
 // The function that turns a measure m into a kernel value.
 enum class Shape {
   identity,
+  exponent,   // 2^m
   expansion,  // 2^(m - row norm - column norm)
   decay,      // 2^(scale m)
   power,      // (scale m + offset)^degree
@@ -63,6 +71,26 @@ struct Measures {
   const Real* column_norms;
 };
 
+// The rows or the columns of a product that runs both ways: their weights, and their running sums.
+template <class Real>
+struct Tally {
+  const Real* weights;
+  const Real* magnitudes;
+  Real* sums;
+  Real* masses;
+};
+
+// A row's place in a sparse panel.
+using Lane = std::uint16_t;
+
+// The entries that a sparse panel has for one feature, and a row's value of that feature.
+template <class Real>
+struct List {
+  Index first;
+  std::int32_t count;
+  Real weight;
+};
+
 // The best candidate for raising, and the cheapest loss from lowering.
 template <class Real>
 struct Extremes {
@@ -81,15 +109,24 @@ struct Loops {
   // sums[r] += link(m[r]) . weights, and masses[r] += |link(m[r])| . magnitudes, over the padded `width`.
   void (*apply_and_sum)(const Measures<Real>& m, Index width, const Real* weights, const Real* magnitudes, double* sums,
                         double* masses);
+  // The same into the rows' tally, and with rows and columns exchanged into the columns' tally.
+  void (*apply_both_ways)(const Measures<Real>& m, Index width, const Tally<Real>& rows, const Tally<Real>& columns);
+  // to[c][first_place + r] = from[r][first_column + c].
+  void (*transpose)(const Real* const* from, Index first_column, Index rows, Index columns, Real* const* to,
+                    Index first_place);
 
   // out = (in - centre) * scale. Returns |in - centre|^2.
   double (*centre_row)(const double* in, const double* centre, double scale, Index count, Real* out);
   Real (*dot)(const Real* a, const Real* b, Index count);
   // out[c] += sum over k of weights[k] * rows[k][first + c], for c < count.
   void (*combine)(const Real* const* rows, const Real* weights, Index row_count, Index first, Index count, Real* out);
-  // out[c] = sum over k < terms of values[k] * table[lines[k] * count + c], for c < count, which is padded.
-  void (*combine_lines)(const Real* table, const std::int32_t* lines, const double* values, Index terms, Index count,
-                        Real* out);
+  // out[c] = sum over k < terms of values[k] * table[lines[k] * stride + c], for c < count, which is padded.
+  void (*combine_lines)(const Real* table, Index stride, const std::int32_t* lines, const double* values, Index terms,
+                        Index count, Real* out);
+  // out[lanes[e]] += weight * values[e] for each list's entries e. With `overlaps` it adds the smaller of the two sizes
+  // instead, where their signs agree. No list is empty, and up to kPad entries past the end of one may be read.
+  void (*scatter)(bool overlaps, const List<Real>* lists, Index list_count, const Lane* lanes, const Real* values,
+                  Real* out);
   // As `combine`, and masses[c] += sum over k of magnitudes[k] * |rows[k][first + c]|. `count` is padded.
   void (*combine_with_mass)(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                             Index first, Index count, Real* out, Real* masses);

@@ -70,34 +70,6 @@ void combine(const Real* const* rows, const Real* weights, Index row_count, Inde
   store_first(out + c, sum, count - c);
 }
 
-template <int Vectors, class Real>
-WM_INLINE void combine_line_vectors(const Real* table, const std::int32_t* lines, const double* values, Index terms,
-                                    Index stride, Real* out) {
-  Vec<Real> sums[Vectors] = {};
-  for (Index k = 0; k < terms; ++k) {
-    const Vec<Real> weight = splat(static_cast<Real>(values[k]));
-    const Real* line = table + lines[k] * stride;
-    WM_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[v] = fma(weight, load(line + v * kLanes<Real>), sums[v]);
-  }
-  WM_UNROLL
-  for (int v = 0; v < Vectors; ++v) store(out + v * kLanes<Real>, sums[v]);
-}
-
-template <class Real>
-void combine_lines(const Real* table, const std::int32_t* lines, const double* values, Index terms, Index count,
-                   Real* out) {
-  constexpr int kStep = kLanes<Real>;
-  Index c = 0;
-  for (; c + 8 * kStep <= count; c += 8 * kStep)
-    combine_line_vectors<8>(table + c, lines, values, terms, count, out + c);
-  for (; c + 4 * kStep <= count; c += 4 * kStep)
-    combine_line_vectors<4>(table + c, lines, values, terms, count, out + c);
-  for (; c + 2 * kStep <= count; c += 2 * kStep)
-    combine_line_vectors<2>(table + c, lines, values, terms, count, out + c);
-  if (c < count) combine_line_vectors<1>(table + c, lines, values, terms, count, out + c);
-}
-
 template <class Real>
 void combine_with_mass(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                        Index first, Index count, Real* out, Real* masses) {

@@ -7,6 +7,16 @@
 namespace widemargin {
 namespace {
 
+// `bits`, with those under the mask taken from `low`, which has no others.
+template <class V, class Item>
+WM_INLINE V with_low_bits(V bits, Item mask, V low) {
+#if defined(__AVX512F__)
+  return (V)_mm512_ternarylogic_epi32((__m512i)bits, (__m512i)(V{} + mask), (__m512i)low, 0xba);
+#else
+  return (bits & ~mask) | low;
+#endif
+}
+
 // Finds the greatest of positive keys and its index with one maximum, by keeping the index in the key's low bits.
 // Doubles give up more bits than the index needs, so that a tie in exact arithmetic stays a tie under rounding noise,
 // and dense, sparse and precomputed forms of a problem take the same steps.
@@ -19,7 +29,7 @@ class ArgMax {
 
   WM_INLINE void see(Vec<Real> keys) {
     // Positive floats order as their bits do, and an integer maximum has a shorter latency.
-    best_ = max(((Tagged)keys & ~kIndexMask) | index_, best_);
+    best_ = max(with_low_bits((Tagged)keys, kIndexMask, index_), best_);
     index_ += kLanes<Real>;
   }
 
@@ -66,11 +76,16 @@ Index best_partner(const Real* r, const Real* down, const Real* diagonal, const 
                    Real diagonal_i, Real min_curvature, Index count) {
   ArgMax<Real> best;
   for (Index k = 0; k < count; k += kLanes<Real>) {
-    const Vec<Real> slope = max(gain_i - (load(r + k) + load(down + k)), Vec<Real>{});
+    const Vec<Real> slope = gain_i - (load(r + k) + load(down + k));
     const Vec<Real> curvature = fma(splat<Real>(-2), load(row_i + k), load(diagonal + k) + diagonal_i);
     const Vec<Real> positive = max(curvature, splat(min_curvature));
-    // Far-apart rows have a curvature of exactly 2, which rounding noise would put on either side of a digit.
-    best.see(slope * slope * rough_reciprocal(sizeof(Real) == 8 ? positive * Real(1.0343) : positive));
+    if constexpr (sizeof(Real) == 4) {
+      // The root of the gain orders alike, and keeps the slope's sign.
+      best.see(slope * rough_reciprocal_root(positive));
+    } else {
+      // Far-apart rows have a curvature of exactly 2, which rounding noise would put on either side of a digit.
+      best.see(slope * abs(slope) * rough_reciprocal(positive * 1.0343));
+    }
   }
   return best.result();
 }

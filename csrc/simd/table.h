@@ -1,21 +1,34 @@
 // The table of loops for the instruction set that the including file is compiled for.
 #pragma once
 
+#include "simd/link_loops.h"
 #include "simd/row_loops.h"
 #include "simd/selection_loops.h"
+#include "simd/sparse_loops.h"
 #include "simd/tile_loops.h"
+#include "simd/transpose.h"
 
 namespace widemargin {
 namespace {
 
 template <class Real>
-constexpr Loops<Real> kLoops = {kLanes<Real>,        kTileVectors * kLanes<Real>,
-                                measure<Real>,       apply<Real>,
-                                apply_and_sum<Real>, centre_row<Real>,
-                                dot<Real>,           combine<Real>,
-                                combine_lines<Real>, combine_with_mass<Real>,
-                                rotate<Real>,        kCompress<Real>,
-                                range<Real>,         step_and_scan<Real>,
+constexpr Loops<Real> kLoops = {kLanes<Real>,
+                                kTileVectors * kLanes<Real>,
+                                measure<Real>,
+                                apply<Real>,
+                                apply_and_sum<Real>,
+                                apply_both_ways<Real>,
+                                transpose<Real>,
+                                centre_row<Real>,
+                                dot<Real>,
+                                combine<Real>,
+                                combine_lines<Real>,
+                                scatter<Real>,
+                                combine_with_mass<Real>,
+                                rotate<Real>,
+                                kCompress<Real>,
+                                range<Real>,
+                                step_and_scan<Real>,
                                 best_partner<Real>};
 
 }  // namespace

@@ -11,7 +11,9 @@
 #endif
 
 #define WM_INLINE inline __attribute__((always_inline))
-#define WM_UNROLL _Pragma("GCC unroll 8")
+#define WM_UNROLL _Pragma("GCC unroll 16")
+// A short loop over registers.
+#define WM_EACH(i, count) WM_UNROLL for (int i = 0; i < (count); ++i)
 
 namespace widemargin {
 namespace {
@@ -100,17 +102,28 @@ WM_INLINE V fma(V a, V b, V c) {
 }
 #endif
 
-// 1 / a to about four digits.
-template <class V>
-WM_INLINE V rough_reciprocal(V a) {
-  return 1 / a;
-}
+// 1 / a and 1 / sqrt(a), to at least three digits.
 #if defined(__AVX512F__)
-WM_INLINE Vec<float> rough_reciprocal(Vec<float> a) { return _mm512_maskz_rcp14_ps(0xffff, a); }
 WM_INLINE Vec<double> rough_reciprocal(Vec<double> a) { return _mm512_maskz_rcp14_pd(0xff, a); }
-#elif defined(__AVX2__)
-WM_INLINE Vec<float> rough_reciprocal(Vec<float> a) { return _mm256_rcp_ps(a); }
+#else
+WM_INLINE Vec<double> rough_reciprocal(Vec<double> a) { return 1 / a; }
 #endif
+
+WM_INLINE Vec<float> rough_reciprocal_root(Vec<float> a) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_rsqrt14_ps(0xffff, a);
+#elif defined(__AVX2__)
+  return _mm256_rsqrt_ps(a);
+#elif defined(__SSE2__)
+  return _mm_rsqrt_ps(a);
+#elif defined(__aarch64__)
+  const Vec<float> guess = vrsqrteq_f32(a);
+  return guess * (Vec<float>)vrsqrtsq_f32(a * guess, guess);
+#else
+  WM_EACH(lane, kLanes<float>) a[lane] = 1 / __builtin_sqrtf(a[lane]);
+  return a;
+#endif
+}
 
 // The first `count` lanes; the others read as zero.
 #if defined(__AVX512F__)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "kernel/tiled_values.h"
+
+namespace widemargin {
+
+// Float64 products in which a value among the rows that are also columns is computed once, and used both ways.
+// A certificate is mostly of that kind. Float32 has no such form, since its bound counts on short sums.
+class SymmetricValues final : public TiledValues<double> {
+ public:
+  SymmetricValues(const Tiles<double>& tiles, Team& team) : TiledValues(tiles, tiles.matrix(), team) {}
+
+  // `rows` must be distinct.
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;
+
+ private:
+  void meet_batch(Index start, Index count);
+  void load(Index at, Index count, Scratch<double>& scratch);
+  void meet(Index at, int first, const Panel<double>& panel, Index width, const Tally<double>& columns,
+            Scratch<double>& scratch);
+
+  std::vector<Index> place_of_row_;  // negative between calls
+  // The rows that are columns too, then the other rows, then the other columns; and an item for each.
+  std::vector<Index> members_;
+  std::vector<double> weights_, factors_, magnitudes_, sums_, masses_;
+  Buffer<double> lines_;  // for a batch of columns: their weights and magnitudes, then sums and masses by task
+};
+
+}  // namespace widemargin

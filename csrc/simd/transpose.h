@@ -1,0 +1,59 @@
+// Transposition, a square of vectors at a time. See loops.h for the contract.
+#pragma once
+
+#include "simd/loops.h"
+#include "simd/vector.h"
+
+namespace widemargin {
+namespace {
+
+// Lanes of a and b in turn, from lane `First` on. Compilers make one shuffle of this.
+template <int First, class Real, int... Lanes>
+WM_INLINE Vec<Real> zip(Vec<Real> a, Vec<Real> b) {
+  if constexpr (sizeof...(Lanes) < kLanes<Real>) {
+    return zip<First, Real, Lanes..., sizeof...(Lanes)>(a, b);
+  } else {
+    return Vec<Real>{(Lanes % 2 ? b : a)[First + Lanes / 2]...};
+  }
+}
+
+// Each perfect shuffle moves one bit of the row number into the lane number.
+template <class Real>
+WM_INLINE void transpose_square(Vec<Real> (&square)[kLanes<Real>]) {
+  constexpr int kHalf = kLanes<Real> / 2;
+  WM_UNROLL
+  for (int done = 1; done < kLanes<Real>; done *= 2) {
+    Vec<Real> next[kLanes<Real>];
+    WM_UNROLL
+    for (int r = 0; r < kHalf; ++r) {
+      next[2 * r] = zip<0, Real>(square[r], square[r + kHalf]);
+      next[2 * r + 1] = zip<kHalf, Real>(square[r], square[r + kHalf]);
+    }
+    WM_UNROLL
+    for (int r = 0; r < kLanes<Real>; ++r) square[r] = next[r];
+  }
+}
+
+template <class Real>
+void transpose(const Real* const* from, Index first_column, Index rows, Index columns, Real* const* to,
+               Index first_place) {
+  constexpr int kSide = kLanes<Real>;
+  const Index whole_rows = rows / kSide * kSide, whole_columns = columns / kSide * kSide;
+  for (Index c = 0; c < whole_columns; c += kSide) {
+    for (Index r = 0; r < whole_rows; r += kSide) {
+      Vec<Real> square[kSide];
+      WM_UNROLL
+      for (int k = 0; k < kSide; ++k) square[k] = load(from[r + k] + first_column + c);
+      transpose_square<Real>(square);
+      WM_UNROLL
+      for (int k = 0; k < kSide; ++k) store(to[c + k] + first_place + r, square[k]);
+    }
+  }
+  for (Index c = whole_rows < rows ? 0 : whole_columns; c < columns; ++c) {
+    for (Index r = c < whole_columns ? whole_rows : 0; r < rows; ++r)
+      to[c][first_place + r] = from[r][first_column + c];
+  }
+}
+
+}  // namespace
+}  // namespace widemargin
