@@ -5,7 +5,6 @@
 #include "solver/cholesky.h"
 #include "solver/newton.h"
 #include "solver/smo.h"
-#include "solver/working_set.h"
 
 namespace widemargin {
 namespace {
@@ -16,22 +15,8 @@ constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 1024 : 1.0 / 4;
 // Rounds in a row that may gain nothing beyond rounding.
 constexpr int kPatience = 8;
 
-// A working set has the free variables, half as many again up to kMaxExtra, and a base. A larger one needs fewer
-// rounds, but its block grows with the square, and every step with the length. Costly values want a smaller base.
-constexpr double kBase = 512, kCachedBase = 256, kMaxExtra = 512;
-// Without a cache it is capped at kSizeFactor * sqrt(cost of a kernel row), where a block costs a fair share of a
-// round.
-constexpr double kSizeFactor = 10, kLeastCap = 1536, kGreatestCap = 2560;
-// A block of all the active variables may be this much larger than wanted, since it serves round after round.
-constexpr double kWholeAllowance = 1.3;
 // A pair of classes up to this size is solved on its whole Gram matrix, most of which the class store has.
 constexpr Index kMaxWholePair = 2048;
-// The share of a working set that goes to free variables when they do not all fit beside the base.
-constexpr double kCrowdedShare = 0.5;
-// The share that then goes to the worst violators: chance helps rows into the support, but not to settle there.
-constexpr double kGreedyShare = 0.45, kLocalGreedyShare = 0.2;
-// Neighbours stand apart if the other free variables' mean kernel value is below this share of theirs.
-constexpr double kApart = 0.3;
 
 // How far a subproblem lowers the violation. Going deeper is wasted on gains that the variables outside it will undo.
 constexpr double kDepth = 0.2, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
@@ -42,13 +27,6 @@ constexpr double kBoldness = 0.3, kShrunkShare = 0.9;
 // A review waits until the violation has fallen by this factor, and the work since the last is this multiple of its
 // cost.
 constexpr double kReviewFactor = 4;
-
-// The largest working set whose block, and in double its factor too, fits the workspace. Room is left for padding.
-template <class Real>
-Index largest_working_set(double bytes) {
-  const Index size = std::clamp<double>(std::sqrt(bytes / (sizeof(Real) == 4 ? 4 : 16)), 128, kMaxSmoSize);
-  return size / kPad * kPad - 2 * kPad;
-}
 
 // The pair steps that take about as long as Newton steps on `size` variables.
 Index newton_cost(Index size) { return size * std::max<Index>(20, size / 32); }
@@ -77,11 +55,8 @@ Descent<Real>::Descent(const Problem& problem, const Settings& settings, const K
       active_(state.active),
       ledger_(ledger),
       gram_(values, problem.rows, cache, team_),
+      selector_(problem, kernel, cache, worker.workspace_bytes, state, gram_),
       value_cycles_(kernel.cycles()),
-      is_radial_(kernel.is_radial()),
-      is_cached_(cache.bytes > 0),
-      max_size_(std::min(largest_working_set<Real>(worker.workspace_bytes), round_up(problem.size(), kPad))),
-      usual_size_(std::clamp(kSizeFactor * std::sqrt(problem.size() * value_cycles_), kLeastCap, kGreatestCap)),
       started_(team_.watch().seconds_used()),
       workspace_(worker.workspace) {}
 
@@ -107,7 +82,7 @@ Outcome Descent<Real>::run(double share) {
     const bool may_be_whole = problem_.size() <= kMaxWholePair && problem_.split == problem_.size();
     const Real* const whole = may_be_whole ? gram_.whole_block() : nullptr;
     if (!whole && settings_.shrinking) shrink(ranges);
-    Subproblem sub = select(ranges, whole ? problem_.size() : working_size());
+    Subproblem sub = selector_.select(ranges, whole ? problem_.size() : selector_.size());
     if (!(sure_violation(sub) > violation / 2)) return Outcome::imprecise;
 
     const Index values_before = gram_.values_computed();
@@ -127,18 +102,8 @@ Outcome Descent<Real>::run(double share) {
 }
 
 template <class Real>
-Index Descent<Real>::working_size() const {
-  const double free = state_.free_count;
-  double size = free + std::min(free / 2, kMaxExtra) + (is_cached_ ? kCachedBase : kBase);
-  if (size * kWholeAllowance >= active_.size()) size = active_.size();
-  // Cached rows make a block cheap, and Newton steps need all the free variables.
-  if (!is_cached_ && !state_.crawling) size = std::min<double>(size, usual_size_);
-  return std::min(round_up(size, kPad), max_size_);
-}
-
-template <class Real>
 void Descent<Real>::shrink(const Ranges& ranges) {
-  if (active_.size() <= std::min<double>(working_size(), 1.5 * state_.free_count + kBase)) return;
+  if (selector_.takes_all_cheaply()) return;
   std::vector<Index> kept = active_.contenders(ranges, kBoldness * violation_of(ranges));
   if (length(kept) > kShrunkShare * active_.size()) return;
   if (!gram_.should_narrow(length(kept), state_.b.support_size())) return;
@@ -148,49 +113,11 @@ void Descent<Real>::shrink(const Ranges& ranges) {
 }
 
 template <class Real>
-Subproblem Descent<Real>::select(const Ranges& ranges, Index size) {
-  WorkingSet set(active_, ranges, size, state_.steps);
-  const bool is_crowded = set.room() > 0 && state_.free_count > size - (is_cached_ ? kCachedBase : kBase);
-  if (!is_crowded) {
-    set.add(state_.carried, size);
-  } else if (const std::vector<double> nearness = neighbourhood(set.worst(), kCrowdedShare * size); nearness.empty()) {
-    set.add(state_.carried, kCrowdedShare * size);
-    set.add_worst(kGreedyShare * size);
-  } else {
-    // Free variables that hinder one another are neighbours, so they go in together.
-    const double least = set.add_nearest_free(nearness.data(), kCrowdedShare * size);
-    set.add_worst(kLocalGreedyShare * size);
-    set.add_violators(set.room() - set.room() / 10, nearness.data(), least);
-  }
-  set.add_violators(set.room());
-  return set.subproblem(problem_, state_.b);
-}
-
-// The kernel values between one active variable and the others, if its `count` nearest free ones stand well apart from
-// the rest. In many dimensions they do not, and then this is empty and does not look again for a while.
-template <class Real>
-std::vector<double> Descent<Real>::neighbourhood(Index position, Index count) {
-  if (!is_radial_ || --rounds_to_wait_ > 0) return {};
-  std::vector<double> nearness(active_.size()), errors(active_.size()), of_free;
-  gram_.subtract(active_.variables, {{active_.variables[position]}, {-1}}, nearness.data(), errors.data());
-  for (Index a = 0; a < active_.size(); ++a) {
-    if (active_.up[a] == active_.down[a] && a != position) of_free.push_back(nearness[a]);
-  }
-  count = std::min(count, length(of_free) / 2);
-  const auto edge = of_free.end() - count;
-  std::nth_element(of_free.begin(), edge, of_free.end());
-  const double far = std::accumulate(of_free.begin(), edge, 0.0), near = std::accumulate(edge, of_free.end(), 0.0);
-  if (far * count < kApart * near * (length(of_free) - count)) return nearness;
-  rounds_to_wait_ = kPatience;
-  return {};
-}
-
-template <class Real>
 const Real* Descent<Real>::block_of(const Subproblem& sub) {
   if (sub.variables == block_variables_) return block_;
   // The allocator recycles a block of the usual size from fit to fit, where a larger one would be new pages each time.
-  const Index usual_side = std::min(usual_size_, max_size_) + 3 * kPad;
-  const Index side = sub.size() <= usual_side ? usual_side : max_size_ + 2 * kPad;
+  const Index usual_side = selector_.usual_size() + 3 * kPad;
+  const Index side = sub.size() <= usual_side ? usual_side : selector_.max_size() + 2 * kPad;
   const Index items = side * side + (sizeof(Real) == 8 ? Cholesky::storage_size(side) : 0);
   block_ = reinterpret_cast<Real*>(workspace_.reserve(items * sizeof(Real)));
   gram_.block(sub.variables, block_, sub.size());

@@ -58,15 +58,21 @@ struct Solution {
   Index cache_hits = 0;
 };
 
+// `condition ? yes : no`, without the branch that compilers make of it. Where a variable stands is hard to predict.
+inline double either(bool condition, double yes, double no) {
+  const double both[2] = {no, yes};
+  return both[condition];
+}
+
 // One variable's place in its box. With epsilon > 0 the objective has a kink at zero, where a step must stop.
 struct Box {
   double lower, upper, epsilon;
 
-  double up(double b) const { return b >= upper ? -kInfinity : b < 0 ? epsilon : -epsilon; }
-  double down(double b) const { return b <= lower ? kInfinity : b > 0 ? -epsilon : epsilon; }
-  double ceiling(double b) const { return epsilon > 0 && b < 0 ? std::min(upper, 0.0) : upper; }
-  double floor(double b) const { return epsilon > 0 && b > 0 ? std::max(lower, 0.0) : lower; }
-  bool is_free(double b) const { return up(b) == down(b); }
+  double up(double b) const { return either(b >= upper, -kInfinity, either(b < 0, epsilon, -epsilon)); }
+  double down(double b) const { return either(b <= lower, kInfinity, either(b > 0, -epsilon, epsilon)); }
+  double ceiling(double b) const { return either((epsilon > 0) & (b < 0), std::min(upper, 0.0), upper); }
+  double floor(double b) const { return either((epsilon > 0) & (b > 0), std::max(lower, 0.0), lower); }
+  bool is_free(double b) const { return (b < upper) & (b > lower) & ((b != 0) | (epsilon == 0)); }
 };
 
 inline Box box_of(const Problem& problem, Index v) { return {problem.lower[v], problem.upper[v], problem.epsilon}; }
@@ -74,7 +80,7 @@ inline Box box_of(const Problem& problem, Index v) { return {problem.lower[v], p
 // b + step, or `limit` if that is passed or missed only by rounding: such dust would count as a free variable.
 inline double step_towards(double b, double step, double limit) {
   constexpr double kDust = 16 * kRoundoff<double>;
-  return std::abs(limit - b) - std::abs(step) <= kDust * (std::abs(b) + std::abs(step)) ? limit : b + step;
+  return either(std::abs(limit - b) - std::abs(step) <= kDust * (std::abs(b) + std::abs(step)), limit, b + step);
 }
 
 // The extremes of one group.

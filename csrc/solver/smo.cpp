@@ -61,7 +61,7 @@ class Smo {
       for (Index i = sub_.first_of(g); i < sub_.end_of(g); ++i) {
         // The nearer side of the kink is folded into r, or epsilon would take the digits of a small violation.
         const double b = sub_.b[i], epsilon = sub_.boxes[i].epsilon;
-        kink_[i] = (b != 0 ? b > 0 : sub_.r[i] > top) ? epsilon : -epsilon;
+        kink_[i] = either((b > 0) | ((b == 0) & (sub_.r[i] > top)), epsilon, -epsilon);
         shift_[i] = top + kink_[i] - kTop * unit_;
         r_[i] = std::clamp<double>((sub_.r[i] - kink_[i] - top) * per_unit_ + kTop, -1 / kTiny, 1 / kTiny);
         set_offsets(i);

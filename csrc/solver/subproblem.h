@@ -13,25 +13,21 @@ struct Subproblem {
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
 
-  void reserve(Index count) {
-    variables.reserve(count);
-    positions.reserve(count);
-    boxes.reserve(count);
-    b.reserve(count);
-    r.reserve(count);
-  }
-
-  void add(Index variable, Index position, const Box& box, double value, double gradient) {
-    variables.push_back(variable);
-    positions.push_back(position);
-    boxes.push_back(box);
-    b.push_back(value);
-    r.push_back(gradient);
+  void resize(Index count) {
+    variables.resize(count);
+    positions.resize(count, -1);
+    boxes.resize(count);
+    b.resize(count);
+    r.resize(count);
   }
 
   Ranges ranges() const {
     Ranges ranges;
-    for (Index i = 0; i < size(); ++i) ranges[i >= split].see(r[i] + boxes[i].up(b[i]), r[i] + boxes[i].down(b[i]));
+    for (const int g : {0, 1}) {
+      Range range;
+      for (Index i = first_of(g); i < end_of(g); ++i) range.see(r[i] + boxes[i].up(b[i]), r[i] + boxes[i].down(b[i]));
+      ranges[g] = range;
+    }
     return ranges;
   }
 

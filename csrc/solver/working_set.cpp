@@ -1,5 +1,6 @@
 #include "solver/working_set.h"
 
+#include "common/buffer.h"
 #include "simd/loops.h"
 
 namespace widemargin {
@@ -20,6 +21,26 @@ double draw(Index position, std::uint32_t seed) {
   return 0x1p-31 * static_cast<std::int32_t>((static_cast<std::uint32_t>(position) * 2654435769u + seed) >> 1);
 }
 
+// Moves the candidates with the `count` greatest keys to the front, in any order, and the next one after them.
+// The partitions have no branch on a key, which makes them several times quicker than the standard library's.
+void put_greatest_first(Candidate* first, Candidate* last, Index count) {
+  const auto greater = [](const Candidate& a, const Candidate& b) { return a.key > b.key; };
+  Candidate* const edge = first + count;
+  constexpr int kFew = 8, kMaxPartitions = 24;  // ties could keep them from gaining
+  for (int done = 0; done < kMaxPartitions && last - first > kFew; ++done) {
+    const double a = first->key, b = first[(last - first) / 2].key, c = last[-1].key;
+    const double pivot = std::clamp(a, std::min(b, c), std::max(b, c));
+    Candidate* middle = first;
+    for (Candidate* next = first; next != last; ++next) {
+      const bool is_greater = next->key > pivot;
+      std::swap(*middle, *next);
+      middle += is_greater;
+    }
+    (middle <= edge ? first : last) = middle;
+  }
+  std::nth_element(first, edge, last, greater);
+}
+
 }  // namespace
 
 // Adds the `most` positions in [first, last) with the greatest finite keys, or nearly as many. Returns the least key.
@@ -27,13 +48,14 @@ template <class Key>
 double WorkingSet::add_greatest(Index first, Index last, Index most, Key key) {
   most = std::min(most, room());
   if (most <= 0) return kInfinity;
-  const auto greater = [](const Candidate& a, const Candidate& b) { return a.key > b.key; };
-  std::vector<Candidate> found;
+  const Buffer<Candidate> buffer(last - first + 1);
+  Candidate* const found = buffer.data();
   const auto collect = [&](Index stride, double threshold) {
-    found.clear();
-    // Keys are computed a stretch at a time, in a loop without branches.
+    // Keys are computed a stretch at a time, in a loop that the compiler can vectorise.
     constexpr Index kStretch = 256;
     double keys[kStretch];
+    Index passing[kStretch];
+    Index size = 0;
     for (Index start = first; start < last; start += kStretch * stride) {
       const Index count = std::min(kStretch, ceil_div(last - start, stride));
       if (stride == 1) {
@@ -41,35 +63,39 @@ double WorkingSet::add_greatest(Index first, Index last, Index most, Key key) {
       } else {
         for (Index k = 0; k < count; ++k) keys[k] = key(start + k * stride);
       }
+      Index passed = 0;
       for (Index k = 0; k < count; ++k) {
-        if (keys[k] >= threshold && !is_chosen_[start + k * stride]) found.push_back({keys[k], start + k * stride});
+        passing[passed] = k;
+        passed += keys[k] >= threshold;
+      }
+      for (const Index k : Indices(passing, passed)) {
+        found[size] = {keys[k], start + k * stride};
+        size += !is_chosen_[start + k * stride];
       }
     }
+    return size;
   };
   // A sample gives a threshold that few more than `most` keys pass, which spares ordering all the others.
   constexpr Index kSampledRank = 24;
   double threshold = std::numeric_limits<double>::lowest();
   const Index stride = std::max<Index>(3 * most / (2 * kSampledRank), (last - first) / 2048) | 1;
   if (stride > 2) {
-    collect(stride, threshold);
-    const Index rank = 3 * most / (2 * stride) + 2;
-    if (length(found) > rank) {
-      std::nth_element(found.begin(), found.begin() + rank, found.end(), greater);
+    const Index sampled = collect(stride, threshold), rank = 3 * most / (2 * stride) + 2;
+    if (sampled > rank) {
+      put_greatest_first(found, found + sampled, rank);
       threshold = found[rank].key;
     }
   }
-  collect(1, threshold);
-  if (length(found) > most) {
-    std::nth_element(found.begin(), found.begin() + most, found.end(), greater);
-    found.resize(most);
-  }
+  const Index passed = collect(1, threshold);
+  if (passed > most) put_greatest_first(found, found + passed, most);
+  most = std::min(most, passed);
   double least = kInfinity;
-  for (const Candidate& candidate : found) {
+  for (const Candidate& candidate : Span<Candidate>(found, most)) {
     is_chosen_[candidate.position] = true;
     chosen_.push_back(candidate.position);
     least = std::min(least, candidate.key);
   }
-  count_ += length(found);
+  count_ += most;
   return least;
 }
 
@@ -82,7 +108,7 @@ void WorkingSet::share_out(Index most, Add add) {
 }
 
 WorkingSet::WorkingSet(const ActiveSet& active, const Ranges& ranges, Index size, std::uint64_t seed)
-    : active_(active), ranges_(ranges), size_(size), seed_(seed), is_chosen_(active.size()) {
+    : active_(active), ranges_(ranges), size_(size), seed_(seed), is_chosen_(active.size(), active.size() <= size) {
   if (active.size() <= size) {
     chosen_ = first_indices(active.size());
     count_ = size;
@@ -105,9 +131,9 @@ void WorkingSet::add_worst(Index count) {
 double WorkingSet::level(int group) const {
   double sum = 0, count = 0;
   for (const Index a : chosen_) {
-    if ((a >= active_.split) != group || active_.up[a] != active_.down[a]) continue;
-    sum += active_.r[a] + active_.up[a];
-    ++count;
+    const bool counts = ((a >= active_.split) == group) & (active_.up[a] == active_.down[a]);
+    sum += either(counts, active_.r[a] + active_.up[a], 0);
+    count += counts;
   }
   return count > 0 ? sum / count : ranges_[group].level();
 }
@@ -170,19 +196,28 @@ void WorkingSet::add_violators(Index most, const double* nearness, double least)
 }
 
 Subproblem WorkingSet::subproblem(const Problem& problem, const Coefficients& b) const {
-  std::vector<Index> positions = chosen_;
-  std::sort(positions.begin(), positions.end());
+  std::vector<Index> positions(chosen_.size() + 1);
+  Index count = 0;
+  for (Index a = 0; a < active_.size(); ++a) {
+    positions[count] = a;
+    count += is_chosen_[a];
+  }
+  const Index in_first =
+      std::lower_bound(positions.begin(), positions.begin() + count, active_.split) - positions.begin();
   Subproblem sub;
-  sub.is_complete = is_complete_ || length(chosen_) == active_.size();
-  sub.reserve(length(positions) + 2 * kPad);
-  auto next = positions.begin();
-  for (const int g : {0, 1}) {
-    for (; next != positions.end() && *next < active_.end_of(g); ++next) {
-      const Index v = active_.variables[*next];
-      sub.add(v, *next, box_of(problem, v), b[v], active_.r[*next]);
-    }
-    while (sub.size() % kPad != 0) sub.add(sub.variables.back(), -1, {0, 0, 0}, 0, 0);
-    if (g == 0) sub.split = sub.size();
+  sub.is_complete = is_complete_ || count == active_.size();
+  sub.split = round_up(in_first, kPad);
+  sub.resize(sub.split + round_up(count - in_first, kPad));
+  for (Index k = 0; k < count; ++k) {
+    const Index i = k < in_first ? k : sub.split + k - in_first, v = active_.variables[positions[k]];
+    sub.variables[i] = v;
+    sub.positions[i] = positions[k];
+    sub.boxes[i] = box_of(problem, v);
+    sub.b[i] = b[v];
+    sub.r[i] = active_.r[positions[k]];
+  }
+  for (Index i = 1; i < sub.size(); ++i) {
+    if (sub.positions[i] < 0) sub.variables[i] = sub.variables[i - 1];
   }
   return sub;
 }
