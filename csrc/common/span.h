@@ -53,6 +53,23 @@ inline std::vector<Index> first_indices(Index count) {
   return indices;
 }
 
+// The indices below `count` that pass a test, in ascending order. There is no branch on its outcome.
+template <class Test>
+std::vector<Index> indices_where(Index count, Test test) {
+  constexpr Index kStretch = 256;
+  Index passing[kStretch];
+  std::vector<Index> found;
+  for (Index first = 0; first < count; first += kStretch) {
+    Index passed = 0;
+    for (Index i = first, last = std::min(first + kStretch, count); i < last; ++i) {
+      passing[passed] = i;
+      passed += static_cast<bool>(test(i));
+    }
+    found.insert(found.end(), passing, passing + passed);
+  }
+  return found;
+}
+
 template <class T>
 std::vector<T> gather(const T* values, Indices where) {
   std::vector<T> out(where.size());

@@ -26,11 +26,7 @@ void ActiveSet::store(Coefficients& b, Ledger& ledger) const {
 }
 
 std::vector<Index> ActiveSet::free_variables() const {
-  std::vector<Index> free;
-  for (Index a = 0; a < size(); ++a) {
-    if (up[a] == down[a]) free.push_back(variables[a]);
-  }
-  return free;
+  return gather(variables.data(), indices_where(size(), [&](Index a) { return up[a] == down[a]; }));
 }
 
 Ranges ActiveSet::ranges() const {
@@ -53,6 +49,22 @@ Ranges ActiveSet::ranges_with_error(double share) const {
     ranges[g] = range;
   }
   return ranges;
+}
+
+Index ActiveSet::count_violators(const Ranges& ranges) const {
+  Index count = 0;
+  for (const int g : {0, 1}) {
+    double sum = ranges[g].level(), terms = 1;
+    for (Index a = first_of(g); a < end_of(g); ++a) {
+      sum += either(up[a] == down[a], r[a] + up[a], 0);
+      terms += up[a] == down[a];
+    }
+    const double level = sum / terms;
+    for (Index a = first_of(g); a < end_of(g); ++a) {
+      count += (up[a] != down[a]) & ((r[a] + up[a] > level) | (r[a] + down[a] < level));
+    }
+  }
+  return count;
 }
 
 std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double least) const {

@@ -25,6 +25,8 @@ struct ActiveSet {
   Ranges ranges() const;
   // The ranges if every r were off by `share` of its error bound: outwards, or inwards for a negative share.
   Ranges ranges_with_error(double share) const;
+  // The variables at their bounds that would gain by moving, at the level that the free ones suggest.
+  Index count_violators(const Ranges& ranges) const;
   // The free variables, and those that violate with a group's extremes by more than `least`, or by more than half of
   // that group's violation. Shrinking drops the others.
   std::vector<Index> contenders(const Ranges& ranges, double least) const;

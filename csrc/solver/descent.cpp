@@ -24,9 +24,9 @@ constexpr double kDepth = 0.2, kDepthWithAllViolators = 0.1, kDepthWithAllActive
 // Shrinking drops variables that violate by less than this share of the violation, as well as those that do not at all.
 // The bolder it is, the more often a review finds it wrong. It waits until no more than kShrunkShare would remain.
 constexpr double kBoldness = 0.3, kShrunkShare = 0.9;
-// A review waits until the violation has fallen by this factor, and the work since the last is this multiple of its
-// cost.
-constexpr double kReviewFactor = 4;
+// A review waits until the violation has fallen by this factor, and the work since the last is this multiple of the
+// most that it can cost.
+constexpr double kReviewFactor = 4, kReviewCost = 2;
 
 // The pair steps that take about as long as Newton steps on `size` variables.
 Index newton_cost(Index size) { return size * std::max<Index>(20, size / 32); }
@@ -62,6 +62,15 @@ Descent<Real>::Descent(const Problem& problem, const Settings& settings, const K
 
 template <class Real>
 Outcome Descent<Real>::run(double share) {
+  rota_ = {};
+  const Outcome outcome = take_rounds(share);
+  // The caller wakes every variable after the other outcomes.
+  if (outcome == Outcome::imprecise || outcome == Outcome::crawling) end_rota();
+  return outcome;
+}
+
+template <class Real>
+Outcome Descent<Real>::take_rounds(double share) {
   bool focused = false;
   double unshrunk_violation = 0, shrunk_cycles = 0;
   Pace pace;
@@ -70,18 +79,19 @@ Outcome Descent<Real>::run(double share) {
     const double violation = violation_of(ranges), goal = share * tolerance_of(problem_, ranges);
     team_.watch().report(violation);
     team_.watch().check();
+    if (violation <= goal && end_rota()) continue;
     if (violation <= goal) return Outcome::reached;
     if (steps_left() == 0) return Outcome::step_limit;
     if (is_out_of_time()) return Outcome::time_limit;
     state_.crawling = state_.crawling || pace.is_crawl(violation, goal, step_budget(pace.size));
     if (sizeof(Real) == 4 && state_.crawling) return Outcome::crawling;
-    if (!focused || active_.size() == problem_.size()) unshrunk_violation = violation;
+    if (!focused || shrunk() == 0) unshrunk_violation = violation;
     if (violation * kReviewFactor < unshrunk_violation && is_time_to_review(shrunk_cycles)) return Outcome::review;
 
     if (!std::exchange(focused, true)) gram_.focus(active_.variables);
     const bool may_be_whole = problem_.size() <= kMaxWholePair && problem_.split == problem_.size();
     const Real* const whole = may_be_whole ? gram_.whole_block() : nullptr;
-    if (!whole && settings_.shrinking) shrink(ranges);
+    if (!whole && settings_.shrinking && rota_.resting() == 0) shrink(ranges);
     Subproblem sub = selector_.select(ranges, whole ? problem_.size() : selector_.size());
     if (!(sure_violation(sub) > violation / 2)) return Outcome::imprecise;
 
@@ -89,11 +99,18 @@ Outcome Descent<Real>::run(double share) {
     const Progress progress = solve(sub, whole ? whole : block_of(sub), target_of(sub, violation, goal));
     state_.steps += progress.steps;
     state_.gain += progress.gain;
-    futile = progress.gain > accept(sub) ? 0 : futile + 1;
+    futile = progress.gain > gain_from_rounding(sub) ? 0 : futile + 1;
+    const std::optional<Index> shift =
+        settings_.shrinking ? selector_.shift(sub, ranges, rota_.resting()) : std::nullopt;
+    if (shift) {
+      accept_and_rotate(sub, *shift);
+    } else {
+      gram_.update(accept(sub), active_.r.data(), active_.error.data());
+    }
 
     if (sizeof(Real) == 4 && !(surprise(sub) < violation / 2)) state_.crawling = true;
-    pace = {violation, progress.steps, sub.size()};
-    if (active_.size() < problem_.size()) {
+    pace = {rota_.resting() > 0 ? 0 : violation, progress.steps, sub.size()};
+    if (shrunk() > 0) {
       const Index steps = state_.crawling ? newton_cost(sub.size()) / 4 : progress.steps;
       shrunk_cycles += (gram_.values_computed() - values_before) * value_cycles_ + 2.0 * sub.size() * steps;
     }
@@ -108,8 +125,7 @@ void Descent<Real>::shrink(const Ranges& ranges) {
   if (length(kept) > kShrunkShare * active_.size()) return;
   if (!gram_.should_narrow(length(kept), state_.b.support_size())) return;
   active_.store(state_.b, ledger_);
-  active_.load(std::move(kept), problem_, state_.b, ledger_);
-  gram_.focus(active_.variables);
+  activate(std::move(kept));
 }
 
 template <class Real>
@@ -180,10 +196,24 @@ Progress Descent<Real>::solve(Subproblem& sub, const Real* K, double target) {
   return progress;
 }
 
+// How much of a subproblem's gain the errors in r could explain. Infinite if nothing has moved.
 template <class Real>
-double Descent<Real>::accept(const Subproblem& sub) {
+double Descent<Real>::gain_from_rounding(const Subproblem& sub) const {
+  double gain = 0;
+  bool has_moved = false;
+  for (Index i = 0; i < sub.size(); ++i) {
+    if (sub.positions[i] < 0) continue;
+    const double moved = std::abs(sub.b[i] - state_.b[sub.variables[i]]);
+    gain += either(moved > 0, moved * active_.error[sub.positions[i]], 0);
+    has_moved |= moved > 0;
+  }
+  return has_moved ? gain * kLikelyError<Real> : kInfinity;
+}
+
+// Takes the subproblem's solution into b. It is left to the caller to bring r up to date.
+template <class Real>
+Change Descent<Real>::accept(const Subproblem& sub) {
   Change change;
-  double rounding = 0;
   state_.carried.clear();
   for (Index i = 0; i < sub.size(); ++i) {
     const Index v = sub.variables[i], position = sub.positions[i];
@@ -191,21 +221,56 @@ double Descent<Real>::accept(const Subproblem& sub) {
     if (box.is_free(sub.b[i])) state_.carried.push_back(v);
     if (position < 0 || sub.b[i] == state_.b[v]) continue;
     change.add(v, sub.b[i] - state_.b[v]);
-    rounding += std::abs(change.amounts.back()) * active_.error[position] * kLikelyError<Real>;
     state_.free_count += box.is_free(sub.b[i]) - box.is_free(state_.b[v]);
     state_.b.set(v, sub.b[i]);
     active_.set_offsets(position, box, sub.b[i]);
   }
-  gram_.update(change, active_.r.data(), active_.error.data());
-  return change.variables.empty() ? kInfinity : rounding;
+  return change;
+}
+
+// The variables at their bounds go to rest or are shrunk, and another shift joins the free ones.
+// The subproblem's free variables get their new positions.
+template <class Real>
+void Descent<Real>::accept_and_rotate(Subproblem& sub, Index shift) {
+  active_.store(state_.b, ledger_);
+  accept(sub);
+  for (Index i = 0; i < sub.size(); ++i) {
+    if (sub.positions[i] >= 0) active_.r[sub.positions[i]] = sub.r[i];
+  }
+  const Ranges ranges = active_.ranges();
+  const std::vector<Index> kept = active_.contenders(ranges, kBoldness * violation_of(ranges));
+  const auto is_bounded = [&](Index k) { return !box_of(problem_, kept[k]).is_free(state_.b[kept[k]]); };
+  rota_.rest(gather(kept.data(), indices_where(length(kept), is_bounded)));
+  activate(rota_.call(shift, active_.free_variables()));
+  for (Index i = 0, a = 0; i < sub.size(); ++i) {
+    if (!sub.boxes[i].is_free(sub.b[i])) continue;
+    while (active_.variables[a] < sub.variables[i]) ++a;
+    sub.positions[i] = a;
+  }
+}
+
+// Returns whether any variable was resting.
+template <class Real>
+bool Descent<Real>::end_rota() {
+  if (rota_.resting() == 0) return false;
+  active_.store(state_.b, ledger_);
+  activate(rota_.call(problem_.size(), active_.variables));
+  return true;
+}
+
+// The ledger must have what is known of the variables that are active now.
+template <class Real>
+void Descent<Real>::activate(std::vector<Index> variables) {
+  ledger_.catch_up(variables, state_.b, gram_);
+  active_.load(std::move(variables), problem_, state_.b, ledger_);
+  gram_.focus(active_.variables);
 }
 
 // Work on a wrongly shrunk set is wasted, so the shrunk variables are looked at again once that is cheap beside the
 // `cycles` spent without them. Only the free variables add to the cost: the other changes must be paid for anyway.
 template <class Real>
 bool Descent<Real>::is_time_to_review(double cycles) const {
-  const double shrunk = problem_.size() - active_.size();
-  return shrunk > 0 && cycles > kReviewFactor * shrunk * (state_.free_count * value_cycles_ + 100);
+  return shrunk() > 0 && cycles > kReviewCost * shrunk() * (state_.free_count * value_cycles_ + 100);
 }
 
 // The pair steps that are taken before Newton steps. From float32, those also need the whole gradient in float64.

@@ -1,6 +1,7 @@
 // The outer level of the two-level method: rounds of selection, a subproblem's solve, a gradient update and shrinking.
 #pragma once
 
+#include "solver/rota.h"
 #include "solver/selector.h"
 #include "solver/state.h"
 #include "solver/subproblem.h"
@@ -28,14 +29,19 @@ class Descent {
   Gram<Real>& gram() { return gram_; }
 
  private:
+  Outcome take_rounds(double share);
   void shrink(const Ranges& ranges);
   const Real* block_of(const Subproblem& sub);
   double target_of(const Subproblem& sub, double violation, double goal) const;
   double sure_violation(const Subproblem& sub) const;
   double surprise(const Subproblem& sub) const;
   Progress solve(Subproblem& sub, const Real* K, double target);
-  // Takes the subproblem's solution into b and r. Returns how much of the gain rounding could explain.
-  double accept(const Subproblem& sub);
+  double gain_from_rounding(const Subproblem& sub) const;
+  Change accept(const Subproblem& sub);
+  void accept_and_rotate(Subproblem& sub, Index shift);
+  bool end_rota();
+  void activate(std::vector<Index> variables);
+  Index shrunk() const { return problem_.size() - active_.size() - rota_.resting(); }
   bool is_time_to_review(double cycles) const;
   Index step_budget(Index size) const;
   Index steps_left() const;
@@ -49,6 +55,7 @@ class Descent {
   Ledger& ledger_;
   Gram<Real> gram_;
   Selector<Real> selector_;
+  Rota rota_;
   const double value_cycles_;
   const double started_;
   Buffer<char>& workspace_;

@@ -48,8 +48,13 @@ void Ledger::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
   const Index now = b.mark();
   std::map<Index, std::vector<Index>> by_mark;
   std::vector<Index> afresh;
-  for (const Index v : variables) {
-    if (marks[v] != now) (marks[v] == kOrigin ? afresh : by_mark[marks[v]]).push_back(v);
+  std::vector<Index>* group = &afresh;
+  Index group_mark = kOrigin;
+  for (const Index k : indices_where(variables.size(), [&](Index at) { return marks[variables[at]] != now; })) {
+    const Index v = variables[k];
+    if (marks[v] != group_mark) group = marks[v] == kOrigin ? &afresh : &by_mark[marks[v]];
+    group_mark = marks[v];
+    group->push_back(v);
   }
   const auto apply = [&](const std::vector<Index>& targets, const Change& change) {
     std::vector<double> some_r = gather(r.data(), targets), some_errors = gather(error.data(), targets);

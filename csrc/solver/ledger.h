@@ -16,7 +16,8 @@ class Coefficients {
   double operator[](Index v) const { return b_[v]; }
   const std::vector<double>& values() const { return b_; }
   Index support_size() const { return support_size_; }
-  Index journal_size() const { return length(journal_); }
+  // Whether the journal has outgrown its share of the memory, and should be cleared.
+  bool is_journal_long() const { return length(journal_) > kJournalPerVariable * length(b_); }
 
   void set(Index v, double value);
   // Names the present b.
@@ -27,6 +28,8 @@ class Coefficients {
   void clear_journal();
 
  private:
+  static constexpr Index kJournalPerVariable = 8;
+
   struct Entry {
     Index variable;
     Index previous;  // the same variable's entry before this one, or -1

@@ -23,6 +23,10 @@ constexpr double kApart = 0.3;
 // Rounds before neighbours are sought again, once they have not stood apart.
 constexpr int kRoundsToWait = 8;
 
+// Variables begin to take turns if there are enough for a few shifts, and if the free ones' moves cost each of them
+// more cycles a round than a turn does. Many shifts would each be far behind the others.
+constexpr double kLeastShifts = 3, kMostShifts = 32, kTurnCycles = 40;
+
 // The largest working set whose block, and in double its factor too, fits the workspace. Room is left for padding.
 template <class Real>
 Index largest_working_set(double bytes) {
@@ -38,6 +42,7 @@ Selector<Real>::Selector(const Problem& problem, const Kernel& kernel, const Cac
     : problem_(problem),
       state_(state),
       gram_(gram),
+      value_cycles_(kernel.cycles()),
       is_radial_(kernel.is_radial()),
       is_cached_(cache.bytes > 0),
       max_size_(std::min(largest_working_set<Real>(workspace_bytes), round_up(problem.size(), kPad))),
@@ -56,6 +61,21 @@ Index Selector<Real>::size() const {
 template <class Real>
 bool Selector<Real>::takes_all_cheaply() const {
   return active_.size() <= std::min<double>(size(), 1.5 * state_.free_count + kBase);
+}
+
+template <class Real>
+std::optional<Index> Selector<Real>::shift(const Subproblem& solved, const Ranges& ranges, Index resting) const {
+  const std::optional<Index> everyone = resting > 0 ? std::optional(problem_.size()) : std::nullopt;
+  const Index bounded = active_.size() - state_.free_count;
+  // Cached rows span the whole active set, and every turn adds to the journal.
+  if (is_cached_ || state_.b.is_journal_long()) return everyone;
+  if (resting == 0 && (bounded < kLeastShifts * size() || solved.count_free() * value_cycles_ < kTurnCycles)) return {};
+
+  const double share_violating = (active_.count_violators(ranges) + 1.0) / (bounded + 1);
+  const double room = std::max<double>(size() - state_.free_count, kBase);
+  const double wanted = std::max({room / share_violating, 1.0 * size(), (bounded + resting) / kMostShifts});
+  if (resting == 0 && bounded < kLeastShifts * wanted) return {};
+  return std::min<double>(wanted, problem_.size());
 }
 
 template <class Real>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "kernel/gram.h"
 #include "kernel/kernel.h"
 #include "solver/state.h"
@@ -22,6 +24,10 @@ class Selector {
   // Whether the active set is so small that a round would take all of it, even after shrinking.
   bool takes_all_cheaply() const;
 
+  // How many variables at their bounds the round after `solved` needs to choose from, judged by the active ones.
+  // Nothing if none is `resting` (see rota.h), and none should.
+  std::optional<Index> shift(const Subproblem& solved, const Ranges& ranges, Index resting) const;
+
   Subproblem select(const Ranges& ranges, Index size);
 
  private:
@@ -31,6 +37,7 @@ class Selector {
   const SolverState& state_;
   const ActiveSet& active_ = state_.active;
   Gram<Real>& gram_;
+  const double value_cycles_;
   const bool is_radial_, is_cached_;
   const Index max_size_, usual_size_;
   int rounds_to_wait_ = 0;

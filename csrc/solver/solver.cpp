@@ -7,6 +7,7 @@
 
 #include "linear/linear_start.h"
 #include "solver/held_out.h"
+#include "solver/lookout.h"
 #include "solver/start.h"
 
 namespace widemargin {
@@ -21,6 +22,8 @@ constexpr Index kTinyProblem = 32;
 constexpr double kTinyAim = kAim / 16;
 // An r whose error bound is below this share of the tolerance is not computed again.
 constexpr double kNegligible = 0.01;
+// Where waking a variable takes fewer cycles than this, choosing among them does not pay.
+constexpr double kLookCycles = 500;
 // Certificates in a row that may fail with no progress between them.
 constexpr int kMaxStrikes = 3;
 // Stands in for an infinite bound, so that an unbounded problem runs into rounding and not into overflow.
@@ -104,16 +107,24 @@ class Solver {
     state_.carried = active_.free_variables();
     state_.free_count = length(state_.carried);
     double aim = problem_.size() > kTinyProblem ? kAim : kTinyAim, best_bound = kInfinity, best_gain = 0;
+    bool has_rehearsed = false;
     for (int strikes = 0; strikes < kMaxStrikes;) {
       const Index steps_before = state_.steps;
       const Outcome outcome = descend(aim);
       if (outcome != Outcome::review) restore_totals();
+      const bool may_go_on = outcome == Outcome::review || (outcome == Outcome::reached && state_.steps > steps_before);
+      if (may_go_on && is_worth_a_look()) {
+        look();
+        if (outcome == Outcome::review || !looks_optimal()) continue;
+        // Float64 may yet disagree, which is better found before the far variables are paid for.
+        if (single_ && !std::exchange(has_rehearsed, true)) {
+          refine(tolerance_of(problem_, active_.ranges()));
+          if (!looks_optimal()) continue;
+        }
+      }
       wake();
-      const Ranges ranges = active_.ranges();
-      const bool looks_optimal = violation_of(ranges) <= tolerance_of(problem_, ranges);
-      if (outcome == Outcome::time_limit && !looks_optimal) return Status::time_limit;
-      const bool was_shrunk_wrongly = outcome == Outcome::reached && !looks_optimal && state_.steps > steps_before;
-      if (outcome == Outcome::review || was_shrunk_wrongly) continue;
+      if (outcome == Outcome::time_limit && !looks_optimal()) return Status::time_limit;
+      if (outcome == Outcome::review || (may_go_on && !looks_optimal())) continue;
 
       const double bound = certify();
       const Ranges certified = active_.ranges();
@@ -132,7 +143,7 @@ class Solver {
     return Status::stalled;
   }
 
-  // Descends from a state where everything is active, changing precision as needed.
+  // Descends, changing precision as needed.
   Outcome descend(double aim) {
     const Ranges ranges = active_.ranges();
     if (!is_cached() && settings_.shrinking && problem_.size() > kSmallProblem) {
@@ -174,11 +185,29 @@ class Solver {
     std::vector<double> b = state_.b.values();
     make_feasible(problem_, b);
     for (const Index v : everything_) state_.b.set(v, b[v]);
-    active_ = {};
+    catch_up(active_.variables);
+    active_.load(active_.variables, problem_, state_.b, ledger());
   }
 
   void catch_up(Indices variables) {
     single_ ? rough_.catch_up(variables, state_.b, single_->gram()) : fine_.catch_up(variables, state_.b, exact_);
+  }
+
+  bool looks_optimal() const {
+    const Ranges ranges = active_.ranges();
+    return violation_of(ranges) <= tolerance_of(problem_, ranges);
+  }
+
+  bool is_worth_a_look() const {
+    return !is_cached() && !state_.b.is_journal_long() && kernel_.cycles() * state_.b.support_size() > kLookCycles;
+  }
+
+  // Undoes shrinking where it has likely been wrong.
+  void look() {
+    active_.store(state_.b, ledger());
+    std::vector<Index> seen =
+        lookout_.look(active_, state_.b, ledger(), [&](Indices variables) { catch_up(variables); });
+    active_.load(std::move(seen), problem_, state_.b, ledger());
   }
 
   // Undoes shrinking.
@@ -186,8 +215,8 @@ class Solver {
     active_.store(state_.b, ledger());
     catch_up(everything_);
     active_.load(everything_, problem_, state_.b, ledger());
-    constexpr Index kJournalPerVariable = 8;
-    if (state_.b.journal_size() > kJournalPerVariable * problem_.size()) {
+    lookout_.reset();
+    if (state_.b.is_journal_long()) {
       state_.b.clear_journal();
       fine_.forget(everything_);
       active_.store(state_.b, ledger());
@@ -255,6 +284,7 @@ class Solver {
   ActiveSet& active_ = state_.active;
   Ledger rough_, fine_;  // from float32 updates, and from float64 alone
   Gram<double> exact_;
+  Lookout lookout_{problem_};
   std::optional<Descent<float>> single_;
   std::optional<Descent<double>> twice_;
   double refined_at_ = kInfinity;  // the violation at the last refinement

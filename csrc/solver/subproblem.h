@@ -21,6 +21,12 @@ struct Subproblem {
     r.resize(count);
   }
 
+  Index count_free() const {
+    Index count = 0;
+    for (Index i = 0; i < size(); ++i) count += boxes[i].is_free(b[i]);
+    return count;
+  }
+
   Ranges ranges() const {
     Ranges ranges;
     for (const int g : {0, 1}) {

@@ -196,14 +196,9 @@ void WorkingSet::add_violators(Index most, const double* nearness, double least)
 }
 
 Subproblem WorkingSet::subproblem(const Problem& problem, const Coefficients& b) const {
-  std::vector<Index> positions(chosen_.size() + 1);
-  Index count = 0;
-  for (Index a = 0; a < active_.size(); ++a) {
-    positions[count] = a;
-    count += is_chosen_[a];
-  }
-  const Index in_first =
-      std::lower_bound(positions.begin(), positions.begin() + count, active_.split) - positions.begin();
+  const std::vector<Index> positions = indices_where(active_.size(), [&](Index a) { return is_chosen_[a]; });
+  const Index count = length(positions);
+  const Index in_first = std::lower_bound(positions.begin(), positions.end(), active_.split) - positions.begin();
   Subproblem sub;
   sub.is_complete = is_complete_ || count == active_.size();
   sub.split = round_up(in_first, kPad);

@@ -1,0 +1,55 @@
+#include "solver/lookout.h"
+
+namespace widemargin {
+namespace {
+
+// The first batch is the nearest one in so many of the shrunk variables, as a sample finds them.
+constexpr Index kFirstShare = 16, kSample = 512;
+// Each further batch goes this far past the drift seen so far, so that there are few.
+constexpr double kOverreach = 1.25;
+
+}  // namespace
+
+std::vector<Index> Lookout::look(const ActiveSet& active, const Coefficients& b, const Ledger& ledger,
+                                 const std::function<void(Indices)>& catch_up) {
+  const Index n = problem_.size();
+  const Ranges ranges = active.ranges();
+  const double levels[2] = {ranges[0].level(), ranges[1].level()};
+  // How much further each r may drift before its variable violates.
+  std::vector<double> slack(n);
+  for (Index v = 0; v < n; ++v) {
+    const Box box = box_of(problem_, v);
+    const double excess = ledger.r[v] - levels[problem_.group_of(v)];
+    slack[v] = std::min(-excess - box.up(b[v]), excess + box.down(b[v])) - (drift_ - drift_when_seen_[v]);
+  }
+  std::vector<char> is_seen(n);
+  for (const Index v : active.variables) is_seen[v] = true;
+
+  std::vector<double> sample;
+  for (Index v = 0; v < n; v += n / kSample + 1) {
+    if (!is_seen[v]) sample.push_back(slack[v]);
+  }
+  double reach = kInfinity, drift = 0;
+  if (!sample.empty()) {
+    const auto nearest = sample.begin() + length(sample) / kFirstShare;
+    std::nth_element(sample.begin(), nearest, sample.end());
+    reach = *nearest;
+  }
+  for (;; reach = kOverreach * drift) {
+    const std::vector<Index> batch = indices_where(n, [&](Index v) { return !is_seen[v] & !(slack[v] > reach); });
+    const std::vector<double> before = gather(ledger.r.data(), batch);
+    catch_up(batch);
+    for (Index k = 0; k < length(batch); ++k) {
+      const Index v = batch[k];
+      drift = std::max(drift, std::abs(ledger.r[v] - before[k]) - (drift_ - drift_when_seen_[v]));
+      is_seen[v] = true;
+    }
+    if (!(drift > reach)) break;
+  }
+  drift_ += drift;
+  std::vector<Index> seen = indices_where(n, [&](Index v) { return is_seen[v]; });
+  for (const Index v : seen) drift_when_seen_[v] = drift_;
+  return seen;
+}
+
+}  // namespace widemargin
