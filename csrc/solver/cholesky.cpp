@@ -9,6 +9,8 @@ namespace {
 
 constexpr Index kBlockRows = 8 * kTileRows;
 constexpr Index kBlockColumns = 64;
+// Rows that go share a pass over the factor, as many as stay in L2.
+constexpr Index kFoldedAtOnce = 16;
 
 Potrf lapack_potrf = nullptr;
 
@@ -73,23 +75,30 @@ bool Cholesky::extend(Index count, Team& team) {
   return true;
 }
 
-void Cholesky::remove(Index k, Span<double*> solved) {
-  // Givens rotations fold row k into the rows below it.
+// Givens rotations fold each row that goes into the rows below it.
+void Cholesky::remove(Indices all_gone, Span<double*> solved) {
   const Loops<double>& simd = loops<double>();
-  double* spare = row(k);
-  for (Index j = k + 1; j < size_; ++j) {
-    if (spare[j] == 0 || row(j)[j] == kInfinity) continue;
-    const double radius = std::sqrt(row(j)[j] * row(j)[j] + spare[j] * spare[j]);
-    const double cosine = row(j)[j] / radius, sine = spare[j] / radius;
-    simd.rotate(row(j) + j, spare + j, cosine, sine, size_ - j);
+  for (Index start = 0; start < all_gone.size(); start += kFoldedAtOnce) {
+    const Indices gone = all_gone.slice(start, kFoldedAtOnce);
+    for (const Index k : gone) row(k)[k] = kInfinity;  // the mark of a hole
+    for (Index j = gone.end()[-1] + 1; j < size_; ++j) {
+      for (const Index k : gone) {
+        double* spare = row(k);
+        if (k >= j || spare[j] == 0 || row(j)[j] == kInfinity) continue;
+        const double radius = std::sqrt(row(j)[j] * row(j)[j] + spare[j] * spare[j]);
+        const double cosine = row(j)[j] / radius, sine = spare[j] / radius;
+        simd.rotate(row(j) + j, spare + j, cosine, sine, size_ - j);
+        for (double* x : solved) {
+          const double x_j = x[j];
+          x[j] = cosine * x_j + sine * x[k];
+          x[k] = cosine * x[k] - sine * x_j;
+        }
+      }
+    }
     for (double* x : solved) {
-      const double x_j = x[j];
-      x[j] = cosine * x_j + sine * x[k];
-      x[k] = cosine * x[k] - sine * x_j;
+      for (const Index k : gone) x[k] = 0;
     }
   }
-  spare[k] = kInfinity;  // the mark of a hole
-  for (double* x : solved) x[k] = 0;
 }
 
 void Cholesky::compact(Indices kept) {

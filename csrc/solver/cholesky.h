@@ -27,8 +27,9 @@ class Cholesky {
   // Takes in the next `count` columns. If M is not positive definite, returns false and leaves the factor empty.
   bool extend(Index count, Team& team);
 
-  // Removes row and column k of M, leaving a hole whose unknown is zero. `solved` are vectors U'^-1 x to keep current.
-  void remove(Index k, Span<double*> solved);
+  // Removes rows and columns of M, given in descending order. Each leaves a hole whose unknown is zero. `solved` are
+  // vectors U'^-1 x to keep current.
+  void remove(Indices gone, Span<double*> solved);
   // Closes the holes. `kept` lists the other rows, ascending.
   void compact(Indices kept);
 

@@ -188,7 +188,7 @@ Progress Descent<Real>::solve(Subproblem& sub, const Real* K, double target) {
   if constexpr (std::is_same_v<Real, double>) {
     if (!state_.crawling || is_indefinite_) return progress;
     const Index budget = std::min(steps_left() - progress.steps, 10 * q);
-    const std::optional<Progress> more = newton(sub, K, target, budget, block_ + q * q, team_);
+    const std::optional<Progress> more = newton(sub, K, target, budget, block_ + q * q, boldness_, team_);
     is_indefinite_ = !more;
     if (more) progress = {progress.steps + more->steps, progress.gain + more->gain, more->reached};
     state_.crawling = progress.reached;

@@ -61,6 +61,7 @@ class Descent {
   Buffer<char>& workspace_;
   Real* block_ = nullptr;  // followed, in double, by room for its factor
   std::vector<Index> block_variables_;
+  double boldness_ = 1;  // of Newton steps
   bool is_indefinite_ = false;
 };
 

@@ -18,14 +18,16 @@ namespace {
 constexpr double kFirstRidge = 0x1p-47, kRidgeGrowth = 16, kLastRidge = 0x1p-18;
 // Violators admitted at once: more need fewer passes over the factor, but more of them are dropped again.
 constexpr Index kMinAdmitted = 16, kFacePerAdmitted = 8;
-// The share of the blocking members that are dropped at once. It falls whenever that loses more than it gains.
-constexpr double kFirstBoldness = 0.25, kLeastBoldness = 0.02;
+// The share of the blocking members that are dropped at once. It falls whenever that loses more than it gains, and
+// recovers from one subproblem to the next.
+constexpr double kMostBoldness = 0.25, kLeastBoldness = 0.02;
 constexpr int kMaxIdleSteps = 3;
 
 class Newton {
  public:
-  Newton(Subproblem& sub, const double* K, double* storage, Team& team)
-      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), team_(team) {
+  Newton(Subproblem& sub, const double* K, double* storage, double& boldness, Team& team)
+      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), boldness_(boldness), team_(team) {
+    boldness_ = std::min(2 * boldness_ + kLeastBoldness / 4, kMostBoldness);
     for (Index i = 0; i < q_; ++i) {
       if (diagonal(i) > 0 && (constant_ == 0 || diagonal(i) < constant_)) constant_ = diagonal(i);
     }
@@ -94,7 +96,8 @@ class Newton {
     for (Index i = 0; i < q_; ++i) {
       const Box& box = sub_.boxes[i];
       const double b = sub_.b[i];
-      if (inside[i] || !box.is_free(b)) continue;
+      // With no epsilon a regression's zeros are free. Let in all at once, they would swamp a kernel of low rank.
+      if (inside[i] || !box.is_free(b) || b == 0) continue;
       face_.push_back({i, box.floor(b), box.ceiling(b), box.up(b), b});
       inside[i] = true;
     }
@@ -162,12 +165,13 @@ class Newton {
     factor_.solve_transposed(solved_);
     // Newcomers that would leave their box are found from the last items of the solve alone, which come cheaply.
     for (bool any = settled > 0; any;) {
-      any = false;
       aim(settled);
+      std::vector<Index> leaving;
       for (Index k = size - 1; k >= settled; --k) {
         const Member& m = face_[k];
-        if (!m.dropped && m.goal != m.b && m.b == m.limit()) any = drop(k) || any;
+        if (!m.dropped && m.goal != m.b && m.b == m.limit()) leaving.push_back(k);
       }
+      any = drop(leaving);
     }
     while (team_.watch().seconds_left() > 0) {
       team_.watch().check();
@@ -184,11 +188,11 @@ class Newton {
       }
       // The first blocker has met its bound. Sending the next ones to theirs too is a guess that saves most solves.
       blockers.resize(std::min<Index>(length(blockers), 1 + boldness_ * length(blockers)));
-      std::sort(blockers.begin(), blockers.end(), [](auto& a, auto& b) { return a.second > b.second; });
-      bool any = false;
-      for (const auto& blocker : blockers) any = drop(blocker.second) || any;
-      guessed_ = guessed_ || length(blockers) > 1;
-      if (!any) return;
+      std::vector<Index> leaving;
+      for (const auto& blocker : blockers) leaving.push_back(blocker.second);
+      std::sort(leaving.rbegin(), leaving.rend());
+      guessed_ = guessed_ || length(leaving) > 1;
+      if (!drop(leaving)) return;
     }
   }
 
@@ -231,20 +235,25 @@ class Newton {
     }
   }
 
-  // Fixes a member's goal at the bound ahead of it. A group's last member stays, to keep the sum.
-  bool drop(Index k) {
-    Member& m = face_[k];
-    if (members_[group(m.i)] == 1) return false;
-    m.goal = m.goal > m.high ? m.high : m.low;
-    m.dropped = true;
-    const double move = m.goal - sub_.b[m.i];
-    for (Index j = 0; j <= k && move != 0; ++j) {
-      if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
+  // Fixes the goals of the members, given in descending order, at the bounds ahead of them. A group's last member
+  // stays, to keep the sum. Returns whether any went.
+  bool drop(Indices leaving) {
+    std::vector<Index> gone;
+    for (const Index k : leaving) {
+      Member& m = face_[k];
+      if (members_[group(m.i)] == 1) continue;
+      m.goal = m.goal > m.high ? m.high : m.low;
+      m.dropped = true;
+      const double move = m.goal - sub_.b[m.i];
+      for (Index j = 0; j <= k && move != 0; ++j) {
+        if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
+      }
+      owed_[group(m.i)] -= move;
+      --members_[group(m.i)];
+      gone.push_back(k);
     }
-    owed_[group(m.i)] -= move;
-    --members_[group(m.i)];
-    factor_.remove(k, solved_);
-    return true;
+    factor_.remove(gone, solved_);
+    return !gone.empty();
   }
 
   // Applies the walk to the subproblem if it lowers the objective, and returns by how much it would.
@@ -283,6 +292,7 @@ class Newton {
   const double* const K_;
   const Index q_;
   Cholesky factor_;
+  double& boldness_;
   Team& team_;
   double constant_ = 0;
   double ridge_ = kFirstRidge;
@@ -291,7 +301,6 @@ class Newton {
   std::vector<double> z_, ones_[2];
   Index members_[2] = {0, 0};  // not yet dropped
   double owed_[2] = {0, 0};    // what their moves must add up to
-  double boldness_ = kFirstBoldness;
   bool guessed_ = false;
   std::vector<double*> solved_;
 };
@@ -299,8 +308,8 @@ class Newton {
 }  // namespace
 
 std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
-                               Team& team) {
-  return Newton(sub, K, storage, team).run(target, max_steps);
+                               double& boldness, Team& team) {
+  return Newton(sub, K, storage, boldness, team).run(target, max_steps);
 }
 
 }  // namespace widemargin
