@@ -15,8 +15,10 @@ constexpr double kLikelyError = sizeof(Real) == 4 ? 1.0 / 1024 : 1.0 / 4;
 // Rounds in a row that may gain nothing beyond rounding.
 constexpr int kPatience = 8;
 
-// A pair of classes up to this size is solved on its whole Gram matrix, most of which the class store has.
+// A pair of classes up to this size is solved on its whole Gram matrix, most of which the class store has, if this
+// share of its first working set joins the support. Otherwise most of the rows would never be read.
 constexpr Index kMaxWholePair = 2048;
+constexpr double kWholeShare = 0.65;
 
 // How far a subproblem lowers the violation. Going deeper is wasted on gains that the variables outside it will undo.
 constexpr double kDepth = 0.2, kDepthWithAllViolators = 0.1, kDepthWithAllActive = 0.03, kDepthWithEverything = 1e-6;
@@ -89,14 +91,14 @@ Outcome Descent<Real>::take_rounds(double share) {
     if (violation * kReviewFactor < unshrunk_violation && is_time_to_review(shrunk_cycles)) return Outcome::review;
 
     if (!std::exchange(focused, true)) gram_.focus(active_.variables);
-    const bool may_be_whole = problem_.size() <= kMaxWholePair && problem_.split == problem_.size();
-    const Real* const whole = may_be_whole ? gram_.whole_block() : nullptr;
+    const Real* const whole = is_whole_ ? gram_.whole_block() : nullptr;
     if (!whole && settings_.shrinking && rota_.resting() == 0) shrink(ranges);
     Subproblem sub = selector_.select(ranges, whole ? problem_.size() : selector_.size());
     if (!(sure_violation(sub) > violation / 2)) return Outcome::imprecise;
 
     const Index values_before = gram_.values_computed();
     const Progress progress = solve(sub, whole ? whole : block_of(sub), target_of(sub, violation, goal));
+    if (state_.steps == 0) is_whole_ = wants_whole(sub) && gram_.whole_block();
     state_.steps += progress.steps;
     state_.gain += progress.gain;
     futile = progress.gain > gain_from_rounding(sub) ? 0 : futile + 1;
@@ -116,6 +118,13 @@ Outcome Descent<Real>::take_rounds(double share) {
     }
   }
   return Outcome::imprecise;
+}
+
+template <class Real>
+bool Descent<Real>::wants_whole(const Subproblem& first) const {
+  const bool may = problem_.size() <= kMaxWholePair && problem_.split == problem_.size();
+  const Index zeros = std::count(first.b.begin(), first.b.end(), 0.0);
+  return may && 2 * first.size() < problem_.size() && first.size() - zeros > kWholeShare * first.size();
 }
 
 template <class Real>

@@ -30,6 +30,7 @@ class Descent {
 
  private:
   Outcome take_rounds(double share);
+  bool wants_whole(const Subproblem& first) const;
   void shrink(const Ranges& ranges);
   const Real* block_of(const Subproblem& sub);
   double target_of(const Subproblem& sub, double violation, double goal) const;
@@ -62,6 +63,7 @@ class Descent {
   Real* block_ = nullptr;  // followed, in double, by room for its factor
   std::vector<Index> block_variables_;
   double boldness_ = 1;  // of Newton steps
+  bool is_whole_ = false;
   bool is_indefinite_ = false;
 };
 

@@ -7,8 +7,10 @@ namespace widemargin {
 namespace {
 
 // A working set has the free variables, half as many again up to kMaxExtra, and a base. A larger one needs fewer
-// rounds, but its block grows with the square, and every step with the length. Costly values want a smaller base.
-constexpr double kBase = 512, kCachedBase = 256, kMaxExtra = 512;
+// rounds, but its block grows with the square, and every step with the length.
+constexpr double kBase = 512, kMaxExtra = 512;
+// Costly values want a smaller base, whose block is cheap beside the few rows that a round needs whole.
+constexpr double kCachedBase = 256, kLeastCachedBase = 64, kCachedShare = 1.0 / 16;
 // Without a cache it is capped at kSizeFactor * sqrt(cost of a kernel row), where a block costs a fair share of a
 // round.
 constexpr double kSizeFactor = 10, kLeastCap = 1536, kGreatestCap = 2560;
@@ -45,13 +47,14 @@ Selector<Real>::Selector(const Problem& problem, const Kernel& kernel, const Cac
       value_cycles_(kernel.cycles()),
       is_radial_(kernel.is_radial()),
       is_cached_(cache.bytes > 0),
+      base_(is_cached_ ? std::clamp(kCachedShare * problem.size(), kLeastCachedBase, kCachedBase) : kBase),
       max_size_(std::min(largest_working_set<Real>(workspace_bytes), round_up(problem.size(), kPad))),
       usual_size_(std::clamp(kSizeFactor * std::sqrt(problem.size() * kernel.cycles()), kLeastCap, kGreatestCap)) {}
 
 template <class Real>
 Index Selector<Real>::size() const {
   const double free = state_.free_count;
-  double size = free + std::min(free / 2, kMaxExtra) + (is_cached_ ? kCachedBase : kBase);
+  double size = free + std::min(free / 2, kMaxExtra) + base_;
   if (size * kWholeAllowance >= active_.size()) size = active_.size();
   // Cached rows make a block cheap, and Newton steps need all the free variables.
   if (!is_cached_ && !state_.crawling) size = std::min<double>(size, usual_size_);
@@ -81,7 +84,7 @@ std::optional<Index> Selector<Real>::shift(const Subproblem& solved, const Range
 template <class Real>
 Subproblem Selector<Real>::select(const Ranges& ranges, Index size) {
   WorkingSet set(active_, ranges, size, state_.steps);
-  const bool is_crowded = set.room() > 0 && state_.free_count > size - (is_cached_ ? kCachedBase : kBase);
+  const bool is_crowded = set.room() > 0 && state_.free_count > size - base_;
   if (!is_crowded) {
     set.add(state_.carried, size);
   } else if (const std::vector<double> nearness = neighbourhood(set.worst(), kCrowdedShare * size); nearness.empty()) {

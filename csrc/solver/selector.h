@@ -39,6 +39,7 @@ class Selector {
   Gram<Real>& gram_;
   const double value_cycles_;
   const bool is_radial_, is_cached_;
+  const double base_;
   const Index max_size_, usual_size_;
   int rounds_to_wait_ = 0;
 };
