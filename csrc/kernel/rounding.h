@@ -46,7 +46,7 @@ class Rounding {
     if (factor_.family == Family::linear) return scaled(std::sqrt(norm), steps);
     const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
     if (factor_.family == Family::sigmoid) return {1, std::sqrt(kRoundoff<Real> * (steps * argument + common_))};
-    return scaled(std::pow(argument, factor_.degree / 2.0), steps * factor_.degree);
+    return scaled(whole_power(std::sqrt(argument), factor_.degree), steps * factor_.degree);
   }
 
  private:
@@ -57,6 +57,13 @@ class Rounding {
   static constexpr double kHuge = 1e6;
 
   static double growth(double terms) { return kWorstCase ? terms : std::sqrt(terms) / 2; }
+
+  // Every load of a row needs this, and std::pow would be a good part of the load.
+  static double whole_power(double base, int degree) {
+    double result = 1;
+    for (; degree > 0; degree >>= 1, base *= base) result *= degree & 1 ? base : 1;
+    return result;
+  }
 
   RowBound scaled(double magnitude, double steps) const {
     // Float's subnormal values have an absolute error, which this floor covers.

@@ -26,9 +26,15 @@ constexpr double kDepth = 0.2, kDepthWithAllViolators = 0.1, kDepthWithAllActive
 // Shrinking drops variables that violate by less than this share of the violation, as well as those that do not at all.
 // The bolder it is, the more often a review finds it wrong. It waits until no more than kShrunkShare would remain.
 constexpr double kBoldness = 0.3, kShrunkShare = 0.9;
+// A variable that rests costs little, so there is less to gain from dropping it.
+constexpr double kRotaBoldness = kBoldness / 2;
 // A review waits until the violation has fallen by this factor, and the work since the last is this multiple of the
 // most that it can cost.
 constexpr double kReviewFactor = 4, kReviewCost = 2;
+
+// Rounds among mostly free variables may take this share of the steps that one round may, before Newton steps take
+// over.
+constexpr double kMostlyFree = 0.75, kDragShare = 0.6;
 
 // The pair steps that take about as long as Newton steps on `size` variables.
 Index newton_cost(Index size) { return size * std::max<Index>(20, size / 32); }
@@ -105,12 +111,13 @@ Outcome Descent<Real>::take_rounds(double share) {
     const std::optional<Index> shift =
         settings_.shrinking ? selector_.shift(sub, ranges, rota_.resting()) : std::nullopt;
     if (shift) {
-      accept_and_rotate(sub, *shift);
+      accept_and_rotate(sub, ranges, *shift);
     } else {
       gram_.update(accept(sub), active_.r.data(), active_.error.data());
     }
 
     if (sizeof(Real) == 4 && !(surprise(sub) < violation / 2)) state_.crawling = true;
+    if (has_dragged_on(sub, progress.steps)) state_.crawling = true;
     pace = {rota_.resting() > 0 ? 0 : violation, progress.steps, sub.size()};
     if (shrunk() > 0) {
       const Index steps = state_.crawling ? newton_cost(sub.size()) / 4 : progress.steps;
@@ -240,14 +247,10 @@ Change Descent<Real>::accept(const Subproblem& sub) {
 // The variables at their bounds go to rest or are shrunk, and another shift joins the free ones.
 // The subproblem's free variables get their new positions.
 template <class Real>
-void Descent<Real>::accept_and_rotate(Subproblem& sub, Index shift) {
+void Descent<Real>::accept_and_rotate(Subproblem& sub, const Ranges& ranges, Index shift) {
+  const std::vector<Index> kept = active_.contenders(ranges, kRotaBoldness * violation_of(ranges));
   active_.store(state_.b, ledger_);
   accept(sub);
-  for (Index i = 0; i < sub.size(); ++i) {
-    if (sub.positions[i] >= 0) active_.r[sub.positions[i]] = sub.r[i];
-  }
-  const Ranges ranges = active_.ranges();
-  const std::vector<Index> kept = active_.contenders(ranges, kBoldness * violation_of(ranges));
   const auto is_bounded = [&](Index k) { return !box_of(problem_, kept[k]).is_free(state_.b[kept[k]]); };
   rota_.rest(gather(kept.data(), indices_where(length(kept), is_bounded)));
   activate(rota_.call(shift, active_.free_variables()));
@@ -280,6 +283,17 @@ void Descent<Real>::activate(std::vector<Index> variables) {
 template <class Real>
 bool Descent<Real>::is_time_to_review(double cycles) const {
   return shrunk() > 0 && cycles > kReviewCost * shrunk() * (state_.free_count * value_cycles_ + 100);
+}
+
+// Where the free variables do not fit one working set, no single round shows a crawl. So their steps are added up.
+template <class Real>
+bool Descent<Real>::has_dragged_on(const Subproblem& sub, Index steps) {
+  const Index size = active_.size() + rota_.resting();
+  if (size <= sub.size() || state_.free_count < kMostlyFree * size || size > selector_.max_newton_size()) return false;
+  steps_among_free_ += steps;
+  if (steps_among_free_ < kDragShare * step_budget(size)) return false;
+  steps_among_free_ = 0;
+  return true;
 }
 
 // The pair steps that are taken before Newton steps. From float32, those also need the whole gradient in float64.

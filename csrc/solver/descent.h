@@ -39,11 +39,12 @@ class Descent {
   Progress solve(Subproblem& sub, const Real* K, double target);
   double gain_from_rounding(const Subproblem& sub) const;
   Change accept(const Subproblem& sub);
-  void accept_and_rotate(Subproblem& sub, Index shift);
+  void accept_and_rotate(Subproblem& sub, const Ranges& ranges, Index shift);
   bool end_rota();
   void activate(std::vector<Index> variables);
   Index shrunk() const { return problem_.size() - active_.size() - rota_.resting(); }
   bool is_time_to_review(double cycles) const;
+  bool has_dragged_on(const Subproblem& sub, Index steps);
   Index step_budget(Index size) const;
   Index steps_left() const;
   bool is_out_of_time() const;
@@ -63,6 +64,7 @@ class Descent {
   Real* block_ = nullptr;  // followed, in double, by room for its factor
   std::vector<Index> block_variables_;
   double boldness_ = 1;  // of Newton steps
+  Index steps_among_free_ = 0;
   bool is_whole_ = false;
   bool is_indefinite_ = false;
 };

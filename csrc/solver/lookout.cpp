@@ -5,6 +5,8 @@ namespace {
 
 // The first batch is the nearest one in so many of the shrunk variables, as a sample finds them.
 constexpr Index kFirstShare = 16, kSample = 512;
+// Far variables drift the most. So once the drift reaches the nearest one in so many, none is safe.
+constexpr Index kHorizonShare = 3;
 // Each further batch goes this far past the drift seen so far, so that there are few.
 constexpr double kOverreach = 1.25;
 
@@ -27,15 +29,16 @@ std::vector<Index> Lookout::look(const ActiveSet& active, const Coefficients& b,
 
   std::vector<double> sample;
   for (Index v = 0; v < n; v += n / kSample + 1) {
-    if (!is_seen[v]) sample.push_back(slack[v]);
+    if (!is_seen[v] && !std::isnan(slack[v])) sample.push_back(slack[v]);
   }
-  double reach = kInfinity, drift = 0;
+  double reach = kInfinity, horizon = kInfinity, drift = 0;
   if (!sample.empty()) {
-    const auto nearest = sample.begin() + length(sample) / kFirstShare;
-    std::nth_element(sample.begin(), nearest, sample.end());
-    reach = *nearest;
+    std::sort(sample.begin(), sample.end());
+    reach = sample[length(sample) / kFirstShare];
+    horizon = sample[length(sample) / kHorizonShare];
   }
   for (;; reach = kOverreach * drift) {
+    if (reach > horizon) reach = kInfinity;
     const std::vector<Index> batch = indices_where(n, [&](Index v) { return !is_seen[v] & !(slack[v] > reach); });
     const std::vector<double> before = gather(ledger.r.data(), batch);
     catch_up(batch);

@@ -49,6 +49,7 @@ Selector<Real>::Selector(const Problem& problem, const Kernel& kernel, const Cac
       is_cached_(cache.bytes > 0),
       base_(is_cached_ ? std::clamp(kCachedShare * problem.size(), kLeastCachedBase, kCachedBase) : kBase),
       max_size_(std::min(largest_working_set<Real>(workspace_bytes), round_up(problem.size(), kPad))),
+      max_newton_size_(largest_working_set<double>(workspace_bytes)),
       usual_size_(std::clamp(kSizeFactor * std::sqrt(problem.size() * kernel.cycles()), kLeastCap, kGreatestCap)) {}
 
 template <class Real>

@@ -21,6 +21,7 @@ class Selector {
   // The most that the workspace holds, and what a round stays within unless the free variables demand more.
   Index max_size() const { return max_size_; }
   Index usual_size() const { return std::min(usual_size_, max_size_); }
+  Index max_newton_size() const { return max_newton_size_; }
   // Whether the active set is so small that a round would take all of it, even after shrinking.
   bool takes_all_cheaply() const;
 
@@ -40,7 +41,7 @@ class Selector {
   const double value_cycles_;
   const bool is_radial_, is_cached_;
   const double base_;
-  const Index max_size_, usual_size_;
+  const Index max_size_, max_newton_size_, usual_size_;
   int rounds_to_wait_ = 0;
 };
 
