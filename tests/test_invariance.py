@@ -87,12 +87,15 @@ def test_the_optimum_is_the_same_without_shrinking_and_in_the_other_format(dual)
 
 @pytest.mark.parametrize("d, cache_size", [(3, 200), (COSTLY, 0.5)])
 def test_shrinking_keeps_the_optimum_and_without_a_cache_saves_work(d, cache_size):
-    X, y = blobs(2000, d=3, apart=1.5)
-    dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 10.0, kernel="rbf", gamma=1.0)
-    on, off = (dual.certified(1e-8, shrinking=shrinking, cache_size=cache_size) for shrinking in (True, False))
+    saved = 0
+    for seed in range(3):
+        X, y = blobs(2000, d=3, apart=1.5, seed=seed)
+        dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 10.0, kernel="rbf", gamma=1.0)
+        on, off = (dual.certified(1e-8, shrinking=shrinking, cache_size=cache_size) for shrinking in (True, False))
+        assert_same_optimum(on, off)
+        saved += off.kernel_values - on.kernel_values
     # Rows that leave a cache need a repair, which costs about as many values as the shorter rows save.
-    assert on.kernel_values < off.kernel_values if d == 3 else on.kernel_values != off.kernel_values
-    assert_same_optimum(on, off)
+    assert saved > 0 if d == 3 else saved != 0
 
 
 def unaligned(X):

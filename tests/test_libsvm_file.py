@@ -1,6 +1,9 @@
 """save_libsvm and load_libsvm, against the format's definition and, where they are installed, LIBSVM's programs."""
 
+import bz2
+import gzip
 import locale
+import lzma
 import shutil
 import subprocess
 from itertools import combinations
@@ -238,3 +241,22 @@ def test_a_linear_model_far_from_the_origin_keeps_its_scores(model, tmp_path):
     loaded.decision_function_shape = "ovo"
     # Moving the data moves only the bias, so a fit near the origin has the same scores.
     assert_allclose(scores(loaded, X + 1e8), scores(model.fit(X, y), X), atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix, codec", [(".gz", gzip), (".bz2", bz2), (".XZ", lzma)])
+def test_a_file_is_compressed_as_its_name_says(suffix, codec, tmp_path):
+    model = wm.SVR().fit(X, X[:, 0])
+    plain, packed = tmp_path / "model", tmp_path / f"model{suffix}"
+    wm.save_libsvm(model, plain)
+    wm.save_libsvm(model, packed)
+    assert codec.decompress(packed.read_bytes()) == plain.read_bytes()
+    assert_allclose(wm.load_libsvm(packed).predict(X), model.predict(X), atol=1e-12)
+
+
+def test_zero_based_must_be_a_flag(tmp_path):
+    model, path = wm.SVR().fit(X, X[:, 0]), tmp_path / "model"
+    with pytest.raises(ValueError, match="zero_based"):
+        wm.save_libsvm(model, path, zero_based="auto")
+    wm.save_libsvm(model, path)
+    with pytest.raises(ValueError, match="zero_based"):
+        wm.load_libsvm(path, zero_based="no")

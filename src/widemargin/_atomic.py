@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -36,8 +36,3 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
-
-
-def write_lines(path: PathLike, lines: Iterable[str]) -> None:
-    with replacing(path) as file:
-        file.writelines(f"{line}\n".encode() for line in lines)

@@ -250,6 +250,6 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         )
         self._state = state
         self.coef_, self.intercept_ = state["averages"][:, :-1].copy(), state["averages"][:, -1].copy()
-        self.loss_curve_ += objectives
+        self.loss_curve_ = self.loss_curve_ + objectives  # a copy of the model may share the old list
         self.n_iter_ = len(self.loss_curve_)
         return drift

@@ -5,10 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from .._arrays import Floats, Matrix
-from .._atomic import write_lines
 from .._libsvm_file.model import LibsvmModel
 from .._libsvm_file.model_text import read_model
-from .._libsvm_file.text import Rows, fastest_form, read_rows, with_columns
+from .._libsvm_file.text import Rows, fastest_form, read_rows, with_columns, write_lines
 from .._model import Model
 from .._threads import thread_count
 from .chances import class_probabilities, inlier_probability

@@ -10,9 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Floats, Indices, is_finite
-from .._atomic import write_lines
 from .._libsvm_file.model import is_label
-from .._libsvm_file.text import Line, Rows, format_numbers, format_pairs, read_lines, read_rows
+from .._libsvm_file.text import Line, Rows, format_numbers, format_pairs, read_lines, read_rows, write_lines
 from .output import check_output
 
 _DIGITS = 6  # svm-scale's

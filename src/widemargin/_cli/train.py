@@ -46,7 +46,7 @@ def train(arguments: Namespace) -> None:
         print(f"optimization finished, #iter = {np.sum(estimator.n_iter_)}")
         print(f"KKT violation = {estimator.kkt_violation_:g}, duality gap = {estimator.duality_gap_:g}")
         if len(model.rho) == 1:
-            print(f"rho = {model.rho[0]:f}")
+            print(f"rho = {model.rho[0]:zf}")
         print(f"Total nSV = {len(estimator.support_)}")
 
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from .._arrays import Indices
 from .._atomic import PathLike
-from .._parameters import NONE, check_parameters, either, whole_from
+from .._parameters import FLAG, NONE, check_parameters, either, one_of, whole_from
 from .model import SVM_TYPES, as_serial_numbers, from_estimator, is_label
 from .model_text import read_model, write_model
 from .text import fastest_form, with_columns
@@ -27,6 +27,7 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
     if not issubclass(type(model), tuple(SVM_TYPES.values())):
         names = ", ".join(kind.__name__ for kind in SVM_TYPES.values())
         raise TypeError(f"save_libsvm takes one of widemargin's {names}, and then a path. Got {type(model)}.")
+    check_parameters("save_libsvm", {"zero_based": zero_based}, {"zero_based": FLAG})
     fitted, labels = model._model(), _integer_labels(model)
     if len(fitted.class_sizes) > 2 and model.break_ties:
         raise ValueError("LIBSVM cannot break ties by score, so its predictions would differ. Set break_ties=False.")
@@ -57,7 +58,8 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     zero_based : bool or "auto", default="auto"
         Whether the first feature has index 0, and not 1. "auto" takes it to be so if a support vector has index 0.
     """
-    check_parameters("load_libsvm", {"n_features": n_features}, {"n_features": either(NONE, whole_from(1))})
+    rules = {"n_features": either(NONE, whole_from(1)), "zero_based": either(FLAG, one_of("auto"))}
+    check_parameters("load_libsvm", {"n_features": n_features, "zero_based": zero_based}, rules)
     saved = read_model(path)
     estimator = SVM_TYPES[saved.svm_type](**saved.kernel)
     has_zero = bool((saved.vectors.indices == 0).any())

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Floats, Indices
-from .._atomic import PathLike, write_lines
+from .._atomic import PathLike
 from .model import CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, is_label
-from .text import Line, format_numbers, format_pairs, parse_rows, read_lines
+from .text import Line, format_numbers, format_pairs, parse_rows, read_lines, write_lines
 
 _KERNEL_FIELDS = {"poly": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 _FIELDS = {

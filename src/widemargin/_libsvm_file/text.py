@@ -15,9 +15,9 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from .._arrays import MAX_SPARSE_COLUMNS, Floats, Matrix
-from .._atomic import PathLike
+from .._atomic import PathLike, replacing
 
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _LARGEST_INDEX = MAX_SPARSE_COLUMNS - 1
 _DENSE_SHARE = 0.25  # of entries that are stored, above which dense rows are faster and not much larger
 
@@ -39,9 +39,20 @@ class Line(NamedTuple):
         return np.array([float(word) for word in words])
 
 
+def _codec(path: PathLike) -> Any:
+    return _CODECS.get(os.path.splitext(path)[1].lower())
+
+
+def write_lines(path: PathLike, lines: Iterable[str]) -> None:
+    """Writes the file whole or not at all, compressed if its name says so."""
+    codec, encoded = _codec(path), (f"{line}\n".encode() for line in lines)
+    with replacing(path) as file:
+        file.writelines([codec.compress(b"".join(encoded))] if codec else encoded)
+
+
 def read_lines(path: PathLike) -> Generator[Line, None, None]:
-    name = os.fspath(path)
-    opener = _OPENERS.get(os.path.splitext(name)[1].lower(), open)
+    name, codec = os.fspath(path), _codec(path)
+    opener = codec.open if codec else open
     with opener(name, "rt", encoding="utf-8-sig", errors="replace") as file:
         try:
             for number, raw in enumerate(file, 1):
@@ -49,7 +60,7 @@ def read_lines(path: PathLike) -> Generator[Line, None, None]:
                     if "\0" in text or "\ufffd" in text:
                         raise ValueError(
                             f"{name}, line {number}: this is not ASCII or UTF-8 text. If the file is compressed, its "
-                            f"name must end in one of {', '.join(_OPENERS)}."
+                            f"name must end in one of {', '.join(_CODECS)}."
                         )
                     yield Line(name, number, text, raw.endswith("\n") or "#" in raw)
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -95,7 +106,8 @@ def parse_rows(path: PathLike, lines: Iterable[Line]) -> Rows:
             raise
         raise feed.current.error(_fault(feed.current.text)) from None
     if X.shape[1] > MAX_SPARSE_COLUMNS:
-        raise ValueError(f"{path}: an index may be at most {_LARGEST_INDEX}.")
+        row = np.searchsorted(X.indptr, X.indices.argmax(), side="right") - 1
+        raise ValueError(f"{path}, line {feed.line_numbers[row]}: an index may be at most {_LARGEST_INDEX}.")
     rows_of_values = np.searchsorted(X.indptr, np.flatnonzero(~np.isfinite(X.data)), side="right") - 1
     if len(bad := np.union1d(rows_of_values, np.flatnonzero(~np.isfinite(y)))):
         raise ValueError(f"{path}, line {feed.line_numbers[bad[0]]}: a number is NaN or infinite.")

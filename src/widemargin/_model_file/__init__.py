@@ -30,8 +30,8 @@ def save(model: Any, path: PathLike) -> None:
     if type(model) not in ESTIMATORS:
         names = ", ".join(kind.__name__ for kind in ESTIMATORS)
         raise TypeError(
-            f"save takes one of widemargin's {names}, and then a path. Got {type(model)}. For a model of "
-            "scikit-learn's, call from_sklearn first."
+            f"save takes one of widemargin's {names}, and then a path. Got {type(model)}. For an SVM of "
+            "scikit-learn's, call from_sklearn first. Of a pipeline, only such a step can be saved."
         )
     check_is_fitted(model)
     encoder = Encoder()
