@@ -1,5 +1,7 @@
 """What a solution says of itself is true, whatever its status."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -109,6 +111,34 @@ def test_an_asymmetric_kernel_is_never_certified_falsely(form, n):
     reached = violation(solution.coefficients, dual.p - K @ solution.coefficients, dual.lower, dual.upper)
     assert solution.violation == pytest.approx(reached, abs=1e-9)
     assert solution.status == ("converged" if reached <= 1e-3 else "stalled")
+
+
+@pytest.mark.parametrize("n", [10, 100, 600])
+@pytest.mark.parametrize("fault", ["noise", "nearest ten", "triangle", "shuffled rows"])
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
+def test_steps_that_an_asymmetric_kernel_sends_in_circles_end_by_themselves(name, fault, n):
+    random = np.random.RandomState(0)
+    X, y = blobs(n, d=3, apart=0)
+    K = rbf(X, X, 0.5)
+    K = {
+        "noise": K + 0.3 * random.randn(n, n),
+        "nearest ten": K * (np.sort(K)[:, [-10]] <= K),
+        "triangle": np.triu(K),
+        "shuffled rows": K[random.permutation(n)],
+    }[fault]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = getattr(widemargin, name)(kernel="precomputed", C=100, max_iter=10**7).fit(K, y)
+    assert np.max(model.n_iter_) < 10**7
+    assert "must be symmetric" in str(caught[0].message) if caught else audit(model, K, y, K) <= 1e-3
+
+
+def test_the_asymmetry_of_float32_does_not_stop_a_long_fit():
+    X, y = blobs(2500, d=3, apart=0.3)
+    K = rbf(X, X, 2) * (1 + 6e-8 * np.random.RandomState(0).rand(2500, 2500))
+    model = widemargin.SVC(kernel="precomputed", C=100, cache_size=1).fit(K, y)
+    assert model.fit_status_ == 0
+    assert audit(model, K, y, K) <= 1e-3
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])

@@ -151,3 +151,11 @@ def test_max_time_covers_the_first_gradient():
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = OneClassSVM(max_time=1e-9).fit(X)
     assert np.isfinite(model.decision_function(X[:10])).all()
+
+
+def test_a_regression_with_no_epsilon_costs_what_one_with_a_tiny_epsilon_does():
+    X = np.random.RandomState(1).randn(2000, 3)
+    y = np.sin(2 * X[:, 0]) + 0.5 * X[:, 1] * X[:, 2]
+    none, tiny = (SVR(gamma=0.5, C=300, epsilon=epsilon).fit(X, y) for epsilon in (0, 1e-300))
+    assert audit(none, X, y) <= 1e-3
+    assert none.n_kernel_values_ < 1.2 * tiny.n_kernel_values_

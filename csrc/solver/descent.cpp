@@ -66,7 +66,9 @@ Descent<Real>::Descent(const Problem& problem, const Settings& settings, const K
       selector_(problem, kernel, cache, worker.workspace_bytes, state, gram_),
       value_cycles_(kernel.cycles()),
       started_(team_.watch().seconds_used()),
-      workspace_(worker.workspace) {}
+      workspace_(worker.workspace) {
+  if (kernel.may_be_asymmetric()) circling_.emplace(state);
+}
 
 template <class Real>
 Outcome Descent<Real>::run(double share) {
@@ -103,7 +105,9 @@ Outcome Descent<Real>::take_rounds(double share) {
     if (!(sure_violation(sub) > violation / 2)) return Outcome::imprecise;
 
     const Index values_before = gram_.values_computed();
-    const Progress progress = solve(sub, whole ? whole : block_of(sub), target_of(sub, violation, goal));
+    const Real* const K = whole ? whole : block_of(sub);
+    const Progress progress = solve(sub, K, target_of(sub, violation, goal));
+    const bool is_circling = circling_ && circling_->sees_it(violation, sub, K, progress.gain);
     if (state_.steps == 0) is_whole_ = wants_whole(sub) && gram_.whole_block();
     state_.steps += progress.steps;
     state_.gain += progress.gain;
@@ -116,6 +120,7 @@ Outcome Descent<Real>::take_rounds(double share) {
       gram_.update(accept(sub), active_.r.data(), active_.error.data());
     }
 
+    if (is_circling) return Outcome::imprecise;
     if (sizeof(Real) == 4 && !(surprise(sub) < violation / 2)) state_.crawling = true;
     if (has_dragged_on(sub, progress.steps)) state_.crawling = true;
     pace = {rota_.resting() > 0 ? 0 : violation, progress.steps, sub.size()};

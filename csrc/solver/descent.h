@@ -1,6 +1,7 @@
 // The outer level of the two-level method: rounds of selection, a subproblem's solve, a gradient update and shrinking.
 #pragma once
 
+#include "solver/circling.h"
 #include "solver/rota.h"
 #include "solver/selector.h"
 #include "solver/state.h"
@@ -58,6 +59,7 @@ class Descent {
   Gram<Real> gram_;
   Selector<Real> selector_;
   Rota rota_;
+  std::optional<Circling> circling_;
   const double value_cycles_;
   const double started_;
   Buffer<char>& workspace_;

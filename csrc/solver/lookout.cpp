@@ -39,7 +39,7 @@ std::vector<Index> Lookout::look(const ActiveSet& active, const Coefficients& b,
   }
   for (;; reach = kOverreach * drift) {
     if (reach > horizon) reach = kInfinity;
-    const std::vector<Index> batch = indices_where(n, [&](Index v) { return !is_seen[v] & !(slack[v] > reach); });
+    const std::vector<Index> batch = indices_where(n, [&](Index v) { return !(is_seen[v] | (slack[v] > reach)); });
     const std::vector<double> before = gather(ledger.r.data(), batch);
     catch_up(batch);
     for (Index k = 0; k < length(batch); ++k) {

@@ -67,7 +67,7 @@ class Newton {
     Index i;
     double low, high;  // its side of the kink
     double offset;     // what that side adds to r
-    double b;          // on the way
+    double b = 0;      // on the way
     double goal = b;
     bool dropped = false;
 
@@ -96,8 +96,7 @@ class Newton {
     for (Index i = 0; i < q_; ++i) {
       const Box& box = sub_.boxes[i];
       const double b = sub_.b[i];
-      // With no epsilon a regression's zeros are free. Let in all at once, they would swamp a kernel of low rank.
-      if (inside[i] || !box.is_free(b) || b == 0) continue;
+      if (inside[i] || !box.is_free(b)) continue;
       face_.push_back({i, box.floor(b), box.ceiling(b), box.up(b), b});
       inside[i] = true;
     }

@@ -307,6 +307,11 @@ Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings&
     steps = linear_start(problem, *kernel.linear_rows(), settings.max_steps, worker.team, b);
     make_feasible(problem, b);
   }
+  // Without a kink every untouched variable of a regression would be free, and none could be shrunk or left out of a
+  // Newton step. This one is lost in the rounding of r.
+  for (Index v = 0; v < n && problem.epsilon == 0; ++v) {
+    if (lower[v] < 0 && upper[v] > 0) problem.epsilon = std::numeric_limits<double>::min();
+  }
   return Solver(problem, kernel, settings, worker, std::move(b), steps).run();
 }
 
