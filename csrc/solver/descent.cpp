@@ -258,7 +258,10 @@ void Descent<Real>::accept_and_rotate(Subproblem& sub, const Ranges& ranges, Ind
   accept(sub);
   const auto is_bounded = [&](Index k) { return !box_of(problem_, kept[k]).is_free(state_.b[kept[k]]); };
   rota_.rest(gather(kept.data(), indices_where(length(kept), is_bounded)));
-  activate(rota_.call(shift, active_.free_variables()));
+  std::vector<Index> next = rota_.call(shift, active_.free_variables());
+  const double before = team_.watch().seconds_used();
+  activate(std::move(next));
+  seconds_per_turn_ = (team_.watch().seconds_used() - before) / active_.size();
   for (Index i = 0, a = 0; i < sub.size(); ++i) {
     if (!sub.boxes[i].is_free(sub.b[i])) continue;
     while (active_.variables[a] < sub.variables[i]) ++a;
@@ -313,13 +316,15 @@ Index Descent<Real>::steps_left() const {
   return settings_.max_steps < 0 ? std::numeric_limits<Index>::max() : settings_.max_steps - state_.steps;
 }
 
-// Time is kept in hand for bringing the shrunk variables up to date, at the pace so far.
+// Time is kept in hand for bringing the other variables up to date, at the pace so far. The shrunk ones have had most
+// of their values. The resting ones may have had none, so each is taken to cost what one did in the last turn.
 template <class Real>
 bool Descent<Real>::is_out_of_time() const {
   const Watch& watch = team_.watch();
-  const double values_owed = static_cast<double>(problem_.size() - active_.size()) * state_.b.support_size();
+  const double values_owed = static_cast<double>(shrunk()) * state_.b.support_size();
   const double values_done = gram_.values_computed() + gram_.cache_hits();
-  return watch.seconds_left() <= (watch.seconds_used() - started_) * std::min(1.0, values_owed / (values_done + 1));
+  const double for_shrunk = (watch.seconds_used() - started_) * std::min(1.0, values_owed / (values_done + 1));
+  return watch.seconds_left() <= for_shrunk + rota_.resting() * seconds_per_turn_;
 }
 
 template class Descent<float>;

@@ -67,6 +67,7 @@ class Descent {
   std::vector<Index> block_variables_;
   double boldness_ = 1;  // of Newton steps
   Index steps_among_free_ = 0;
+  double seconds_per_turn_ = 0;  // of one variable
   bool is_whole_ = false;
   bool is_indefinite_ = false;
 };
