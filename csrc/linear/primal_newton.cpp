@@ -75,30 +75,27 @@ class PrimalNewton {
   double b_at(Index v, double u) const {
     return shrink_into_box(centre_[v] + sigma_ * u, sigma_ * problem_.epsilon, problem_.lower[v], problem_.upper[v]);
   }
-  bool is_free(Index v, double b) const {
-    return (b > problem_.lower[v]) & (b < problem_.upper[v]) & ((b != 0) | (problem_.epsilon == 0));
-  }
+  bool is_free(Index v, double b) const { return box_of(problem_, v).is_free(b); }
 
   // Brings b, X'b and the free set in line with u. Returns whether any variable has left its piece.
   bool update_b() {
-    std::vector<Index> rows;
-    std::vector<double> amounts;
-    bool switched = false;
-    free_.clear();
+    next_.resize(n_);
     for (const int g : {0, 1}) {
       double sum = 0;
-      for (Index v = g ? problem_.split : 0; v < (g ? n_ : problem_.split); ++v) {
-        const double next = b_at(v, u_[v]);
-        const bool free = is_free(v, next);
-        if (free) free_.push_back(v);
-        sum += next;
-        if (next == b_[v]) continue;
-        switched = switched || !free || !is_free(v, b_[v]) || (problem_.epsilon > 0 && next * b_[v] < 0);
-        rows.push_back(problem_.rows[v]);
-        amounts.push_back(next - b_[v]);
-        b_[v] = next;
-      }
+      for (Index v = g ? problem_.split : 0; v < (g ? n_ : problem_.split); ++v) sum += next_[v] = b_at(v, u_[v]);
       excess_[g] = sum - problem_.totals[g];
+    }
+    free_ = indices_where(n_, [&](Index v) { return is_free(v, next_[v]); });
+    std::vector<Index> rows = indices_where(n_, [&](Index v) { return next_[v] != b_[v]; });
+    std::vector<double> amounts(rows.size());
+    bool switched = false;
+    for (Index k = 0; k < length(rows); ++k) {
+      const Index v = rows[k];
+      const double next = next_[v];
+      switched = switched || !is_free(v, next) || !is_free(v, b_[v]) || (problem_.epsilon > 0 && next * b_[v] < 0);
+      rows[k] = problem_.rows[v];
+      amounts[k] = next - b_[v];
+      b_[v] = next;
     }
     const std::vector<double> change = X_.weighted_sum(rows, amounts.data(), team_);
     for (Index k = 0; k < d_; ++k) image_[k] += change[k];
@@ -183,6 +180,7 @@ class PrimalNewton {
   std::vector<double>& b_;
   std::vector<double> centre_, u_, along_;
   std::vector<double> w_, image_;  // the primal point, and X'b
+  std::vector<double> next_;       // room for the next b
   std::vector<Index> free_;
   double excess_[2] = {0, 0};
   double sigma_ = 0;
