@@ -18,6 +18,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import widemargin as wm
 from widemargin import kernels
+from widemargin._libsvm_file.text import read_rows
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="LIBSVM's programs are not on the PATH")
 X = np.random.default_rng(0).normal(size=(80, 4)).round(3)
@@ -260,3 +261,9 @@ def test_zero_based_must_be_a_flag(tmp_path):
     wm.save_libsvm(model, path)
     with pytest.raises(ValueError, match="zero_based"):
         wm.load_libsvm(path, zero_based="no")
+
+
+def test_an_index_that_is_too_large_names_its_line(tmp_path):
+    (path := tmp_path / "rows").write_text("# a comment\n1 1:1\n1\n-1 2:1 2147483647:1\n")
+    with pytest.raises(ValueError, match="line 4: an index may be at most 2147483646"):
+        read_rows(path)

@@ -105,11 +105,14 @@ def parse_rows(path: PathLike, lines: Iterable[Line]) -> Rows:
         if feed.current is None:
             raise
         raise feed.current.error(_fault(feed.current.text)) from None
+
+    def rows_where(is_bad: np.ndarray) -> np.ndarray:
+        return np.searchsorted(X.indptr, np.flatnonzero(is_bad), side="right") - 1
+
     if X.shape[1] > MAX_SPARSE_COLUMNS:
-        row = np.searchsorted(X.indptr, X.indices.argmax(), side="right") - 1
+        row = rows_where(X.indices == X.indices.max())[0]
         raise ValueError(f"{path}, line {feed.line_numbers[row]}: an index may be at most {_LARGEST_INDEX}.")
-    rows_of_values = np.searchsorted(X.indptr, np.flatnonzero(~np.isfinite(X.data)), side="right") - 1
-    if len(bad := np.union1d(rows_of_values, np.flatnonzero(~np.isfinite(y)))):
+    if len(bad := np.union1d(rows_where(~np.isfinite(X.data)), np.flatnonzero(~np.isfinite(y)))):
         raise ValueError(f"{path}, line {feed.line_numbers[bad[0]]}: a number is NaN or infinite.")
     return Rows(sp.csr_array(X), y, feed.line_numbers, feed.query_ids)
 
