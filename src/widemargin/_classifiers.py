@@ -28,11 +28,15 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     break_ties: bool
     random_state: Any
 
-    def _formulation(self) -> Formulation:
-        raise NotImplementedError
-
     def _train(
-        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Floats,
+        formulation: Formulation,
+        kernel: AnyKernel,
+        options: Options,
+        warm: WarmStart | None,
     ) -> Fit:
         y = self._validate_targets(y, len(weights))
         self.classes_, labels = encode_labels(y)
@@ -48,7 +52,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             calibration = Calibration(labels, np.where(combined > 0, weights, 0.0), seed)
         if warm and len(warm.model.class_sizes) != count:
             warm = None
-        return train_classifier(X, labels, count, combined, self._formulation(), kernel, options, warm, calibration)
+        return train_classifier(X, labels, count, combined, formulation, kernel, options, warm, calibration)
 
     def _record(self, fit: Fit) -> None:
         super()._record(fit)

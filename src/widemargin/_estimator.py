@@ -16,9 +16,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ._arrays import Floats, Indices, as_matrix, as_vector, count_rows, is_ready
+from ._formulations import Formulation
 from ._kernel_choice import AnyKernel, as_data, is_python_callable, resolve_kernel
 from ._model import Model
 from ._parameters import check_parameters
+from ._report import Report
 from ._solver import Options
 from ._threads import thread_count
 from ._training import Fit, WarmStart
@@ -80,26 +82,45 @@ class BaseSVM(BaseEstimator):
 
     def _fit_whole(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
-        options = Options(
+        options = self._options()
+        if message := self._fit(X, y, sample_weight, self._formulation(), options).warning(options):
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _options(self) -> Options:
+        return Options(
             self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
         )
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, formulation: Formulation, options: Options
+    ) -> Report:
+        """Fits with parameters that are already checked, and leaves it to the caller to warn."""
         draft = copy.copy(self)
         X = draft._validate_training_rows(X)
         n = count_rows(X)
         weights = as_vector(1.0 if sample_weight is None else sample_weight, n, "sample_weight")
         kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
-        fit = draft._train(X, y, weights, kernel, options, self._warm_start(n))
+        fit = draft._train(X, y, weights, formulation, kernel, options, self._warm_start(n))
         draft._adopt(fit.model, sp.issparse(X))
         draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
         draft._record(fit)
         self.__dict__ = draft.__dict__
         _models.pop(self, None)
-        if message := fit.report.warning(options):
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self
+        return fit.report
 
     def _train(
-        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Floats,
+        formulation: Formulation,
+        kernel: AnyKernel,
+        options: Options,
+        warm: WarmStart | None,
     ) -> Fit:
         raise NotImplementedError
 

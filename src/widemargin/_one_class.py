@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from ._arrays import Floats, Indices
 from ._docstrings import with_shared_docs
 from ._estimator import BaseSVM
-from ._formulations import Novelty
+from ._formulations import Formulation, Novelty
 from ._kernel_choice import AnyKernel
 from ._model import Model
 from ._solver import Options
@@ -59,10 +59,20 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """Find the region that holds most of the rows of X. `y` is ignored; the rest is as in `SVC.fit`."""
         return self._fit_whole(X, y, sample_weight)
 
+    def _formulation(self) -> Formulation:
+        return Novelty(float(self.nu))
+
     def _train(
-        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Floats,
+        formulation: Formulation,
+        kernel: AnyKernel,
+        options: Options,
+        warm: WarmStart | None,
     ) -> Fit:
-        return train(X, np.zeros(len(weights)), weights, Novelty(float(self.nu)), kernel, options, warm)
+        return train(X, np.zeros(len(weights)), weights, formulation, kernel, options, warm)
 
     def _adopt(self, model: Model, sparse: bool) -> None:
         super()._adopt(model, sparse)

@@ -5,32 +5,23 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
-
-_search: "ContextVar[SearchProgress | None]" = ContextVar("search", default=None)  # the one that this thread works for
 
 
 class ProgressBar:
     """Shows the violation falling to `tol` on a log scale or, for many problems, how many are solved."""
 
     def __init__(self, tol: float, problems: int) -> None:
-        self._search = _search.get()
-        self._solved = 0
-        if self._search:
-            return
         from tqdm.auto import tqdm  # slow to import, and most fits are silent
 
         self._tol = tol
         self._problems = problems
+        self._solved = 0
         self._first = 0.0
         self._bar = tqdm(total=problems, desc="widemargin", bar_format="{l_bar}{bar}| {elapsed}{postfix}")
 
     def update(self, violation: float, finished: int) -> None:
         """Takes the latest violation, and how many problems of the running batch are finished."""
-        if self._search:
-            self._search.check()
-            return
         done: float = self._solved + finished
         if self._problems == 1 and not done and self._tol < violation < math.inf:
             self._first = max(self._first, violation)
@@ -44,8 +35,7 @@ class ProgressBar:
         self.update(violation, 0)
 
     def close(self) -> None:
-        if not self._search:
-            self._bar.close()
+        self._bar.close()
 
 
 class SearchProgress:
@@ -67,27 +57,25 @@ class SearchProgress:
 
     @contextmanager
     def task(self) -> Iterator[None]:
-        """Within this, a verbose fit draws no bar of its own, and raises CancelledError once the search is closed."""
+        """Marks a task as running, so that `close` waits for it."""
         with self._changed:
-            self.check()
+            self.raise_if_closed()
             self._running += 1
-        token = _search.set(self)
         try:
             yield
         finally:
-            _search.reset(token)
             with self._changed:
                 self._running -= 1
                 self._changed.notify_all()
 
-    def check(self) -> None:
+    def raise_if_closed(self) -> None:
         if self._is_closed:
             raise CancelledError
 
     def count(self, task: int, done: int) -> None:
         """Takes how many fits a task has finished so far. The same news may come twice."""
         with self._changed:
-            self.check()
+            self.raise_if_closed()
             if self._bar is not None:
                 self._bar.update(done - self._done.get(task, 0))
             self._done[task] = done

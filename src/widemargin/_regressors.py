@@ -14,14 +14,18 @@ from ._training import Fit, WarmStart, train
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
-    def _formulation(self) -> Formulation:
-        raise NotImplementedError
-
     def _train(
-        self, X: Any, y: Any, weights: Floats, kernel: AnyKernel, options: Options, warm: WarmStart | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Floats,
+        formulation: Formulation,
+        kernel: AnyKernel,
+        options: Options,
+        warm: WarmStart | None,
     ) -> Fit:
         targets = as_vector(self._validate_targets(y, len(weights)), len(weights), "y")
-        return train(X, targets, weights, self._formulation(), kernel, options, warm)
+        return train(X, targets, weights, formulation, kernel, options, warm)
 
     def predict(self, X: Any) -> Floats:
         """The predicted value for each row of X."""

@@ -10,7 +10,6 @@ from ._arrays import Floats, as_vector
 from ._classifiers import SVC, encode_labels
 from ._regressors import SVR
 from ._search_base import BaseSearch, refitted_has
-from ._search_folds import FoldSVC, FoldSVR
 
 
 class SVCCV(ClassifierMixin, BaseSearch):
@@ -60,7 +59,6 @@ class SVCCV(ClassifierMixin, BaseSearch):
     """
 
     _model = SVC
-    _fold_model = FoldSVC
     score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always accuracy
 
     def __init__(
@@ -148,7 +146,6 @@ class SVRCV(RegressorMixin, BaseSearch):
     """
 
     _model = SVR
-    _fold_model = FoldSVR
     score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always R squared
 
     def __init__(

@@ -62,7 +62,6 @@ def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
 
 class BaseSearch(BaseEstimator):
     _model: ClassVar[type[BaseSVM]]
-    _fold_model: ClassVar[Any]
 
     gammas: Any
     kernel: Any
@@ -113,7 +112,7 @@ class BaseSearch(BaseEstimator):
         tubes = [{"epsilon": epsilon} for epsilon in sorted(grid.get("epsilon", []), reverse=True)] or [{}]
         gammas = [{"gamma": gamma} for gamma in grid.get("gamma", [])] or [{}]
         plan = Plan(
-            self._fold_model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), tubes, self.n_jobs
+            self._model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), tubes, self.n_jobs
         )
         trials = run_search(data, plan, gammas, bool(self.verbose))
         report_shortfalls(trials)

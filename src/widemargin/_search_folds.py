@@ -8,58 +8,25 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 import scipy.sparse as sp
 from sklearn import config_context, get_config
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 
 from ._arrays import Floats, Indices, take_rows
-from ._classifiers import SVC
 from ._estimator import BaseSVM
 from ._formulations import Formulation
 from ._progress import SearchProgress
-from ._regressors import SVR
 from ._search_starts import Guide, Guided, Pair
 from ._solution import Solution
 from ._threads import thread_count
-from ._training import Fit
 
 # More folds in a task give more fits a guide, and fewer give more tasks to share out. It must not follow the number of
 # workers, since a start affects the last digits of a model.
 _FOLDS_PER_TASK = 3
-
-
-class _FoldModel(BaseSVM):
-    """Solves `guided`, and leaves it to the search to warn, since a warning on another machine would be lost."""
-
-    plain: ClassVar[Any]
-    guided: Formulation
-
-    def _formulation(self) -> Formulation:
-        return self.guided
-
-    def _record(self, fit: Fit) -> None:
-        super()._record(fit)
-        self.status, fit.report.status = fit.report.status, "converged"
-
-    def as_plain(self) -> BaseSVM:
-        """The fitted model as an ordinary estimator, which is what a scorer expects."""
-        model = self.plain()
-        vars(model).update(
-            {name: value for name, value in vars(self).items() if name not in ("guided", "status", "verbose")}
-        )
-        return model
-
-
-class FoldSVC(_FoldModel, SVC):
-    plain = SVC
-
-
-class FoldSVR(_FoldModel, SVR):
-    plain = SVR
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +54,7 @@ class Data:
 class Plan:
     """What the tasks have in common, apart from the data."""
 
-    model: type[_FoldModel]
+    model: type[BaseSVM]
     parameters: dict[str, Any]
     preprocessor: Any
     scorer: Callable[..., Any]
@@ -142,7 +109,7 @@ def _run_task(
     paths: dict[int, list[Guide]] = {}
     with progress.task(), config_context(**plan.config):
         for index in folds:
-            fold = _Fold(data, plan, index)
+            fold = _Fold(data, plan, index, progress.raise_if_closed)
             for tube, epsilon in enumerate(plan.tubes):
                 guides = paths.get(tube) or paths.get(tube - 1) or [{} for _ in plan.Cs]
                 paths[tube] = []
@@ -156,7 +123,8 @@ def _run_task(
 class _Fold:
     """A fold's two sets of rows, as the preprocessor gives them after seeing the training rows alone."""
 
-    def __init__(self, data: Data, plan: Plan, index: int) -> None:
+    def __init__(self, data: Data, plan: Plan, index: int, callback: Callable[[], None]) -> None:
+        self._callback = callback
         self._plan, self._index, self._scratch = plan, index, np.zeros(len(data.y))
         self._train, test = data.folds[index]
         self._X, self._y, self._weights = data.part(self._train, self._train)
@@ -165,7 +133,7 @@ class _Fold:
             preprocessor = clone(plan.preprocessor)
             self._X = preprocessor.fit_transform(self._X, self._y)
             self._X_test = preprocessor.transform(self._X_test)
-        self._labels = self._y if plan.model is FoldSVC else np.zeros(len(self._y))
+        self._labels = self._y if issubclass(plan.model, ClassifierMixin) else np.zeros(len(self._y))
 
     def walk(self, fixed: dict[str, Any], guides: list[Guide]) -> Iterator[tuple[Trial, Guide]]:
         """Fits and scores each C in turn. `guides` has an item for each."""
@@ -173,26 +141,27 @@ class _Fold:
         threads = max(1, thread_count(plan.n_jobs) // plan.side_by_side)
         below: dict[Pair, Solution] = {}
         for last_C, C, corner, beside in zip([math.inf, *plan.Cs], plan.Cs, [{}, *guides], guides, strict=False):
-            # A verbose fit reports to the search as it goes, which lets Ctrl-C stop it.
-            svm: Any = plan.model(**plan.parameters, **fixed, C=C, n_jobs=threads, verbose=True)
-            svm.guided = guided = Guided(
-                svm.plain._formulation(svm), self._train, self._labels, self._scratch, C / last_C, below, beside, corner
+            svm: Any = plan.model(**plan.parameters, **fixed, C=C, n_jobs=threads)
+            guided = Guided(
+                svm._formulation(), self._train, self._labels, self._scratch, C / last_C, below, beside, corner
             )
-            yield self._try(svm, {"C": C} | fixed), guided.guide
+            yield self._try(svm, guided, {"C": C} | fixed), guided.guide
             below = guided.solutions
 
-    def _try(self, svm: Any, parameters: dict[str, Any]) -> Trial:
+    def _try(self, svm: BaseSVM, formulation: Formulation, parameters: dict[str, Any]) -> Trial:
         began = time.perf_counter()
         try:
-            svm.fit(self._X, self._y, self._weights)
+            report = svm._fit(
+                self._X, self._y, self._weights, formulation, replace(svm._options(), callback=self._callback)
+            )
         except ValueError as error:  # such as a hard margin that this fold does not allow
             return Trial(parameters, self._index, error=error.with_traceback(None))
         fitted = time.perf_counter()
-        score = self._score(svm.as_plain())
+        score = self._score(svm)
         if not all(isinstance(value, Real) for value in (score.values() if isinstance(score, dict) else [score])):
             raise ValueError(f"scoring must return a number, or a dict of numbers, but returned {score!r}.")
         times = fitted - began, time.perf_counter() - fitted
-        return Trial(parameters, self._index, score, *times, svm.kkt_violation_, svm.status)
+        return Trial(parameters, self._index, score, *times, report.violation, report.status)
 
     def _score(self, model: BaseSVM) -> Any:
         if self._test_weights is not None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -29,6 +29,8 @@ class Options:
     verbose: bool = False
     # Without this, rows that cannot affect the certificate keep the gradient that float32 gave them.
     exact_gradient: bool = False
+    # Called at intervals during a solve, on the calling thread. An exception from it cancels the solve.
+    callback: Callable[[], None] | None = None
     started: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float:
@@ -56,6 +58,12 @@ class Solver:
         if self._bar:
             self._bar.close()
 
+    def _poll(self, violation: float, finished: int) -> None:
+        if self.options.callback:
+            self.options.callback()
+        if self._bar:
+            self._bar.update(violation, finished)
+
     def solve(self, problems: Sequence[Problem], class_of: Indices | None = None) -> list[Solution]:
         """Solves the problems side by side, within one memory budget.
 
@@ -67,7 +75,7 @@ class Solver:
             class_of,
             self._threads,
             options.seconds_left(),
-            self._bar.update if self._bar else None,
+            self._poll if self._bar or options.callback else None,
             max_steps=min(options.max_iter, 2**62),
             shrinking=options.shrinking,
             exact_gradient=options.exact_gradient,
