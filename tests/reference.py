@@ -11,6 +11,7 @@ import clarabel
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
+from sklearn import svm
 
 
 def blobs(n=60, classes=2, d=2, apart=2.0, seed=0):
@@ -170,3 +171,8 @@ def audit(model, X, y=None, K=None):
         box = np.where(p > 0, 0, -C), np.where(p > 0, C, 0)
         found.append(violation(b, p - K[np.ix_(rows, rows)] @ b, *box, bias=bias, slack=slack))
     return max(found)
+
+
+def has_our_solver():
+    """Whether a stock estimator has our solver, which alone numbers the support vectors by the caller's rows."""
+    return svm.SVC().fit([[9], [0], [1]], [0, 0, 1], sample_weight=[0, 1, 1]).support_.tolist() == [1, 2]

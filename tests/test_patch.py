@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, dense, rbf, scores
+from reference import blobs, dense, has_our_solver, rbf, scores
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import _base, _libsvm, _libsvm_sparse
@@ -20,11 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*probability:FutureWarning")
 def end_unpatched():
     yield
     wm.unpatch_sklearn()
-
-
-def is_patched():
-    """Whether a stock estimator has our solver, which alone numbers the support vectors by the caller's rows."""
-    return svm.SVC().fit([[9], [0], [1]], [0, 0, 1], sample_weight=[0, 1, 1]).support_.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix])
@@ -124,17 +119,17 @@ def test_a_kernel_of_the_wrong_shape_is_named():
 
 
 def test_patching_nests_and_repeats():
-    assert not is_patched()
+    assert not has_our_solver()
     with wm.patch_sklearn():
         with wm.patch_sklearn():
-            assert is_patched()
+            assert has_our_solver()
         with wm.unpatch_sklearn():
-            assert not is_patched()
-        assert is_patched()
-    assert not is_patched()
+            assert not has_our_solver()
+        assert has_our_solver()
+    assert not has_our_solver()
     wm.patch_sklearn()
     wm.patch_sklearn()
-    assert is_patched()
+    assert has_our_solver()
     wm.unpatch_sklearn()
     assert (_base.libsvm, _base.libsvm_sparse) == (_libsvm, _libsvm_sparse)
     with pytest.warns(ConvergenceWarning, match="MinMaxScaler.$"):
@@ -144,7 +139,7 @@ def test_patching_nests_and_repeats():
 def test_an_error_in_the_block_ends_the_patch():
     with pytest.raises(ValueError, match="largest feasible"), wm.patch_sklearn():
         svm.NuSVC().fit(blobs()[0], np.arange(60) < 6)
-    assert not is_patched()
+    assert not has_our_solver()
 
 
 @pytest.mark.parametrize("train, cause", [(lambda X, y: None, r"takes \(X, y\)"), (None, "is missing")])
@@ -155,4 +150,4 @@ def test_an_unknown_backend_is_refused_whole(train, cause, monkeypatch):
     monkeypatch.setattr(_base, "libsvm_sparse", changed)
     with pytest.raises(RuntimeError, match=f"libsvm_sparse_train {cause}"):
         wm.patch_sklearn()
-    assert not is_patched()
+    assert not has_our_solver()

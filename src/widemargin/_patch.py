@@ -1,58 +1,9 @@
-"""Our solver under scikit-learn's own estimators.
+"""Switching scikit-learn's own estimators to our solver, and back."""
 
-They reach LIBSVM through two names in `sklearn.svm._base`, which they look up at every call. Replacing those changes
-every estimator, whenever it was imported or made.
-"""
-
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any
 
-import sklearn
-from sklearn.svm import _base
-
-from . import _backend
-
-_DENSE_FIT = (
-    "X Y svm_type kernel degree gamma coef0 tol C nu epsilon class_weight sample_weight shrinking probability "
-    "cache_size max_iter random_seed"
-)
-_DENSE_QUERY = (
-    "X support SV nSV sv_coef intercept probA probB svm_type kernel degree gamma coef0 class_weight sample_weight "
-    "cache_size"
-)
-_SPARSE_FIT = (
-    "n_features values indices indptr Y svm_type kernel_type degree gamma coef0 eps C class_weight sample_weight nu "
-    "cache_size p shrinking probability max_iter random_seed"
-)
-_SPARSE_QUERY = (
-    "T_data T_indices T_indptr SV_data SV_indices SV_indptr sv_coef intercept svm_type kernel_type degree gamma coef0 "
-    "eps C class_weight nu p shrinking probability nSV probA probB"
-)
-# For each function of each module: what stands in for it, and the parameters that it must have for that to be right.
-_FUNCTIONS: dict[str, dict[str, tuple[Callable[[_backend.Call], Any], str]]] = {
-    "libsvm": {
-        "fit": (_backend.dense_fit, _DENSE_FIT),
-        "predict": (_backend.predict, _DENSE_QUERY),
-        "decision_function": (_backend.decision_function, _DENSE_QUERY),
-        "predict_proba": (_backend.predict_proba, _DENSE_QUERY),
-        "set_verbosity_wrap": (_backend.set_verbosity, "verbosity"),
-    },
-    "libsvm_sparse": {
-        "libsvm_sparse_train": (_backend.sparse_fit, _SPARSE_FIT),
-        "libsvm_sparse_predict": (_backend.predict, _SPARSE_QUERY),
-        "libsvm_sparse_decision_function": (_backend.decision_function, _SPARSE_QUERY),
-        "libsvm_sparse_predict_proba": (_backend.predict_proba, _SPARSE_QUERY),
-        "set_verbosity_wrap": (_backend.set_verbosity, "verbosity"),
-    },
-}
-_STOCK_WARNING = "_warn_from_fit_status"
-
-# What the patch has replaced, by owner and name. Empty while it is off.
-_replaced: dict[tuple[object, str], object] = {}
+from ._stand_ins import set_patched
+from ._workers import reach_joblib_workers
 
 
 @dataclass(frozen=True)
@@ -65,13 +16,14 @@ class Restorer:
         pass
 
     def __exit__(self, *_: object) -> None:
-        (patch_sklearn if self.was_patched else unpatch_sklearn)()
+        set_patched(self.was_patched)
 
 
 def patch_sklearn() -> Restorer:
     """Make `sklearn.svm`'s SVC, NuSVC, SVR, NuSVR and OneClassSVM fit and predict with widemargin.
 
     This holds for the whole process until `unpatch_sklearn()`, or in `with patch_sklearn():` until the block ends.
+    It also holds for the tasks that joblib sends to other processes meanwhile, and so under any `n_jobs`.
     The models stay stock objects, which also load and predict where widemargin is not installed.
 
     Raises
@@ -79,50 +31,11 @@ def patch_sklearn() -> Restorer:
     RuntimeError
         If this scikit-learn calls LIBSVM in a way that widemargin does not know. Nothing is changed then.
     """
-    was_patched = bool(_replaced)
-    if not was_patched:
-        ours: dict[tuple[object, str], object] = {(_base, name): _stand_in_module(name) for name in _FUNCTIONS}
-        if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
-            raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
-        # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.
-        ours[_base.BaseLibSVM, _STOCK_WARNING] = lambda _: None
-        for (owner, name), value in ours.items():
-            _replaced.setdefault((owner, name), getattr(owner, name))
-            setattr(owner, name, value)
-    return Restorer(was_patched)
+    restorer = Restorer(set_patched(True))
+    reach_joblib_workers()
+    return restorer
 
 
 def unpatch_sklearn() -> Restorer:
     """Give `sklearn.svm` its own solver back: for good, or in `with unpatch_sklearn():` until the block ends."""
-    was_patched = bool(_replaced)
-    while _replaced:
-        (owner, name), value = _replaced.popitem()
-        setattr(owner, name, value)
-    return Restorer(was_patched)
-
-
-def _stand_in_module(module_name: str) -> SimpleNamespace:
-    module, functions = getattr(_base, module_name, None), {}
-    for name, (ours, expected) in _FUNCTIONS[module_name].items():
-        try:
-            parameters = inspect.signature(getattr(module, name)).parameters
-        except (AttributeError, ValueError):
-            raise _refusal(f"{module_name}.{name} is missing, or has no signature") from None
-        if list(parameters) != expected.split():
-            raise _refusal(f"{module_name}.{name} takes ({', '.join(parameters)})")
-        defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-        functions[name] = functools.partial(_call_by_name, ours, list(parameters), defaults)
-    return SimpleNamespace(**vars(module) | functions)
-
-
-def _call_by_name(
-    function: Callable[[_backend.Call], Any], names: list[str], defaults: _backend.Call, /, *args: Any, **named: Any
-) -> Any:
-    return function(defaults | dict(zip(names, args, strict=False)) | named)
-
-
-def _refusal(reason: str) -> RuntimeError:
-    return RuntimeError(
-        f"widemargin does not know the SVM backend of scikit-learn {sklearn.__version__}: {reason}. Nothing was "
-        "patched. Upgrade widemargin, or import the estimators from widemargin, which needs no patch."
-    )
+    return Restorer(set_patched(False))

@@ -1,4 +1,4 @@
-"""The search on a real Dask cluster: two worker processes on loopback."""
+"""The search and the patch on a real Dask cluster: two worker processes on loopback."""
 
 import os
 from collections import Counter
@@ -7,10 +7,11 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from reference import has_our_solver
 from sklearn.datasets import make_classification
 from sklearn.preprocessing import StandardScaler
 
-from widemargin import SVCCV, SVRCV
+from widemargin import SVCCV, SVRCV, patch_sklearn
 
 distributed = pytest.importorskip("distributed")
 
@@ -74,3 +75,16 @@ def test_both_workers_take_part_and_each_gets_the_data_once(client, tmp_path):
     assert {pid for fold in range(5) for pid in search.cv_results_[f"split{fold}_test_score"]} == workers
     arrivals = Counter(map(int, log.read_text().split()))
     assert [arrivals[pid] for pid in workers] == [1, 1]
+
+
+def test_the_patch_reaches_the_workers_and_leaves_them_again(client):
+    def ask(depth):
+        if depth == 0:
+            return {has_our_solver()}
+        return set().union(*joblib.Parallel(2)(joblib.delayed(ask)(depth - 1) for _ in range(3)))
+
+    with joblib.parallel_config(backend="dask"):
+        with patch_sklearn():
+            assert ask(2) == {True}
+        assert ask(1) == {False}
+    assert not any(client.run(has_our_solver).values())

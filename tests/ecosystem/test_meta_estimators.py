@@ -4,7 +4,6 @@ import os
 import threading
 
 import joblib
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
@@ -13,7 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_selection import RFE
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -88,15 +87,3 @@ def test_threadpool_limits_hold_a_fit_to_one_thread(monkeypatch):
     with threadpool_limits(1):
         assert most_threads(lambda: wm.SVC().fit(X, y)) == 1
     assert most_threads(lambda: wm.SVC().fit(X, y)) > 1
-
-
-def test_an_initializer_patches_the_workers():
-    def support(model, X, y):
-        return model.support_.min()
-
-    # LIBSVM numbers the support vectors after dropping the rows without weight, and we do not.
-    X, y = blobs()
-    fit = {"cv": [(np.arange(60), np.arange(60))] * 2, "params": {"sample_weight": np.arange(60) // 30}, "n_jobs": 2}
-    assert (cross_validate(svm.SVC(), X, y, scoring=support, **fit)["test_score"] < 30).all()
-    with joblib.parallel_config("loky", initializer=wm.patch_sklearn):
-        assert (cross_validate(svm.SVC(), X, y, scoring=support, **fit)["test_score"] >= 30).all()

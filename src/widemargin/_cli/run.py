@@ -8,8 +8,10 @@ from argparse import Namespace
 
 def run(arguments: Namespace) -> int:
     from .._patch import patch_sklearn
+    from .._workers import reach_new_processes
 
     patch_sklearn()
+    reach_new_processes()
     sys.argv = [arguments.script, *arguments.arguments]
     # The script finds its imports where `python` itself would look first.
     home = os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(arguments.script))
