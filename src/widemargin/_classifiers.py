@@ -38,6 +38,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         options: Options,
         warm: WarmStart | None,
     ) -> Fit:
+        refuse_missing_labels(y)
         y = self._validate_targets(y, len(weights))
         self.classes_, labels = encode_labels(y)
         count = len(self.classes_)
@@ -107,6 +108,16 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+
+def refuse_missing_labels(y: Any, name: str = "y") -> None:
+    """Takes the labels as the caller gave them, since NumPy turns a NaN in a list of text into the text "nan"."""
+    labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if labels.ndim > 0 and labels.dtype.kind in "OTMm":
+        for row, label in enumerate(labels.ravel().tolist()):
+            # pandas' NA is neither equal nor unequal to itself: comparing it gives NA.
+            if label is None or type(label).__name__ == "NAType" or label != label:
+                raise ValueError(f"Input {name} contains NaN or another missing label: {label!r}, at position {row}.")
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

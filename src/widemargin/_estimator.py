@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import warnings
 import weakref
 from typing import Any, Self
@@ -24,12 +25,13 @@ from ._report import Report
 from ._solver import Options
 from ._threads import thread_count
 from ._training import Fit, WarmStart
-from .kernels import Linear
+from .kernels import Kernel, Linear
 
 # Each estimator's packed model, with the attributes that it was made from. Kept outside the estimator, so that pickles
 # and copies hold plain arrays, and predicting changes nothing.
-_models: "weakref.WeakKeyDictionary[BaseSVM, tuple[list[Any], Model]]" = weakref.WeakKeyDictionary()
-_MODEL_ATTRIBUTES = ("kernel_", "support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
+_models: "weakref.WeakKeyDictionary[BaseSVM, tuple[tuple[Any, ...], Model]]" = weakref.WeakKeyDictionary()
+_MODEL_ARRAYS = ("support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
+_model_arrays = operator.itemgetter(*_MODEL_ARRAYS)
 # Set only for a callable kernel or a model from a LIBSVM file, and so not overwritten by every fit.
 _OCCASIONAL_ATTRIBUTES = ("_support_objects", "tie_order_", "laplace_scale_", "density_marks_")
 
@@ -160,30 +162,33 @@ class BaseSVM(BaseEstimator):
         self._fitted_C = float(getattr(self, "C", 1.0))
 
     def _model(self) -> Model:
-        """The fitted attributes as a `Model`, which is built again if one of them is replaced."""
+        """The fitted attributes as a `Model`, which is built again if an array is replaced or the kernel is edited."""
         state = self.__dict__
         if "dual_coef_" not in state:
             check_is_fitted(self)
-        sources = [state[name] for name in _MODEL_ATTRIBUTES]
-        known = _models.get(self)
-        if known and all(a is b for a, b in zip(known[0], sources, strict=True)):
+        kernel, known = state["kernel_"], _models.get(self)
+        if known and all(map(operator.is_, known[0], _sources(state))) and known[1].kernel == kernel:
             return known[1]
-        kernel, support, vectors, sizes, coefficients, intercepts = sources
+        # An array that is assigned in another form is converted where it stands, so that later edits reach the model.
+        for name in _MODEL_ARRAYS:
+            state[name] = state[name].tocsr() if sp.issparse(state[name]) else np.asanyarray(state[name])
+        state["intercept_"] = np.require(state["intercept_"], np.float64, ["C", "A", "E"])
+        support, vectors, sizes, coefficients, intercepts = _model_arrays(state)
+        kernel = copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel
         if not callable(kernel) or is_python_callable(kernel):
             vectors = state.get("_support_objects")
         elif vectors.shape[0] > 0:
             vectors = as_matrix(vectors, "support_vectors_")
         coefficients = np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients, np.float64)
-        intercepts = np.require(intercepts, np.float64, ["C", "A", "E"])
         try:
-            model = Model(kernel, support, vectors, np.asarray(sizes), coefficients, intercepts, self._is_balanced)
+            model = Model(kernel, support, vectors, sizes, coefficients, intercepts, self._is_balanced)
         except ValueError as error:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
         model = model.with_checked_balance()
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
-            _models[self] = sources, model
+            _models[self] = _sources(state), model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.
-            for name in ("support_vectors_", "dual_coef_"):
+            for name in ("support_vectors_", "n_support_", "dual_coef_"):
                 _make_read_only(state[name])
         return model
 
@@ -235,8 +240,18 @@ class BaseSVM(BaseEstimator):
         return y
 
 
+def _sources(state: dict[str, Any]) -> tuple[Any, ...]:
+    """The arrays that a `Model` is made from. A sparse matrix gains an entry by replacing its own."""
+    return _model_arrays(state) + _buffers(state["support_vectors_"]) + _buffers(state["dual_coef_"])
+
+
+def _buffers(matrix: Any) -> tuple[Any, ...]:
+    return (matrix.data, matrix.indices, matrix.indptr) if hasattr(matrix, "indptr") else (matrix,)
+
+
 def _make_read_only(matrix: Any) -> None:
-    np.asarray(matrix.data if sp.issparse(matrix) else matrix).flags.writeable = False
+    for array in _buffers(matrix):
+        array.flags.writeable = False
 
 
 def every_entry_csr(values: Floats) -> Any:

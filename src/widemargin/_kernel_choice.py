@@ -14,6 +14,9 @@ from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
 AnyKernel: TypeAlias = Kernel | Literal["precomputed"] | Callable[[Any, Any], Any]
 
+# The parameters that go with a kernel's name, as they are when left out.
+UNSET: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
+
 
 def is_python_callable(kernel: object) -> bool:
     return callable(kernel) and not isinstance(kernel, Kernel)
@@ -30,9 +33,20 @@ def as_data(X: Any, kernel: object) -> Any:
     return as_matrix(X)
 
 
+def refuse_numbers_beside(kernel: Kernel, **given: Any) -> None:
+    """A kernel object would ignore them, unless they repeat its own."""
+    for name, value in given.items():
+        if value not in (UNSET[name], getattr(kernel, name, None)):
+            raise ValueError(
+                f"{name}={value!r} applies to a kernel given by name, and {kernel!r} has its own parameters. Leave "
+                f"{name} out, and set the kernel's. In a search, their names begin with 'kernel__'."
+            )
+
+
 def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: float) -> AnyKernel:
     """The kernel that scikit-learn's parameters name, for training data that has been through `as_data`."""
     if isinstance(kernel, Kernel):
+        refuse_numbers_beside(kernel, gamma=gamma, degree=degree, coef0=coef0)
         return copy.deepcopy(kernel)  # a later `set_params` must not reach into a fitted model
     if kernel == "precomputed" and X.shape[0] != X.shape[1]:
         raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix.")

@@ -11,7 +11,6 @@ from ._docstrings import with_shared_docs
 from ._estimator import BaseSVM
 from ._formulations import Formulation, Novelty
 from ._kernel_choice import AnyKernel
-from ._model import Model
 from ._solver import Options
 from ._training import Fit, WarmStart, train
 
@@ -30,7 +29,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
-        `score_samples` less `decision_function`.
+        `score_samples` less `decision_function`, and so `-intercept_`. Assigning to it moves the boundary.
     {attributes}
     """
 
@@ -74,9 +73,15 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     ) -> Fit:
         return train(X, np.zeros(len(weights)), weights, formulation, kernel, options, warm)
 
-    def _adopt(self, model: Model, sparse: bool) -> None:
-        super()._adopt(model, sparse)
-        self.offset_ = -self.intercept_
+    @property
+    def offset_(self) -> Floats:
+        offset = -np.asarray(self.intercept_)
+        offset.flags.writeable = False  # an edit to this copy would be lost
+        return offset
+
+    @offset_.setter
+    def offset_(self, value: ArrayLike) -> None:
+        self.intercept_ = -np.array(value, np.float64, ndmin=1)
 
     def decision_function(self, X: Any) -> Floats:
         """The score of each row of X: positive for inliers."""

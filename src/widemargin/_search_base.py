@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ._arrays import Floats, Indices, as_matrix, as_vector, count_rows
+from ._classifiers import refuse_missing_labels
 from ._estimator import BaseSVM
 from ._kernel_choice import resolve_kernel
 from ._parameters import FLAG, NONE, RULES, Rule, check_parameters, either
@@ -128,6 +129,7 @@ class BaseSearch(BaseEstimator):
     def _split(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Any) -> Data:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        refuse_missing_labels(y)
         if self.preprocessor is None and not callable(self.kernel):
             check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
         X, y, groups = indexable(X, self._checked_targets(column_or_1d(y, warn=True)), groups)

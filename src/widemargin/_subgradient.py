@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._arrays import Floats, Indices, Matrix, as_matrix, as_vector
-from ._classifiers import encode_labels
+from ._classifiers import encode_labels, refuse_missing_labels
 from ._parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
 from ._threads import thread_count
 from ._widemargin import linear_scores, subgradient_descent
@@ -158,6 +158,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         if classes is not None:
+            refuse_missing_labels(classes, "classes")
             classes = np.unique(np.asarray(classes))
             if first:
                 draft._start(encode_labels(np.repeat(classes, 2))[0])  # repeated, or they look like regression targets
@@ -191,6 +192,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
 
     def _validate(self, X: Any, y: Any, reset: bool) -> tuple[Matrix, np.ndarray]:
         check_parameters(type(self).__name__, self.get_params(), _RULES)
+        refuse_missing_labels(y)
         X, y = validate_data(self, X, y, reset=reset, **_DATA_FORMS)
         return as_matrix(X), y
 

@@ -16,6 +16,7 @@ from .. import kernels
 from .._arrays import is_finite
 from .._estimator import BaseSVM
 from .._model import Model
+from .._parameters import check_parameters
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 
@@ -123,6 +124,10 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     estimator._adopt(Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced), sp.issparse(vectors))
     for name, value in record.fitted.items():
         estimator.__dict__.setdefault(name, value)
+    if "n_iter_" in record.fitted:  # which a model from a LIBSVM file lacks, as it does its C
+        C = record.state.get("C", record.parameters.get("C", 1.0))
+        check_parameters(f"the fit of {record.name}", {"C": C})
+        estimator._fitted_C = float(C)
 
 
 def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:

@@ -64,7 +64,7 @@ def describe(value: Any) -> Record:
     if isinstance(value, BaseSVM):
         model = value._model()
         fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
-        state = {"balanced": model.balanced}
+        state = {"balanced": model.balanced} | ({"C": value._fitted_C} if hasattr(value, "_fitted_C") else {})
     elif isinstance(value, SubgradientSVC):
         state = {"n_samples": value._n_samples, **value._state}
     return Record(name, parameters, fitted, state)

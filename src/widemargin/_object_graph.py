@@ -1,0 +1,57 @@
+"""Finding and replacing the objects that a model holds, however deep and in whatever kind of container."""
+
+import copy
+import gc
+from collections.abc import Callable
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+
+class ObjectGraph:
+    """All that `root` holds, down to the objects that `is_wanted` picks."""
+
+    def __init__(self, root: Any, is_wanted: Callable[[Any], bool]) -> None:
+        self.found: list[Any] = []
+        self._root = root
+        self._objects = {id(root): root}
+        self._holders: dict[int, list[int]] = {id(root): []}
+        pending = [root]
+        while pending:
+            if is_wanted(holder := pending.pop()):
+                self.found.append(holder)
+                continue
+            for part in _parts(holder):
+                if isinstance(part, str | int | float):
+                    continue
+                self._holders.setdefault(id(part), []).append(id(holder))
+                if id(part) not in self._objects:
+                    self._objects[id(part)] = part
+                    pending.append(part)
+
+    def replaced(self, replace: Callable[[Any], Any]) -> Any:
+        """A root with `replace` of each object found. What holds one is copied, and other objects are shared."""
+        affected, pending = set(), [id(each) for each in self.found]
+        while pending:
+            if (key := pending.pop()) not in affected:
+                affected.add(key)
+                pending += self._holders[key]
+        # `deepcopy` takes whatever is in its memo to be copied already.
+        memo = {key: each for key, each in self._objects.items() if key not in affected}
+        memo |= {id(each): replace(each) for each in self.found}
+        for key in affected:
+            if np.ma.isMaskedArray(array := self._objects[key]):  # whose own `deepcopy` does not use the memo
+                memo[key] = np.ma.MaskedArray(copy.deepcopy(array.data, memo), array.mask.copy())
+        return copy.deepcopy(self._root, memo)
+
+
+def _parts(holder: Any) -> list[Any]:
+    """What an object holds as its own. Classes, modules and globals lead to the rest of the program."""
+    if isinstance(holder, type | ModuleType | FrameType | BuiltinFunctionType):
+        return []
+    if isinstance(holder, FunctionType):
+        return [holder.__closure__, holder.__defaults__, holder.__kwdefaults__]
+    if isinstance(holder, np.ndarray):
+        return list(np.asarray(holder).flat) if holder.dtype == object else []
+    return gc.get_referents(holder)
