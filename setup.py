@@ -1,4 +1,4 @@
-"""Builds the C++ core and its Cython bridge as one extension. Everything else is in pyproject.toml."""
+"""Builds the C++ core and the reader of LIBSVM's text, each with its bridge. The rest is in pyproject.toml."""
 
 import os
 import sys
@@ -39,7 +39,7 @@ def compile_flags(source: str) -> list[str]:
 class BuildCore(build_ext):
     """Compiles the files side by side, each with the flags of its instruction set."""
 
-    def build_extension(self, ext: Extension) -> None:
+    def build_extensions(self) -> None:
         if sys.platform == "win32":  # Microsoft's compiler has no vector extensions; its headers and linker serve.
             self.compiler.initialize()
             self.compiler.cc = "clang-cl"
@@ -53,25 +53,28 @@ class BuildCore(build_ext):
                 return list(pool.map(compile_one, sources))
 
         self.compiler.compile = compile_each
-        super().build_extension(ext)
+        super().build_extensions()
 
 
-core = Extension(
-    "widemargin._widemargin",
-    sources=[
-        "src/widemargin/_widemargin.pyx",
-        *sorted(path.as_posix() for path in Path("csrc").rglob("*.cpp") if MAY_BE_X86 or path.name not in X86_FLAGS),
-    ],
-    depends=sorted(path.as_posix() for path in Path("csrc").rglob("*.h")),
-    include_dirs=["csrc"],
-    define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
-    py_limited_api=ABI3,
-    extra_link_args=[] if sys.platform == "win32" else ["-pthread", *SANITIZE],
-    language="c++",
-)
+def extension(name: str, files: set[Path]) -> Extension:
+    sources = [path for path in files if path.suffix == ".cpp" and (MAY_BE_X86 or path.name not in X86_FLAGS)]
+    return Extension(
+        f"widemargin.{name}",
+        sources=[f"src/widemargin/{name}.pyx", *sorted(path.as_posix() for path in sources)],
+        depends=sorted(path.as_posix() for path in {*files, *Path("csrc/common").iterdir()} if path.suffix == ".h"),
+        include_dirs=["csrc"],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+        py_limited_api=ABI3,
+        extra_link_args=[] if sys.platform == "win32" else ["-pthread", *SANITIZE],
+        language="c++",
+    )
+
+
+text = set(Path("csrc/text").iterdir())
+core = set(Path("csrc").rglob("*")) - text
 
 setup(
-    ext_modules=cythonize([core], build_dir="build"),
+    ext_modules=cythonize([extension("_widemargin", core), extension("_text", text)], build_dir="build"),
     cmdclass={"build_ext": BuildCore},
     options={
         "build": {"build_base": "build/sanitized" if SANITIZE else "build"},

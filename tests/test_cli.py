@@ -3,21 +3,25 @@
 import bz2
 import gzip
 import lzma
+import os
 import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
-from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_digits, load_svmlight_file
 from sklearn.preprocessing import MinMaxScaler
 
 import widemargin as wm
 from widemargin._cli import main
+from widemargin._libsvm import text
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="LIBSVM's programs are not on the PATH")
 X = np.random.default_rng(0).normal(size=(90, 4)).round(2) * [1, 1, 2, 3]
@@ -54,7 +58,7 @@ def libsvm(command):
 
 def write_kernel(name, K):
     pairs = (" ".join(f"{j}:{value}" for j, value in enumerate(row, 1)) for row in K)
-    Path(name).write_text("".join(f"{y[i]} 0:{i + 1} {text}\n" for i, text in enumerate(pairs)))
+    Path(name).write_text("".join(f"{y[i]} 0:{i + 1} {line}\n" for i, line in enumerate(pairs)))
 
 
 @pytest.mark.parametrize(
@@ -91,6 +95,158 @@ def test_either_program_predicts_the_same_from_either_model(run, flags):
         trainer(f"train {flags} data model")
         assert libsvm("predict test model theirs").endswith(run("predict test model ours"))
         assert_allclose(np.loadtxt("ours"), np.loadtxt("theirs"), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "same"),
+    [
+        ("-t 1.0 -d 2.0", "-t 1 -d 2"),
+        ("-n 0 -p -1 -d -1", ""),
+        ("-s 2 -c 0", "-s 2"),
+        ("-c 0x1p3 -w+4 2", "-c 8 -w4 2"),
+    ],
+)
+def test_flags_in_every_form_that_svm_train_takes(run, flags, same):
+    run(f"train {flags} data one"), run(f"train {same} data other")
+    assert Path("one").read_text() == Path("other").read_text()
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("flags", "rows"),
+    [
+        ("-b 1", "7 1:1\n7 1:2\n"),
+        ("-w1 0", SMALL),
+        ("-w-1 0", SMALL),
+        ("-w2 0", SMALL + "2 1:3\n"),
+        ("-w1 0 -w2 0", SMALL + "2 1:3\n"),
+        ("-s 2 -n 1", SMALL),
+        ("-s 1 -n 1", SMALL),
+        ("-s 1", "1 1:1\n2 1:1\n1 1:1\n2 1:1\n3 1:2\n3 1:3\n"),
+        ("-s 3 -p 9", SMALL),
+        ("", "1\n2\n1\n"),
+    ],
+)
+def test_degenerate_models_predict_as_in_libsvm(run, flags, rows):
+    Path("rows").write_text(rows)
+    libsvm(f"train {flags} rows model"), libsvm("predict rows model theirs"), run("predict rows model ours")
+    assert Path("ours").read_text() == Path("theirs").read_text()
+    if "-s" not in flags:
+        run(f"train {flags} rows model"), libsvm("predict rows model ours")
+        assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+def test_one_label_is_certain(run):
+    Path("rows").write_text("7 1:1\n7 1:2\n")
+    run("train -b 1 rows model")
+    assert "use -s 2" in run.err
+    run("predict -b 1 rows model out")
+    assert Path("out").read_text() == "labels 7\n7 1\n7 1\n"
+
+
+def test_one_class_probabilities_are_left_out_without_enough_outliers(run):
+    run("train -s 2 -b 1 -n 0.01 data model")
+    assert "no probabilities" in run.err and not hasattr(wm.load_libsvm("model"), "density_marks_")
+
+
+def test_only_rows_with_a_label_are_scored(run):
+    run("train data model"), run("predict data model all")
+    lines, right = Path("data").read_text().splitlines(True), np.sum((np.loadtxt("all") == y)[60:])
+    bare = [line.split(" ", 1)[1] for line in lines]
+    Path("some").write_text("".join([*bare[:30], *(f"NaN {line}" for line in bare[30:60]), *lines[60:]]))
+    Path("none").write_text("".join(bare))
+    Path("empty").touch()
+    assert f"({right}/30)" in run("predict some model some.out") and run("predict none model none.out") == ""
+    assert Path("some.out").read_text() == Path("none.out").read_text() == Path("all").read_text()
+    assert run("scale none") == re.sub(r"(?m)^\S+", "nan", run("scale data"))
+    assert run("predict empty model out") == run("scale empty") == Path("out").read_text() == ""
+
+
+def text_like(count):
+    rng = np.random.default_rng(count)
+    return (
+        sp.csr_array(rng.random((count, 400)) < np.random.default_rng(0).permutation(2 / np.arange(1, 401)) ** 1.3)
+        * 1.0
+    )
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+@pytest.mark.parametrize("kind", ["dense", "one row", "empty borders", "sparse"])
+def test_indices_that_are_off_by_one_are_refused_until_shifted(run, kind, zero_based):
+    rows = {"empty borders": load_digits().data[:90], "sparse": text_like(90).toarray()}.get(kind, X + 9)
+    test = rows[:1] if kind == "one row" else rows
+    dump_svmlight_file(rows, y, "data", zero_based=zero_based)
+    dump_svmlight_file(test, y[: len(test)], "right", zero_based=zero_based)
+    dump_svmlight_file(test, y[: len(test)], "wrong", zero_based=not zero_based)
+    run("train data model"), run("predict right model expected"), run("scale -s ranges data")
+    shift = f"--shift {-1 if zero_based else 1}"
+    assert shift in run("predict wrong model out", fails=True)
+    run(f"predict {shift} wrong model out"), run("predict --shift 0 wrong model other")
+    assert Path("out").read_text() == Path("expected").read_text()
+    if kind != "one row":
+        assert shift in run("scale -r ranges wrong", fails=True)
+    assert run(f"scale -r ranges {shift} wrong") == run("scale -r ranges right")
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_rows_that_are_merely_sparse_are_not_refused(run, zero_based):
+    digits, labels = load_digits(return_X_y=True)
+    dense, words = X + 9, text_like(90).toarray()
+    for rows, tests in [
+        (dense, [dense * [0, 1, 1, 1], dense * [1, 1, 1, 0], dense * [0, 0, 1, 0], np.c_[dense, y]]),
+        (dense * [0, 1, 1, 1], [dense]),
+        (digits[:90], [digits[labels == 1], digits[labels == 4], *digits[90:100, None]]),
+        (words, [text_like(500).toarray(), *text_like(10).toarray()[:, None]]),
+    ]:
+        dump_svmlight_file(rows, y, "data", zero_based=zero_based)
+        run("train data model")
+        for test in tests:
+            dump_svmlight_file(test, np.zeros(len(test)), "test", zero_based=zero_based)
+            assert f"/{len(test)})" in run("predict test model out")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/fd and named pipes")
+def test_what_is_not_a_plain_file_is_written_in_place(run):
+    run("train data model"), run("predict data model expected")
+    expected = Path("expected").read_bytes()
+    with open("shared", "wb", buffering=0) as file:
+        os.symlink(f"/dev/fd/{file.fileno()}", "link")
+        file.write(b"before")
+        run(f"predict data model /dev/fd/{file.fileno()}"), run("predict data model link")
+        file.write(b"after")
+    assert Path("shared").read_bytes() == b"before" + 2 * expected + b"after"
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        assert main(["predict", "data", "model", "pipe"]) == 0 and file.read() == expected
+
+
+@pytest.mark.parametrize("command", ["predict data model out", "scale -y 0 1 data"])
+def test_the_size_of_a_block_changes_nothing(run, monkeypatch, command):
+    run("train -s 3 data model"), run("predict data model out")
+    expected = run(command), Path("out").read_text()
+    monkeypatch.setattr(text, "BLOCK_SIZE", 50)
+    monkeypatch.setattr("widemargin._cli.scale._HELD_BYTES", 500)
+    assert (run(command), Path("out").read_text()) == expected
+
+
+@pytest.mark.parametrize("command", ["predict -q long model out", "scale long"])
+def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
+    run("train data model"), run(command.replace("long", "data"))
+    Path("long").write_text(Path("data").read_text() * 600)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 2**14)
+    monkeypatch.setattr("widemargin._cli.scale._HELD_BYTES", 2**14)
+    with open(os.devnull, "w") as nowhere, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", nowhere)
+        tracemalloc.start()
+        status, peak = main(command.split()), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert status == 0 and peak < Path("long").stat().st_size / 4
+
+
+def test_the_commands_import_neither_scikit_learn_nor_tqdm(run):
+    commands = ["train -b 1 data model", "predict -b 1 data model out", "scale data"]
+    script = f"import sys; from widemargin._cli import main; assert not any(main(c.split()) for c in {commands})"
+    subprocess.run([sys.executable, "-c", f"{script}; assert not {{'sklearn', 'tqdm'}} & set(sys.modules)"], check=True)
 
 
 def test_a_precomputed_kernel_follows_its_serial_numbers(run):
@@ -151,6 +307,8 @@ def test_cross_validation_holds_rows_out(run):
         ("bom", SMALL.encode("utf-8-sig")),
         ("tabs", SMALL.replace(" ", "\t ").rstrip().encode()),
         ("comments", ("# café\n\n" + SMALL.replace("\n", " # 1:9\n \n")).encode("latin-1")),
+        ("padded", SMALL.replace(":", ":  ").replace(" 0.5", " .5").encode()),
+        ("forms", SMALL.replace("3:2", "+03:0x1p1").replace("1:-1", "1:-10E-1").encode()),
         ("qid", re.sub(r"(?m)^(\S+)", r"\1 qid:3", SMALL).encode()),
         ("rows.gz", gzip.compress(SMALL.encode("utf-8-sig"))),
         ("rows.bz2", bz2.compress(SMALL.encode())),
@@ -183,7 +341,8 @@ def test_a_feature_that_one_side_lacks_is_zero_there(run, row):
         ("label;x;y", "CSV"),
         ("1 0.5 2", "CSV"),
         ("cat 1:1", "the label 'cat'"),
-        ("1:1 2:1", "label is missing"),
+        ("1 1:", "'1:' is not a pair"),
+        ("1 qid:x 1:1", "not a query id"),
         ("1 2:1 1:1", "1 follows 2"),
         ("1 1:0,5", "'1:0,5' is not a pair"),
         ("1 1:1e999", "NaN or infinite"),
@@ -205,6 +364,10 @@ def test_a_bad_line_is_named_and_nothing_is_written(run, command, line, cause):
         ("train empty", "no rows"),
         ("train cut.gz", "truncated"),
         ("train real", "line 2: the label 0.5 .* use -s 3"),
+        ("train unlabelled", "line 1: the label is missing"),
+        ("predict unlabelled model out", "line 3: .* may be a row of zeros"),
+        ("train -t 1 -d 2.5 data", "-d: must be an integer"),
+        ("train -s 1 -n 0 data", "-n: must be above 0"),
         ("train -c 0 data", "-c: must be a number above 0"),
         ("train -w1 data", "-w: must be a finite number"),
         ("train -x data", "unrecognized"),
@@ -221,6 +384,7 @@ def test_a_bad_line_is_named_and_nothing_is_written(run, command, line, cause):
 )
 def test_a_mistake_gets_one_message(run, command, cause):
     Path("empty").touch()
+    Path("unlabelled").write_text("1:1\n\n1:2\n")
     Path("cut.gz").write_bytes(gzip.compress(SMALL.encode())[:-10])
     Path("real").write_text("1 1:1\n0.5 1:2\n")
     run("train data model")

@@ -18,7 +18,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import widemargin as wm
 from widemargin import kernels
-from widemargin._libsvm_file.text import read_rows
+from widemargin._libsvm.text import read_rows
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="LIBSVM's programs are not on the PATH")
 X = np.random.default_rng(0).normal(size=(80, 4)).round(3)
@@ -71,7 +71,8 @@ def svm_predict(path, rows, *flags):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_every_type_and_kernel_comes_back(model, kernel, path):
     rows = (X + 1) @ (X + 1).T if kernel == "precomputed" else X + 1 / 3
-    model = clone(model).set_params(kernel=kernel, gamma=0.05, coef0=0.1).fit(rows, y)
+    numbers = {"gamma": 0.05, "coef0": 0.1} if isinstance(kernel, str) else {}
+    model = clone(model).set_params(kernel=kernel, **numbers).fit(rows, y)
     wm.save_libsvm(model, path)
     loaded = wm.load_libsvm(path)
     assert type(loaded) is type(model)
@@ -142,6 +143,27 @@ def test_a_tie_goes_to_the_files_first_label_even_after_saving(path):
     assert not hasattr(model.fit(X, y), "tie_order_")
 
 
+@pytest.mark.parametrize("labels", ["1 -1", "-1 1", "3 4", "4 3"])
+@pytest.mark.parametrize("rho", [0.0, 0.5])
+def test_a_score_of_zero_goes_to_the_files_second_label(labels, rho, path):
+    model = load_text(path, BINARY.replace("1 -1", labels).replace("rho 0.5", f"rho {rho}"))
+    wm.save_libsvm(model, path)
+    for each in model, wm.load_libsvm(path):
+        assert_array_equal(each.predict([[rho / 2, 0, 0], [1, 0, 0]]), [int(word) for word in labels.split()[::-1]])
+
+
+def test_a_class_of_weight_zero_never_wins(path):
+    header = "svm_type c_svc\nkernel_type linear\nnr_class 3\ntotal_sv 2\nrho -inf 0 inf\nlabel 3 7 2\n"
+    model = load_text(path, f"{header}probA 0 -1 0\nprobB 0 0 0\nnr_sv 1 0 1\nSV\n0 1 1:1\n-1 -0 1:-1\n")
+    assert_array_equal(model.predict([[1], [-1]]), [3, 2])
+    assert_allclose(model.predict_proba([[1]]), [[1 / (1 + np.e**2), 1 / (1 + np.e**-2), 0]], atol=1e-6)
+
+
+def test_an_estimator_cannot_hold_one_class(path):
+    with pytest.raises(ValueError, match="only the class 7"):
+        load_text(path, "svm_type c_svc\nkernel_type linear\nnr_class 1\ntotal_sv 0\nrho\nlabel 7\nnr_sv 0\nSV\n")
+
+
 def test_rounded_coefficients_are_taken_as_written(path):
     model = load_text(path, BINARY.replace("2 1:1 3:0.5\n-2 2:1", "0.333333 1:100003\n-0.333334 1:100000"))
     wm.save(model, path)
@@ -203,6 +225,8 @@ def test_a_locale_with_decimal_commas_changes_nothing(path):
         ("-2 2:1\n", "-2 2:1\n1 1:1\n", "inconsistent"),
         ("-2 2:1", "2:1", "line 10: .* must begin with 1 coefficients"),
         ("-2 2:1", "-2 2:nan", "line 10: a number is NaN"),
+        ("-2 2:1", "inf 2:1", "line 10: a coefficient is NaN or infinite"),
+        ("svm_type c_svc", "PK\3\4", "zip archive"),
         ("svm_type c_svc", "1 1:0.5", "not a LIBSVM model"),
     ],
 )

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"widemargin {arguments.command}: {message}", file=sys.stderr)
 
     try:
-        # Imported only now, so that help and mistakes in the flags need not wait for scikit-learn.
+        # Imported only now, so that help and mistakes in the flags need not wait for it.
         command = getattr(import_module(f".{arguments.command}", __name__), arguments.command)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")

@@ -5,9 +5,11 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from .. import __version__
+from .._libsvm.text import as_number
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,27 +22,37 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _number(wanted: str, holds: Callable[[Any], bool], kind: type = float) -> Callable[[str], Any]:
+    """Takes any of C's forms of a number. An integer may be written as 2.0."""
+
     def convert(word: str) -> Any:
-        try:
-            if holds(value := kind(word)):
-                return value
-        except ValueError:
-            pass
+        with suppress(ValueError, OverflowError):
+            value = as_number(word)
+            if (kind is float or value == int(value)) and holds(kind(value)):
+                return kind(value)
         raise argparse.ArgumentTypeError(f"must be {wanted}, but is {word.strip()!r}")
 
     return convert
 
 
+_ANY = _number("a number", lambda value: True)
 _FINITE = _number("a finite number", math.isfinite)
 _POSITIVE = _number("a finite number above 0", lambda value: 0 < value < math.inf)
-_NON_NEGATIVE = _number("a finite number from 0 up", lambda value: 0 <= value < math.inf)
-_COST = _number("a number above 0", lambda value: value > 0)
-_SHARE = _number("above 0 and at most 1", lambda value: 0 < value <= 1)
-_DEGREE = _number("an integer from 0 up", lambda value: value >= 0, int)
+_FROM_ZERO = _number("a finite number from 0 up", lambda value: 0 <= value < math.inf)
 _FOLDS = _number("an integer from 2 up", lambda value: value >= 2, int)
 _THREADS = _number("an integer from 1 up", lambda value: value >= 1, int)
 _TYPE = _number("0, 1, 2, 3 or 4", range(5).__contains__, int)
 _SWITCH = _number("0 or 1", range(2).__contains__, int)
+_SHIFT = _number("-1, 0 or 1", range(-1, 2).__contains__, int)
+
+# As in svm-train, these flags may have any value unless the model (-s) or the kernel (-t) is one that reads them.
+_WHERE_READ = {
+    "-d": ("kernel_type", (1,), _number("an integer from 0 up", lambda value: 0 <= value < 2**31, int)),
+    "-g": ("kernel_type", (1, 2, 3), _FROM_ZERO),
+    "-r": ("kernel_type", (1, 3), _FINITE),
+    "-c": ("svm_type", (0, 3, 4), _number("a number above 0", lambda value: value > 0)),
+    "-n": ("svm_type", (1, 2, 4), _number("above 0 and at most 1", lambda value: 0 < value <= 1)),
+    "-p": ("svm_type", (3,), _FROM_ZERO),
+}
 
 _DATA = "rows of 'label index:value ...', which may be compressed (.gz, .bz2, .xz)"
 
@@ -56,12 +68,12 @@ _FLAGS: dict[str, list[tuple[str, str, Any, Any, str]]] = {
             "the kernel: 0 linear, x.z; 1 polynomial, (gamma x.z + coef0)^degree; 2 RBF, exp(-gamma |x-z|^2); "
             "3 sigmoid, tanh(gamma x.z + coef0); 4 precomputed, read from the data",
         ),
-        ("-d", "degree", _DEGREE, 3, "the polynomial kernel's degree"),
-        ("-g", "gamma", _NON_NEGATIVE, 0, "the kernel's gamma, where 0 stands for 1 / (the largest feature index)"),
-        ("-r", "coef0", _FINITE, 0, "the constant in the polynomial and sigmoid kernels"),
-        ("-c", "C", _COST, 1, "the price of an error, for -s 0, 3 and 4; inf allows none"),
-        ("-n", "nu", _SHARE, 0.5, "the least share of rows that are support vectors, for -s 1, 2 and 4"),
-        ("-p", "epsilon", _NON_NEGATIVE, 0.1, "the size of error that is free, for -s 3"),
+        ("-d", "degree", _ANY, 3, "the polynomial kernel's degree"),
+        ("-g", "gamma", _ANY, 0, "the kernel's gamma, where 0 stands for 1 / (the largest feature index)"),
+        ("-r", "coef0", _ANY, 0, "the constant in the polynomial and sigmoid kernels"),
+        ("-c", "C", _ANY, 1, "the price of an error, for -s 0, 3 and 4; inf allows none"),
+        ("-n", "nu", _ANY, 0.5, "the least share of rows that are support vectors, for -s 1, 2 and 4"),
+        ("-p", "epsilon", _ANY, 0.1, "the size of error that is free, for -s 3"),
         ("-m", "cache_size", _POSITIVE, 100, "the memory for cached kernel values, in MB"),
         ("-e", "tol", _POSITIVE, 0.001, "the KKT violation at which training stops"),
         ("-h", "shrinking", _SWITCH, 1, "1 sets settled rows aside while training, and 0 does not"),
@@ -110,6 +122,9 @@ def _parser() -> _Parser:
     for command in train, predict:
         command.add_argument("-q", dest="quiet", action="store_true", help="print no summary and no progress bar")
         command.add_argument("--threads", type=_THREADS, help="the number of threads (default: every available core)")
+    for command in predict, scale:
+        text = "add this to every index in the data (default: refuse data whose indices seem to be off by one)"
+        command.add_argument("--shift", type=_SHIFT, help=text)
     for command in train, predict, scale:
         command.add_argument("data", help=_DATA)
     train.add_argument("model", nargs="?", help="the model to write (default: the data's name and .model, here)")
@@ -133,4 +148,13 @@ def parse(words: list[str]) -> argparse.Namespace:
         return arguments
     split = [part for word in words for part in (["-w", word[2:]] if re.match(r"-w.", word) else [word])]
     # argparse takes -1e-3 for a flag, unless a space comes first.
-    return parser.parse_args([f" {word}" if re.match(r"-[\d.]", word) else word for word in split] or ["--help"])
+    arguments = parser.parse_args([f" {word}" if re.match(r"-[\d.]", word) else word for word in split] or ["--help"])
+    for flag, name, *_ in _FLAGS[arguments.command]:
+        if flag in _WHERE_READ and arguments.command == "train":
+            choice, readers, check = _WHERE_READ[flag]
+            try:
+                if getattr(arguments, choice) in readers:
+                    setattr(arguments, name, check(str(getattr(arguments, name))))
+            except argparse.ArgumentTypeError as error:
+                parser.exit(2, f"widemargin train: argument {flag}: {error}. See 'widemargin train --help'.\n")
+    return arguments

@@ -1,14 +1,9 @@
-"""What the commands share in reporting: scores, progress, and care for the files that they were given."""
+"""What the commands share in reporting: progress, and care for the files that they were given."""
 
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
-
-import numpy as np
-from tqdm import tqdm
-
-from .._arrays import Floats
 
 Item = TypeVar("Item")
 
@@ -17,8 +12,12 @@ def shows_progress(quiet: bool) -> bool:
     return not quiet and sys.stderr.isatty()
 
 
-def with_progress(items: Collection[Item], unit: str, quiet: bool) -> Iterable[Item]:
-    return tqdm(items, desc="widemargin", unit=unit, leave=False, disable=not shows_progress(quiet))
+def with_progress(items: Iterable[Item], unit: str, quiet: bool, total: int | None = None) -> Iterable[Item]:
+    if not shows_progress(quiet):
+        return items
+    from tqdm import tqdm  # slow to import
+
+    return tqdm(items, desc="widemargin", total=total, unit=unit, leave=False)
 
 
 def check_output(output: str, *inputs: str) -> None:
@@ -31,8 +30,9 @@ def check_output(output: str, *inputs: str) -> None:
         raise ValueError(f"{output} is an input too, and would be overwritten. Name another file.")
 
 
-def regression_scores(predicted: Floats, y: Floats) -> tuple[float, float]:
-    """The mean squared error and the squared correlation, which is NaN if either side is constant."""
-    a, b = predicted - predicted.mean(), y - y.mean()
-    with np.errstate(all="ignore"):
-        return float(np.mean((predicted - y) ** 2)), float((a @ b) ** 2 / ((a @ a) * (b @ b)))
+def shift_error(data: str, other: str, shift: int) -> ValueError:
+    ours, theirs = (0, 1) if shift > 0 else (1, 0)
+    return ValueError(
+        f"{data} seems to give its first feature the index {ours}, and {other} the index {theirs}: their indices "
+        f"match only if moved by one. Pass --shift {shift} to move them, or --shift 0 if they are right as they stand."
+    )

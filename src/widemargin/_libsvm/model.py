@@ -4,26 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._arrays import Floats, Indices, Matrix
-from .._classifiers import SVC, NuSVC
-from .._estimator import BaseSVM
 from .._kernel_choice import resolve_kernel
 from .._model import SCORE_ROUNDING, Model
-from .._one_class import OneClassSVM
 from .._one_vs_one import first_class_sign
-from .._regressors import SVR, NuSVR
 from ..kernels import Kernel, Linear
+from .rows import Pairs
 
 # Both in the order of svm-train's -s and -t.
-SVM_TYPES: dict[str, Any] = {
-    "c_svc": SVC,
-    "nu_svc": NuSVC,
-    "one_class": OneClassSVM,
-    "epsilon_svr": SVR,
-    "nu_svr": NuSVR,
-}
+SVM_TYPES = "c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"
 KERNEL_TYPES = {
     "linear": "linear",
     "polynomial": "poly",
@@ -33,7 +23,7 @@ KERNEL_TYPES = {
 }
 CLASSIFIERS = "c_svc", "nu_svc"
 DENSITY_MARKS = 10
-_CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
+CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +32,10 @@ class LibsvmModel:
 
     svm_type: str
     kernel: dict[str, Any]  # kernel, degree, gamma and coef0, as an estimator's parameters
-    vectors: sp.csr_array  # column j holds index j. For a precomputed kernel, column 0 is the serial number
+    vectors: Pairs  # for a precomputed kernel, index 0 holds the serial number
     class_sizes: Indices
     coefficients: Floats
-    rho: Floats
+    rho: Floats  # finite. A model of one class has one, which no file holds
     labels: Indices | None = None
     probA: Floats | None = None  # for regression, the scale of the errors' Laplace distribution
     probB: Floats | None = None
@@ -56,17 +46,26 @@ class LibsvmModel:
         return self.kernel["kernel"] == "precomputed"
 
     @property
-    def serial_numbers(self) -> Floats:
-        return first_column(self.vectors)
+    def is_regression(self) -> bool:
+        return self.svm_type.endswith("svr")
+
+    @property
+    def width(self) -> int:
+        """One more than the largest index that the model reads in a row."""
+        return int(self.serial_numbers.max(initial=0)) + 1 if self.is_precomputed else self.vectors.width
+
+    @property
+    def serial_numbers(self) -> Indices:
+        return self.vectors.values[self.vectors.indices == 0].astype(np.int64)
 
     def as_model(self, vectors: Matrix | None) -> Model:
         """The model for prediction, given its vectors in the columns of the rows that they will meet."""
         if self.is_precomputed:
             kernel: Any = "precomputed"
-            support = self.serial_numbers.astype(np.int64) - 1
+            support = self.serial_numbers - 1
         else:
             kernel = resolve_kernel(X=vectors, **self.kernel)
-            support = np.arange(self.vectors.shape[0])
+            support = np.arange(len(self.vectors))
         sign = first_class_sign(len(self.class_sizes))
         coefficients, intercepts = sign * self.coefficients, -sign * self.rho
         model = Model(kernel, support, vectors, self.class_sizes, coefficients, intercepts, isinstance(kernel, Linear))
@@ -77,7 +76,7 @@ class LibsvmModel:
         """The same machines, with `labels[order]` for labels."""
         assert self.labels is not None
         count = len(order)
-        spans = np.split(np.arange(self.vectors.shape[0]), np.cumsum(self.class_sizes)[:-1])
+        spans = np.split(np.arange(len(self.vectors)), np.cumsum(self.class_sizes)[:-1])
         blocks = []
         for place, own in enumerate(order):
             others = np.delete(order, place)
@@ -92,49 +91,28 @@ class LibsvmModel:
             self,
             labels=self.labels[order],
             class_sizes=self.class_sizes[order],
-            vectors=self.vectors[np.concatenate([spans[own] for own in order])],
+            vectors=self.vectors.take(np.concatenate([spans[own] for own in order])),
             coefficients=np.hstack(blocks),
-            rho=signs * self.rho[pairs],
+            # A score of zero goes to a pair's second label. One step of rho keeps it with that label after a swap.
+            rho=np.where(signs > 0, self.rho[pairs], np.nextafter(-self.rho[pairs], -np.inf)),
             probA=None if self.probA is None else self.probA[pairs],
             probB=None if self.probB is None else signs * self.probB[pairs],
         )
 
 
-def from_estimator(estimator: BaseSVM, vectors: sp.csr_array, labels: Indices | None) -> LibsvmModel:
+def from_model(
+    model: Model, svm_type: str, vectors: Pairs, labels: Indices | None = None, sigmoids: Any = None
+) -> LibsvmModel:
     """`vectors` are its support vectors as the file will hold them, and `labels` stand for its classes."""
-    model, state = estimator._model(), vars(estimator)
     kernel, weight = _one_formula(model.kernel)
-    sign = first_class_sign(len(model.class_sizes))
-    probA, probB = np.atleast_1d(state.get("laplace_scale_", state.get("probA_", []))), state.get("probB_", [])
-    if len(probB) and model.class_sizes.any():
+    sign, sizes = first_class_sign(len(model.class_sizes)), model.class_sizes.astype(np.int64)
+    probA, probB = (None, None) if sigmoids is None else sigmoids
+    if probB is not None and sizes.any():
         # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
-        first, second = (model.class_sizes[side] == 0 for side in np.triu_indices(len(model.class_sizes), 1))
-        probB = probB + _CERTAIN * (first.astype(float) - second)
-    return LibsvmModel(
-        next(name for name, kind in SVM_TYPES.items() if isinstance(estimator, kind)),
-        kernel,
-        vectors,
-        model.class_sizes.astype(np.int64),
-        sign * weight * model.coefficients,
-        -sign * model.intercepts,
-        labels,
-        probA if len(probA) else None,
-        probB if len(probB) else None,
-        state.get("density_marks_"),
-    )
-
-
-def is_label(values: np.ndarray) -> np.ndarray:
-    """Which values LIBSVM can hold as the label of a class."""
-    return (values == np.rint(values)) & (values >= -(2**31)) & (values < 2**31)
-
-
-def first_column(X: sp.csr_array) -> Floats:
-    return X[:, :1].toarray()[:, 0]
-
-
-def as_serial_numbers(serials: np.ndarray) -> sp.csr_array:
-    return sp.csr_array(serials.astype(np.float64)[:, None])
+        first, second = (sizes[side] == 0 for side in np.triu_indices(len(sizes), 1))
+        probB = probB + CERTAIN * (first.astype(float) - second)
+    coefficients, rho = sign * weight * model.coefficients, -sign * model.intercepts
+    return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)
 
 
 def _one_formula(kernel: object) -> tuple[dict[str, Any], float]:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Floats, Indices
 from .._atomic import PathLike
-from .model import CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, is_label
-from .text import Line, format_numbers, format_pairs, parse_rows, read_lines, write_lines
+from .model import CERTAIN, CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
+from .precomputed import serial_numbers
+from .rows import Rows, is_label
+from .text import BLOCK_SIZE, EXACT_DIGITS, Line, format_rows, open_text, write_text
 
 _KERNEL_FIELDS = {"poly": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 _FIELDS = {
@@ -20,29 +22,31 @@ _FIELDS = {
 
 
 def write_model(model: LibsvmModel, path: PathLike) -> None:
-    write_lines(path, _lines(model))
+    write_text(path, _blocks(model))
 
 
-def _lines(model: LibsvmModel) -> Iterator[str]:
-    X, family = model.vectors, model.kernel["kernel"]
-    yield f"svm_type {model.svm_type}"
-    yield f"kernel_type {next(name for name, ours in KERNEL_TYPES.items() if ours == family)}"
+def _blocks(model: LibsvmModel) -> Iterator[bytes]:
+    vectors, family = model.vectors, model.kernel["kernel"]
+    classes = 2 if model.labels is None else len(model.labels)
+    yield f"svm_type {model.svm_type}\n".encode()
+    yield f"kernel_type {next(name for name, ours in KERNEL_TYPES.items() if ours == family)}\n".encode()
     fields = {name: model.kernel[name] for name in _KERNEL_FIELDS.get(family, ())} | {
-        "nr_class": max(len(model.class_sizes), 2),
-        "total_sv": X.shape[0],
-        "rho": model.rho,
+        "nr_class": classes,
+        "total_sv": len(vectors),
+        "rho": model.rho[: math.comb(classes, 2)],
         "label": model.labels,
         "probA": model.probA,
         "probB": model.probB,
         "prob_density_marks": model.density_marks,
         "nr_sv": None if model.labels is None else model.class_sizes,
     }
-    yield from (" ".join([name, *format_numbers(values)]) for name, values in fields.items() if values is not None)
-    yield "SV"
-    for coefficients, start, end in zip(model.coefficients.T, X.indptr[:-1], X.indptr[1:], strict=True):
-        # Adding zero turns -0 into 0. LIBSVM's own lines end in a space too.
-        words = format_numbers(coefficients + 0.0) + format_pairs(X.indices[start:end], X.data[start:end], 17)
-        yield " ".join([*words, ""])
+    for name, values in fields.items():
+        if values is not None:
+            yield name.encode() + (b" " + format_rows([np.ravel(values)], EXACT_DIGITS) if np.size(values) else b"\n")
+    yield b"SV\n"
+    step = 1 + BLOCK_SIZE // (EXACT_DIGITS * (classes + int(vectors.counts.max(initial=0))))
+    for i in range(0, len(vectors), step):
+        yield format_rows(model.coefficients[:, i : i + step].T, EXACT_DIGITS, vectors.part(i, step))
 
 
 class _Header:
@@ -55,6 +59,8 @@ class _Header:
             if line.text == "SV":
                 return
             name = line.text.split(maxsplit=1)[0]
+            if name.startswith("PK\3\4"):
+                raise ValueError(f"{path} is not a LIBSVM model but a zip archive, such as widemargin.load reads.")
             if name not in _FIELDS:
                 raise line.error("a LIBSVM model has no such field" if self.lines else "this is not a LIBSVM model")
             if name in self.lines:
@@ -76,9 +82,9 @@ class _Header:
             raise self.lines[name].error(f"{name} must be one of {', '.join(choices)}")
         return word
 
-    def numbers(self, name: str, count: int, least: float = -math.inf) -> Floats:
+    def numbers(self, name: str, count: int, least: float = -math.inf, *, finite: bool = True) -> Floats:
         words = self._words(name, count)
-        values = self.lines[name].numbers(words)
+        values = self.lines[name].numbers(words, finite=finite)
         if (values < least).any():
             raise self.lines[name].error(f"{name} must be at least {least}")
         return values
@@ -91,23 +97,42 @@ class _Header:
 
 
 def read_model(path: PathLike) -> LibsvmModel:
-    with closing(read_lines(path)) as lines:
-        header = _Header(path, lines)
+    with open_text(path) as file:
+        header = _Header(path, file.lines())
         svm_type = header.choice("svm_type", SVM_TYPES)
         kernel = _read_kernel(header)
         total = int(header.integers("total_sv", 1)[0])
         fields = _read_classes(header, total) if svm_type in CLASSIFIERS else _read_one_output(header, svm_type, total)
-        width = max(len(fields["class_sizes"]) - 1, 1)
-        coefficients: list[Floats] = []
-        vectors = parse_rows(path, _take_coefficients(lines, width, coefficients)).X
-    if len(coefficients) != total:
-        cause = "truncated" if len(coefficients) < total else "inconsistent"
-        raise ValueError(f"{path} is {cause}: total_sv is {total}, but it has {len(coefficients)} support vectors.")
-    by_class = np.reshape(coefficients, (total, width)).T.copy()
-    model = LibsvmModel(svm_type, kernel, vectors, coefficients=by_class, **fields)
-    if model.is_precomputed and not (is_label(model.serial_numbers) & (model.serial_numbers >= 1)).all():
-        raise ValueError(f"{path}: with a precomputed kernel, each support vector must be 0:n, for a row n from 1 up.")
+        rows = Rows.joined(list(file.blocks(coefficients=max(len(fields["class_sizes"]) - 1, 1))))
+    if len(rows.y) != total:
+        cause = "truncated" if len(rows.y) < total else "inconsistent"
+        raise ValueError(f"{path} is {cause}: total_sv is {total}, but it has {len(rows.y)} support vectors.")
+    if kernel["kernel"] == "precomputed":
+        serial_numbers(rows)  # which checks them
+    model = _with_finite_rho(LibsvmModel(svm_type, kernel, rows.pairs, coefficients=rows.leading.T.copy(), **fields))
+    if len(bad := np.flatnonzero(~np.isfinite(model.coefficients).all(axis=0))):
+        raise rows.error(bad[0], "a coefficient is NaN or infinite")
     return model
+
+
+def _with_finite_rho(model: LibsvmModel) -> LibsvmModel:
+    """Makes each output whose rho is not finite a constant, which gives the same label in every row as LIBSVM does.
+
+    svm-train writes such a rho for a class of weight zero, and for a nu that is 1 or leaves no margin.
+    """
+    is_constant, sizes = ~np.isfinite(model.rho), model.class_sizes
+    if not is_constant.any():
+        return model
+    # For each class and each other class, whether their pair is constant.
+    of_pair = np.zeros((max(len(sizes), 2) - 1, len(sizes)), bool)
+    first, second = np.triu_indices(len(sizes), 1) if len(sizes) > 1 else (0, 0)
+    of_pair[np.maximum(second - 1, 0), first] = of_pair[first, second] = is_constant.squeeze()
+    coefficients = np.where(np.repeat(of_pair, sizes, axis=1), 0.0, model.coefficients)
+    rho = np.where(is_constant, np.where(model.rho < 0, -1.0, 1.0), model.rho)
+    if model.probB is not None and model.probA is not None:
+        probA, probB = np.where(is_constant, 0.0, model.probA), np.where(is_constant, CERTAIN * rho, model.probB)
+        model = replace(model, probA=probA, probB=probB)
+    return replace(model, coefficients=coefficients, rho=rho)
 
 
 def _read_kernel(header: _Header) -> dict[str, Any]:
@@ -122,14 +147,15 @@ def _read_kernel(header: _Header) -> dict[str, Any]:
 
 
 def _read_classes(header: _Header, total: int) -> dict[str, Any]:
-    count = int(header.integers("nr_class", 1, least=2)[0])
+    count = int(header.integers("nr_class", 1, least=1)[0])
     pairs = math.comb(count, 2)
     labels, sizes = header.integers("label", count, least=-math.inf), header.integers("nr_sv", count)
-    if len(np.unique(labels)) < count:
+    if len(set(labels.tolist())) < count:
         raise header.lines["label"].error("a label is given twice")
     if sizes.sum() != total:
         raise header.lines["nr_sv"].error(f"nr_sv adds up to {sizes.sum()}, but total_sv is {total}")
-    fields = {"labels": labels, "class_sizes": sizes, "rho": header.numbers("rho", pairs)}
+    rho = header.numbers("rho", pairs, finite=False)
+    fields = {"labels": labels, "class_sizes": sizes, "rho": rho if pairs else np.ones(1)}
     if header.lines.keys() & {"probA", "probB"}:
         return fields | {name: header.numbers(name, pairs) for name in ("probA", "probB")}
     return fields
@@ -137,21 +163,9 @@ def _read_classes(header: _Header, total: int) -> dict[str, Any]:
 
 def _read_one_output(header: _Header, svm_type: str, total: int) -> dict[str, Any]:
     header.choice("nr_class", ["2"])
-    fields = {"class_sizes": np.array([total]), "rho": header.numbers("rho", 1)}
+    fields = {"class_sizes": np.array([total]), "rho": header.numbers("rho", 1, finite=svm_type != "one_class")}
     if svm_type != "one_class" and "probA" in header.lines:
         fields["probA"] = header.numbers("probA", 1)
     if svm_type == "one_class" and "prob_density_marks" in header.lines:
         fields["density_marks"] = header.numbers("prob_density_marks", DENSITY_MARKS)
     return fields
-
-
-def _take_coefficients(lines: Iterator[Line], width: int, coefficients: list[Floats]) -> Iterator[Line]:
-    """Moves each line's coefficients to the list, but for the last, which then reads as the label of a row."""
-    for line in lines:
-        if not line.is_ended:
-            raise line.error("the file ends within this line, so it looks truncated. If it is whole, add a line break")
-        words = line.text.split(maxsplit=width)
-        if len(words) < width or ":" in words[width - 1]:
-            raise line.error(f"a support vector of this model must begin with {width} coefficients")
-        coefficients.append(line.numbers(words[:width]))
-        yield line._replace(text=" ".join(words[width - 1 :]))

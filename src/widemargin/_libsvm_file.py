@@ -1,16 +1,23 @@
-"""Exchanging models with LIBSVM."""
+"""Exchanging estimators with LIBSVM."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._arrays import Indices
-from .._atomic import PathLike
-from .._parameters import FLAG, NONE, check_parameters, either, one_of, whole_from
-from .model import SVM_TYPES, as_serial_numbers, from_estimator, is_label
-from .model_text import read_model, write_model
-from .text import fastest_form, with_columns
+from ._arrays import Indices
+from ._atomic import PathLike
+from ._classifiers import SVC, NuSVC
+from ._libsvm.model import SVM_TYPES, from_model
+from ._libsvm.model_text import read_model, write_model
+from ._libsvm.precomputed import as_pairs
+from ._libsvm.rows import Pairs, is_label
+from ._one_class import OneClassSVM
+from ._parameters import FLAG, NONE, check_parameters, either, one_of, whole_from
+from ._regressors import SVR, NuSVR
+from .kernels import Kernel
+
+_ESTIMATORS: dict[str, Any] = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
 
 
 def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
@@ -24,19 +31,24 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
     zero_based : bool, default=False
         Whether the first feature has index 0, and not 1, in the data files that the model will meet.
     """
-    if not issubclass(type(model), tuple(SVM_TYPES.values())):
-        names = ", ".join(kind.__name__ for kind in SVM_TYPES.values())
+    svm_type = next((name for name, kind in _ESTIMATORS.items() if issubclass(type(model), kind)), None)
+    if svm_type is None:
+        names = ", ".join(kind.__name__ for kind in _ESTIMATORS.values())
         raise TypeError(f"save_libsvm takes one of widemargin's {names}, and then a path. Got {type(model)}.")
     check_parameters("save_libsvm", {"zero_based": zero_based}, {"zero_based": FLAG})
     fitted, labels = model._model(), _integer_labels(model)
     if len(fitted.class_sizes) > 2 and model.break_ties:
         raise ValueError("LIBSVM cannot break ties by score, so its predictions would differ. Set break_ties=False.")
-    if isinstance(fitted.vectors, np.ndarray) or sp.issparse(fitted.vectors):
-        width = np.shape(fitted.vectors)[-1] + (not zero_based)
-        vectors = with_columns(sp.csr_array(model.support_vectors_), width, int(not zero_based))
-    else:
-        vectors = with_columns(as_serial_numbers(fitted.support + 1), getattr(model, "n_features_in_", 0) + 1)
-    saved = from_estimator(model, _showing_ends(vectors, zero_based), labels)
+    first = int(not zero_based or not isinstance(fitted.kernel, Kernel))
+    vectors = (
+        Pairs.of_matrix(fitted.vectors, first) if isinstance(fitted.kernel, Kernel) else as_pairs(fitted.support + 1)
+    )
+    vectors = _showing_ends(vectors, first, first + getattr(model, "n_features_in_", 1) - 1)
+    sigmoids = (model.probA_, model.probB_) if len(getattr(model, "probA_", ())) else None
+    saved = from_model(fitted, svm_type, vectors, labels, sigmoids)
+    saved = replace(saved, density_marks=getattr(model, "density_marks_", None))
+    if hasattr(model, "laplace_scale_"):
+        saved = replace(saved, probA=np.array([model.laplace_scale_]))
     if hasattr(model, "tie_order_"):
         saved = saved.reordered(model.tie_order_)
     elif labels is not None and labels.tolist() == [-1, 1]:  # LIBSVM puts +1 first, so that its score is positive
@@ -61,12 +73,14 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     rules = {"n_features": either(NONE, whole_from(1)), "zero_based": either(FLAG, one_of("auto"))}
     check_parameters("load_libsvm", {"n_features": n_features, "zero_based": zero_based}, rules)
     saved = read_model(path)
-    estimator = SVM_TYPES[saved.svm_type](**saved.kernel)
+    if saved.labels is not None and len(saved.labels) == 1:
+        raise ValueError(f"The model in {path} has only the class {saved.labels[0]}, and an estimator needs two.")
+    estimator = _ESTIMATORS[saved.svm_type](**saved.kernel)
     has_zero = bool((saved.vectors.indices == 0).any())
     if has_zero and not zero_based and not saved.is_precomputed:
         raise ValueError(f"{path} has a feature of index 0, but zero_based is False.")
     first = int(saved.is_precomputed or not (has_zero if zero_based == "auto" else zero_based))
-    needed = max(saved.vectors.shape[1] - first, int(saved.serial_numbers.max(initial=0)) * saved.is_precomputed, 1)
+    needed = max(saved.width - first, saved.vectors.width - first, 1)
     if n_features is not None and n_features < needed:
         raise ValueError(f"n_features is {n_features}, but the model in {path} needs at least {needed}.")
     width = int(n_features or needed)
@@ -74,10 +88,10 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     if saved.labels is not None:
         order = np.argsort(saved.labels)
         saved = saved.reordered(order)
-    vectors = None if saved.is_precomputed else fastest_form(with_columns(saved.vectors, width, -first))
-    estimator._adopt(saved.as_model(vectors), sp.issparse(vectors))
+    vectors = None if saved.is_precomputed else saved.vectors.matrix(width, first)
+    estimator._adopt(saved.as_model(vectors), not (vectors is None or isinstance(vectors, np.ndarray)))
     estimator.n_features_in_ = width
-    estimator.shape_fit_ = width if saved.is_precomputed else saved.vectors.shape[0], width
+    estimator.shape_fit_ = width if saved.is_precomputed else len(saved.vectors), width
     estimator.fit_status_ = 0
     if saved.labels is not None:
         estimator.classes_, estimator.class_weight_ = saved.labels, np.ones(len(order))
@@ -104,12 +118,11 @@ def _integer_labels(model: Any) -> Indices | None:
     return classes.astype(np.int64)
 
 
-def _showing_ends(vectors: sp.csr_array, zero_based: bool) -> sp.csr_array:
+def _showing_ends(vectors: Pairs, first: int, last: int) -> Pairs:
     """The format has no count of features. So an unused last index, or index 0, is written once with the value 0."""
-    ends = {vectors.shape[1] - 1, 0} if zero_based else {vectors.shape[1] - 1}
-    missing = [end for end in ends if not (vectors.indices == end).any()]
-    if not missing or vectors.shape[0] == 0:
-        return vectors
-    data, indices = np.append(np.zeros(len(missing)), vectors.data), np.append(missing, vectors.indices)
-    starts = np.concatenate([[0], vectors.indptr[1:] + len(missing)])
-    return sp.csr_array((data, indices, starts), shape=vectors.shape).sorted_indices()
+    for index in {last, 0} if first == 0 else {last}:
+        if len(vectors) and index not in vectors.indices:
+            place = vectors.starts[1] if index else 0
+            starts = np.append(0, vectors.starts[1:] + 1)
+            vectors = Pairs(starts, np.insert(vectors.indices, place, index), np.insert(vectors.values, place, 0))
+    return vectors

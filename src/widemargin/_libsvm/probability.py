@@ -1,10 +1,11 @@
 """Probabilities as LIBSVM computes them, so that `predict -b 1` writes what svm-predict does."""
 
+import warnings
+
 import numpy as np
-from scipy.special import expit
 
 from .._arrays import Floats
-from .._libsvm_file.model import DENSITY_MARKS
+from .model import CERTAIN, DENSITY_MARKS
 
 _SIDE = DENSITY_MARKS // 2
 _LEAST = 1e-7  # of a pair's probability
@@ -17,7 +18,9 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
     `predict_proba` solves the same equations exactly. Where two classes nearly tie, the point at which the iteration
     stops decides the label.
     """
-    pairwise = np.clip(expit(-(A * scores + B)), _LEAST, 1 - _LEAST)
+    if k == 1:
+        return np.ones((len(scores), 1))
+    pairwise = np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), _LEAST, 1 - _LEAST)
     if k == 2:
         return np.hstack([pairwise, 1 - pairwise])
     first, second = np.triu_indices(k, 1)
@@ -37,14 +40,16 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
     return p
 
 
-def density_marks(scores: Floats) -> Floats:
+def density_marks(scores: Floats) -> Floats | None:
     """For a one-class model, the midpoints of bins that split the outliers, and the inliers, into equal shares."""
     outliers, inliers = np.sort(scores[scores < 0]), np.sort(scores[scores >= 0])
     if min(len(outliers), len(inliers)) < _SIDE:
-        raise ValueError(
+        warnings.warn(
             f"-b 1 needs {_SIDE} outliers and {_SIDE} inliers among the training rows, but there are {len(outliers)} "
-            f"and {len(inliers)}. Change -n, or leave out -b."
+            f"and {len(inliers)}. So the model has no probabilities.",
+            stacklevel=1,
         )
+        return None
     steps = np.arange(_SIDE)
     edges = np.r_[outliers[steps * len(outliers) // _SIDE], 0, inliers[(steps + 1) * len(inliers) // _SIDE - 1]]
     return (edges[:-1] + edges[1:]) / 2
@@ -52,3 +57,9 @@ def density_marks(scores: Floats) -> Floats:
 
 def inlier_probability(scores: Floats, marks: Floats) -> Floats:
     return np.clip(np.searchsorted(marks, scores, side="right") / DENSITY_MARKS, 0.001, 0.999)
+
+
+def laplace_scale(errors: Floats) -> float:
+    """The mean absolute error, without errors beyond five standard deviations (Lin and Weng, 2004)."""
+    sizes = np.abs(errors)
+    return float(sizes[sizes <= 5 * np.sqrt(2) * sizes.mean()].mean())

@@ -1,0 +1,148 @@
+#include "text/reader.h"
+
+#include <cstring>
+
+#include "text/numbers.h"
+
+namespace widemargin::text {
+namespace {
+
+constexpr Index kLargestIndex = std::numeric_limits<std::int32_t>::max() - 1;
+constexpr char kForm[] = "a row must be a label and then index:value pairs, as in '1 1:0.5 3:2'";
+constexpr char kNotFinite[] = "a number is NaN or infinite";
+constexpr char kNotPair[] = "{} is not a pair of an index and a number, such as 3:0.5";
+
+// Every scan stops at a line's '\n', so none needs a test of bounds.
+bool is_space(char c) { return c == ' ' || c == '\t' || c == '\v' || c == '\f'; }
+bool ends_row(char c) { return c == '\n' || c == '#'; }
+bool ends_word(char c) { return is_space(c) || ends_row(c); }
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+const char* skip_spaces(const char* at) {
+  while (is_space(*at)) ++at;
+  return at;
+}
+
+std::string_view word_at(const char* at) {
+  const char* end = at;
+  while (!ends_word(*end)) ++end;
+  return {at, static_cast<std::size_t>(end - at)};
+}
+
+bool has(std::string_view text, const char* any_of) { return text.find_first_of(any_of) != std::string_view::npos; }
+
+}  // namespace
+
+bool Reader::read(const char* block, Index size) {
+  rows_.leading.clear(), rows_.queries.clear(), rows_.line_numbers.clear();
+  rows_.starts.resize(1), rows_.indices.clear(), rows_.values.clear();
+  try {
+    for (const char *start = block, *end = block + size; start < end; start += line_.size()) {
+      line_ = {start,
+               static_cast<std::size_t>(static_cast<const char*>(std::memchr(start, '\n', end - start)) + 1 - start)};
+      ++line_number_;
+      const char* at = skip_spaces(start);
+      if (!ends_row(*at)) {
+        read_pairs(read_query(kind_ == Leading::kCoefficients ? read_coefficients(at) : read_label(at)));
+        rows_.starts.push_back(length(rows_.values));
+        rows_.line_numbers.push_back(line_number_);
+      }
+      follows_blank_ = *at == '\n';
+    }
+  } catch (const Fault& fault) {
+    fault_ = fault;
+    return false;
+  }
+  return true;
+}
+
+const char* Reader::read_number(const char* at, double& value) const {
+  if (is_digit(at[0]) && ends_word(at[1])) {  // as are all the values of binary features
+    value = at[0] - '0';
+    return skip_spaces(at + 1);
+  }
+  const char* end = read_real(at, line_.data() + line_.size(), value);
+  return end != at && ends_word(*end) ? skip_spaces(end) : nullptr;
+}
+
+const char* Reader::read_label(const char* at) {
+  double label;
+  const char* next = read_number(at, label);
+  if (!next) {
+    if (!has(word_at(at), ":")) refuse_word("the label {} is not one number", at);
+    if (kind_ == Leading::kLabel) refuse(std::string("the label is missing: ") + kForm);
+    if (follows_blank_) {
+      refuse(
+          "this row has no label, so the blank line above it may be a row of zeros. Delete that, or write 1:0 there");
+    }
+    label = std::numeric_limits<double>::quiet_NaN();
+    next = at;
+  }
+  if (kind_ == Leading::kLabel && !std::isfinite(label)) refuse(kNotFinite);
+  rows_.leading.push_back(label);
+  return next;
+}
+
+const char* Reader::read_coefficients(const char* at) {
+  for (Index k = 0; k < leading_count_; ++k) {
+    double coefficient;
+    const char* next = read_number(at, coefficient);
+    if (!next && (ends_row(*at) || has(word_at(at), ":"))) {
+      refuse("a support vector of this model must begin with " + std::to_string(leading_count_) + " coefficients");
+    }
+    if (!next) refuse("{} is not a number", word_at(at));
+    rows_.leading.push_back(coefficient);
+    at = next;
+  }
+  return at;
+}
+
+const char* Reader::read_query(const char* at) {
+  Index query = kNoQuery;
+  if (*at == 'q' && word_at(at).substr(0, 4) == "qid:") {
+    const auto [end, error] = std::from_chars(at + 4, line_.data() + line_.size(), query);
+    if (error != std::errc() || !ends_word(*end)) refuse("{} is not a query id, such as qid:7", word_at(at));
+    at = skip_spaces(end);
+  }
+  rows_.queries.push_back(query);
+  return at;
+}
+
+const char* Reader::read_pairs(const char* at) {
+  for (Index previous = -1; !ends_row(*at);) {
+    const char* const digits = at + (*at == '+');
+    const char* colon = digits;
+    Index index = 0;
+    for (; is_digit(*colon); ++colon) index = std::min(10 * index + (*colon - '0'), kLargestIndex + 1);
+    double value;
+    const char* next = colon != digits && *colon == ':' ? read_number(skip_spaces(colon + 1), value) : nullptr;
+    if (!next) refuse_word(kNotPair, at);
+    if (index > kLargestIndex) refuse("an index may be at most " + std::to_string(kLargestIndex));
+    if (index <= previous) {
+      refuse("indices must ascend, but " + std::to_string(index) + " follows " + std::to_string(previous));
+    }
+    if (!std::isfinite(value)) refuse(kNotFinite);
+    rows_.indices.push_back(static_cast<std::int32_t>(index));
+    rows_.values.push_back(value);
+    previous = index;
+    at = next;
+  }
+  return at;
+}
+
+void Reader::refuse(std::string cause, std::string_view word) const {
+  throw Fault{std::move(cause), std::string(word), std::string(line_)};
+}
+
+// A word that cannot be read is often the sign of another format altogether.
+void Reader::refuse_word(std::string cause, const char* at) const {
+  const char* const first = skip_spaces(line_.data());
+  const std::string_view row = line_.substr(0, line_.find('#'));
+  const bool has_fields = has(row, ",;") || !ends_row(*skip_spaces(first + word_at(first).size()));
+  if (has_fields && !has(row, ":") && kind_ != Leading::kCoefficients) {
+    refuse(std::string("this looks like CSV or another table, but ") + kForm);
+  }
+  refuse(std::move(cause), word_at(at));
+}
+
+}  // namespace widemargin::text

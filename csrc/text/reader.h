@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "text/rows.h"
+
+namespace widemargin::text {
+
+enum class Leading {
+  kLabel,          // one finite number
+  kOptionalLabel,  // any one number, or none, which reads as NaN
+  kCoefficients,   // a given count of any numbers
+};
+
+// Why a line was refused. "{}" in the cause stands for the word.
+struct Fault {
+  std::string cause, word, line;
+};
+
+// Reads one file, a block of whole lines at a time. Comments, from '#' on, and blank lines are passed over.
+class Reader {
+ public:
+  Reader(Leading kind, Index leading_count, Index lines_before)
+      : kind_(kind), leading_count_(leading_count), line_number_(lines_before) {}
+
+  // The block must end in '\n'. Replaces rows(), or returns false and sets fault() for the line line_number().
+  bool read(const char* block, Index size);
+
+  const Rows& rows() const { return rows_; }
+  const Fault& fault() const { return fault_; }
+  Index line_number() const { return line_number_; }
+
+ private:
+  // Each takes a place in the current line, and returns the start of the word after those that it has read.
+  const char* read_label(const char* at);
+  const char* read_coefficients(const char* at);
+  const char* read_query(const char* at);
+  const char* read_pairs(const char* at);
+  const char* read_number(const char* at, double& value) const;  // null if the word is not a number
+
+  [[noreturn]] void refuse(std::string cause, std::string_view word = {}) const;
+  [[noreturn]] void refuse_word(std::string cause, const char* at) const;
+
+  const Leading kind_;
+  const Index leading_count_;
+  Index line_number_;
+  bool follows_blank_ = false;
+  std::string_view line_;
+  Rows rows_;
+  Fault fault_;
+};
+
+}  // namespace widemargin::text

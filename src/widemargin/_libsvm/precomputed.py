@@ -1,0 +1,32 @@
+"""Data files whose values are a kernel's: index j is the value against training row j, and index 0 names the row."""
+
+import numpy as np
+
+from .._arrays import Floats, Indices
+from .rows import Pairs, Rows, is_label
+
+
+def serial_numbers(rows: Rows, largest: int = 2**31 - 1) -> Indices:
+    serials = rows.pairs.where(rows.pairs.indices == 0).matrix(1, dense=True)[:, 0]
+    if len(bad := np.flatnonzero(~is_label(serials) | (serials < 1) | (serials > largest))):
+        cause = (
+            "with a precomputed kernel, a row's first pair must be 0:n, where n is its number among the kernel's rows"
+        )
+        raise rows.error(bad[0], f"{cause}, from 1 to {largest}")
+    return serials.astype(np.int64)
+
+
+def as_pairs(serials: np.ndarray) -> Pairs:
+    return Pairs.of_matrix(serials[:, None], 0)
+
+
+def kernel_values(rows: Rows, needed: int) -> Floats:
+    """The values against training rows 1 to `needed`, in columns from 0. Each line must reach that far."""
+    pairs = rows.pairs
+    last = np.append(0, pairs.indices)[pairs.starts[1:]] * (pairs.counts > 0)
+    if len(short := np.flatnonzero(last < needed)):
+        cause = f"the precomputed kernel needs a value at each index up to {needed}, zeros included"
+        raise rows.error(short[0], f"{cause}, but this row ends at {last[short[0]]}")
+    if needed > len(pairs.values):
+        raise rows.error(0, f"there are too few values for a precomputed kernel with {needed} columns")
+    return pairs.where((pairs.indices >= 1) & (pairs.indices <= needed)).matrix(needed, 1, dense=True)

@@ -1,0 +1,126 @@
+"""LIBSVM's text files, read and written a block at a time."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+
+from .. import _text
+from .._arrays import Floats, Indices
+from .._atomic import PathLike, replacing
+from .rows import Pairs, Rows
+
+BLOCK_SIZE = 2**20  # characters. Enough rows to keep the threads busy, and few enough to stay in cache
+EXACT_DIGITS, SHORT_DIGITS = 17, 6  # those that give back the same float64, and those of C's %g
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+
+
+class Line(NamedTuple):
+    path: str
+    number: int
+    text: str  # without its comment
+
+    def error(self, cause: str) -> ValueError:
+        place = f"{self.path}, line {self.number}"
+        if "\0" in self.text or "\ufffd" in self.text:
+            advice = f"If the file is compressed, its name must end in one of {', '.join(_CODECS)}"
+            return ValueError(f"{place}: this is not ASCII or UTF-8 text. {advice}.")
+        start = self.text if len(self.text) <= 60 else f"{self.text[:60]}..."
+        return ValueError(f"{place}: {cause}. The line reads {start!r}.")
+
+    def numbers(self, words: list[str], *, finite: bool = True) -> Floats:
+        values = np.empty(len(words))
+        for i, word in enumerate(words):
+            try:
+                values[i] = value = as_number(word)
+            except ValueError:
+                value = None
+            if value is None or (finite and not math.isfinite(value)):
+                raise self.error(f"{word[:30]!r} is not a finite number")
+        return values
+
+
+def as_number(word: str) -> float:
+    return float.fromhex(word) if "x" in word.lower() else float(word)
+
+
+class TextFile:
+    """An open file, whose first lines may be read one by one, and the rest as rows."""
+
+    def __init__(self, path: str, file: TextIO) -> None:
+        self.path, self._file, self._lines_read = path, file, 0
+
+    def _line(self, number: int, raw: str) -> Line:
+        return Line(self.path, number, raw.partition("#")[0].strip(" \t\v\f\n"))
+
+    def lines(self) -> Iterator[Line]:
+        """Those that are not blank."""
+        while raw := self._read(0):
+            self._lines_read += 1
+            if (line := self._line(self._lines_read, raw)).text.strip():
+                yield line
+
+    def blocks(self, *, needs_labels: bool = True, coefficients: int = 0) -> Iterator[Rows]:
+        """Rows that begin with a label, or else with so many `coefficients`. The last block has none."""
+        reader = _text.Reader(needs_labels=needs_labels, coefficients=coefficients, lines_before=self._lines_read)
+        while True:
+            text = self._read(BLOCK_SIZE)
+            if coefficients and (rest := self._line(0, last := text.rpartition("\n")[2])).text and "#" not in last:
+                raise ValueError(
+                    f"{self.path} looks truncated: it ends within the line {rest.text[:60]!r}. If it is whole, add a "
+                    "line break."
+                )
+            try:
+                leading, queries, line_numbers, pairs = reader.read(text.encode())
+            except _text.Fault as fault:
+                number, cause, word, raw = fault.args
+                raise self._line(number, raw).error(cause.format(repr(word[:30]))) from None
+            yield Rows(self.path, leading.reshape(-1, coefficients or 1), queries, line_numbers, Pairs(*pairs))
+            if not text:
+                return
+
+    def _read(self, size: int) -> str:
+        """So many characters, and the rest of the line."""
+        try:
+            return self._file.read(size) + self._file.readline()
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has errors of its own
+            raise ValueError(f"{self.path} is damaged or truncated: {error}.") from None
+
+
+def _codec(path: PathLike) -> Any:
+    name = _CODECS.get(os.path.splitext(path)[1].lower())
+    return name and import_module(name)
+
+
+@contextmanager
+def open_text(path: PathLike) -> Iterator[TextFile]:
+    opener = codec.open if (codec := _codec(path)) else open
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        yield TextFile(os.fspath(path), file)
+
+
+def read_rows(path: PathLike) -> Rows:
+    """A whole file of labelled rows, which must have one."""
+    with open_text(path) as file:
+        rows = Rows.joined(list(file.blocks()))
+    if len(rows.y) == 0:
+        raise ValueError(f"{path} has no rows of data.")
+    return rows
+
+
+def write_text(path: PathLike, blocks: Iterable[bytes]) -> None:
+    """Writes the file whole or not at all, compressed if its name says so."""
+    codec = _codec(path)
+    with replacing(path) as raw, codec.open(raw, "wb") if codec else nullcontext(raw) as file:
+        file.writelines(blocks)
+
+
+def format_rows(leading: Any, digits: int, pairs: Pairs | None = None, queries: Indices | None = None) -> bytes:
+    """A line for each row of a table, and its pairs. The first number is exact, and the others have `digits`."""
+    return _text.format_rows(np.ascontiguousarray(leading, np.float64), digits, pairs, queries)

@@ -1,0 +1,162 @@
+"""Training and cross-validation as svm-train does them."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats, Indices
+from .._formulations import Classification, Formulation, Novelty, NuClassification, NuRegression, Regression
+from .._kernel_choice import resolve_kernel
+from .._model import Model
+from .._one_vs_one import first_class_sign
+from .._probability import Calibration
+from .._report import Report
+from .._solver import Options
+from .._threads import thread_count
+from .._training import Fit, train, train_classifier
+from .model import CERTAIN, CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
+from .precomputed import as_pairs, kernel_values, serial_numbers
+from .prediction import prediction_table
+from .probability import density_marks, laplace_scale
+from .rows import Rows, is_label
+
+_LAPLACE_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """svm-train's flags, whose values have been checked."""
+
+    svm_type: int
+    kernel_type: int
+    degree: int
+    gamma: float
+    coef0: float
+    C: float
+    nu: float
+    epsilon: float
+    cache_size: float
+    tol: float
+    shrinking: int
+    probability: int
+    weights: list[tuple[float, float]]
+    threads: int | None
+
+    def formulation(self) -> Formulation:
+        C, nu = self.C, self.nu
+        each = Classification(C), NuClassification(nu), Novelty(nu), Regression(C, self.epsilon), NuRegression(C, nu)
+        return each[self.svm_type]
+
+
+class Trainer:
+    """Fits models on all of the rows, or on folds. Classes are numbered in LIBSVM's order."""
+
+    _labels: Indices | None
+    _y: np.ndarray  # the targets, or each row's place among the labels
+
+    def __init__(self, rows: Rows, parameters: Parameters) -> None:
+        self._rows, self._parameters, pairs = rows, parameters, rows.pairs
+        self._svm_type = SVM_TYPES[parameters.svm_type]
+        family = list(KERNEL_TYPES.values())[parameters.kernel_type]
+        self._serials = serial_numbers(rows, pairs.width - 1) if family == "precomputed" else None
+        if self._serials is None:
+            first = int(0 not in pairs.indices)
+            self._X = pairs.matrix(max(pairs.width - first, 1), first)
+        else:
+            self._X = kernel_values(rows, self._serials.max()).take(self._serials - 1, axis=1)
+        gamma = parameters.gamma or 1 / max(pairs.width - 1, 1)
+        self._kernel = resolve_kernel(family, self._X, gamma, parameters.degree, parameters.coef0)
+        self._labels, self._y = _classes(rows) if self._svm_type in CLASSIFIERS else (None, rows.y)
+        self._weights = self._row_weights()
+
+    def _row_weights(self) -> Floats:
+        weights = np.ones(len(self._y))
+        for label, weight in self._parameters.weights:
+            if self._svm_type != "c_svc":
+                warnings.warn(f"-w{label:g} is ignored, since weights are only for -s 0.", stacklevel=1)
+            elif label not in self._rows.y:
+                warnings.warn(f"-w{label:g} is ignored, since no row has that label.", stacklevel=1)
+            elif weight < 0:
+                raise ValueError(f"The weight in -w{label:g} must not be negative, but is {weight:g}.")
+            else:
+                weights[self._rows.y == label] *= weight
+        return weights
+
+    def model(self, verbose: bool = False) -> tuple[LibsvmModel, Report]:
+        """The model of all the rows."""
+        saved, fit = self._fit(np.arange(len(self._y)), self._X, verbose)
+        if self._parameters.probability and saved.is_regression:
+            saved = replace(saved, probA=np.array([laplace_scale(self._y - self.held_out(_LAPLACE_FOLDS))]))
+        elif self._parameters.probability and self._labels is None:
+            scores = fit.model.scores(self._X, thread_count(self._parameters.threads))
+            saved = replace(saved, density_marks=density_marks(scores[:, 0]))
+        return saved, fit.report
+
+    def held_out(self, folds: int, progress: Callable[[range], Iterable[int]] = iter) -> Floats:
+        """Each row's prediction by a model that has not seen it. The folds are the same in every run."""
+        count, threads = len(self._y), thread_count(self._parameters.threads)
+        if count < 2:
+            raise ValueError("Cross-validation needs at least 2 rows.")
+        order = np.random.default_rng(0).permutation(count)
+        if self._labels is not None:
+            order = order[np.argsort(self._y[order], kind="stable")]
+        predicted = np.empty(count)
+        for fold in progress(range(min(folds, count))):
+            held = order[fold::folds]
+            training = np.setdiff1d(order, held)
+            saved, fit = self._fit(training, self._part(training, training))
+            table = prediction_table(saved, fit.model, self._part(held, training), saved.probB is not None, threads)
+            predicted[held] = table[:, 0]
+        return predicted
+
+    def _part(self, rows: Indices, training: Indices) -> Any:
+        return self._X[rows] if self._serials is None else self._X[np.ix_(rows, training)]
+
+    def _fit(self, rows: Indices, X: Any, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
+        given, y, weights = self._parameters, self._y[rows], self._weights[rows]
+        options = Options(
+            given.tol,
+            shrinking=bool(given.shrinking),
+            cache_size=given.cache_size,
+            n_jobs=given.threads,
+            verbose=verbose,
+        )
+        if self._labels is None:
+            fit = train(X, y, weights, given.formulation(), self._kernel, options)
+        elif len(left := np.flatnonzero(np.bincount(y, weights))) == 1:
+            fit = self._constant(int(left[0]), len(self._labels))
+        else:
+            # A class's weight is a factor on its C, and leaves the probabilities' priors alone.
+            calibration = Calibration(y, np.sign(weights), 0) if given.probability else None
+            count = len(self._labels)
+            fit = train_classifier(X, y, count, weights, given.formulation(), self._kernel, options, None, calibration)
+        if message := fit.report.warning(options):
+            warnings.warn(message, stacklevel=1)
+        support = rows[fit.model.support]
+        vectors = self._rows.pairs.take(support) if self._serials is None else as_pairs(self._serials[support])
+        return from_model(fit.model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
+
+    def _constant(self, winner: int, classes: int) -> Fit:
+        """The model that always gives the one class that has any weight."""
+        scores = np.where(np.triu_indices(classes, 1)[0] == winner, 1.0, -1.0)
+        intercepts = first_class_sign(classes) * scores if classes > 1 else -np.ones(1)
+        coefficients, sizes = np.empty((max(classes - 1, 1), 0)), np.zeros(classes, np.int64)
+        model = Model(self._kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
+        sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
+        return Fit(model, Report(), sigmoids)
+
+
+def _classes(rows: Rows) -> tuple[Indices, Indices]:
+    """The labels in order of first appearance, but +1 before -1, and the place of each row's among them."""
+    if len(bad := np.flatnonzero(~is_label(rows.y))):
+        cause = f"the label {rows.y[bad[0]]} is not a 32-bit integer, as a class must be"
+        raise rows.error(bad[0], f"{cause}. For regression, use -s 3 or -s 4")
+    labels, first_rows, places = np.unique(rows.y.astype(np.int64), return_index=True, return_inverse=True)
+    if len(labels) == 1:
+        message = f"Every row of {rows.path} has the label {labels[0]}, so the model always predicts it."
+        warnings.warn(f"{message} For a one-class model, use -s 2.", stacklevel=1)
+    order = np.array([1, 0]) if labels.tolist() == [-1, 1] else np.argsort(first_rows)
+    return labels[order], np.argsort(order)[places]
