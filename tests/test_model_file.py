@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from sklearn import decomposition, feature_selection, model_selection, preprocessing
+from reference import blobs
+from sklearn import config_context, decomposition, feature_selection, model_selection, preprocessing
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -105,6 +106,22 @@ def test_labels_keep_their_values_and_type(classes, path):
     loaded = round_trip(model, path)
     assert_array_equal(loaded.classes_, model.classes_, strict=True)
     assert loaded.class_weight == model.class_weight
+
+
+@pytest.mark.parametrize("kind", [wm.SVC, wm.NuSVC, wm.SVR, wm.NuSVR, wm.OneClassSVM, wm.SubgradientSVC])
+def test_private_state_comes_back_too(kind, path):
+    with config_context(enable_metadata_routing=True):
+        model = kind().set_fit_request(sample_weight="weights").fit(*blobs())
+    wm.save(model, path)
+    loaded = wm.load(path)
+    assert vars(loaded).keys() == vars(model).keys()
+    assert loaded.get_metadata_routing().fit.requests == {"sample_weight": "weights"}
+
+
+def test_a_warm_start_from_a_file_is_the_one_from_memory(path):
+    model = wm.SVC(C=0.1, warm_start=True).fit(*blobs(200))
+    wm.save(model, path)
+    assert_array_equal(*(each.set_params(C=0.3).fit(*blobs(200)).dual_coef_ for each in (model, wm.load(path))))
 
 
 def test_precomputed_kernel(path):

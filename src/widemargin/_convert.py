@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import config_context, svm
+from sklearn import svm
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -21,6 +21,7 @@ from ._object_graph import ObjectGraph
 from ._one_class import OneClassSVM
 from ._one_vs_one import first_class_sign
 from ._regressors import SVR, NuSVR
+from ._requests import get_requests, set_requests
 from ._search_base import BaseSearch
 from .kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 
@@ -185,11 +186,7 @@ def _counterpart(model: BaseEstimator, cls: type) -> Any:
         del shared["probability"]
     vars(other).update(shared)
     vars(other).update({name: copy.copy(getattr(model, name)) for name in _SAME_ATTRIBUTES if hasattr(model, name)})
-    if hasattr(model, "_metadata_request"):
-        with config_context(enable_metadata_routing=True):
-            for method in ("fit", "score"):
-                if requests := getattr(model.get_metadata_routing(), method).requests:
-                    getattr(other, f"set_{method}_request")(**requests)
+    set_requests(other, get_requests(model))
     return other
 
 

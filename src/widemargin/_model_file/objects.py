@@ -17,6 +17,7 @@ from .._kernel_choice import is_python_callable
 from .._one_class import OneClassSVM
 from .._parameters import check_parameters
 from .._regressors import SVR, NuSVR
+from .._requests import get_requests, set_requests
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 from .fitted import TRANSFORMERS, Record, require, restore
@@ -67,6 +68,8 @@ def describe(value: Any) -> Record:
         state = {"balanced": model.balanced} | ({"C": value._fitted_C} if hasattr(value, "_fitted_C") else {})
     elif isinstance(value, SubgradientSVC):
         state = {"n_samples": value._n_samples, **value._state}
+    if requests := get_requests(value):
+        state["requests"] = requests
     return Record(name, parameters, fitted, state)
 
 
@@ -80,4 +83,5 @@ def build(record: Record) -> Any:
     if kind in ESTIMATORS:
         check_parameters(record.name, record.parameters)
     restore(value, record)
+    set_requests(value, record.state.get("requests", {}))
     return value
