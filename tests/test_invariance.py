@@ -48,7 +48,15 @@ def test_the_model_is_the_same_for_any_thread_count(name, n, d, classes, form, o
     X = form(X)
     one, *others = (getattr(widemargin, name)(n_jobs=n_jobs, **options).fit(X, y) for n_jobs in (1, 2, 5))
     for other in others:
-        for attribute in ("support_", "dual_coef_", "intercept_", "n_iter_", "kkt_violation_", "probA_"):
+        for attribute in (
+            "support_",
+            "dual_coef_",
+            "intercept_",
+            "n_iter_",
+            "n_kernel_values_",
+            "kkt_violation_",
+            "probA_",
+        ):
             assert_array_equal(dense(getattr(other, attribute, 0)), dense(getattr(one, attribute, 0)), attribute)
         assert_array_equal(scores(other, X), scores(one, X))
 

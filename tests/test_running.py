@@ -70,6 +70,38 @@ def test_max_time_ends_a_fit_and_is_reported(endless, classes):
     assert np.isfinite(model.decision_function(X[:10])).all()
 
 
+def test_a_violation_that_there_was_no_time_to_measure_is_infinite():
+    X = blobs(20_000)[0]
+    with pytest.warns(ConvergenceWarning, match="could not be measured"):
+        model = widemargin.OneClassSVM(max_time=1e-9).fit(X)
+    assert model.kkt_violation_ == model.duality_gap_ == np.inf
+
+
+def test_the_gradient_is_exact_at_max_time_too():
+    X, y = blobs(1500, apart=1)
+    dual = classification(X, y, kernel="rbf", gamma=0.5)
+    solution = dual.solve(start=dual.p / 2, max_time=1e-9)
+    assert solution.status == "max_time"
+    assert np.abs(dual.p - rbf(X, X) @ solution.coefficients - solution.gradient).max() < 1e-11
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize("options", ["kernel=lambda a, b: a @ b.T", "kernel='rbf', verbose=True"])
+def test_python_may_exit_while_a_daemon_thread_solves(options):
+    script = f"""
+import sys, threading, time, numpy as np, widemargin
+X, y = np.random.default_rng(0).normal(size=(100_000, 4)), np.arange(100_000) % 2
+solve = widemargin.solve_dual
+threading.Thread(target=lambda: solve(X, 2.0 * y - 1, y - 1, y, {options}), daemon=True).start()
+time.sleep(0.3)
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)  # so that the thread meets an interpreter that is shutting down
+slow = Slow()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
 def test_a_stall_is_reported():
     with pytest.warns(ConvergenceWarning, match="stalled.*violation reached.*raise tol"):
         assert SVR(tol=1e-300).fit(*blobs()).fit_status_ == 1

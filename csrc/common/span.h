@@ -15,6 +15,13 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 template <class Real>
 constexpr double kRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 
+// Knuth's two-sum: what rounding takes from `sum` is kept in `lost`.
+inline void add_exactly(double term, double& sum, double& lost) {
+  const double total = sum + term, taken = total - sum;
+  lost += (sum - (total - taken)) + (term - taken);
+  sum = total;
+}
+
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 

@@ -87,7 +87,6 @@ Index ClassStore::fill_square(Indices classes, Values<float>& values, float* con
     for (Index j = 0; j < top; j += kMirroredRows) {
       loops<float>().transpose(out + j, top, std::min(kMirroredRows, top - j), length(rows), out + top, j);
     }
-    found += length(rows) * top;
   }
   return found;
 }

@@ -22,6 +22,7 @@ class ClassStore {
   // The error factors of those classes' rows.
   std::vector<double> errors(Indices classes, Values<float>& values);
   // out[r] = the kernel values between rows[r] and those classes' rows. Returns how many were found stored.
+  // That depends on the timing of threads, so callers count them as computed.
   Index fill(Indices rows, Indices classes, Values<float>& values, float* const* out);
   // The same for all the rows of those classes, with each block between two classes computed once.
   Index fill_square(Indices classes, Values<float>& values, float* const* out);

@@ -136,7 +136,7 @@ class CallbackValues final : public GivenValues {
         const Indices some_rows = rows.slice(top, kSide), some_columns = columns.slice(left, kSide);
         const Index width = some_columns.size();
         double* block = block_.reserve(some_rows.size() * width);
-        if (!callback_(context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
+        if (!call_back(callback_, context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
           watch_.stop();
         watch_.check();
         for (Index r = 0; r < some_rows.size(); ++r) use(top + r, left, Span<double>(block + r * width, width));

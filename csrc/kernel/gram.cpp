@@ -124,7 +124,8 @@ const Real* Gram<Real>::whole_block() {
         std::fill(lines[v] + n, lines[v] + side, Real{0});
       }
       std::fill(lines[0] + n * side, lines[0] + side * side, Real{0});
-      hits_ += plan_.store->fill_square(stored_classes_, values_, lines.data());
+      const Index stored = plan_.store->fill_square(stored_classes_, values_, lines.data());
+      values_.computed += stored;
       is_whole_ = true;
     }
     return cache_->peek(0);
@@ -208,7 +209,8 @@ void Gram<Real>::fill_rows(Indices rows, Real* const* out) {
   lay_out_cache();
   if constexpr (std::is_same_v<Real, float>) {
     if (!stored_classes_.empty()) {
-      hits_ += plan_.store->fill(rows, stored_classes_, values_, out);
+      const Index stored = plan_.store->fill(rows, stored_classes_, values_, out);
+      values_.computed += stored;
       return;
     }
   }

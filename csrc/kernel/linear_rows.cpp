@@ -3,16 +3,6 @@
 #include "kernel/geometry.h"
 
 namespace widemargin {
-namespace {
-
-// Knuth's two-sum: what rounding takes from `sum` is kept in `lost`.
-void add_exactly(double term, double& sum, double& lost) {
-  const double total = sum + term, taken = total - sum;
-  lost += (sum - (total - taken)) + (term - taken);
-  sum = total;
-}
-
-}  // namespace
 
 bool is_far_from_origin(const Matrix& X) {
   if (X.sparse()) return false;

@@ -5,6 +5,7 @@
 #include <exception>
 #include <thread>
 
+#include "common/callback.h"
 #include "common/span.h"
 
 namespace widemargin {
@@ -27,7 +28,7 @@ class Watch {
   // Throws Interrupted once the computation has been stopped. Any thread may call it, and should every few ms.
   void check() {
     if (poll_ && std::this_thread::get_id() == owner_ && !stopped_ && seconds_used() >= next_poll_) {
-      if (!poll_(context_, violation_, finished_)) stop();
+      if (!call_back(poll_, context_, violation_.load(), finished_.load())) stop();
       next_poll_ = seconds_used() + kPollSeconds;
     }
     if (stopped_) throw Interrupted();

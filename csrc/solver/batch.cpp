@@ -14,7 +14,7 @@ constexpr double kWorkspaceBytes = 40 << 20;
 Index count_shares(Index problems, double n, double bytes, bool cached) {
   // A problem runs well with a float64 block and factor of this size, and with the rows of half its variables cached.
   constexpr double kAmpleBlock = 1024;
-  const double block = std::min(n, kAmpleBlock);
+  const double block = std::min(n, kAmpleBlock) + 3 * kPad;  // with the padding that a working set leaves room for
   const double wanted = 16 * block * block + (cached ? sizeof(float) * n * n / 2 : 0);
   return std::clamp<double>(bytes / wanted, 1, problems);
 }
@@ -49,7 +49,8 @@ std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kern
   const CachePlan cache = {row_bytes, kernel.cycles(), store ? &*store : nullptr};
   std::vector<std::optional<Worker>> workers(outer.size());
   outer.run(length(problems), cycles, [&](Index k, int member) {
-    if (!workers[member]) workers[member].emplace(kernel, cache, workspace_bytes, threads / outer.size(), watch);
+    const int own_threads = (threads + member) / outer.size();  // these add up to `threads`
+    if (!workers[member]) workers[member].emplace(kernel, cache, workspace_bytes, own_threads, watch);
     solutions[order[k]] = solve(problems[order[k]], kernel, settings, *workers[member]);
     watch.finish_one();
   });

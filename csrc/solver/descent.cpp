@@ -86,7 +86,7 @@ Outcome Descent<Real>::take_rounds(double share) {
   Pace pace;
   for (int futile = 0; futile < kPatience;) {
     const Ranges ranges = active_.ranges();
-    const double violation = violation_of(ranges), goal = share * tolerance_of(problem_, ranges);
+    const double violation = violation_of(ranges), goal = share * state_.tolerance(ranges);
     team_.watch().report(violation);
     team_.watch().check();
     if (violation <= goal && end_rota()) continue;
@@ -321,10 +321,13 @@ Index Descent<Real>::steps_left() const {
 template <class Real>
 bool Descent<Real>::is_out_of_time() const {
   const Watch& watch = team_.watch();
-  const double values_owed = static_cast<double>(shrunk()) * state_.b.support_size();
+  const double support = state_.b.support_size(), seconds = watch.seconds_used() - started_;
   const double values_done = gram_.values_computed() + gram_.cache_hits();
-  const double for_shrunk = (watch.seconds_used() - started_) * std::min(1.0, values_owed / (values_done + 1));
-  return watch.seconds_left() <= for_shrunk + rota_.resting() * seconds_per_turn_;
+  const double for_shrunk = seconds * std::min(1.0, shrunk() * support / (values_done + 1));
+  // A float64 pass over every variable takes twice as long as one in float32.
+  const double passes = settings_.exact_gradient && sizeof(Real) == 4 ? 2 : 0;
+  const double for_exact = passes * seconds * std::min(1.0, problem_.size() * support / (values_done + 1));
+  return watch.seconds_left() <= for_shrunk + for_exact + rota_.resting() * seconds_per_turn_;
 }
 
 template class Descent<float>;

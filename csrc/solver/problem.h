@@ -30,7 +30,8 @@ struct Problem {
   const double* start_error = nullptr;
 
   double tol = 1e-3;
-  // Scales `tol` by min(1, margin), where the margin is half of how far group 1's level of r lies above group 0's.
+  bool relative = false;  // whether `tol` follows the spread of the scores: see tolerance.h
+  // Whether the targets are plus and minus the margin, which is half of how far group 1's level lies above group 0's.
   bool relative_to_margin = false;
 
   Index size() const { return rows.size(); }
@@ -52,6 +53,7 @@ struct Solution {
   Status status = Status::stalled;
   double violation = kInfinity;
   double rounding = 0;     // how far rounding may have moved the violation
+  double tolerance = 0;    // what the violation had to reach
   bool is_double = false;  // whether the last steps were taken in float64
   Index steps = 0;
   Index kernel_values = 0;
@@ -104,13 +106,6 @@ using Ranges = std::array<Range, 2>;
 
 inline double violation_of(const Ranges& ranges) {
   return std::max({ranges[0].violation(), ranges[1].violation(), 0.0});
-}
-
-// The violation that each group must reach. Two groups get half each, since the scores depend on both their levels.
-inline double tolerance_of(const Problem& problem, const Ranges& ranges) {
-  const double tol = problem.split < problem.size() ? problem.tol / 2 : problem.tol;
-  if (!problem.relative_to_margin) return tol;
-  return tol * std::clamp((ranges[1].level() - ranges[0].level()) / 2 - violation_of(ranges), 0.0, 1.0);
 }
 
 }  // namespace widemargin

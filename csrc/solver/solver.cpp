@@ -32,7 +32,7 @@ constexpr double kLargestBound = 1e100;
 class Solver {
  public:
   Solver(const Problem& problem, const Kernel& kernel, const Settings& settings, Worker& worker,
-         std::vector<double> start, Index steps)
+         const Tolerance& tolerance, std::vector<double> start, Index steps)
       : problem_(problem),
         kernel_(kernel),
         settings_(settings),
@@ -40,7 +40,8 @@ class Solver {
         cache_(problem.size() > kSmallProblem ? worker.cache : CachePlan{}),
         everything_(first_indices(problem.size())),
         state_{Coefficients(problem.start_gradient ? std::vector<double>(problem.start, problem.start + problem.size())
-                                                   : start)},
+                                                   : start),
+               tolerance},
         fine_(problem),
         exact_(*worker.twice, problem.rows, {}, worker.team) {
     state_.steps = steps;
@@ -60,10 +61,21 @@ class Solver {
 
   Solution run() {
     Solution solution;
-    solution.status = find_first_gradient() ? iterate() : Status::time_limit;
-    if (settings_.exact_gradient && single_ && solution.status != Status::time_limit) recompute(everything_);
-    solution.violation = violation_of(active_.ranges());
-    solution.rounding = violation_of(active_.ranges_with_error(1)) - solution.violation;
+    const bool is_measured = find_first_gradient();
+    solution.status = is_measured ? iterate() : Status::time_limit;
+    if (settings_.exact_gradient && single_) {
+      recompute(indices_where(problem_.size(), [&](Index v) { return active_.error[v] < kInfinity; }));
+    }
+    const Ranges ranges = active_.ranges();
+    solution.tolerance = state_.tolerance(ranges);
+    if (is_measured) {
+      solution.violation = violation_of(ranges);
+      solution.rounding = violation_of(active_.ranges_with_error(1)) - solution.violation;
+    }
+    if (solution.status == Status::stalled && is_certified(state_.tolerance.at_rounding(ranges))) {
+      solution.status = Status::converged;
+      solution.tolerance = solution.violation + solution.rounding;
+    }
     solution.steps = state_.steps;
     solution.is_double = !single_;
     solution.cache_hits = cache_hits_ + (single_ ? single_->gram().cache_hits() : twice_->gram().cache_hits());
@@ -82,7 +94,7 @@ class Solver {
     std::vector<Index> order = everything_;
     Index done = problem_.size();
     if (std::isfinite(watch.seconds_left()) && state_.b.support_size() > 0 && !kernel_.linear_rows()) {
-      shuffle(order.data(), length(order), 0);
+      shuffle(order.data(), length(order), 1);  // not the order in which the start was filled
       for (done = 0; done == 0 || (done < length(order) && watch.seconds_left() > 0); done += kSample) {
         catch_up(Indices(order).slice(done, kSample));
       }
@@ -118,7 +130,7 @@ class Solver {
         if (outcome == Outcome::review || !looks_optimal()) continue;
         // Float64 may yet disagree, which is better found before the far variables are paid for.
         if (single_ && !std::exchange(has_rehearsed, true)) {
-          refine(tolerance_of(problem_, active_.ranges()));
+          refine(state_.tolerance(active_.ranges()));
           if (!looks_optimal()) continue;
         }
       }
@@ -127,9 +139,10 @@ class Solver {
       if (outcome == Outcome::review || (may_go_on && !looks_optimal())) continue;
 
       const double bound = certify();
+      state_.tolerance.update(state_.b.values(), active_.r, exact_);
       const Ranges certified = active_.ranges();
-      const double tol = tolerance_of(problem_, certified);
-      if (bound <= tol && !is_unbounded()) return Status::converged;
+      const double tol = state_.tolerance(certified);
+      if (is_certified(tol)) return Status::converged;
       if (outcome == Outcome::time_limit) return Status::time_limit;
       if (outcome == Outcome::step_limit) return Status::step_limit;
 
@@ -184,9 +197,19 @@ class Solver {
     active_.store(state_.b, ledger());
     std::vector<double> b = state_.b.values();
     make_feasible(problem_, b);
+    if (round_to_bounds(problem_, b, [&](Index v, double move) { return is_negligible(v, move); })) {
+      make_feasible(problem_, b);
+    }
     for (const Index v : everything_) state_.b.set(v, b[v]);
     catch_up(active_.variables);
     active_.load(active_.variables, problem_, state_.b, ledger());
+  }
+
+  // Whether moving a coefficient so far leaves its own score as it is, as far as the tolerance can tell.
+  bool is_negligible(Index v, double move) {
+    double diagonal;
+    exact_.block({&v, 1}, &diagonal, 1);
+    return std::abs(move * diagonal) <= kNegligible * state_.tolerance(active_.ranges());
   }
 
   void catch_up(Indices variables) {
@@ -195,7 +218,7 @@ class Solver {
 
   bool looks_optimal() const {
     const Ranges ranges = active_.ranges();
-    return violation_of(ranges) <= tolerance_of(problem_, ranges);
+    return violation_of(ranges) <= state_.tolerance(ranges);
   }
 
   bool is_worth_a_look() const {
@@ -216,6 +239,7 @@ class Solver {
     catch_up(everything_);
     active_.load(everything_, problem_, state_.b, ledger());
     lookout_.reset();
+    state_.tolerance.update(state_.b.values(), active_.r, exact_);
     if (state_.b.is_journal_long()) {
       state_.b.clear_journal();
       fine_.forget(everything_);
@@ -255,7 +279,15 @@ class Solver {
 
   // A bound on the violation of all the variables, which must be active.
   double certify() {
-    kernel_.may_be_asymmetric() ? recompute(everything_) : refine(tolerance_of(problem_, active_.ranges()));
+    kernel_.may_be_asymmetric() ? recompute(everything_) : refine(state_.tolerance(active_.ranges()));
+    return violation_bound();
+  }
+
+  bool is_certified(double tolerance) const {
+    return violation_bound() <= tolerance && !is_unbounded() && meets_totals(problem_, state_.b.values());
+  }
+
+  double violation_bound() const {
     const bool is_finite = std::all_of(active_.r.begin(), active_.r.end(), [](double r) { return std::isfinite(r); });
     return is_finite ? violation_of(active_.ranges_with_error(1)) : kInfinity;
   }
@@ -302,9 +334,12 @@ Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings&
   problem.upper = upper.data();
   if (problem.start) std::copy_n(problem.start, n, b.begin());
   make_feasible(problem, b);
+  const Tolerance tolerance(problem);
   Index steps = 0;
   if (kernel.linear_rows() && n > kSmallProblem) {
-    steps = linear_start(problem, *kernel.linear_rows(), settings.max_steps, worker.team, b);
+    Problem absolute = problem;
+    absolute.tol = tolerance.initial();
+    steps = linear_start(absolute, *kernel.linear_rows(), settings.max_steps, worker.team, b);
     make_feasible(problem, b);
   }
   // Without a kink every untouched variable of a regression would be free, and none could be shrunk or left out of a
@@ -312,7 +347,7 @@ Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings&
   for (Index v = 0; v < n && problem.epsilon == 0; ++v) {
     if (lower[v] < 0 && upper[v] > 0) problem.epsilon = std::numeric_limits<double>::min();
   }
-  return Solver(problem, kernel, settings, worker, std::move(b), steps).run();
+  return Solver(problem, kernel, settings, worker, tolerance, std::move(b), steps).run();
 }
 
 // Calls use(a Gram without a cache), in float32 if that is allowed and the kernel has it.

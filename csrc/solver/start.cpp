@@ -1,5 +1,7 @@
 #include "solver/start.h"
 
+#include <utility>
+
 namespace widemargin {
 namespace {
 
@@ -8,17 +10,32 @@ constexpr double kSumTolerance = 1e-14;
 // Free variables mend it down to this share of the largest term. Where two groups cancel, as in nu-SVR, what is left
 // is the error of a much smaller sum.
 constexpr double kFreeTolerance = 16 * kRoundoff<double>;
+// A certificate allows this many times more, since a total may lie that far outside the box by the caller's rounding.
+constexpr double kCertifiedSlack = 100;
 
-void meet_total(const Problem& problem, Index first, Index last, double total, std::vector<double>& b) {
-  long double sum = 0;
-  double size = std::abs(total), largest = 0;
-  for (Index v = first; v < last; ++v) {
-    sum += b[v];
-    size += std::abs(b[v]);
-    largest = std::max(largest, std::abs(b[v]));
+// One group's sum beside its total.
+struct Balance {
+  Balance(const Problem& problem, int group, const std::vector<double>& b)
+      : first(group ? problem.split : 0), last(group ? problem.size() : problem.split), missing(problem.totals[group]) {
+    double lost = 0, size = std::abs(missing);
+    for (Index v = first; v < last; ++v) {
+      add_exactly(-b[v], missing, lost);
+      size += std::abs(b[v]);
+      largest = std::max(largest, std::abs(b[v]));
+    }
+    missing += lost;
+    slack = kSumTolerance * size;
   }
-  long double missing = total - sum;
-  const double slack = kSumTolerance * size;
+
+  Index first, last;
+  double missing, slack, largest = 0;
+};
+
+void meet_total(const Problem& problem, int group, std::vector<double>& b) {
+  const Balance balance(problem, group, b);
+  const Index first = balance.first, last = balance.last;
+  const double slack = balance.slack, largest = balance.largest;
+  double missing = balance.missing, lost = 0;
   if (std::abs(missing) <= kFreeTolerance * largest) return;
 
   // A scrambled order, so that sorted rows do not give a lopsided start.
@@ -39,7 +56,8 @@ void meet_total(const Problem& problem, Index first, Index last, double total, s
       }
       if (pass == kFree && !box.is_free(b[v])) continue;
       const double next = std::abs(limit - b[v]) <= std::abs(missing) + slack ? limit : b[v] + missing;
-      missing -= next - b[v];
+      add_exactly(b[v] - next, missing, lost);
+      add_exactly(std::exchange(lost, 0), missing, lost);
       b[v] = next;
     }
   }
@@ -55,8 +73,30 @@ void make_feasible(const Problem& problem, std::vector<double>& b) {
       if (std::abs(b[v] - bound) <= kSumTolerance * std::abs(b[v])) b[v] = bound;
     }
   }
-  meet_total(problem, 0, problem.split, problem.totals[0], b);
-  meet_total(problem, problem.split, problem.size(), problem.totals[1], b);
+  for (const int g : {0, 1}) meet_total(problem, g, b);
+}
+
+bool meets_totals(const Problem& problem, const std::vector<double>& b) {
+  const Balance first(problem, 0, b), second(problem, 1, b);
+  return std::abs(first.missing) <= kCertifiedSlack * first.slack &&
+         std::abs(second.missing) <= kCertifiedSlack * second.slack;
+}
+
+bool round_to_bounds(const Problem& problem, std::vector<double>& b,
+                     const std::function<bool(Index, double)>& may_move) {
+  bool has_moved = false;
+  for (const int g : {0, 1}) {
+    const Balance balance(problem, g, b);
+    for (Index v = balance.first; v < balance.last; ++v) {
+      const Box box = box_of(problem, v);
+      const double floor = box.floor(b[v]), ceiling = box.ceiling(b[v]);
+      const double bound = either(b[v] - floor < ceiling - b[v], floor, ceiling), move = bound - b[v];
+      if (!((std::abs(move) <= balance.slack) & box.is_free(b[v])) || !may_move(v, move)) continue;
+      b[v] = bound;
+      has_moved = true;
+    }
+  }
+  return has_moved;
 }
 
 }  // namespace widemargin

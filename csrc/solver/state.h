@@ -4,6 +4,7 @@
 #include "kernel/gram.h"
 #include "kernel/kernel.h"
 #include "solver/active_set.h"
+#include "solver/tolerance.h"
 
 namespace widemargin {
 
@@ -32,6 +33,7 @@ struct Worker {
 // What passes from one precision to the next.
 struct SolverState {
   Coefficients b;
+  Tolerance tolerance;
   ActiveSet active;
   Index steps = 0;
   double gain = 0;             // the fall in the objective so far

@@ -57,7 +57,7 @@ def set_verbosity(call: Call) -> None:
 
 def dense_fit(call: Call) -> tuple[Any, ...]:
     fit, certified = _fit(as_matrix(call["X"]), call)
-    model, sign = fit.model, first_class_sign(len(fit.model.class_sizes))
+    model, sign = fit.model.without_primal_weights(), first_class_sign(len(fit.model.class_sizes))
     return (
         model.support.astype(np.int32),
         np.empty((0, 0)) if model.vectors is None else model.vectors,

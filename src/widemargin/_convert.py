@@ -100,7 +100,7 @@ def _to_stock(model: Any) -> Any:
         if type(model.kernel) in _NAMED_KERNELS:
             _name_kernel(stock, model.kernel)
         return stock
-    fitted: Model = model._model()
+    fitted: Model = model._model().without_primal_weights()
     stock._gamma, stock._sparse = 0.0, False
     stock.support_ = fitted.support.astype(np.int32)
     stock.support_vectors_ = np.empty((0, 0))

@@ -69,7 +69,7 @@ cdef extern from "solver/batch.h" namespace "widemargin" nogil:
         double epsilon, tol
         Index split
         double totals[2]
-        cbool relative_to_margin
+        cbool relative, relative_to_margin
     cdef cppclass Settings:
         Index max_steps
         cbool shrinking, exact_gradient
@@ -79,7 +79,7 @@ cdef extern from "solver/batch.h" namespace "widemargin" nogil:
     cdef cppclass Solution:
         vector[double] b, gradient, error
         Status status
-        double violation, rounding
+        double violation, rounding, tolerance
         Index steps, kernel_values, cache_hits
     vector[Solution] solve_all(const vector[Problem]&, const Kernel&, const Settings&, Indices, int, Watch&) except +
 

@@ -19,7 +19,7 @@ _PARTS = {
     """,
     "solver_parameters": """
         tol : float, default=1e-3
-            The largest KKT violation that counts as converged.
+            The largest KKT violation that counts as converged. It is tightened where the scores are small.
         shrinking : bool, default=True
             Whether rows that look settled are set aside until the final check. The optimum is the same either way.
         cache_size : float, default=200
@@ -57,6 +57,8 @@ _PARTS = {
             0 if the fit is certified, and 1 if it ended with a ConvergenceWarning.
         kkt_violation_ : float
             The KKT violation over all rows, in the units of the scores. The worst, if there are several pairs.
+        tol_ : float
+            What that violation had to reach: `tol`, adapted to the spread of the scores.
         duality_gap_ : float
             The primal objective less the dual one, summed over the pairs.
         n_kernel_values_ : int

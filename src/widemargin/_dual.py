@@ -93,6 +93,7 @@ def solve_dual(
         epsilon,
         split=None if groups is None else int(n - second.sum()),
         totals=(totals[0], totals[1:].sum()),
+        relative=False,
         start=None if start is None else as_vector(start, n, "start")[order],
     )
     with Solver(X, kernel, options, balanced=totals.sum() == 0) as solver:

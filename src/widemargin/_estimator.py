@@ -5,6 +5,7 @@ import math
 import operator
 import warnings
 import weakref
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -32,8 +33,8 @@ from .kernels import Kernel, Linear
 _models: "weakref.WeakKeyDictionary[BaseSVM, tuple[tuple[Any, ...], Model]]" = weakref.WeakKeyDictionary()
 _MODEL_ARRAYS = ("support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
 _model_arrays = operator.itemgetter(*_MODEL_ARRAYS)
-# Set only for a callable kernel or a model from a LIBSVM file, and so not overwritten by every fit.
-_OCCASIONAL_ATTRIBUTES = ("_support_objects", "tie_order_", "laplace_scale_", "density_marks_")
+# Set only for a callable kernel, huge columns or a model from a LIBSVM file, and so not overwritten by every fit.
+_OCCASIONAL_ATTRIBUTES = ("_support_objects", "_primal_weights", "tie_order_", "laplace_scale_", "density_marks_")
 
 
 class BaseSVM(BaseEstimator):
@@ -146,6 +147,8 @@ class BaseSVM(BaseEstimator):
             self.__dict__.pop(name, None)
         if is_python_callable(model.kernel):
             self._support_objects = model.vectors
+        if model.primal_weights is not None:
+            self._primal_weights = model.primal_weights
         if model.vectors is None or is_python_callable(model.kernel):
             self.support_vectors_ = np.empty((0, 0))
         elif sparse:
@@ -156,6 +159,7 @@ class BaseSVM(BaseEstimator):
         """Sets the attributes that describe the fit."""
         self.fit_status_ = int(fit.report.status != "converged")
         self.kkt_violation_ = fit.report.violation
+        self.tol_ = fit.report.tolerance
         self.duality_gap_ = fit.report.gap
         self.n_iter_: Any = fit.report.steps[0]
         self.n_kernel_values_ = fit.report.kernel_values
@@ -185,6 +189,8 @@ class BaseSVM(BaseEstimator):
         except ValueError as error:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
         model = model.with_checked_balance()
+        if "_primal_weights" in state:
+            model = replace(model, primal_weights=self._primal_weights)
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
             _models[self] = _sources(state), model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.

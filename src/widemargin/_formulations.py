@@ -111,6 +111,7 @@ class NuClassification(Formulation):
             gradient=y + solution.gradient / margin,
             gradient_error=solution.gradient_error / margin,
             rounding=solution.rounding / margin,
+            tolerance=2 * solution.tolerance / margin,
             p=y,
             lower=solution.lower / margin,
             upper=solution.upper / margin,
@@ -119,6 +120,7 @@ class NuClassification(Formulation):
         bias = (positive + negative) / 2 / margin
         up, down = slopes(scaled)
         violation = max(up.max() - down.min(), up.max() - bias, bias - down.min(), 0.0)
+        violation = violation if math.isfinite(solution.violation) else math.inf
         return Machine(problem.rows, scaled.coefficients, bias, float(violation), duality_gap(scaled, bias), scaled)
 
 
@@ -131,8 +133,8 @@ class Regression(Formulation):
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         bound = _box(self.C, weights)
-        offset, scale = _offset_and_scale(y[weights > 0])
-        return Problem(rows, y - offset, -bound, bound, tol * scale, self.epsilon, offset=offset, start=start)
+        offset = _middle(y[weights > 0])
+        return Problem(rows, y - offset, -bound, bound, tol, self.epsilon, offset=offset, start=start)
 
     def no_solution(self) -> str:
         return "C=inf is infeasible: no function of this kernel comes within epsilon of every target. Use a finite C."
@@ -150,13 +152,13 @@ class NuRegression(Formulation):
             raise ValueError("NuSVR needs a finite C, since its coefficients add up to C * nu for each row.")
         bound, zeros = self.C * weights, np.zeros(len(rows))
         total = self.nu * bound.sum() / 2
-        offset, scale = _offset_and_scale(y[weights > 0])
+        offset = _middle(y[weights > 0])
         return Problem(
             np.tile(rows, 2),
             np.tile(y - offset, 2),
             np.concatenate([zeros, -bound]),
             np.concatenate([bound, zeros]),
-            tol * scale,
+            tol,
             split=len(rows),
             totals=(total, -total),
             offset=offset,
@@ -181,7 +183,7 @@ class Novelty(Formulation):
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         total, zeros = self.nu * weights.sum(), np.zeros(len(rows))
-        return Problem(rows, zeros, zeros, weights, tol * min(1.0, total), totals=(total, 0.0), start=start)
+        return Problem(rows, zeros, zeros, weights, tol, totals=(total, 0.0), start=start)
 
     def read(self, problem: Problem, solution: Solution) -> Machine:
         # Every row below its bound must score above zero. Those at it weigh at most nu, so no more can be outliers.
@@ -190,7 +192,7 @@ class Novelty(Formulation):
         if math.isinf(bias):
             bias = recover_bias(solution)
         guard = 8 * solution.rounding + 2.0**-42 * abs(bias) + np.finfo(float).tiny  # for the rounding of prediction
-        spare = problem.tol - solution.violation - solution.rounding
+        spare = solution.tolerance - solution.violation - solution.rounding
         bias += min(guard, spare) if spare > 0 else guard if math.isfinite(guard) else 0
         gap = duality_gap(solution, bias)
         return Machine(problem.rows, solution.coefficients, bias, solution.violation, gap, solution)
@@ -200,6 +202,5 @@ def _box(C: float, weights: Floats) -> Floats:
     return C * weights if math.isfinite(C) else np.where(weights > 0, C, 0.0)
 
 
-def _offset_and_scale(y: Floats) -> tuple[float, float]:
-    """A middle value of the targets, and the factor on `tol` that fits tiny targets as well as ordinary ones."""
-    return float(np.partition(y, len(y) // 2)[len(y) // 2]), min(1.0, float(np.ptp(y))) or 1.0
+def _middle(y: Floats) -> float:
+    return float(np.partition(y, len(y) // 2)[len(y) // 2])

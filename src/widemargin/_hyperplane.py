@@ -90,6 +90,7 @@ class Hyperplane:
             class_sizes=np.array([len(used)]),
             coefficients=sign * coefficients[None],
             intercepts=np.zeros(1),
+            primal_weights=None if model.primal_weights is None else sign * model.primal_weights[[output]],
         )
         return cls(w, sign * float(model.intercepts[output]), classes, thread_count(estimator.n_jobs))
 

@@ -36,7 +36,7 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
         names = ", ".join(kind.__name__ for kind in _ESTIMATORS.values())
         raise TypeError(f"save_libsvm takes one of widemargin's {names}, and then a path. Got {type(model)}.")
     check_parameters("save_libsvm", {"zero_based": zero_based}, {"zero_based": FLAG})
-    fitted, labels = model._model(), _integer_labels(model)
+    fitted, labels = model._model().without_primal_weights(), _integer_labels(model)
     if len(fitted.class_sizes) > 2 and model.break_ties:
         raise ValueError("LIBSVM cannot break ties by score, so its predictions would differ. Set break_ties=False.")
     first = int(not zero_based or not isinstance(fitted.kernel, Kernel))

@@ -144,7 +144,7 @@ class _Figures:
     @classmethod
     def of(cls, estimator: Any, plane: Hyperplane, X: Any, rows: _Rows, b: Floats | None) -> "_Figures":
         """`b` holds the rows' coefficients, or None if they are not the training rows."""
-        self = cls(_price(estimator, rows, b), _epsilon(estimator, rows, b), _tolerance(estimator, plane, rows))
+        self = cls(_price(estimator, rows, b), _epsilon(estimator, rows, b), _tolerance(estimator))
         if b is None and isinstance(plane.w.kernel, str):
             self.notes += ("|w| needs the training rows' own kernel matrix, which is square and symmetric.",)
         else:
@@ -224,16 +224,9 @@ def _epsilon(estimator: Any, rows: _Rows, b: Floats | None) -> float | None:
     return float(np.append(np.abs(rows.margin[order]), 0.0)[first_inside])
 
 
-def _tolerance(estimator: Any, plane: Hyperplane, rows: _Rows) -> float:
-    """The fit's `tol` in the units of the scores, which is as near as it promises to put a free support vector."""
-    if isinstance(estimator, SubgradientSVC):
-        return _DESCENT_TOLERANCE
-    scale = 1.0
-    if rows.task == "regression" and rows.weights.any():
-        scale = float(np.ptp(rows.y[rows.weights > 0]))
-    elif rows.task == "novelty":
-        scale = float(plane.w.coefficients.sum())
-    return estimator.tol * (min(1.0, scale) or 1.0)
+def _tolerance(estimator: Any) -> float:
+    """How near the fit promises to put a free support vector to the margin."""
+    return _DESCENT_TOLERANCE if isinstance(estimator, SubgradientSVC) else getattr(estimator, "tol_", estimator.tol)
 
 
 def _roles(rows: _Rows, plane: Hyperplane, excess: Floats, tolerance: float) -> np.ndarray:

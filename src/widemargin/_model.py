@@ -35,6 +35,7 @@ class Model:
     coefficients: Floats  # (max(classes - 1, 1), support vectors)
     intercepts: Floats  # one for each output
     balanced: bool = True  # whether each output's coefficients sum to zero
+    primal_weights: Matrix | None = None  # (outputs, features): a linear model's, where its expansion cancels
 
     def __post_init__(self) -> None:
         count, classes = len(self.support), len(self.class_sizes)
@@ -44,6 +45,7 @@ class Model:
             and self.coefficients.shape == (max(classes - 1, 1), count)
             and self.intercepts.shape == (max(math.comb(classes, 2), 1),)
             and (self.vectors is None or count_rows(self.vectors) == count)
+            and (self.primal_weights is None or self.primal_weights.shape == self._weights_shape)
         )
         if not holds:
             raise ValueError("The model's support vectors, class sizes, coefficients and intercepts do not agree.")
@@ -75,7 +77,9 @@ class Model:
     @cached_property
     def weights(self) -> Matrix:
         """For the linear kernel, each output's weight vector. Sparse if the support vectors are."""
-        shape = len(self.intercepts), self.vectors.shape[1]
+        if self.primal_weights is not None:
+            return self.primal_weights
+        shape = self._weights_shape
         if len(self.support) == 0:
             return sp.csr_array(shape) if sp.issparse(self.vectors) else np.zeros(shape)
         vectors, columns = used_columns(self.vectors)
@@ -84,6 +88,33 @@ class Model:
             return np.array(list(sums))
         used = [(nonzero := np.flatnonzero(w != 0), w[nonzero]) for w in sums]
         return _from_rows([(where if columns is None else columns[where], w) for where, w in used], shape)
+
+    def without_primal_weights(self) -> Self:
+        """The same functions, for a reader that knows only expansions. If that of the support vectors cancels, each
+        output's weights w stand in for them: w / 2 as a vector of its first class, and -w / 2 of its second.
+        """
+        if self.primal_weights is None:
+            return self
+        classes = len(self.class_sizes)
+        first, second = np.triu_indices(max(classes, 2), 1)
+        owners, others = np.concatenate([first, second]), np.concatenate([second, first])
+        order = np.argsort(owners, kind="stable")
+        signs = np.where(owners < others, 1.0, -1.0)[order]
+        coefficients = np.zeros((max(classes - 1, 1), len(order)))
+        coefficients[(others - (others > owners))[order], np.arange(len(order))] = signs
+        vectors = sp.diags_array(signs / 2) @ self.primal_weights[order % len(first)]
+        return replace(
+            self,
+            support=np.arange(len(order)),
+            vectors=vectors.tocsr().sorted_indices() if sp.issparse(vectors) else np.ascontiguousarray(vectors),
+            class_sizes=np.full(classes, len(order) // classes),
+            coefficients=coefficients,
+            primal_weights=None,
+        )
+
+    @property
+    def _weights_shape(self) -> tuple[int, ...]:
+        return len(self.intercepts), *np.shape(self.vectors)[1:]
 
     @cached_property
     def _by_output(self) -> sp.csr_array:
@@ -107,7 +138,7 @@ class Model:
         return self.__dict__["_packed"]
 
 
-def _from_rows(rows: list[tuple[np.ndarray, Floats]], shape: tuple[int, int]) -> sp.csr_array:
+def _from_rows(rows: list[tuple[np.ndarray, Floats]], shape: tuple[int, ...]) -> sp.csr_array:
     columns, values = zip(*rows, strict=True)
     starts = np.cumsum([0, *map(len, values)])
     return sp.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=shape)

@@ -20,7 +20,8 @@ class Problem:
     epsilon: float = 0.0
     split: int | None = None  # the variables from here on form a second group
     totals: tuple[float, float] = (0.0, 0.0)
-    relative_to_margin: bool = False  # scales tol by min(1, half of the second group's level less the first's)
+    relative: bool = True  # whether tol follows the spread of the scores, as csrc/solver/tolerance.h describes
+    relative_to_margin: bool = False  # the targets are plus and minus half of the second group's level less the first's
     offset: float = 0.0  # what was taken off the targets to give p, and belongs to the bias
 
     start: Floats | None = None  # need not be feasible

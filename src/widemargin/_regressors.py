@@ -34,7 +34,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
 
 @with_shared_docs
 class SVR(BaseRegressor):
-    """Support vector regression. If the targets span less than 1, `tol` is relative to their range.
+    """Support vector regression.
 
     Parameters
     ----------

@@ -1,5 +1,7 @@
 """How a fit went, and what to tell its user."""
 
+import math
+import reprlib
 from dataclasses import dataclass, field
 
 from ._formulations import Machine
@@ -15,13 +17,16 @@ class Report:
     violation: float = 0.0  # the worst
     gap: float = 0.0  # the sum
     rounding: float = 0.0
+    tolerance: float = 0.0  # the loosest
     status: Status = "converged"  # of the first problem that fell short
     kernel_values: int = 0
+    rescaled_columns: list[int] = field(default_factory=list)
 
     def add(self, machine: Machine) -> None:
         """Takes in one of the model's own machines."""
         self.steps.append(machine.solution.steps)
         self.gap += machine.gap
+        self.tolerance = max(self.tolerance, machine.solution.tolerance)
         self.add_work(machine)
 
     def add_work(self, machine: Machine) -> None:
@@ -36,7 +41,18 @@ class Report:
         """Why the fit is not certified, and what to try. None if it is."""
         if self.status == "converged":
             return None
-        reached = f"The KKT violation reached {self.violation:.3g}, and tol is {options.tol:g}."
+        reached = (
+            f"The KKT violation reached {self.violation:.3g}, and tol={options.tol:g} asks for {self.tolerance:.3g}."
+        )
+        if self.violation == math.inf:
+            reached = "The KKT violation could not be measured."
+        if self.status == "stalled" and self.rescaled_columns:
+            return (
+                "Solver stalled: float64 cannot resolve this problem to tol, because the values in columns "
+                f"{reprlib.repr(self.rescaled_columns)} (counted from 0) are too large for this C. The model was "
+                "fitted with them scaled down, which only raises the tiny penalty on their weights. Scale the features "
+                "(for example with StandardScaler) to have it certified."
+            )
         if self.status == "stalled":
             return (
                 f"Solver stalled: float64 cannot resolve this problem to tol. {reached} Rounding alone may move the "

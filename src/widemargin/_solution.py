@@ -27,8 +27,11 @@ class Solution:
         "converged" certifies that `violation + rounding <= tol`. "stalled" means that float64 cannot get there.
     violation : float
         The steepest gain from raising one coefficient and lowering another of its group, or 0 if none gains.
+        Infinite if `max_time` ran out before it could be measured.
     rounding : float
         How far rounding may have moved `violation`.
+    tolerance : float
+        What each group's violation had to reach.
     steps, kernel_values, cache_hits : int
         The steps taken, the kernel values computed, and those read from the cache instead.
     """
@@ -39,6 +42,7 @@ class Solution:
     status: Status
     violation: float
     rounding: float
+    tolerance: float = field(repr=False)
     steps: int
     kernel_values: int
     cache_hits: int
@@ -111,6 +115,8 @@ def duality_gap(solution: Solution, level: float | Floats) -> float:
 
     An infinite bound counts as the largest coefficient, which gives the gap of the equivalent finite problem.
     """
+    if solution.violation == np.inf:
+        return np.inf
     b, excess, epsilon = solution.coefficients, solution.gradient - level, solution.epsilon
     bound = np.where(excess > 0, solution.upper, solution.lower)
     if np.isinf(bound).any():

@@ -106,7 +106,7 @@ def _has_no_solution(solver: Solver, problem: Problem) -> bool:
 def _runs_away(solver: Solver, problem: Problem) -> bool:
     """Whether the coefficients grow until rounding swamps even a very loose tolerance."""
     spread = float(np.ptp(problem.p))
-    (solution,) = solver.solve([replace(problem, tol=_NOISY * spread)])
+    (solution,) = solver.solve([replace(problem, tol=_NOISY * spread, relative=False)])
     return solution.status == "stalled" and solution.objective != 0
 
 

@@ -1,8 +1,10 @@
 """From data to a `Model`, for every formulation. Nothing here needs scikit-learn."""
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -17,8 +19,10 @@ from ._one_vs_one import first_class_sign, pair_terms
 from ._probability import FOLDS, Calibration
 from ._problem import Problem
 from ._report import Report
+from ._rescaling import Rescaling
 from ._solver import Options, Solver
 from ._stalls import settle
+from .kernels import Linear
 
 # Pairs are posed and solved in batches of about this many variables, so that memory does not grow with their number.
 _BATCH_VARIABLES = 2**18
@@ -69,6 +73,18 @@ def train(
     warm: WarmStart | None = None,
 ) -> Fit:
     """Fits a model with one output. Rows whose weight is not positive are left out."""
+    return _or_rescaled(lambda X: _train(X, y, weights, formulation, kernel, options, warm), X, y, formulation, kernel)
+
+
+def _train(
+    X: Any,
+    y: Floats,
+    weights: Floats,
+    formulation: Formulation,
+    kernel: AnyKernel,
+    options: Options,
+    warm: WarmStart | None,
+) -> Fit:
     rows = np.flatnonzero(weights > 0)
     if len(rows) == 0:
         raise ValueError(_NO_WEIGHT)
@@ -97,6 +113,42 @@ def train_classifier(
     calibration: Calibration | None = None,
 ) -> Fit:
     """Fits one machine for each pair of classes. `labels` run from 0, and a class may have no weight."""
+
+    def fit(X: Any) -> Fit:
+        return _train_pairs(X, labels, classes, weights, formulation, kernel, options, warm, calibration)
+
+    return _or_rescaled(fit, X, np.array([0.0, 1.0]), formulation, kernel)
+
+
+def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, formulation: Formulation, kernel: AnyKernel) -> Fit:
+    """`fit(X)`, unless it is a linear fit that huge columns defeat. Those are then rescaled."""
+    C = getattr(formulation, "C", math.inf)
+    rescaling = Rescaling.of(X, y, C) if isinstance(kernel, Linear) and formulation.is_balanced else None
+    if not rescaling:
+        return fit(X)
+    rescaled = functools.cache(lambda: fit(rescaling.apply(X)))
+    # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
+    if not (rescaling.is_needed(C) and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))):
+        with suppress(ValueError):  # rounding can pass for a margin of zero
+            if (first := fit(X)).report.status != "stalled":
+                return first
+    second = rescaled()
+    report = replace(second.report, violation=math.inf, gap=math.inf, rescaled_columns=rescaling.columns.tolist())
+    report.status = "stalled" if report.status == "converged" else report.status
+    return Fit(rescaling.undo(second.model, _vectors(X, kernel, second.model.support)), report, second.sigmoids)
+
+
+def _train_pairs(
+    X: Any,
+    labels: Indices,
+    classes: int,
+    weights: Floats,
+    formulation: Formulation,
+    kernel: AnyKernel,
+    options: Options,
+    warm: WarmStart | None,
+    calibration: Calibration | None,
+) -> Fit:
     class_of = np.where(weights > 0, labels, -1)
     members = [np.flatnonzero(class_of == c) for c in range(classes)]
     _require_trainable(formulation, [weights[rows].sum() for rows in members if len(rows)])

@@ -23,6 +23,9 @@ import threading
 
 import numpy as np
 
+cdef extern from "Python.h":
+    int Py_IsInitialized() nogil
+
 FAMILIES = ("linear", "poly", "rbf", "sigmoid", "laplacian")
 STATUSES = ("converged", "max_iter", "max_time", "stalled")
 
@@ -48,7 +51,7 @@ cdef class Call:
 
     def __cinit__(self, int threads, double seconds=INFINITY, progress=None):
         self.progress = progress
-        # Only the main thread gets signals. Polling from a daemon thread would abort an interpreter that is exiting.
+        # Only the main thread gets signals.
         cdef core.Poll callback = NULL
         if progress is not None or threading.get_ident() == threading.main_thread().ident:
             callback = poll
@@ -65,7 +68,12 @@ cdef class Call:
             raise error from None
 
 
-cdef cbool poll(void* context, double violation, Index finished) noexcept with gil:
+# The core's callbacks must not ask for the GIL once Python has shut down.
+cdef cbool poll(void* context, double violation, Index finished) noexcept nogil:
+    return Py_IsInitialized() and poll_python(context, violation, finished)
+
+
+cdef cbool poll_python(void* context, double violation, Index finished) noexcept with gil:
     cdef Call call = <Call>context
     try:
         PyErr_CheckSignals()
@@ -191,7 +199,12 @@ cdef class Kernel:
 
 
 cdef cbool fill_block(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
-                      double* out) noexcept with gil:
+                      double* out) noexcept nogil:
+    return Py_IsInitialized() and call_kernel(context, rows, row_count, columns, column_count, out)
+
+
+cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
+                       double* out) noexcept with gil:
     cdef Kernel kernel = <Kernel>context
     cdef const double[:, ::1] block
     try:
@@ -216,6 +229,7 @@ cdef core.Problem view_problem(problem) except *:
     view.tol = problem.tol
     view.split = len(problem.rows) if problem.split is None else problem.split
     view.totals[0], view.totals[1] = problem.totals
+    view.relative = problem.relative
     view.relative_to_margin = problem.relative_to_margin
     return view
 
@@ -228,6 +242,7 @@ cdef dict solution_fields(const core.Solution& solution):
         "status": STATUSES[<int>solution.status],
         "violation": solution.violation,
         "rounding": solution.rounding,
+        "tolerance": solution.tolerance,
         "steps": solution.steps,
         "kernel_values": solution.kernel_values,
         "cache_hits": solution.cache_hits,

@@ -21,7 +21,7 @@ from .model import CERTAIN, CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, f
 from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table
 from .probability import density_marks, laplace_scale
-from .rows import Rows, is_label
+from .rows import Pairs, Rows, is_label
 
 _LAPLACE_FOLDS = 5
 
@@ -63,7 +63,7 @@ class Trainer:
         family = list(KERNEL_TYPES.values())[parameters.kernel_type]
         self._serials = serial_numbers(rows, pairs.width - 1) if family == "precomputed" else None
         if self._serials is None:
-            first = int(0 not in pairs.indices)
+            self._first_index = first = int(0 not in pairs.indices)
             self._X = pairs.matrix(max(pairs.width - first, 1), first)
         else:
             self._X = kernel_values(rows, self._serials.max()).take(self._serials - 1, axis=1)
@@ -135,9 +135,14 @@ class Trainer:
             fit = train_classifier(X, y, count, weights, given.formulation(), self._kernel, options, None, calibration)
         if message := fit.report.warning(options):
             warnings.warn(message, stacklevel=1)
-        support = rows[fit.model.support]
-        vectors = self._rows.pairs.take(support) if self._serials is None else as_pairs(self._serials[support])
-        return from_model(fit.model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
+        model = fit.model.without_primal_weights()
+        if self._serials is not None:
+            vectors = as_pairs(self._serials[rows[model.support]])
+        elif model is fit.model:
+            vectors = self._rows.pairs.take(rows[model.support])
+        else:
+            vectors = Pairs.of_matrix(model.vectors, self._first_index)
+        return from_model(model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
 
     def _constant(self, winner: int, classes: int) -> Fit:
         """The model that always gives the one class that has any weight."""

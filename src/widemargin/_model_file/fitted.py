@@ -75,6 +75,15 @@ def _array(record: Record, name: str, kinds: str, *shape: int | None) -> np.ndar
     return array
 
 
+def _require_matrix(record: Record, name: str, rows: int, columns: int) -> None:
+    matrix: Any = (record.fitted | record.state).get(name)
+    if sp.issparse(matrix):
+        require(matrix.shape == (rows, columns), f"{name} has shape {matrix.shape}")
+        require(is_finite(matrix.data), f"{name} holds NaN or infinity")
+    else:
+        _array(record, name, "d", rows, columns)
+
+
 def _feature_count(record: Record) -> int:
     count: Any = record.fitted.get("n_features_in_")
     require(isinstance(count, int | np.integer) and count > 0, f"{record.name}'s n_features_in_ is {count!r}")
@@ -102,11 +111,7 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     intercepts = _array(record, "intercept_", "d", max(pairs, 1))
     if isinstance(kernel, kernels.Kernel):
         kernel.terms()
-        if sp.issparse(vectors):
-            require(vectors.shape == (len(support), features), f"support_vectors_ has shape {vectors.shape}")
-            require(is_finite(vectors.data), "support_vectors_ holds NaN or infinity")
-        else:
-            _array(record, "support_vectors_", "d", len(support), features)
+        _require_matrix(record, "support_vectors_", len(support), features)
     else:
         is_precomputed = isinstance(kernel, str) and kernel == "precomputed" and vectors is None
         require(is_precomputed, "kernel_ is neither a kernel, nor 'precomputed' with no support_vectors_")
@@ -121,7 +126,12 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
         require((np.sort(order) == np.arange(len(sizes))).all(), "tie_order_ is not an order of the classes")
     balanced: Any = record.state.get("balanced")
     require(isinstance(balanced, bool), "balanced is neither true nor false")
-    estimator._adopt(Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced), sp.issparse(vectors))
+    weights = record.state.get("primal_weights")
+    if weights is not None:
+        require(isinstance(kernel, kernels.Linear), "a model that is not linear has primal weights")
+        _require_matrix(record, "primal_weights", len(intercepts), features)
+    model = Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced, weights)
+    estimator._adopt(model, sp.issparse(vectors))
     for name, value in record.fitted.items():
         estimator.__dict__.setdefault(name, value)
     if "n_iter_" in record.fitted:  # which a model from a LIBSVM file lacks, as it does its C

@@ -66,6 +66,8 @@ def describe(value: Any) -> Record:
         model = value._model()
         fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
         state = {"balanced": model.balanced} | ({"C": value._fitted_C} if hasattr(value, "_fitted_C") else {})
+        if model.primal_weights is not None:
+            state["primal_weights"] = model.primal_weights
     elif isinstance(value, SubgradientSVC):
         state = {"n_samples": value._n_samples, **value._state}
     if requests := get_requests(value):
