@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, rbf
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -25,6 +26,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin._threads import thread_count
 from widemargin.kernels import RBF, Linear
 
 CS, GAMMAS = [10, 0.1, 1], [0.1, 1]
@@ -47,10 +49,9 @@ def assert_same_table(ours, theirs):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("form", [np.asarray, sp.coo_matrix, pd.DataFrame, np.ndarray.tolist])
-def test_classification_matches_a_grid_search(classes, form):
+def test_classification_matches_a_grid_search(classes):
     X, y = blobs(90, classes, apart=1.0)
-    X, y = form(X), np.array(list("dcba"))[y]
+    y = np.array(list("dcba"))[y]
     ours = SVCCV(**SMALL).fit(X, y)
     theirs = GridSearchCV(SVC(tol=1e-8), {"C": CS, "gamma": GAMMAS}, cv=3).fit(X, y)
     assert_same_table(ours, theirs)
@@ -59,6 +60,43 @@ def test_classification_matches_a_grid_search(classes, form):
     assert type(ours.best_estimator_) is SVC
     assert_array_equal(ours.decision_function(X), theirs.decision_function(X))
     assert_array_equal(pickle.loads(pickle.dumps(ours)).predict(X), theirs.predict(X))
+
+
+def contained(kind, X, y, folder):
+    columns = dict(zip("abcdef", X.T, strict=False))
+    if kind == "pyarrow":
+        pytest.importorskip("sklearn", "1.7", reason="GridSearchCV cannot index a pyarrow table either")
+        arrow = pytest.importorskip("pyarrow")
+        return arrow.table(columns), arrow.chunked_array([y])
+    if kind == "polars":
+        polars = pytest.importorskip("polars")
+        return polars.DataFrame(columns), polars.Series(y)
+    if kind == "pandas":
+        return pd.DataFrame(columns, np.arange(len(y))[::-1]), pd.Series(y, np.arange(len(y))[::-1], "category")
+    if kind == "memmap":
+        np.save(folder / "X.npy", X)
+        return np.load(folder / "X.npy", mmap_mode="r"), y
+    return (X.tolist(), y.tolist()) if kind == "list" else (getattr(sp, kind)(X), y)
+
+
+@pytest.mark.parametrize(
+    "kind", ["pyarrow", "polars", "pandas", "memmap", "list", "coo_matrix", "csc_array", "dok_array"]
+)
+def test_the_container_changes_nothing(kind, tmp_path):
+    X, y = blobs(60, 3, apart=1.0)
+    y = y + 1  # to serve as weights too
+    expected = SVCCV(Cs=[1, 10], cv=2, tol=1e-8).fit(X, y, sample_weight=y)
+    rows, labels = contained(kind, X, y, tmp_path)
+    found = clone(expected).fit(rows, labels, sample_weight=labels)
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+    assert found.score(rows, labels) == expected.score(X, y)
+
+
+def test_a_scorer_gets_the_index_of_the_rows_and_targets(tmp_path):
+    X, y = contained("pandas", *blobs(), tmp_path)
+    common = {"cv": 3, "scoring": lambda model, X, y: sum(X.index * y.index)}
+    theirs = GridSearchCV(SVC(), {"C": [1], "gamma": [1]}, **common).fit(X, y)
+    assert_same_table(SVCCV(Cs=[1], gammas=[1], **common).fit(X, y), theirs)
 
 
 @pytest.mark.parametrize("cv", [4, ShuffleSplit(4, random_state=0), TimeSeriesSplit(3), GroupKFold(3)], ids=str)
@@ -117,7 +155,8 @@ def test_weights_reach_the_fits_and_the_scores():
 def test_a_scorer_that_takes_no_weights_gets_none(scoring):
     X, y = wave()
     search = SVRCV(**SMALL, epsilons=[0.1], scoring=scoring)
-    assert search.fit(X, y, np.ones(len(y))).best_score_ == search.fit(X, y).best_score_
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        assert search.fit(X, y, np.ones(len(y))).best_score_ == search.fit(X, y).best_score_
 
 
 def test_the_preprocessor_never_sees_a_folds_test_rows():
@@ -169,16 +208,62 @@ def test_default_grids_follow_the_units_of_the_data():
     assert_allclose(standardised.gammas_, 4.0 ** np.arange(-3, 3) / 2)
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_a_wild_target_does_not_spoil_the_default_grids():
+    X, y = wave()
+    search = SVRCV(gammas=[0.5], cv=3, scoring="neg_mean_absolute_error").fit(X, np.r_[1e6, y[1:]])
+    assert mean_absolute_error(y, search.predict(X)) < 0.25
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
 def test_workers_do_not_change_the_result(backend, capsys):
     X, y = wave(500)
     search = SVRCV(Cs=CS, gammas=GAMMAS, epsilons=[0.1], n_jobs=1)
     alone = search.fit(X, y).cv_results_
     assert capsys.readouterr().err == ""
-    with joblib.parallel_config(backend, n_jobs=2):
+    with joblib.parallel_config(backend, n_jobs=2, inner_max_num_threads=2 if backend == "loky" else None):
         together = search.set_params(n_jobs=None, verbose=True).fit(X, y).cv_results_
     assert_array_equal(together["mean_test_score"], alone["mean_test_score"])
     assert "| 30/30" in capsys.readouterr().err.split("\r")[-1]
+
+
+def threads_of(model, X, y):
+    return model.n_jobs
+
+
+@pytest.mark.parametrize(
+    ("config", "n_jobs", "each"),
+    [
+        ({}, None, 4),
+        ({}, 4, 2),
+        ({"prefer": "threads"}, None, 4),
+        ({"n_jobs": 1}, None, 1),
+        ({"n_jobs": 1}, 6, 3),
+        ({"backend": "threading", "n_jobs": 4}, None, 2),
+        ({"backend": "loky", "n_jobs": 1}, None, 1),
+    ],
+)
+def test_two_tasks_share_eight_cores(config, n_jobs, each, monkeypatch):
+    monkeypatch.setattr("widemargin._threads._cores", lambda affinity: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with joblib.parallel_config(**config):
+        assert SVCCV(**SMALL, n_jobs=n_jobs, scoring=threads_of).fit(*blobs()).best_score_ == each
+
+
+def test_a_loky_worker_uses_its_whole_share():
+    search = SVCCV(**SMALL, scoring=lambda model, X, y: model.n_jobs / thread_count())
+    with joblib.parallel_config("loky", n_jobs=2, inner_max_num_threads=2):
+        assert search.fit(*blobs()).best_score_ == 1
+
+
+def test_one_configured_job_is_one_thread_in_the_refit_too_but_not_afterwards(monkeypatch):
+    seen, fit = set(), SVC._fit
+    monkeypatch.setattr(
+        SVC, "_fit", lambda svm, *args: seen.add((threading.get_ident(), svm.n_jobs)) or fit(svm, *args)
+    )
+    with joblib.parallel_config(n_jobs=1):
+        search = SVCCV(**SMALL).fit(*blobs())
+    assert seen == {(threading.get_ident(), 1)}
+    assert search.best_estimator_.n_jobs is None
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])

@@ -11,6 +11,10 @@ from ._classifiers import SVC, encode_labels
 from ._regressors import SVR
 from ._search_base import BaseSearch, refitted_has
 
+# For the default grids, targets are winsorised this many interdecile ranges beyond the deciles, so that a few wild
+# ones cannot make every tube wider than the rest of the data.
+_OUTLIER_REACH = 5
+
 
 class SVCCV(ClassifierMixin, BaseSearch):
     """`SVC` with C and gamma chosen by cross-validation.
@@ -35,8 +39,8 @@ class SVCCV(ClassifierMixin, BaseSearch):
         Whether to fit the best candidate on all the rows. With several metrics, the name of the one that decides. A
         callable is given `cv_results_`, and returns the index of its choice.
     n_jobs : int, optional
-        The number of threads, or of workers under `joblib.parallel_config`. It never changes the result. None uses
-        all that are allowed.
+        The number of threads, or of workers under `joblib.parallel_config`. It never changes the result. None takes
+        the number from `parallel_config`, or else uses all that are allowed.
     verbose : bool, default=False
         Whether to show a progress bar.
     kernel, degree, coef0, tol, shrinking, cache_size, max_iter, max_time
@@ -129,9 +133,9 @@ class SVRCV(RegressorMixin, BaseSearch):
     Parameters
     ----------
     Cs : list of float, optional
-        The values of C. By default 0.1, 1, 10 and 100 times the standard deviation of y.
+        The values of C. By default 0.1, 1, 10 and 100 times the winsorised standard deviation of y.
     epsilons : list of float, optional
-        The values of epsilon. By default 0.01, 0.1 and 0.3 times the standard deviation of y.
+        The values of epsilon. By default 0.01, 0.1 and 0.3 times the winsorised standard deviation of y.
     gammas, preprocessor, cv, scoring, refit, n_jobs, verbose
         As in `SVCCV`, but a number of folds gives plain ones, and the default score is R squared.
     kernel, degree, coef0, tol, shrinking, cache_size, max_iter, max_time
@@ -176,5 +180,7 @@ class SVRCV(RegressorMixin, BaseSearch):
 
     def _default_grid(self, y: np.ndarray) -> dict[str, Any]:
         # Both are in the units of y, so the same models are tried whatever those are.
-        spread = float(y.std()) or 1.0
+        low, high = np.quantile(y.astype(float), [0.1, 0.9], method="nearest")
+        reach = _OUTLIER_REACH * (high - low) or np.inf
+        spread = float(np.clip(y, low - reach, high + reach).std()) or 1.0
         return {"C": spread * np.array([0.1, 1, 10, 100]), "epsilon": spread * np.array([0.01, 0.1, 0.3])}

@@ -5,22 +5,27 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import _num_samples, check_array, check_is_fitted, column_or_1d
 
-from ._arrays import Floats, Indices, as_matrix, as_vector, count_rows
+from ._arrays import Floats, Indices, as_matrix, as_vector
 from ._classifiers import refuse_missing_labels
 from ._estimator import BaseSVM
 from ._kernel_choice import resolve_kernel
 from ._parameters import FLAG, NONE, RULES, Rule, check_parameters, either
 from ._search_folds import Data, Plan, run_search
-from ._search_results import choose_best, report_shortfalls, require_metric, tabulate
+from ._search_metadata import Metadata, evaluate_one, route
+from ._search_results import choose_best, report_failures, require_metric, tabulate
+from ._threads import thread_count
 
 # Multiples of gamma="scale". Above it, a polynomial's values explode and a sigmoid's saturate.
 _GAMMA_FACTORS = {"rbf": 4.0 ** np.arange(-3, 3), "poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
@@ -63,6 +68,9 @@ def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
 
 class BaseSearch(BaseEstimator):
     _model: ClassVar[type[BaseSVM]]
+    # These requests stand for those of the SVM inside, which a user cannot reach.
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     gammas: Any
     kernel: Any
@@ -84,7 +92,25 @@ class BaseSearch(BaseEstimator):
         tags.input_tags = get_tags(first).input_tags
         return tags
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None) -> Self:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Where `fit` and `score` send their metadata, when scikit-learn's routing is enabled."""
+        own, svm = super().get_metadata_routing(), self._svm()
+        with config_context(enable_metadata_routing=True):
+            svm.set_fit_request(sample_weight=own.fit.requests["sample_weight"])
+            svm.set_score_request(sample_weight=own.score.requests["sample_weight"])
+        router = MetadataRouter(owner=type(self).__name__)
+        router.add(svm=svm, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        scoring, preprocessing = MethodMapping(), MethodMapping().add(caller="fit", callee="fit_transform")
+        for caller in ("fit", "score"):
+            scoring.add(caller=caller, callee="score")
+            preprocessing.add(caller=caller, callee="transform")
+        router.add(scorer=check_scoring(svm, self.scoring), method_mapping=scoring)
+        return router.add(preprocessor=self.preprocessor, method_mapping=preprocessing)
+
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Score every candidate on every fold, and refit the best. If this fails, the estimator stays as it was.
 
         Parameters
@@ -97,52 +123,57 @@ class BaseSearch(BaseEstimator):
             A factor on each row's C, and its weight in the score.
         groups : array of shape (n_samples,), optional
             For a splitter that keeps groups together.
+        **params
+            With metadata routing enabled, whatever the scorer, splitter or preprocessor requests. Without it,
+            `preprocessor__name` goes to the preprocessor's fit as `name`.
         """
         check_parameters(type(self).__name__, self.__dict__, _RULES)
         scorer = check_scoring(self._svm(), self.scoring)
         metrics = list(self.scoring) if isinstance(self.scoring, list | tuple | set | dict) else []
         if len(metrics) > 1 and self.refit and not callable(self.refit):
             require_metric(self.refit, metrics)
-        data = self._split(X, y, sample_weight, groups)
-        grid = self._default_grid(data.y) | self._gamma_grid(data)
+        if sample_weight is not None:
+            sample_weight = np.maximum(as_vector(sample_weight, _num_samples(X), "sample_weight"), 0)
+        data = self._split(X, y, route(self, "fit", scorer, sample_weight=sample_weight, groups=groups, **params))
+        grid = self._default_grid(np.asarray(data.y)) | self._gamma_grid(data)
         for name in grid:
             given = getattr(self, f"{name}s")
             values = grid[name] if given is None else given
             grid[name] = list(dict.fromkeys(value if isinstance(value, str) else float(value) for value in values))
 
-        tubes = [{"epsilon": epsilon} for epsilon in sorted(grid.get("epsilon", []), reverse=True)] or [{}]
+        epsilons = [{"epsilon": epsilon} for epsilon in sorted(grid.get("epsilon", []), reverse=True)] or [{}]
         gammas = [{"gamma": gamma} for gamma in grid.get("gamma", [])] or [{}]
-        plan = Plan(
-            self._model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), tubes, self.n_jobs
-        )
-        trials = run_search(data, plan, gammas, bool(self.verbose))
-        report_shortfalls(trials)
+        plan = Plan(self._model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), epsilons)
+        n_jobs = self.n_jobs or get_active_backend(prefer=None, require=None)[1]
+        trials = run_search(data, plan, gammas, n_jobs, bool(self.verbose))
+        report_failures(trials)
         results = tabulate(trials, grid, len(data.folds))
 
         found = {"cv_results_": results, "n_splits_": len(data.folds), "scorer_": scorer}
         found |= {f"{name}s_": values for name, values in grid.items()} | choose_best(results, self.refit)
         if self.refit:
-            found |= self._refit(data, found["best_params_"])
+            found |= self._refit(data, found["best_params_"], n_jobs)
         self.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")} | found
         return self
 
-    def _split(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Any) -> Data:
+    def _split(self, X: Any, y: Any, metadata: Metadata) -> Data:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         refuse_missing_labels(y)
         if self.preprocessor is None and not callable(self.kernel):
             check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
-        X, y, groups = indexable(X, self._checked_targets(column_or_1d(y, warn=True)), groups)
-        n = count_rows(X)
-        is_square = get_tags(self).input_tags.pairwise
-        if is_square:
-            resolve_kernel("precomputed", as_matrix(X), 0.0, 0, 0.0)  # which checks the shape
-        weights = None if sample_weight is None else np.maximum(as_vector(sample_weight, n, "sample_weight"), 0)
-        splits = check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups)
+        targets = self._checked_targets(column_or_1d(y, warn=True))
+        # A Series is kept for its index, which a splitter, preprocessor or scorer may read.
+        X, y = indexable(X, y if hasattr(y, "iloc") and y.ndim == 1 else targets)
+        n = _num_samples(X)
+        is_pairwise = get_tags(self).input_tags.pairwise
+        if is_pairwise and np.shape(X) != (n, n):
+            raise ValueError(f"A precomputed matrix must be square, but X has shape {np.shape(X)}.")
+        splits = check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, **metadata.splitter)
         folds = [(_indices(train, n, "training"), _indices(test, n, "test")) for train, test in splits]
         if not folds:
             raise ValueError("cv gave no folds. If it is a generator, it may have been used up: pass a list.")
-        return Data(X, y, weights, folds, is_square)
+        return Data(X, y, metadata._replace(splitter={}), folds, is_pairwise)
 
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -161,8 +192,7 @@ class BaseSearch(BaseEstimator):
             return {}
         if self.gammas is not None:
             return {"gamma": self.gammas}
-        X = data.X if self.preprocessor is None else clone(self.preprocessor).fit_transform(data.X, data.y)
-        scaled: Any = resolve_kernel("rbf", as_matrix(X), "scale", 0, 0.0)
+        scaled: Any = resolve_kernel("rbf", as_matrix(self._preprocess(data)[1]), "scale", 0, 0.0)
         return {"gamma": scaled.gamma * _GAMMA_FACTORS[self.kernel]}
 
     def _shared_parameters(self) -> dict[str, Any]:
@@ -175,14 +205,20 @@ class BaseSearch(BaseEstimator):
     def _svm(self, **parameters: Any) -> Any:
         return self._model(**self._shared_parameters(), **parameters)
 
-    def _refit(self, data: Data, best: dict[str, Any]) -> dict[str, Any]:
+    def _preprocess(self, data: Data) -> tuple[Any, Any]:
+        """A preprocessor that is fitted on all the rows, and what it makes of them."""
+        if self.preprocessor is None:
+            return None, data.X
+        preprocessor = clone(self.preprocessor)
+        return preprocessor, preprocessor.fit_transform(data.X, data.y, **data.metadata.fit_transform)
+
+    def _refit(self, data: Data, best: dict[str, Any], n_jobs: int | None) -> dict[str, Any]:
         began = time.perf_counter()
-        model = svm = clone(self._svm(**best, n_jobs=self.n_jobs))
-        X = data.X
-        if self.preprocessor is not None:
-            model = Pipeline([("preprocessor", clone(self.preprocessor)), ("svm", svm)])
-            X = model[0].fit_transform(X, data.y)
-        svm.fit(X, data.y, data.weights)
+        preprocessor, X = self._preprocess(data)
+        # A count from `parallel_config` may be a whole cluster's, and must not outlive its block.
+        svm = clone(self._svm(**best, n_jobs=self.n_jobs or min(thread_count(n_jobs), thread_count())))
+        svm.fit(X, data.y, **data.metadata.svm).set_params(n_jobs=self.n_jobs)
+        model = svm if preprocessor is None else Pipeline([("preprocessor", preprocessor), ("svm", svm)])
         names = [name for name in ("classes_", "n_features_in_", "feature_names_in_") if hasattr(model, name)]
         found = {name: getattr(model, name) for name in names}
         return found | {"best_estimator_": model, "n_iter_": svm.n_iter_, "refit_time_": time.perf_counter() - began}
@@ -197,13 +233,10 @@ class BaseSearch(BaseEstimator):
         return self._refitted().predict(X)
 
     @available_if(refitted_has("score"))
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The refitted model's score on X and y, by the metric that chose it."""
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any) -> float:
+        """The refitted model's score on X and y, by the metric that chose it. Metadata is routed as in `fit`."""
         model = self._refitted()
+        metadata = route(self, "score", self.scorer_, sample_weight=sample_weight, **params)
         if isinstance(model, Pipeline):
-            model, X = model[-1], model[0].transform(X)
-        score = self.scorer_(model, X, y, **options)
-        if not isinstance(score, dict):
-            return score
-        return score[self.refit] if isinstance(self.refit, str) else next(iter(score.values()))
+            model, X = model[-1], model[0].transform(X, **metadata.transform)
+        return evaluate_one(self.scorer_, self.refit, model, X, y, metadata.scorer)

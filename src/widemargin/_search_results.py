@@ -1,4 +1,4 @@
-"""A search's trials as `cv_results_`, the best of them, and what to tell the user of those that fell short."""
+"""A search's trials as `cv_results_`, the best of them, and the warnings for those that failed or stopped early."""
 
 import warnings
 from collections import Counter
@@ -70,7 +70,7 @@ def require_metric(refit: Any, metrics: list[str]) -> None:
         raise ValueError(f"With several metrics, refit must be one of {metrics}, a callable or False. Got {refit!r}.")
 
 
-def report_shortfalls(trials: list[Trial]) -> None:
+def report_failures(trials: list[Trial]) -> None:
     """Raises the first error if every candidate met one. Otherwise warns once for errors, and once for early stops."""
     failed = [trial for trial in trials if trial.error is not None]
     if failed:

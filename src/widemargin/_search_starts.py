@@ -1,4 +1,4 @@
-"""Where each fit of a search begins. A start changes how soon the optimum is reached, and never which one it is."""
+"""Alpha seeding: where each fit of a search begins. It changes how soon the optimum is reached, and never which."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -27,15 +27,15 @@ class Support(NamedTuple):
     coefficients: Floats
 
 
-Guide: TypeAlias = dict[Pair, Support]
+Seed: TypeAlias = dict[Pair, Support]
 
 
 @dataclass(frozen=True, eq=False)
-class Guided(Formulation):
+class Seeded(Formulation):
     """Poses what `plain` does, with a start from up to three neighbours, and keeps the solutions for later fits.
 
-    `below` has the same rows and a C that is smaller by the factor `ratio`. `beside` has the same C, and another fold
-    or epsilon. `corner` is to `beside` what `below` is to this fit. Any of them may be empty.
+    `last` has the same rows and a C that is smaller by the factor `ratio`. `seed` has the same C, and another fold or
+    epsilon. `last_seed` is to `seed` what `last` is to this fit. Any of them may be empty.
     """
 
     plain: Formulation
@@ -43,41 +43,41 @@ class Guided(Formulation):
     labels: np.ndarray  # each training row's class, which for regression is the same for all
     scratch: Floats  # a zero for each row of the whole data
     ratio: float
-    below: dict[Pair, Solution]
-    beside: Guide
-    corner: Guide
+    last: dict[Pair, Solution]
+    seed: Seed
+    last_seed: Seed
     solutions: dict[Pair, Solution] = field(default_factory=dict)
-    guide: Guide = field(default_factory=dict)
+    next_seed: Seed = field(default_factory=dict)
 
     def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
         problem, pair = self.plain.pose(rows, y, weights, tol), self._pair(rows)
-        if pair not in self.below:
-            return replace(problem, start=self._on(rows, self.beside[pair])) if pair in self.beside else problem
-        below = self.below[pair]
-        b = below.coefficients
-        support, free = support_vectors(below)
+        if pair not in self.last:
+            return replace(problem, start=self._on(rows, self.seed[pair])) if pair in self.seed else problem
+        last = self.last[pair]
+        b = last.coefficients
+        support, free = support_vectors(last)
         bounded = support[~free]
         if math.isinf(self.ratio) or len(bounded) == 0:
-            return _scaled(problem, below, 1.0, b)
+            return _scaled(problem, last, 1.0, b)
         pushed = b.copy()
         pushed[bounded] = np.where(b > 0, problem.upper, problem.lower)[bounded]
         if free.mean() < _FEW_FREE:
             pushed[support[free]] *= self.ratio
-            return _scaled(problem, below, self.ratio, pushed)
-        if pair in self.beside and pair in self.corner and len(self.corner[pair].rows):
-            # The neighbour has taken this step already. Add what set the two apart before it, grown as it has grown.
-            beside, corner = self.beside[pair], self.corner[pair]
-            growth = np.abs(beside.coefficients).sum() / np.abs(corner.coefficients).sum()
-            return replace(problem, start=self._on(rows, beside) + growth * (b - self._on(rows, corner)))
+            return _scaled(problem, last, self.ratio, pushed)
+        if pair in self.seed and pair in self.last_seed and len(self.last_seed[pair].rows):
+            # Correct the seed by how the two fits differed at the last C, scaled by the growth of its coefficients.
+            seed, last_seed = self.seed[pair], self.last_seed[pair]
+            growth = np.abs(seed.coefficients).sum() / np.abs(last_seed.coefficients).sum()
+            return replace(problem, start=self._on(rows, seed) + growth * (b - self._on(rows, last_seed)))
         if len(bounded) < _FEW_BOUNDED * len(support):
-            return _scaled(problem, below, 1.0, b)
+            return _scaled(problem, last, 1.0, b)
         return replace(problem, start=pushed)
 
     def read(self, problem: Problem, solution: Solution) -> Machine:
         if solution.status != "stalled":  # which may have run far towards an optimum that does not exist
             pair, used = self._pair(problem.rows), np.flatnonzero(solution.coefficients)
             self.solutions[pair] = solution
-            self.guide[pair] = Support(self.train[problem.rows[used]], solution.coefficients[used])
+            self.next_seed[pair] = Support(self.train[problem.rows[used]], solution.coefficients[used])
         return self.plain.read(problem, solution)
 
     def no_solution(self) -> str:

@@ -26,6 +26,11 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, min(allowed, limit) + 1 + int(n_jobs or -1))
 
 
+def worker_thread_count(workers: int) -> int:
+    """One worker process's share. Loky and Dask give each its limit, and multiprocessing does not."""
+    return thread_count() if "OMP_NUM_THREADS" in os.environ else max(1, thread_count() // workers)
+
+
 class _Controller(threadpoolctl.LibController):
     """Lets `threadpool_limits` and `threadpool_info` see the core, which they find by its file name."""
 
