@@ -7,11 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import blobs
 from sklearn import config_context
+from sklearn import svm as libsvm
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
 
@@ -59,6 +61,11 @@ def test_the_requests_of_the_search_are_those_of_its_svm(routing, fit, score, re
     params = {"a": WEIGHTS, "b": OTHER} if fit == "a" else {"sample_weight": WEIGHTS}
     scored = {True: params, False: {}, "b": {"b": OTHER}}[score]
     assert_agree(searches(None, fit, score, regression), params, scored)
+
+
+def test_an_svm_requests_by_default_what_scikit_learns_does(routing):
+    ours, theirs = (get_routing_for_object(model) for model in (SVC(), libsvm.SVC()))
+    assert (ours.fit.requests, ours.score.requests) == (theirs.fit.requests, theirs.score.requests)
 
 
 def cost(y, predicted, prices, power):

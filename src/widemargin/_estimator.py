@@ -39,6 +39,7 @@ _OCCASIONAL_ATTRIBUTES = ("_support_objects", "_primal_weights", "tie_order_", "
 
 class BaseSVM(BaseEstimator):
     _is_balanced: bool
+    _auto_request_sample_weight = True  # as on scikit-learn's own estimators, from its version 1.10
 
     kernel: Any
     degree: int

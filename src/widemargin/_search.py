@@ -96,7 +96,7 @@ class SVCCV(ClassifierMixin, BaseSearch):
         encode_labels(y)
         return y
 
-    def _default_grid(self, y: np.ndarray) -> dict[str, Any]:
+    def _default_grid(self, y: Any) -> dict[str, Any]:
         return {"C": [0.1, 1, 10, 100, 1000]}
 
     def _fold_parameters(self) -> dict[str, Any]:
@@ -178,9 +178,10 @@ class SVRCV(RegressorMixin, BaseSearch):
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         return as_vector(y, len(y), "y")
 
-    def _default_grid(self, y: np.ndarray) -> dict[str, Any]:
-        # Both are in the units of y, so the same models are tried whatever those are.
-        low, high = np.quantile(y.astype(float), [0.1, 0.9], method="nearest")
+    def _default_grid(self, y: Any) -> dict[str, Any]:
+        y = np.asarray(y, float)
+        low, high = np.quantile(y, [0.1, 0.9], method="nearest")
         reach = _OUTLIER_REACH * (high - low) or np.inf
         spread = float(np.clip(y, low - reach, high + reach).std()) or 1.0
+        # Both are in the units of y, so the same models are tried whatever those are.
         return {"C": spread * np.array([0.1, 1, 10, 100]), "epsilon": spread * np.array([0.01, 0.1, 0.3])}

@@ -135,7 +135,7 @@ class BaseSearch(BaseEstimator):
         if sample_weight is not None:
             sample_weight = np.maximum(as_vector(sample_weight, _num_samples(X), "sample_weight"), 0)
         data = self._split(X, y, route(self, "fit", scorer, sample_weight=sample_weight, groups=groups, **params))
-        grid = self._default_grid(np.asarray(data.y)) | self._gamma_grid(data)
+        grid = self._default_grid(data.y) | self._gamma_grid(data)
         for name in grid:
             given = getattr(self, f"{name}s")
             values = grid[name] if given is None else given
@@ -178,7 +178,7 @@ class BaseSearch(BaseEstimator):
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def _default_grid(self, y: np.ndarray) -> dict[str, Any]:
+    def _default_grid(self, y: Any) -> dict[str, Any]:
         """The values to try of each parameter but gamma."""
         raise NotImplementedError
 

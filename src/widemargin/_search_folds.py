@@ -16,7 +16,7 @@ from joblib.parallel import get_active_backend
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import _check_method_params
+from sklearn.utils.validation import _check_method_params, column_or_1d
 
 from ._arrays import Indices
 from ._estimator import BaseSVM
@@ -144,7 +144,7 @@ class _Fold:
             preprocessor = clone(plan.preprocessor)
             self._X = preprocessor.fit_transform(self._X, y, **train_params.fit_transform)
             self._X_test = preprocessor.transform(self._X_test, **test_params.transform)
-        self._y, self._weights = np.asarray(y), train_params.svm.get("sample_weight")
+        self._y, self._weights = column_or_1d(y), train_params.svm.get("sample_weight")
         self._score_params = test_params.scorer
         self._labels = self._y if issubclass(plan.model, ClassifierMixin) else np.zeros(len(y))
 
