@@ -95,7 +95,9 @@ def test_numbers_are_written_as_printf_does_and_read_back(digits):
     rng = np.random.default_rng(0)
     edges = [0, 1, -999999, 1e6, 999999.5, 1e-4, 9.999995e-5, 0.1234565, 5e-324, -2.2250738585072014e-308, 1e17, 2**53]
     values = np.r_[edges, rng.integers(2**64, size=3000, dtype=np.uint64).view(float), rng.normal(size=3000)]
-    values = values[np.isfinite(values)]
+    near_ties = (np.r_[99999, 999999, rng.integers(10**5, 10**6, 200)] + 0.5) / 10.0 ** np.arange(6, 11)[:, None]
+    fractions = np.r_[near_ties.ravel(), 10.0 ** -np.arange(6), 10 ** rng.uniform(-5, 0, 1000)]
+    values = np.r_[values[np.isfinite(values)], fractions, -np.nextafter(fractions, 0), np.nextafter(fractions, 1)]
     indices = (2**31 - 2 - np.arange(len(values))[::-1]).astype(np.int32)
     written = format_rows([[1 / 3]], digits, Pairs(np.array([0, len(values)]), indices, values), np.array([1 - 2**63]))
     words = [f"{value:.{digits}g}" for value in values]

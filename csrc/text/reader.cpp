@@ -8,6 +8,7 @@ namespace widemargin::text {
 namespace {
 
 constexpr Index kLargestIndex = std::numeric_limits<std::int32_t>::max() - 1;
+constexpr int kExactDigits = std::numeric_limits<double>::digits10;
 constexpr char kForm[] = "a row must be a label and then index:value pairs, as in '1 1:0.5 3:2'";
 constexpr char kNotFinite[] = "a number is NaN or infinite";
 constexpr char kNotPair[] = "{} is not a pair of an index and a number, such as 3:0.5";
@@ -57,11 +58,12 @@ bool Reader::read(const char* block, Index size) {
 }
 
 const char* Reader::read_number(const char* at, double& value) const {
-  if (is_digit(at[0]) && ends_word(at[1])) {  // as are all the values of binary features
-    value = at[0] - '0';
-    return skip_spaces(at + 1);
-  }
-  const char* end = read_real(at, line_.data() + line_.size(), value);
+  // Most values are counts, pixels or flags, which read several times faster as integers.
+  const char* end = at;
+  Index whole = 0;
+  for (; is_digit(*end) && end - at < kExactDigits; ++end) whole = 10 * whole + (*end - '0');
+  value = static_cast<double>(whole);
+  if (!ends_word(*end)) end = read_real(at, line_.data() + line_.size(), value);
   return end != at && ends_word(*end) ? skip_spaces(end) : nullptr;
 }
 

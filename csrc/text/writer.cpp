@@ -10,13 +10,34 @@ constexpr Index kLongestIndex = 11;   // with its colon
 
 char* write_integer(char* at, Index value) { return std::to_chars(at, at + kLongestNumber, value).ptr; }
 
+// %g of a fraction from 0.0001 to 1 in size, as scaled values and probabilities are, by way of an integer of six
+// digits. That is twice as fast. Null for other values, and where the rounding of the product could decide the last
+// digit.
+char* write_short_fraction(char* at, double value) {
+  constexpr double kPowers[] = {1e6, 1e7, 1e8, 1e9};
+  const double size = std::abs(value);
+  if (!(size >= 1e-4 && size < 1)) return nullptr;
+  const int zeros = (size < 1e-1) + (size < 1e-2) + (size < 1e-3);
+  const double raised = size * kPowers[zeros] + 0.5;
+  const Index digits = static_cast<Index>(raised);
+  if (digits >= 1000000 || raised - digits < 1e-6 || raised - digits > 1 - 1e-6) return nullptr;
+  if (value < 0) *at++ = '-';
+  std::copy_n("0.000", 5, at);
+  at = write_integer(at + 2 + zeros, digits);
+  while (at[-1] == '0') --at;
+  return at;
+}
+
 char* write_word(char* at, double value, int digits) {
-  // %g writes these as integers, which convert several times faster.
-  const bool is_small_integer = std::abs(value) < 1e6 && value == static_cast<int>(value);
-  at = is_small_integer ? write_integer(at, static_cast<int>(value))
-                        : write_real(at, at + kLongestNumber, value, digits);
-  *at = ' ';
-  return at + 1;
+  char* end = nullptr;
+  if (std::abs(value) < 1e6 && value == static_cast<int>(value)) {  // which %g writes as an integer
+    end = write_integer(at, static_cast<int>(value));
+  } else if (digits == 6) {
+    end = write_short_fraction(at, value);
+  }
+  if (!end) end = write_real(at, at + kLongestNumber, value, digits);
+  *end = ' ';
+  return end + 1;
 }
 
 }  // namespace
