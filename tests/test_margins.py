@@ -32,7 +32,8 @@ each_weighting = pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain
 
 
 def fitted(model, y, weights=None, data=X, **params):
-    return clone(model).set_params(**{"gamma": 0.5, "tol": 1e-8} | params).fit(data, y, sample_weight=weights)
+    gamma = 0.5 if isinstance(params.get("kernel", model.kernel), str) else "scale"
+    return clone(model).set_params(**{"gamma": gamma, "tol": 1e-8} | params).fit(data, y, sample_weight=weights)
 
 
 def row_weights(model, y, weights):
