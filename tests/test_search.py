@@ -92,6 +92,12 @@ def test_the_container_changes_nothing(kind, tmp_path):
     assert found.score(rows, labels) == expected.score(X, y)
 
 
+def test_a_callable_kernel_takes_a_pyarrow_table(tmp_path):
+    X, y = blobs()
+    search = SVCCV(Cs=[1], cv=2, kernel=lambda A, B: rbf(np.asarray(A), np.asarray(B)))
+    assert search.fit(*contained("pyarrow", X, y, tmp_path)).best_score_ == search.fit(X, y).best_score_
+
+
 def test_a_scorer_gets_the_index_of_the_rows_and_targets(tmp_path):
     X, y = contained("pandas", *blobs(), tmp_path)
     common = {"cv": 3, "scoring": lambda model, X, y: sum(X.index * y.index)}

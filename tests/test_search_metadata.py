@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin import SVC, SVCCV, SVR, SVRCV, load, save
 
 X, y = blobs(60, apart=0.7)
 WEIGHTS, OTHER = np.random.default_rng(0).exponential(size=(2, 60))
@@ -66,6 +66,14 @@ def test_the_requests_of_the_search_are_those_of_its_svm(routing, fit, score, re
 def test_an_svm_requests_by_default_what_scikit_learns_does(routing):
     ours, theirs = (get_routing_for_object(model) for model in (SVC(), libsvm.SVC()))
     assert (ours.fit.requests, ours.score.requests) == (theirs.fit.requests, theirs.score.requests)
+
+
+def test_a_saved_search_keeps_its_requests(routing, tmp_path):
+    search = searches(None, "a", "b")[0].fit(X, y, a=WEIGHTS, b=OTHER)
+    save(search, tmp_path / "search.wm")
+    loaded = load(tmp_path / "search.wm")
+    assert loaded.score(X, y, b=OTHER) == search.score(X, y, b=OTHER)
+    assert loaded.fit(X, y, a=WEIGHTS, b=OTHER).best_score_ == search.best_score_
 
 
 def cost(y, predicted, prices, power):

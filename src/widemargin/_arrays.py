@@ -80,8 +80,8 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: Indices) -> Any:
     """Some rows of an array, a CSR matrix, a DataFrame or a sequence of objects, in a new container of that kind."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows]
+    if hasattr(X, "iloc") or hasattr(X, "num_rows"):  # pandas and pyarrow, where X[rows] would pick columns
+        return X.take(rows)
     return X[rows] if hasattr(X, "shape") else [X[i] for i in rows.tolist()]
 
 
