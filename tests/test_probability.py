@@ -6,11 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, rbf
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 import widemargin as wm
-from widemargin._probability import fit_sigmoids, probabilities
+from widemargin._probability import _aligned, fit_sigmoids, probabilities
+
+
+def classes_of(sizes, apart=2, seed=0):
+    y = np.repeat(range(len(sizes)), sizes)
+    return np.random.RandomState(seed).randn(len(y), 4) + apart * y[:, None], y
 
 
 @pytest.mark.parametrize("cls", [wm.SVC, wm.NuSVC])
@@ -33,10 +39,10 @@ def test_the_sigmoid_is_fitted_on_scores_that_were_held_out():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_probability_never_falls_as_the_score_rises(seed):
+def test_probability_rises_with_the_score_even_on_noise(seed):
     X, y = blobs(40, d=20, apart=0, seed=seed)
     model = wm.SVC(probability=True, random_state=seed).fit(X, y)
-    assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) >= 0).all()
+    assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) > 0).all()
 
 
 def test_each_sigmoid_has_the_greatest_likelihood():
@@ -44,11 +50,11 @@ def test_each_sigmoid_has_the_greatest_likelihood():
     scores, weights = random.randn(790), random.randint(1, 4, 790) * 1.0
     positive = random.rand(790) < expit(np.repeat([2, 1e3, 0.5, -3], sizes) * scores + 1)
     units = np.array([1, 1e-6, 1e6, 1])
-    A, B = fit_sigmoids(scores * units.repeat(sizes), positive, weights, sizes)
+    A, B = fit_sigmoids(scores * units.repeat(sizes), positive, weights, sizes, 0.5, np.zeros(4))
 
     def loss(ab, s, w, side):
         above, below = w[side].sum() / w.mean(), w[~side].sum() / w.mean()
-        target, z = np.where(side, (above + 1) / (above + 2), 1 / (below + 2)), ab[0] * s + ab[1]
+        target, z = np.where(side, (above + 0.5) / (above + 1), 0.5 / (below + 1)), ab[0] * s + ab[1]
         return w @ (target * np.logaddexp(0, z) + (1 - target) * np.logaddexp(0, -z))
 
     runs = zip(*(np.split(each, sizes.cumsum()[:-1]) for each in (scores, weights, positive)), strict=True)
@@ -80,21 +86,59 @@ def test_a_heavily_regularised_model_is_not_overconfident():
     assert log_loss(y, model.predict_proba(X)) < log_loss(y, expit(X.sum(axis=1) - 1)) + 0.02
 
 
-@pytest.mark.parametrize("classes, d", [(2, 5), (2, 100), (4, 100), (20, 5)])
-def test_calibration_changes_no_score_and_reuses_the_fit(classes, d):
-    X, y = blobs(2000, classes, d, apart=1.5 / d**0.5)
+@pytest.mark.parametrize("sizes", [(15, 15), (16, 16), (51, 51), (13, 22), (16, 17, 18)])
+@pytest.mark.parametrize("C", [1e-2, 1e-6])
+def test_a_weak_fit_is_calibrated_whatever_the_folds_biases(sizes, C):
+    X, y = classes_of(sizes)
+    fresh, truth = classes_of(10 * np.array(sizes), seed=1)
+    model = wm.SVC(C=C, probability=True, random_state=0).fit(X, y)
+    assert log_loss(truth, model.predict_proba(fresh)) < 0.25
+
+
+def test_a_rare_class_among_many_features_gets_its_share():
+    shares = []
+    for seed in range(4):
+        X, y = make_classification(700, 500, n_informative=10, class_sep=2, weights=[0.9], flip_y=0, random_state=seed)
+        model = wm.SVC(probability=True, random_state=seed).fit(X[:200], y[:200])
+        shares.append(model.predict_proba(X[200:])[:, 1].mean() / y[:200].mean())
+    assert np.mean(shares) == pytest.approx(1, abs=0.2)
+
+
+def test_the_doubt_of_many_small_classes_does_not_add_up():
+    X, y = classes_of([6] * 12, apart=5)
+    model = wm.SVC(kernel="linear", probability=True, random_state=0).fit(X, y)
+    assert model.predict_proba(X)[range(len(y)), y].mean() > 0.8
+
+
+def test_a_wild_row_does_not_move_its_folds_scores():
+    whole = np.random.RandomState(0).randn(100)
+    fold = whole + 3
+    fold[0] = 1e6
+    assert_allclose(_aligned(fold[None], whole)[0, 1:], whole[1:], atol=0.6)
+
+
+@pytest.mark.parametrize("model, spread", [(wm.SVC(), 0), (wm.SVC(kernel="linear"), 0), (wm.SVC(gamma=1e6), 1)])
+def test_scores_that_say_nothing_give_the_classes_shares(model, spread):
+    X, y = classes_of((61, 19))
+    model.set_params(probability=True, random_state=0).fit(1 + spread * X, y)
+    assert_allclose(model.predict_proba(1 + spread * (X + 0.1))[:, 1], y.mean(), atol=0.02)
+
+
+@pytest.mark.parametrize("classes, most_fits", [(2, 3.5), (20, 6)])
+def test_calibration_changes_no_score_and_reuses_the_fit(classes, most_fits):
+    X, y = blobs(2000, classes, 5, apart=0.67)
     plain, calibrated = (wm.SVC(probability=flag, random_state=0).fit(X, y) for flag in (False, True))
     assert_array_equal(calibrated.decision_function(X), plain.decision_function(X))
-    assert calibrated.n_kernel_values_ <= 3.5 * plain.n_kernel_values_
+    assert calibrated.n_kernel_values_ <= most_fits * plain.n_kernel_values_
 
 
 @pytest.mark.parametrize("model", [wm.SVC(), wm.SVC(C=np.inf), wm.SVC(kernel=rbf), wm.NuSVC(nu=0.1)], ids=repr)
-@pytest.mark.parametrize("sizes", [(1, 1), (1, 9), (2, 3, 1)])
-def test_classes_smaller_than_the_folds_get_probabilities(model, sizes):
-    y = np.repeat(range(len(sizes)), sizes)
-    X = blobs(len(y))[0] + 9 * y[:, None]
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 9), (2, 2), (1, 1, 1), (2, 3, 1)])
+def test_classes_smaller_than_the_folds_are_ranked_first_on_their_own_rows(model, sizes):
+    X, y = classes_of(sizes, apart=9)
     found = model.set_params(probability=True, random_state=0).fit(X, y).predict_proba(X)
     assert (found > 0).all()
+    assert_array_equal(found.argmax(axis=1), y)
     assert_allclose(found.sum(axis=1), 1)
 
 

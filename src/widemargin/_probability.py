@@ -3,6 +3,8 @@
 A pair's first class has probability 1 / (1 + exp(A s + B)), where s is the score that is positive for that class.
 """
 
+from itertools import islice
+
 import numpy as np
 from scipy.special import expit
 
@@ -10,11 +12,13 @@ from ._arrays import Floats, Indices
 from ._formulations import Machine
 from ._problem import Problem
 from ._report import Report
-from ._solution import recover_bias
 from ._solver import Solver
 
-# A fold can cost most of a plain fit. With C scaled to the rows that remain, more folds calibrate no better.
-FOLDS = 2
+FOLDS = 5  # fewer leave a rare class too few rows to learn from; ten gain about 0.1% of log loss
+# The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
+_PRIOR_ROWS = 0.75
+_MOST_RESCALING = FOLDS / (FOLDS - 1)  # what a fold's scores lack when every coefficient is at its bound
+_WILD_SHIFT = 4.0  # twice the distance between the margins, which is about the most that holding out moves a score
 _LEAST_PROBABILITY = 1e-7  # keeps the coupling's equations regular, and every logarithm finite
 _COUPLED_ELEMENTS = 2**20
 
@@ -25,51 +29,75 @@ class Calibration:
     def __init__(self, labels: Indices, weights: Floats, seed: int) -> None:
         self._weights = weights
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights > 0))
-        self._fold_of = np.zeros(len(labels), np.int64)
+        sizes = np.bincount(labels[rows])
+        rows = rows[sizes[labels[rows]] > 1]  # a class's only row is in no fold, since nothing could stand in for it
+        self._fold_of = np.full(len(labels), -1)
         self._fold_of[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % FOLDS
+        # Coupling adds up the doubt that a class has in each of its pairs, so they share one prior.
+        self._prior_rows = _PRIOR_ROWS / max(1, len(np.flatnonzero(sizes)) - 1)
 
     def fit(
         self, solver: Solver, machines: list[Machine], class_of: Indices | None, report: Report
     ) -> list[tuple[float, float]]:
         """(A, B) for each machine. Each fold starts from the machine's own solution and its gradient."""
+        tol = solver.options.tol
         masks = [self._fold_of[machine.rows] == np.arange(FOLDS)[:, None] for machine in machines]
         problems = [
-            _without(machine, held, solver.options.tol)
-            for machine, folds in zip(machines, masks, strict=True)
-            for held in folds
+            _without(machine, held, tol) for machine, folds in zip(machines, masks, strict=True) for held in folds
         ]
         solutions = iter(solver.solve(problems, class_of))
-        scores = [np.empty(len(machine.rows)) for machine in machines]
-        for machine, folds, out in zip(machines, masks, scores, strict=True):
-            for held, solution in zip(folds, solutions, strict=False):
-                fold = Machine(machine.rows, solution.coefficients, recover_bias(solution), 0.0, 0.0, solution)
-                np.copyto(out, fold.fitted(), where=held)
+        scores, spreads = [], []
+        for machine, held in zip(machines, masks, strict=True):
+            folds = [Machine(machine.rows, s.coefficients, 0.0, 0.0, 0.0, s) for s in islice(solutions, FOLDS)]
+            for fold in folds:
                 report.add_work(fold)
+            whole = machine.fitted()
+            aligned = _aligned(np.array([fold.fitted() for fold in folds]), whole)
+            scores.append(np.where(held.any(axis=0), aligned.sum(axis=0, where=held), whole))
+            spreads.append(whole.std())
         positive = np.concatenate([machine.solution.p for machine in machines]) > 0
         weights = self._weights[np.concatenate([machine.rows for machine in machines])]
-        A, B = fit_sigmoids(np.concatenate(scores), positive, weights, np.array([len(each) for each in scores]))
+        sizes = np.array([len(each) for each in scores])
+        # About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
+        least_slope = 2 / (np.sqrt(sizes) * np.maximum(spreads, tol))
+        A, B = fit_sigmoids(np.concatenate(scores), positive, weights, sizes, self._prior_rows, least_slope)
         return list(zip(A.tolist(), B.tolist(), strict=True))
 
 
 def _without(machine: Machine, held: np.ndarray, tol: float) -> Problem:
-    """The machine's problem without the held rows. C grows to make up for them, or the scores would shrink."""
-    whole, scale = machine.solution, FOLDS / (FOLDS - 1)
-    sums = scale * (whole.p - whole.gradient)
+    """The machine's problem without the held rows."""
+    whole = machine.solution
     return Problem(
         machine.rows,
         whole.p,
-        np.where(held, 0.0, scale * whole.lower),
-        np.where(held, 0.0, scale * whole.upper),
+        np.where(held, 0.0, whole.lower),
+        np.where(held, 0.0, whole.upper),
         tol,
-        start=scale * whole.coefficients,
-        start_gradient=whole.p - sums,
-        start_error=scale * whole.gradient_error + 2.0**-51 * (1 + np.abs(sums)),
+        start=whole.coefficients,
+        start_gradient=whole.gradient,
+        start_error=whole.gradient_error,
     )
 
 
-def fit_sigmoids(scores: Floats, positive: np.ndarray, weights: Floats, sizes: Indices) -> tuple[Floats, Floats]:
-    """The A <= 0 and B of greatest likelihood, with Platt's smoothed targets, for each run of `sizes` items.
+def _aligned(folds: Floats, whole: Floats) -> Floats:
+    """Each fold's scores on all the rows, scaled and shifted to the spread and level of the `whole` machine's.
 
+    The sigmoid will be applied to that machine. A fold's own bias is of no use: in a weak fit, one row more of either
+    class moves it by more than the scores vary. Scale and shift are bounded, so that a wild row sets neither.
+    """
+    ratio = whole.std() / np.maximum(folds.std(axis=1, keepdims=True), 1e-100)
+    scaled = folds * ratio.clip(1 / _MOST_RESCALING, _MOST_RESCALING)
+    shifts = whole - scaled
+    typical = np.median(shifts, axis=1, keepdims=True)
+    return scaled + shifts.clip(typical - _WILD_SHIFT, typical + _WILD_SHIFT).mean(axis=1, keepdims=True)
+
+
+def fit_sigmoids(
+    scores: Floats, positive: np.ndarray, weights: Floats, sizes: Indices, prior_rows: float, least_slope: Floats
+) -> tuple[Floats, Floats]:
+    """The A and B of greatest likelihood, with Platt's smoothed targets, for each run of `sizes` items.
+
+    A sigmoid with -A below `least_slope` is turned about the mean score until it has that slope.
     Newton's method takes all the runs at once, since one small pair's steps would cost more than its solve.
     """
     starts = np.cumsum(sizes) - sizes
@@ -82,7 +110,8 @@ def fit_sigmoids(scores: Floats, positive: np.ndarray, weights: Floats, sizes: I
 
     weights = weights * each(sizes / total(weights))
     above = total(weights * positive)
-    target = weights * np.where(positive, each((above + 1) / (above + 2)), each(1 / (sizes - above + 2)))
+    doubt_above, doubt_below = (each(prior_rows / (rows + 2 * prior_rows)) for rows in (above, sizes - above))
+    target = weights * np.where(positive, 1 - doubt_above, doubt_below)
     centre = total(weights * scores) / sizes
     x = scores - each(centre)
     spread = np.maximum(np.maximum.reduceat(np.abs(x), starts), np.finfo(float).tiny)
@@ -121,7 +150,7 @@ def fit_sigmoids(scores: Floats, positive: np.ndarray, weights: Floats, sizes: I
                 break
             t[too_long] /= 2
         (a, b), loss = trial, value
-    A = np.minimum(a, 0.0) / spread
+    A = np.minimum(a / spread, -least_slope)
     return A, b - A * centre
 
 
