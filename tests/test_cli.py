@@ -188,6 +188,16 @@ def test_indices_that_are_off_by_one_are_refused_until_shifted(run, kind, zero_b
     assert run(f"scale -r ranges {shift} wrong") == run("scale -r ranges right")
 
 
+def test_a_shift_is_noticed_where_every_index_is_used_by_some_rows(run):
+    rng = np.random.default_rng(0)
+    rows = 1.0 * (rng.random((2, 90, 40)) < np.tile([0.15, 0.85], 20))
+    rows[1][:, [0, -1]] = 0
+    dump_svmlight_file(rows[0], y, "data", zero_based=False)
+    dump_svmlight_file(rows[1], y, "right", zero_based=False), dump_svmlight_file(rows[1], y, "wrong")
+    run("train data model"), run("predict right model out")
+    assert "--shift 1" in run("predict wrong model out", fails=True)
+
+
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_rows_that_are_merely_sparse_are_not_refused(run, zero_based):
     digits, labels = load_digits(return_X_y=True)

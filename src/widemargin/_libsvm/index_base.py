@@ -1,47 +1,56 @@
 """Whether a data file numbers its features as a model does. Files start at 0 or at 1, and none says which."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from .rows import Pairs
 
-_DECISIVE = math.log(1000)
+_DECISIVE = math.log(1000)  # a surprise that chance gives once in so many files
+_FAR_BETTER = 3  # a shift must divide the misfit by this, which rows of another kind or class do not bring about
+
+
+class _Misfit(NamedTuple):
+    """How unlike the known rows the new ones are in which indices they have. Each is minus a log of a probability."""
+
+    extra: float  # of the commonest index that no known row has
+    lacking: float  # of the commonest lack of an index that all known rows have
+    overall: float  # of all the indices' frequencies, which only many rows can show
 
 
 def likely_shift(known: Pairs, new: Pairs) -> int:
     """What must be added to the new rows' indices for them to mean what the known rows' do: 1, -1, or most often 0.
 
-    Only two things count against an alignment: an index that no known row has, and the lack of one that all have.
-    Rows that are merely sparse, or of one class, show these no less when they are shifted.
+    Rows that are merely sparse fit no better when they are shifted.
     """
     if len(known.indices) == 0 or len(new.indices) == 0:
         return 0
-    sizes = len(known), len(new)
-    theirs, ours = (_index_counts(pairs) for pairs in (known, new))
-    extra, lacking = _conflicts(theirs, ours, 0, *sizes)
-    shift = 0
-    for candidate in [1] * (0 not in theirs) + [-1] * (0 not in ours):
-        left = sum(_conflicts(theirs, ours, candidate, *sizes))
+    known_zero, new_zero = 0 in known.indices, 0 in new.indices
+    now = _misfit(known, new, 0)
+    for shift in [1] * (not known_zero) + [-1] * (not new_zero):
+        then = _misfit(known, new, shift)
+        left = then.extra + then.lacking
         # However few the rows: one file alone starts at 0, both ends disagree, and the shift mends everything.
-        is_plain = (0 in theirs or 0 in ours) and lacking > 0 and left == 0
-        if extra > 0 and (is_plain or extra + lacking > 2 * left + _DECISIVE):
-            shift = shift or candidate
-    return shift
+        is_plain = (known_zero or new_zero) and now.lacking > 0 and left == 0
+        mends_ends = now.extra > 0 and (is_plain or now.extra + now.lacking > _FAR_BETTER * left + _DECISIVE)
+        if mends_ends or (
+            left <= now.extra + now.lacking + _DECISIVE and now.overall > _FAR_BETTER * (then.overall + _DECISIVE)
+        ):
+            return shift
+    return 0
 
 
-def _index_counts(pairs: Pairs) -> dict[int, int]:
-    indices, counts = np.unique(pairs.indices, return_counts=True)
-    return dict(zip(indices.tolist(), counts.tolist(), strict=True))
+def _misfit(known: Pairs, new: Pairs, shift: int) -> _Misfit:
+    m, n = len(known), len(new)
+    (indices, counts), (new_indices, new_counts) = (np.unique(p.indices, return_counts=True) for p in (known, new))
+    every = np.union1d(indices, new_indices + shift)
+    a, b = np.zeros((2, len(every)))  # how many of the known rows, and of the new, have each index
+    a[np.searchsorted(every, indices)], b[np.searchsorted(every, new_indices + shift)] = counts, new_counts
 
+    def surprise(counts: np.ndarray) -> float:
+        """That so many rows, drawn from both sets, are all new: Fisher's exact test."""
+        return float(np.log1p(m / (n - np.arange(counts.max(initial=0)))).sum())
 
-def _conflicts(known: dict[int, int], new: dict[int, int], shift: int, m: int, n: int) -> tuple[float, float]:
-    """The surprise at the commonest extra index, and at the commonest lack, among m known rows and n new ones."""
-    extra = max((count for index, count in new.items() if index + shift not in known), default=0)
-    lacking = max((n - new.get(index - shift, 0) for index, count in known.items() if count == m), default=0)
-
-    def surprise(count: int) -> float:
-        """Minus the log of the chance that so many rows, drawn from both sets, are all new: Fisher's exact test."""
-        return float(np.log1p(m / (n - np.arange(count))).sum())
-
-    return surprise(extra), surprise(lacking)
+    chi_squared = (m + n) * (a * n - b * m) ** 2 / np.maximum(m * n * (a + b) * (m + n - a - b), 1)
+    return _Misfit(surprise(b[a == 0]), surprise(n - b[a == m]), chi_squared.sum() / 2)
