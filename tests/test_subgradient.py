@@ -86,6 +86,52 @@ def test_sparse_features_far_from_zero():
     assert objective(model, far, y) < 1.01 * objective(SVC(kernel="linear", C=0.1).fit(X, y), X, y)
 
 
+def with_outliers(kind):
+    X, y = noisy(n=600, density=0.5)
+    rng = np.random.default_rng(1)
+    if kind == "cells":  # in one class, or the optimum itself could use no feature
+        X[(rng.random(X.shape) < 0.01) & (y == 0)[:, None]] = -9999
+    elif kind == "rows":
+        X[::100] = 1e6
+    elif kind == "tails":
+        X[::10] *= np.exp(4 * rng.normal(size=(60, 1)))
+    elif kind == "timestamps":  # which are zero where they are missing
+        X = np.c_[X, (1.7e9 + 1e6 * (rng.normal(size=600) + y)) * (rng.random(600) > 0.02)]
+    return X, y
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kind", ["cells", "rows", "tails"])
+def test_outliers_do_not_keep_a_fit_from_the_optimum(kind, form):
+    X, y = with_outliers(kind)
+    assert excess(SubgradientSVC().fit(form(X), y), X, y) < 0.03
+
+
+def test_a_code_for_missing_values_in_both_classes():
+    X, y = load_breast_cancer(return_X_y=True)
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.01, -9999, scale(X))
+    assert excess(SubgradientSVC().fit(X, y), X, y) < 0.1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_raw_timestamps_with_gaps(form):
+    X, y = with_outliers("timestamps")
+    dated = X[:, -1] > 0
+    X, y = X[dated | (y == 0)], y[dated | (y == 0)]
+    model = SubgradientSVC().fit(form(X), y)
+    rescaled = np.c_[X[:, :-1], (X[:, -1] - 1.7e9) / 1e6]
+    assert model.loss_curve_[-1] < 1.03 * objective(SVC(kernel="linear").fit(rescaled, y), rescaled, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("size", [5, 100])
+@pytest.mark.parametrize("kind", ["cells", "rows", "tails"])
+def test_outliers_do_not_stall_a_stream(kind, size, form):
+    X, y = with_outliers(kind)
+    model = SubgradientSVC().partial_fit(form(X[:100]), y[:100], [0, 1], n_samples=len(y))
+    assert stream(model, form(X), y, 1, size).score(X, y) > SVC(kernel="linear").fit(X, y).score(X, y) - 0.04
+
+
 def test_wide_sparse_rows():
     X, y = noisy(n=600, d=3000, density=0.004)
     assert excess(SubgradientSVC(C=0.1, batch_size=4).fit(sp.csr_array(X), y), X, y) < 0.01

@@ -7,6 +7,10 @@
 // on standardised features: m_j is the feature's variance, G sums the squared norms of the subgradients so far, and D
 // is the size of the model, which stands in for the distance to the optimum. Steps are taken on centred features, which
 // only renames the bias since it has no penalty. The result is an average of the iterates that favours the late ones.
+//
+// No one rate suits both ordinary rows and a row with an outlier, whose loss is more like a wall than a slope. So the
+// variances leave outliers out, and their rows take proximal steps, which stop at the margin (forward-backward
+// splitting).
 #include "linear/subgradient.h"
 
 #include <cmath>
@@ -21,6 +25,17 @@ namespace {
 constexpr double kAveragingPower = 3;
 // The objective can pause early in a run, so its drift says nothing before this many epochs and steps.
 constexpr double kLeastEpochs = 10, kLeastSteps = 1000;
+// A proximal step ends after this many passes, or after one that moves no score by more than this.
+constexpr int kProximalPasses = 20;
+constexpr double kProximalTolerance = 0.1;
+
+// An outlying row's dual variable in a proximal step.
+struct Multiplier {
+  Index row;
+  double value = 0;
+  double curvature = 0;     // what a unit of `value` adds to the row's margin
+  double mean_product = 0;  // and to w . mean
+};
 
 // One thread's workspace, which the models use in turn.
 struct alignas(64) Scratch {
@@ -81,6 +96,7 @@ class Descent {
         }
         step(order.slice(first, batch_size_));
       }
+      if (!sample_.outlying.empty()) proximal_step();
       shrink_and_average(t_ - start, taken);
     }
   }
@@ -101,6 +117,11 @@ class Descent {
 
   double sign(Index i) const { return sample_.data.labels[i] == positive_ ? 1 : -1; }
 
+  double margin(Index i) const {
+    const double pulled = pull_ == 0 ? 0 : pull_ * X_.dot(i, scratch_.eta_mean.data());
+    return sign(i) * (X_.dot(i, w_) + (w_[d_] - w_dot_mean_) - pulled);
+  }
+
   void set_rates() {
     double size = average_[d_] * average_[d_];
     for (const Index j : sample_.used) size += sample_.metric[j] * average_[j] * average_[j];
@@ -109,25 +130,31 @@ class Descent {
     G_at_sweep_ = G_;
     bias_eta_ = sample_.settings.learning_rate * D / std::sqrt(1 + G_);
     const double convexity = sample_.lambda * t_, caution = 1 / bias_eta_;
-    w_dot_mean_ = mean_eta_mean_ = mean_norm_ = pull_ = shrinkage_ = 0;
+    restart_sweep([&](Index j) { return 1 / (convexity + sample_.metric[j] * caution); });
+  }
+
+  // Takes each feature's rate from rate_of(j), after which w_[j] must be the weight itself, with no pull.
+  template <class Rate>
+  void restart_sweep(Rate rate_of) {
+    w_dot_mean_ = mean_eta_mean_ = mean_norm_ = 0;
     for (const Index j : sample_.used) {
       const double mean = sample_.mean[j];
-      scratch_.eta[j] = 1 / (convexity + sample_.metric[j] * caution);
+      scratch_.eta[j] = rate_of(j);
       scratch_.eta_mean[j] = scratch_.eta[j] * mean;
       w_dot_mean_ += w_[j] * mean;
       mean_eta_mean_ += scratch_.eta_mean[j] * mean;
       mean_norm_ += mean * mean / sample_.metric[j];
     }
+    pull_ = shrinkage_ = 0;
   }
 
   // The hinge loss's part of a step. A short batch takes a step as much shorter, so that every row counts the same.
   void step(Indices batch) {
-    const double unit = 1 / (sample_.mean_weight * batch_size_), bias = w_[d_] - w_dot_mean_;
+    const double unit = 1 / (sample_.mean_weight * batch_size_);
     double push = 0;
     scratch_.violators.clear();
     sample_.for_each_row(batch, [&](Index i) {
-      const double score = X_.dot(i, w_) + bias - (pull_ == 0 ? 0 : pull_ * X_.dot(i, scratch_.eta_mean.data()));
-      if (sign(i) * score >= 1) return;
+      if (sample_.is_outlying[i] || margin(i) >= 1) return;
       const double factor = sign(i) * sample_.data.weights[i] * unit;
       X_.add(i, factor, scratch_.sum.data());
       push += factor;
@@ -160,6 +187,51 @@ class Descent {
     const double share = static_cast<double>(batch.size()) / batch_size_;
     shrinkage_ += damping * share * sample_.lambda;
     t_ += share;
+  }
+
+  // The penalty's and the outlying rows' part of the last steps, as one implicit step solved by dual coordinate ascent.
+  void proximal_step() {
+    const LabelledRows& data = sample_.data;
+    // What subgradient steps would have given a row of unit weight in this time, had it always been a violator.
+    const double limit = shrinkage_ / (sample_.lambda * sample_.mean_weight * data.rows.size());
+    restart_sweep([&](Index j) {
+      const double kept = 1 / (1 + scratch_.eta[j] * shrinkage_);
+      w_[j] = (w_[j] - pull_ * scratch_.eta_mean[j]) * kept;
+      return scratch_.eta[j] * kept;
+    });
+    std::vector<Index> order = sample_.outlying;
+    shuffle(order.data(), length(order), sample_.settings.seed + static_cast<std::uint64_t>(t_));
+    std::vector<Multiplier> multipliers;
+    multipliers.reserve(order.size());
+    for (const Index i : order) multipliers.push_back({i});
+    double largest = kInfinity;
+    for (int pass = 0; pass < kProximalPasses && largest > kProximalTolerance; ++pass) {
+      largest = 0;
+      for (Index k = 0; k < length(multipliers); ++k) {
+        if (k % sample_.rows_per_check == 0) sample_.watch.check();
+        Multiplier& m = multipliers[k];
+        const double shortfall = 1 - margin(m.row);
+        if (shortfall <= 0 && m.value == 0) continue;
+        if (m.curvature == 0) set_curvature(m);
+        const double change = std::clamp(shortfall / m.curvature, -m.value, limit * data.weights[m.row] - m.value);
+        const double push = sign(m.row) * change;
+        m.value += change;
+        sample_.for_each_entry(m.row, [&](Index j, double x) { w_[j] += push * scratch_.eta[j] * x; });
+        w_dot_mean_ += push * m.mean_product;
+        pull_ += push;
+        w_[d_] += push * bias_eta_;
+        largest = std::max(largest, std::abs(change) * m.curvature);
+      }
+    }
+  }
+
+  void set_curvature(Multiplier& m) const {
+    const double along_mean = X_.dot(m.row, scratch_.eta_mean.data());
+    double squares = 0;
+    sample_.for_each_entry(m.row, [&](Index j, double x) { squares += scratch_.eta[j] * x * x; });
+    m.mean_product = along_mean - mean_eta_mean_;
+    m.curvature = std::max(squares - along_mean - m.mean_product, 0.0) + bias_eta_;
+    require_no_overflow(m.curvature);
   }
 
   // The penalty's part of the last steps, in the implicit form that is stable at any rate.

@@ -19,7 +19,11 @@ SubgradientSample::SubgradientSample(const LabelledRows& data, const Subgradient
       watch(team.watch()),
       X(data.X, is_far_from_origin(data.X), team),
       rows_per_check(kEntriesPerCheck / (X.row_entries() + 10) + 1) {
-  const double nonzeros = update_moments(state);
+  Index nonzeros = 0;  // unlike the stored entries, the same for dense and sparse forms
+  for_each_row(data.rows, [&](Index i) { for_each_entry(i, [&](Index j, double x) { nonzeros += x != -origin(j); }); });
+  const std::vector<Fence> fences = find_fences(state, nonzeros);
+  find_outlying_rows(fences);
+  update_moments(state, fences);
   mean_weight = state.totals[1] / state.totals[0];
   lambda = 1 / (settings.C * mean_weight * settings.total_rows);
   metric.resize(X.features());
@@ -29,36 +33,53 @@ SubgradientSample::SubgradientSample(const LabelledRows& data, const Subgradient
     require_no_overflow(metric[j] + 1 / metric[j]);
     if (state.variances[j] != 0 || mean[j] != 0) used.push_back(j);
   }
-  steps_per_sweep = kEntriesPerSweptFeature * length(used) * data.rows.size() / ((nonzeros + 1) * settings.batch_size);
+  steps_per_sweep =
+      kEntriesPerSweptFeature * length(used) * data.rows.size() / ((nonzeros + 1.0) * settings.batch_size);
+  steps_per_sweep += static_cast<double>(length(outlying)) / settings.batch_size;
 }
 
-double SubgradientSample::update_moments(const SubgradientState& state) {
+void SubgradientSample::find_outlying_rows(const std::vector<Fence>& fences) {
+  // A zero that is not stored can be an outlier too, as among timestamps.
+  const Index in_empty_row = std::count_if(fences.begin(), fences.end(), [](const Fence& f) { return f.excludes(0); });
+  is_outlying.resize(data.X.rows);
+  for_each_row(data.rows, [&](Index i) {
+    Index outliers = in_empty_row;
+    for_each_entry(i, [&](Index j, double x) { outliers += fences[j].excludes(x) - fences[j].excludes(0); });
+    if (outliers == 0) return;
+    is_outlying[i] = true;
+    outlying.push_back(i);
+  });
+}
+
+void SubgradientSample::update_moments(const SubgradientState& state, const std::vector<Fence>& fences) {
   const Index d = X.features();
   const double earlier = state.totals[1];
-  double weight = 0, nonzeros = 0;
+  const auto fenced = [&](Index j, double x) { return fences[j].excludes(x) ? fences[j].centre : x; };
+  double weight = 0;
+  std::vector<double> squares(d), stored(d);
   mean.assign(d, 0);
   for_each_row(data.rows, [&](Index i) {
     weight += data.weights[i];
-    X.add(i, data.weights[i], mean.data());
-  });
-  const double total = earlier + weight;
-  for (Index j = 0; j < d; ++j) mean[j] = (mean[j] + earlier * (state.means[j] - origin(j))) / total;
-  std::vector<double> squares(d), stored(d);
-  for_each_row(data.rows, [&](Index i) {
-    for_each_entry(i, [&](Index j, double x) {
-      squares[j] += data.weights[i] * (x - mean[j]) * (x - mean[j]);
-      stored[j] += data.weights[i];
-      nonzeros += x != -origin(j);
+    for_each_entry(i, [&, s = data.weights[i]](Index j, double x) {
+      mean[j] += s * fenced(j, x);
+      stored[j] += s;
     });
   });
+  const double total = earlier + weight;
   for (Index j = 0; j < d; ++j) {
-    const double shift = state.means[j] - origin(j) - mean[j], zeros = (weight - stored[j]) * mean[j] * mean[j];
+    mean[j] = (mean[j] + (weight - stored[j]) * fenced(j, 0) + earlier * (state.means[j] - origin(j))) / total;
+  }
+  const auto square = [&](Index j, double x) { return (fenced(j, x) - mean[j]) * (fenced(j, x) - mean[j]); };
+  for_each_row(data.rows, [&](Index i) {
+    for_each_entry(i, [&, s = data.weights[i]](Index j, double x) { squares[j] += s * square(j, x); });
+  });
+  for (Index j = 0; j < d; ++j) {
+    const double shift = state.means[j] - origin(j) - mean[j], zeros = (weight - stored[j]) * square(j, 0);
     state.variances[j] = (earlier * (state.variances[j] + shift * shift) + squares[j] + zeros) / total;
     state.means[j] = mean[j] + origin(j);
   }
   state.totals[0] += data.rows.size();
   state.totals[1] = total;
-  return nonzeros;
 }
 
 }  // namespace widemargin

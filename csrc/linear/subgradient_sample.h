@@ -9,10 +9,18 @@
 
 namespace widemargin {
 
+// The values of one feature that are not outliers.
+struct Fence {
+  bool excludes(double x) const { return std::abs(x - centre) > radius; }
+
+  double centre = 0, radius = kInfinity;
+};
+
 // What the models of one descent share: the rows, and the scales that the steps are measured in.
 class SubgradientSample {
  public:
-  // Merges the rows into the running totals, means and variances of `state`.
+  // Merges the rows into the running totals, means and variances of `state`. There an outlier counts as the centre of
+  // its fence.
   SubgradientSample(const LabelledRows& data, const SubgradientSettings& settings, const SubgradientState& state,
                     Team& team);
 
@@ -45,16 +53,20 @@ class SubgradientSample {
   Watch& watch;
   const LinearRows X;
   const Index rows_per_check;
-  std::vector<double> mean;    // of the rows as X gives them
-  std::vector<double> metric;  // each feature's variance, kept above zero
-  std::vector<Index> used;     // the features that have ever been other than zero
+  std::vector<double> mean;       // of the rows as X gives them
+  std::vector<double> metric;     // each feature's variance, kept above zero
+  std::vector<Index> used;        // the features that have ever been other than zero
+  std::vector<Index> outlying;    // the rows that hold an outlier
+  std::vector<bool> is_outlying;  // by row of X
   double mean_weight;
   double lambda;           // 1 / (C sum(s)), over the whole objective
-  double steps_per_sweep;  // this many steps pay for one sweep over the used features
+  double steps_per_sweep;  // this many steps pay for one sweep over the used features and the outlying rows
 
  private:
-  // Also sets `mean`. Returns the count of non-zero entries, which dense and sparse forms agree on.
-  double update_moments(const SubgradientState& state);
+  std::vector<Fence> find_fences(const SubgradientState& state, double nonzeros) const;
+  void find_outlying_rows(const std::vector<Fence>& fences);
+  // Also sets `mean`.
+  void update_moments(const SubgradientState& state, const std::vector<Fence>& fences);
 };
 
 inline void require_no_overflow(double value) {
