@@ -16,10 +16,15 @@ class CombinedTiles final : public Tiles<Real> {
   CombinedTiles(Formula formula, std::vector<std::unique_ptr<Tiles<Real>>> parts)
       : Tiles<Real>(parts[0]->matrix()), formula_(std::move(formula)), parts_(std::move(parts)) {
     traits_ = {parts_[0]->traits().panel_width, parts_[0]->traits().strip_rows, 0, 0, false};
+    Index narrowest = traits_.panel_width;
     for (const auto& part : parts_) {
+      narrowest = std::min(narrowest, part->traits().panel_width);
       traits_.row_bytes += part->traits().row_bytes;
       traits_.cycles += part->traits().cycles;
     }
+    // A sparse factor allows only for sums as long as its own panels.
+    const Index unforeseen = X_.sparse() ? (traits_.panel_width - narrowest) / simd_.lanes : 0;
+    own_error_ = relative_error<Real>(length(parts_) + 1 + Rounding<Real>::growth(unforeseen));
   }
 
   void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const override {
@@ -68,24 +73,27 @@ class CombinedTiles final : public Tiles<Real> {
  private:
   // Squared bounds add over a sum, and follow the product rule over a product.
   RowBound bound(const Strip<Real>& strip, int r) const {
-    double magnitude = 0, error = 0;
+    constexpr double kLeast = kLeastMagnitude<Real> * kLeastMagnitude<Real>;
+    double magnitude = kLeast, error = 0;
     Index p = 0;
     for (const Term& term : formula_) {
-      double term_magnitude = term.weight, term_error = 0;
+      double term_magnitude = 1, term_error = 0;
       for (Index f = 0; f < length(term.factors); ++f, ++p) {
         const RowBound& part = strip.parts[p].bounds[r];
-        term_error = term_error * part.magnitude * part.magnitude + term_magnitude * part.error * part.error;
-        term_magnitude *= part.magnitude * part.magnitude;
+        const double part_magnitude = part.magnitude * part.magnitude, part_error = part.error * part.error;
+        term_error = term_error * (part_magnitude + part_error) + term_magnitude * part_error;
+        term_magnitude = std::max(term_magnitude * part_magnitude, kLeast);
       }
-      magnitude += term_magnitude;
-      error += term_error;
+      magnitude += term.weight * term_magnitude;
+      error += term.weight * term_error;
     }
-    return {std::sqrt(magnitude), std::sqrt(error + (p + 1) * kRoundoff<Real> * magnitude)};
+    return {std::sqrt(magnitude), std::sqrt(error + own_error_ * (magnitude + error))};
   }
 
   const Loops<Real>& simd_ = loops<Real>();
   const Formula formula_;
   const std::vector<std::unique_ptr<Tiles<Real>>> parts_;
+  double own_error_;  // relative, of combining the factors
 };
 
 }  // namespace

@@ -28,8 +28,8 @@ class DenseTiles final : public Tiles<Real> {
                      (factor.is_radial() && !(factor.rate() * geometry.max_squared_norm <= kExpansionLimit))),
         centre_(geometry.centre),
         terms_(std::min(d_, kRunDepth) + d_ / kRunDepth),
-        rounding_(factor, differences_, norm_for_bound(geometry.mean_squared_norm), terms_,
-                  kMaxPanelWidth / simd_.lanes) {
+        rounding_(factor, differences_ ? Distances::subtracted : Distances::expanded,
+                  norm_for_bound(geometry.mean_squared_norm), terms_, kMaxPanelWidth / simd_.lanes) {
     if (differences_) {
       measure_ = factor.family == Family::rbf ? Measure::squared_distance : Measure::l1_distance;
       link_ = {Shape::decay, static_cast<Real>(-factor.rate()), 0, 0};

@@ -4,6 +4,7 @@
 //     |computed - exact| of sum_j w_j K(i, j)  <=  e_i * sum_j |w_j| e_j * (|K(i, j)| if relative, else 1).
 // For float this is a worst-case bound, so a row that it clears needs no second look. For double, where nothing
 // finer is at hand, it is a cautious estimate: k roundings in a row count as sqrt(k) / 2.
+// docs/error-bound.md derives every term.
 #pragma once
 
 #include <cmath>
@@ -19,6 +20,23 @@ namespace widemargin {
 // and differences are taken directly. Lower is more accurate; the expansion needs half the operations.
 constexpr double kExpansionLimit = 512;
 
+// Float's subnormal values have an absolute error, which is covered by keeping every magnitude above this.
+template <class Real>
+constexpr double kLeastMagnitude = std::is_same_v<Real, float> ? 0x1p-32 : 0;
+
+// The relative error after this many roundings, with its terms of higher order.
+template <class Real>
+double relative_error(double roundings) {
+  return roundings * kRoundoff<Real> * (1 + roundings * kRoundoff<Real>);
+}
+
+// How a radial kernel comes by its distances.
+enum class Distances {
+  expanded,          // from norms and a dot product
+  expanded_if_near,  // likewise up to kExpansionLimit, and in double beyond it
+  subtracted,        // from differences
+};
+
 struct RowBound {
   double magnitude;  // |K(i, j)| <= magnitude_i * magnitude_j
   double error;
@@ -29,9 +47,9 @@ class Rounding {
  public:
   // A norm is |x|^2, or |x|_1 for the Laplacian. `terms` counts the additions in a row that one measure takes, and
   // `sum_terms` those of a weighted sum of kernel values.
-  Rounding(const Factor& factor, bool differences, double typical_norm, double typical_terms, Index sum_terms)
+  Rounding(const Factor& factor, Distances distances, double typical_norm, double typical_terms, Index sum_terms)
       : factor_(factor),
-        differences_(differences),
+        distances_(distances),
         common_(growth(std::max(sum_terms, kLeastSumTerms) + kLinkTerms) / (kWorstCase ? 1 : 2)) {
     if (factor.is_radial()) pivot_ = radial_share(typical_norm, typical_terms);
   }
@@ -42,21 +60,28 @@ class Rounding {
       const double share = radial_share(norm, terms);
       return {1, share < kLinearRange ? std::sqrt(share * share / pivot_ + pivot_) : kHuge};
     }
-    const double steps = growth(terms + 4);
-    if (factor_.family == Family::linear) return scaled(std::sqrt(norm), steps);
+    if (factor_.family == Family::linear) return scaled(std::sqrt(norm), growth(terms + 2));
     const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
-    if (factor_.family == Family::sigmoid) return {1, std::sqrt(kRoundoff<Real> * (steps * argument + common_))};
-    return scaled(whole_power(std::sqrt(argument), factor_.degree), steps * factor_.degree);
+    if (factor_.family == Family::sigmoid) {
+      return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * common_)};
+    }
+    return scaled(whole_power(std::sqrt(argument), factor_.degree), growth(terms + 6) * factor_.degree);
   }
+
+  // The roundings in a row that `terms` of them count as.
+  static double growth(double terms) { return kWorstCase ? terms : std::sqrt(terms) / 2; }
 
  private:
   static constexpr bool kWorstCase = std::is_same_v<Real, float>;
   static constexpr Index kLeastSumTerms = 32;   // the cache and the predictor count on this many
   static constexpr double kLinkTerms = 16;      // the link's own error, the weight's rounding and the last additions
-  static constexpr double kLinearRange = 0.01;  // up to here 2^x - 1 <= 0.7 x
-  static constexpr double kHuge = 1e6;
+  static constexpr double kLinearRange = 0.01;  // for shares up to here, 2^x - 1 <= kSlope x
+  static constexpr double kSlope = 0.71;
+  static constexpr double kHuge = 0x1p21;  // two such factors cover any error, even in a value that was dropped
+  // The errors of values with larger exponents fall within what sum_error allows for dropped ones.
+  static constexpr double kLargestExponent = kWorstCase ? 35 : 2;
 
-  static double growth(double terms) { return kWorstCase ? terms : std::sqrt(terms) / 2; }
+  static double error_of(double terms) { return relative_error<Real>(growth(terms)); }
 
   // Every load of a row needs this, and std::pow would be a good part of the load.
   static double whole_power(double base, int degree) {
@@ -66,24 +91,25 @@ class Rounding {
   }
 
   RowBound scaled(double magnitude, double steps) const {
-    // Float's subnormal values have an absolute error, which this floor covers.
-    if (kWorstCase) magnitude = std::max(magnitude, 0x1p-40);
-    return {magnitude, magnitude * std::sqrt(kRoundoff<Real> * (steps + common_))};
+    magnitude = std::max(magnitude, kLeastMagnitude<Real>);
+    return {magnitude, magnitude * std::sqrt(relative_error<Real>(steps + common_))};
   }
 
   double radial_share(double norm, double terms) const {
-    const double h = factor_.rate() * norm;
-    double exponent_error = growth(terms + 6) * std::min(h, kExpansionLimit);
-    if (differences_) {
-      // Only exponents above the floor count. Double takes its differences from the caller's own values.
-      exponent_error = growth(terms + 3) * std::min(2 * h, kWorstCase ? -kFloatExpFloor / 2.0 : 2.0);
-      if (kWorstCase) exponent_error += factor_.family == Family::rbf ? 2 * std::sqrt(-kFloatExpFloor * h) : h;
-    }
-    return kRoundoff<Real> * (0.7 * exponent_error + common_ / 2);
+    return kSlope * exponent_error(factor_.rate() * norm, terms) + kRoundoff<Real> * common_ / 2;
+  }
+
+  double exponent_error(double h, double terms) const {
+    if (distances_ == Distances::expanded) return error_of(terms + 6) * h;
+    if (distances_ == Distances::expanded_if_near) return error_of(terms + 6) * std::min(h, kExpansionLimit);
+    const bool squared = factor_.family == Family::rbf;
+    // Double takes its differences from the caller's own values.
+    const double of_inputs = !kWorstCase ? 0 : squared ? 2 * std::sqrt(kLargestExponent * h) : h;
+    return error_of(terms + 4) * std::min(squared ? 2 * h : h, kLargestExponent) + kRoundoff<Real> * of_inputs;
   }
 
   Factor factor_;
-  bool differences_;
+  Distances distances_;
   double common_;
   double pivot_ = 0;
 };

@@ -44,7 +44,7 @@ class SparseTiles final : public Tiles<Real> {
         l1_(factor.family == Family::laplacian),
         row_entries_(std::max(1.0, static_cast<double>(X.entries()) / std::max<Index>(X.rows, 1))),
         width_(row_entries_ * kTableShare >= X.columns && !l1_ ? kNarrowPanel : kWidePanel),
-        rounding_(factor, false,
+        rounding_(factor, Distances::expanded_if_near,
                   l1_ ? std::sqrt(row_entries_ * geometry.mean_squared_norm) : geometry.mean_squared_norm, row_entries_,
                   width_ / simd_.lanes),
         link_(factor.is_radial() ? Link<Real>{Shape::expansion, 1, 0, 0} : dot_link<Real>(factor)),
@@ -215,7 +215,7 @@ class SparseTiles final : public Tiles<Real> {
 
   // Finishes the expansion, and replaces it by the distance itself where it has cancelled and the value matters.
   void to_exponents(const SparseRow& row, Real row_norm, const Panel<Real>& panel, Index width, Real* out) const {
-    const double doubt = (row.count + 8) * kRoundoff<Real>;
+    const double doubt = relative_error<Real>(row.count + 8);
     for (Index lane = 0; lane < width; ++lane) {
       const Real norms = panel.norms[lane] + row_norm;
       out[lane] -= norms;

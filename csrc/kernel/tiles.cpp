@@ -32,6 +32,8 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Tea
   double largest = 0;
   for (const Term& term : formula) {
     double product = term.weight;
+    // Factors are multiplied before their weight is, so a tiny one could hide an overflow.
+    fits_single = fits_single && term.weight > 1 / kSingleRange;
     for (const Factor& factor : term.factors) {
       const bool centred =
           factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);

@@ -62,7 +62,7 @@ inline double unit_of(Span<double> weights) {
 // The bound on a row's weighted sum, from its error factor, its sum of magnitudes times |K|, and the sum of magnitudes.
 template <class Real>
 double sum_error(double row_error, double mass, double total_magnitude, bool relative) {
-  // Values under the exponent's floor were dropped; relative to the rounding unit they are below this.
+  // Values under the exponent's floor were dropped, and tiny weights underflow. See docs/error-bound.md.
   constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
   return row_error * (relative ? mass + kDropped * total_magnitude : total_magnitude);
 }

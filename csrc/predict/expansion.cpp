@@ -7,7 +7,7 @@ namespace widemargin {
 namespace {
 
 // Pairs are summed in runs of kRunDepth terms, which are up to this many times longer than rounding.h allows for.
-constexpr double kLongSums = 4;
+constexpr double kLongSums = 3;
 
 Index pair_index(Index a, Index b, Index classes) {
   const auto [i, j] = std::minmax(a, b);

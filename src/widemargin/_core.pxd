@@ -93,6 +93,10 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         void scores(const Matrix&, const double*, double*, Team&) except +
         void decisions(const Matrix&, const double*, Index*, Team&) except +
 
+cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
+    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*, Team&) except +
+    void float32_outputs(const Matrix&, const vector[Term]&, const Support&, double*, double*, Team&) except +
+
 cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
     cdef cppclass LabelledRows:
         Matrix X

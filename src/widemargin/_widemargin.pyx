@@ -302,6 +302,30 @@ cdef double* writable(array) except NULL:
     return &values[0]
 
 
+def float32_product(X, terms, weights, double cache_bytes):
+    cdef View view = View(X)
+    cdef Call call = Call(1)
+    sums, errors = np.zeros((2, X.shape[0]))
+    with call:
+        core.float32_product(view.matrix, formula_of(terms), doubles(weights), cache_bytes, writable(sums),
+                             writable(errors), deref(call.team))
+    return sums, errors
+
+
+def float32_outputs(X, terms, vectors, class_sizes, coefficients):
+    cdef View view = View(X), of_vectors = View(vectors)
+    cdef core.Support support
+    support.vectors = of_vectors.matrix
+    support.class_sizes = class_sizes
+    support.coefficients = doubles(coefficients)
+    cdef Call call = Call(1)
+    sums, errors = np.zeros((2, X.shape[0], len(class_sizes) * (len(class_sizes) - 1) // 2))
+    with call:
+        core.float32_outputs(view.matrix, formula_of(terms), support, writable(sums), writable(errors),
+                             deref(call.team))
+    return sums, errors
+
+
 def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labels, state, int threads, **options):
     cdef View view = View(X)
     cdef core.LabelledRows data

@@ -1,0 +1,42 @@
+#include "predict/float32_sums.h"
+
+#include <stdexcept>
+
+#include "kernel/gram.h"
+#include "kernel/tiled_values.h"
+
+namespace widemargin {
+namespace {
+
+std::unique_ptr<Tiles<float>> float32_tiles(const Matrix& X, const Formula& formula, Team& team) {
+  TilePair tiles(X, formula, false, team);
+  if (!tiles.single) throw std::domain_error("The kernel has no float32 form on this data.");
+  return std::move(tiles.single);
+}
+
+}  // namespace
+
+void float32_product(const Matrix& X, const Formula& formula, const double* weights, double cache_bytes, double* sums,
+                     double* errors, Team& team) {
+  const auto tiles = float32_tiles(X, formula, team);
+  TiledValues<float> values(*tiles, X, team);
+  const std::vector<Index> rows = first_indices(X.rows);
+  Buffer<char> arena;
+  Gram<float> gram(values, rows, {cache_bytes, 0, nullptr, &arena}, team);
+  Change change;
+  for (const Index i : rows) change.add(i, -weights[i]);
+  gram.focus(rows);
+  gram.update(change, sums, errors);
+}
+
+void float32_outputs(const Matrix& X, const Formula& formula, const Support& support, double* sums, double* errors,
+                     Team& team) {
+  const auto tiles = float32_tiles(support.vectors, formula, team);
+  const Expansion<float> expansion(support, *tiles, team);
+  Scratch<float> scratch;
+  for (Index i = 0; i < X.rows; ++i) {
+    expansion.evaluate(X, {&i, 1}, sums + i * support.outputs(), errors + i * support.outputs(), scratch);
+  }
+}
+
+}  // namespace widemargin
