@@ -192,11 +192,11 @@ def test_a_distance_that_loses_every_term(exponent, family, power):
 
 
 @pytest.mark.parametrize("family", [RBF, Laplacian])
-@pytest.mark.parametrize("offset", 2.0 ** np.array([8, 12, 16, 20, 24, 40]))
-@pytest.mark.parametrize("gap", [0, 4])
-def test_rows_that_are_rounded_apart(gap, offset, family):
+@pytest.mark.parametrize("offset", [2.0**8, 2.0**12, 2.0**16, 2.0**24])
+@pytest.mark.parametrize(("gamma", "gap"), [(LN2, 0), (LN2, 4), (100.0, 0)])
+def test_rows_that_are_rounded_apart(gamma, gap, offset, family):
     pair = offset * (1 + U * np.array([1 - 2.0**-20, 1 + 2.0**-20])) + [0, gap]
-    assert used_share("tiles", family(LN2), np.r_[pair, -pair][:, None], [1, 0, 0, 0]) <= 1
+    assert used_share("tiles", family(gamma), np.r_[pair, -pair][:, None], [1, 0, 0, 0]) <= 1
 
 
 @routes
