@@ -3,6 +3,7 @@
 import _thread
 import pickle
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from widemargin import SVC, SubgradientSVC
+from widemargin import SVC, SubgradientSVC, load
 
 
 def noisy(n=2000, d=12, density=1.0, seed=0):
@@ -131,6 +132,25 @@ def test_outliers_do_not_stall_a_stream(kind, size, form):
     X, y = with_outliers(kind)
     model = SubgradientSVC().partial_fit(form(X[:100]), y[:100], [0, 1], n_samples=len(y))
     assert stream(model, form(X), y, 1, size).score(X, y) > SVC(kernel="linear").fit(X, y).score(X, y) - 0.04
+
+
+def test_a_rare_feature_that_starts_small_is_no_outlier():
+    X, y = noisy(n=100)
+    rare = np.zeros(100)
+    rare[[0, 99]] = 1e-3, 1
+    model = stream(SubgradientSVC(), np.c_[X, rare], y, epochs=1, size=50)
+    assert model._state["variances"][-1] == pytest.approx(rare.var())
+
+
+@pytest.mark.parametrize("read", [lambda path: pickle.loads(path.with_suffix(".pickle").read_bytes()), load])
+def test_a_released_model_goes_on_learning(read):
+    model = read(Path(__file__).parent / "files" / "release_0.1.0" / "subgradient_svc.wm")
+    X = np.random.default_rng(0).normal(size=(500, model.n_features_in_))
+    y = model.classes_[(X[:, 0] > 0).astype(int)]
+    X[0, 1] = -9999
+    for _ in range(20):
+        model.partial_fit(X, y, n_samples=len(y))
+    assert model.score(X, y) > 0.9
 
 
 def test_wide_sparse_rows():

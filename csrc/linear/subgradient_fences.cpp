@@ -27,6 +27,7 @@ double order_statistic(double* first, double* last, double repeated, Index copie
 
 // Values equal to the median say nothing of the scale. Leaving them out keeps a rare feature from looking wild.
 std::optional<Fence> fence_of(double* first, double* last, double zero, Index zeros) {
+  if (last - first < kLeastSampled) return std::nullopt;
   const double median = order_statistic(first, last, zero, zeros, (last - first + zeros) / 2);
   last = std::remove(first, last, median);
   if (median == zero) zeros = 0;
@@ -63,11 +64,12 @@ std::vector<Fence> SubgradientSample::find_fences(const SubgradientState& state,
   for (Index j = 0; j < d; ++j) {
     const Index stored = starts[j + 1] - starts[j];
     double* const first = values.data() + starts[j];
-    if (const auto fence =
-            stored < kLeastSampled ? std::nullopt : fence_of(first, first + stored, -origin(j), count - stored)) {
+    if (const auto fence = fence_of(first, first + stored, -origin(j), count - stored)) {
       fences[j] = *fence;
     } else if (state.totals[0] >= kLeastSampled && state.variances[j] > 0) {
-      fences[j] = {state.means[j] - origin(j), std::sqrt(kSquaresRatio * state.totals[0] * state.variances[j])};
+      // A rare feature's few earlier values may all have been small. The penalty sets a least scale, as in the metric.
+      const double radius = std::sqrt(kSquaresRatio * state.totals[0] * state.variances[j]);
+      fences[j] = {state.means[j] - origin(j), std::max(radius, kFenceQuartiles / std::sqrt(settings.C))};
     }
   }
   return fences;
