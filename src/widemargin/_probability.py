@@ -14,7 +14,7 @@ from ._problem import Problem
 from ._report import Report
 from ._solver import Solver
 
-FOLDS = 5  # fewer leave a rare class too few rows to learn from; ten gain about 0.1% of log loss
+FOLDS = 5  # fewer leave a rare class too few rows to learn from, and ten gain little
 # The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
 _PRIOR_ROWS = 0.75
 _MOST_RESCALING = FOLDS / (FOLDS - 1)  # what a fold's scores lack when every coefficient is at its bound
