@@ -23,7 +23,7 @@ def as_pairs(serials: np.ndarray) -> Pairs:
 def kernel_values(rows: Rows, needed: int) -> Floats:
     """The values against training rows 1 to `needed`, in columns from 0. Each line must reach that far."""
     pairs = rows.pairs
-    last = np.append(0, pairs.indices)[pairs.starts[1:]] * (pairs.counts > 0)
+    last = np.insert(pairs.indices, 0, 0)[pairs.starts[1:]] * (pairs.counts > 0)
     if len(short := np.flatnonzero(last < needed)):
         cause = f"the precomputed kernel needs a value at each index up to {needed}, zeros included"
         raise rows.error(short[0], f"{cause}, but this row ends at {last[short[0]]}")
