@@ -7,7 +7,7 @@ PYTEST_ARGS ?=
 BIN := .venv/bin
 SANITIZED := build/sanitized/site
 # Tests that are slow under the sanitizers, and reach no part of the core that the others miss.
-UNSANITIZED := native test_cli.py test_documents.py test_plot.py test_stock_suite.py
+UNSANITIZED := native cli plot test_documents.py interop/test_stock_suite.py
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
@@ -58,7 +58,7 @@ bench: .venv/group-bench
 	$(BIN)/asv continuous --factor 1.25 --split --show-stderr $(ASV_ARGS) $(BASE) HEAD
 
 clean:
-	rm -rf .venv .venv-* .asv build dist src/*.egg-info src/widemargin/*.so
+	rm -rf .venv .venv-* .asv build dist src/*.egg-info src/widemargin/_native/*.so
 
 %/pyvenv.stamp:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'

@@ -3,8 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._native import _widemargin  # noqa: F401
+
 # `threadpool_limits` sees only what is loaded when its block begins.
-from . import _threads, _widemargin  # noqa: F401
+from ._util import threads as _threads  # noqa: F401
 
 if TYPE_CHECKING:
     from . import kernels as kernels
@@ -12,24 +14,24 @@ if TYPE_CHECKING:
     from ._classifiers import SVC as SVC
     from ._classifiers import NuSVC as NuSVC
     from ._config import show_config as show_config
-    from ._convert import from_sklearn as from_sklearn
-    from ._convert import to_sklearn as to_sklearn
-    from ._dual import solve_dual as solve_dual
-    from ._libsvm_file import load_libsvm as load_libsvm
-    from ._libsvm_file import save_libsvm as save_libsvm
-    from ._margins import margins as margins
+    from ._geometry.margins import margins as margins
+    from ._interop.convert import from_sklearn as from_sklearn
+    from ._interop.convert import to_sklearn as to_sklearn
+    from ._interop.patch import patch_sklearn as patch_sklearn
+    from ._interop.patch import unpatch_sklearn as unpatch_sklearn
     from ._model_file import load as load
     from ._model_file import save as save
+    from ._model_file.libsvm import load_libsvm as load_libsvm
+    from ._model_file.libsvm import save_libsvm as save_libsvm
     from ._one_class import OneClassSVM as OneClassSVM
-    from ._patch import patch_sklearn as patch_sklearn
-    from ._patch import unpatch_sklearn as unpatch_sklearn
+    from ._qp.dual import solve_dual as solve_dual
+    from ._qp.solution import Solution as Solution
+    from ._qp.solution import recover_bias as recover_bias
+    from ._qp.solution import support_vectors as support_vectors
     from ._regressors import SVR as SVR
     from ._regressors import NuSVR as NuSVR
     from ._search import SVCCV as SVCCV
     from ._search import SVRCV as SVRCV
-    from ._solution import Solution as Solution
-    from ._solution import recover_bias as recover_bias
-    from ._solution import support_vectors as support_vectors
     from ._subgradient import SubgradientSVC as SubgradientSVC
 
 __version__ = "0.1.0"
@@ -41,22 +43,22 @@ _HOMES = {
     "SVR": "_regressors",
     "NuSVR": "_regressors",
     "OneClassSVM": "_one_class",
-    "solve_dual": "_dual",
-    "Solution": "_solution",
-    "recover_bias": "_solution",
-    "support_vectors": "_solution",
+    "solve_dual": "_qp.dual",
+    "Solution": "_qp.solution",
+    "recover_bias": "_qp.solution",
+    "support_vectors": "_qp.solution",
     "SubgradientSVC": "_subgradient",
     "SVCCV": "_search",
     "SVRCV": "_search",
-    "margins": "_margins",
+    "margins": "_geometry.margins",
     "save": "_model_file",
     "load": "_model_file",
-    "save_libsvm": "_libsvm_file",
-    "load_libsvm": "_libsvm_file",
-    "patch_sklearn": "_patch",
-    "unpatch_sklearn": "_patch",
-    "to_sklearn": "_convert",
-    "from_sklearn": "_convert",
+    "save_libsvm": "_model_file.libsvm",
+    "load_libsvm": "_model_file.libsvm",
+    "patch_sklearn": "_interop.patch",
+    "unpatch_sklearn": "_interop.patch",
+    "to_sklearn": "_interop.convert",
+    "from_sklearn": "_interop.convert",
     "show_config": "_config",
     "kernels": "kernels",
     "plot": "plot",

@@ -10,15 +10,15 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._arrays import Floats, as_vector, require_finite
-from ._docstrings import with_shared_docs
-from ._estimator import BaseSVM
-from ._formulations import Classification, Formulation, NuClassification
-from ._kernel_choice import AnyKernel
-from ._one_vs_one import count_votes, one_vs_rest
-from ._probability import Calibration, model_probabilities
-from ._solver import Options
-from ._training import Fit, WarmStart, train_classifier
+from ._base.docstrings import with_shared_docs
+from ._base.estimator import BaseSVM
+from ._qp.solver import Options
+from ._svm.formulations import Classification, Formulation, NuClassification
+from ._svm.one_vs_one import count_votes, one_vs_rest
+from ._svm.probability import Calibration, model_probabilities
+from ._svm.training import Fit, WarmStart, train_classifier
+from ._util.arrays import Floats, as_vector, require_finite
+from .kernels._choice import AnyKernel
 
 
 class BaseClassifier(ClassifierMixin, BaseSVM):

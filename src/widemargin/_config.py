@@ -3,8 +3,9 @@
 import platform
 from importlib.metadata import version
 
-from . import __version__, _widemargin
-from ._threads import thread_count
+from . import __version__
+from ._native import _widemargin
+from ._util.threads import thread_count
 
 
 def show_config() -> None:

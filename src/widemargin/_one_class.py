@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from ._arrays import Floats, Indices
-from ._docstrings import with_shared_docs
-from ._estimator import BaseSVM
-from ._formulations import Formulation, Novelty
-from ._kernel_choice import AnyKernel
-from ._solver import Options
-from ._training import Fit, WarmStart, train
+from ._base.docstrings import with_shared_docs
+from ._base.estimator import BaseSVM
+from ._qp.solver import Options
+from ._svm.formulations import Formulation, Novelty
+from ._svm.training import Fit, WarmStart, train
+from ._util.arrays import Floats, Indices
+from .kernels._choice import AnyKernel
 
 
 @with_shared_docs

@@ -4,13 +4,13 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from ._arrays import Floats, as_vector
-from ._docstrings import with_shared_docs
-from ._estimator import BaseSVM
-from ._formulations import Formulation, NuRegression, Regression
-from ._kernel_choice import AnyKernel
-from ._solver import Options
-from ._training import Fit, WarmStart, train
+from ._base.docstrings import with_shared_docs
+from ._base.estimator import BaseSVM
+from ._qp.solver import Options
+from ._svm.formulations import Formulation, NuRegression, Regression
+from ._svm.training import Fit, WarmStart, train
+from ._util.arrays import Floats, as_vector
+from .kernels._choice import AnyKernel
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):

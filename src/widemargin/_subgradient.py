@@ -12,11 +12,11 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Floats, Indices, Matrix, as_matrix, as_vector
 from ._classifiers import encode_labels, refuse_missing_labels
-from ._parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
-from ._threads import thread_count
-from ._widemargin import linear_scores, subgradient_descent
+from ._native._widemargin import linear_scores, subgradient_descent
+from ._util.arrays import Floats, Indices, Matrix, as_matrix, as_vector
+from ._util.parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
+from ._util.threads import thread_count
 
 _RULES = RULES | {
     "C": POSITIVE,

@@ -12,7 +12,7 @@ from .._libsvm.model_text import read_model
 from .._libsvm.prediction import RowPredictor, Tally
 from .._libsvm.rows import Rows
 from .._libsvm.text import BLOCK_SIZE, SHORT_DIGITS, format_rows, open_text, write_text
-from .._threads import thread_count
+from .._util.threads import thread_count
 from .output import check_output, shift_error, with_progress
 
 

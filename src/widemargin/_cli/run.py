@@ -7,8 +7,8 @@ from argparse import Namespace
 
 
 def run(arguments: Namespace) -> int:
-    from .._patch import patch_sklearn
-    from .._workers import reach_new_processes
+    from .._interop.patch import patch_sklearn
+    from .._interop.workers import reach_new_processes
 
     patch_sklearn()
     reach_new_processes()

@@ -10,11 +10,11 @@ from typing import IO
 
 import numpy as np
 
-from .. import _text
-from .._arrays import Floats, is_finite
 from .._libsvm.ranges import Ranges, read_ranges, varying, write_ranges
 from .._libsvm.rows import Pairs, Rows
 from .._libsvm.text import SHORT_DIGITS, format_rows, open_text
+from .._native import _text
+from .._util.arrays import Floats, is_finite
 from .output import check_output, shift_error
 
 _HELD_BYTES = 2**25  # of parsed rows that wait in memory for their ranges. More wait in a temporary file

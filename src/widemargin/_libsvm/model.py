@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Floats, Indices, Matrix
-from .._kernel_choice import resolve_kernel
-from .._model import SCORE_ROUNDING, Model
-from .._one_vs_one import first_class_sign
+from .._svm.model import SCORE_ROUNDING, Model
+from .._svm.one_vs_one import first_class_sign
+from .._util.arrays import Floats, Indices, Matrix
 from ..kernels import Kernel, Linear
+from ..kernels._choice import resolve_kernel
 from .rows import Pairs
 
 # Both in the order of svm-train's -s and -t.

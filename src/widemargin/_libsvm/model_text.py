@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, Indices
-from .._atomic import PathLike
+from .._util.arrays import Floats, Indices
+from .._util.atomic import PathLike
 from .model import CERTAIN, CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 from .precomputed import serial_numbers
 from .rows import Rows, is_label

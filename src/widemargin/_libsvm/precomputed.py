@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._arrays import Floats, Indices
+from .._util.arrays import Floats, Indices
 from .rows import Pairs, Rows, is_label
 
 

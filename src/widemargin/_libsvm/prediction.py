@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._arrays import MAX_SPARSE_COLUMNS, Floats, Matrix
-from .._model import Model
+from .._svm.model import Model
+from .._util.arrays import MAX_SPARSE_COLUMNS, Floats, Matrix
 from .model import LibsvmModel
 from .precomputed import kernel_values
 from .probability import class_probabilities, inlier_probability

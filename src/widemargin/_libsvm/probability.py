@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from .._arrays import Floats
+from .._util.arrays import Floats
 from .model import CERTAIN, DENSITY_MARKS
 
 _SIDE = DENSITY_MARKS // 2

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Floats
-from .._atomic import PathLike
+from .._util.arrays import Floats
+from .._util.atomic import PathLike
 from .rows import is_label
 from .text import EXACT_DIGITS, Line, format_rows, open_text, write_text
 

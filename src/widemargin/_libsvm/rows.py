@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._arrays import MAX_SPARSE_COLUMNS, Floats, Indices, Matrix
+from .._util.arrays import MAX_SPARSE_COLUMNS, Floats, Indices, Matrix
 
 _DENSE_SHARE = 0.25  # of entries that are stored, above which dense rows are faster and not much larger
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from .. import _text
-from .._arrays import Floats, Indices
-from .._atomic import PathLike, replacing
+from .._native import _text
+from .._util.arrays import Floats, Indices
+from .._util.atomic import PathLike, replacing
 from .rows import Pairs, Rows
 
 BLOCK_SIZE = 2**20  # characters. Enough rows to keep the threads busy, and few enough to stay in cache

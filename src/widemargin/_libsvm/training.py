@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, Indices
-from .._formulations import Classification, Formulation, Novelty, NuClassification, NuRegression, Regression
-from .._kernel_choice import resolve_kernel
-from .._model import Model
-from .._one_vs_one import first_class_sign
-from .._probability import Calibration
-from .._report import Report
-from .._solver import Options
-from .._threads import thread_count
-from .._training import Fit, train, train_classifier
+from .._qp.solver import Options
+from .._svm.formulations import Classification, Formulation, Novelty, NuClassification, NuRegression, Regression
+from .._svm.model import Model
+from .._svm.one_vs_one import first_class_sign
+from .._svm.probability import Calibration
+from .._svm.report import Report
+from .._svm.training import Fit, train, train_classifier
+from .._util.arrays import Floats, Indices
+from .._util.threads import thread_count
+from ..kernels._choice import resolve_kernel
 from .model import CERTAIN, CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
 from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table

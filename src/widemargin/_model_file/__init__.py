@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._atomic import PathLike
+from .._util.atomic import PathLike
 from .archive import read_archive, write_archive
 from .fitted import require
 from .objects import ESTIMATORS

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from .. import __version__
-from .._atomic import PathLike, replacing
+from .._util.atomic import PathLike, replacing
 
 VERSION = 1
 PLAIN_KINDS = "biufSUMm"

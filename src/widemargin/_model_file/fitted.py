@@ -13,12 +13,12 @@ from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 from .. import kernels
-from .._arrays import is_finite
-from .._estimator import BaseSVM
-from .._model import Model
-from .._parameters import check_parameters
+from .._base.estimator import BaseSVM
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
+from .._svm.model import Model
+from .._util.arrays import is_finite
+from .._util.parameters import check_parameters
 
 # Those whose whole state is public, with the arrays that they transform by. Each has a last axis of the features.
 TRANSFORMERS: dict[Any, tuple[str, ...]] = {

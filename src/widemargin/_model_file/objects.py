@@ -11,15 +11,15 @@ from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 
 from .. import kernels
+from .._base.estimator import BaseSVM
+from .._base.requests import get_requests, set_requests
 from .._classifiers import SVC, NuSVC
-from .._estimator import BaseSVM
-from .._kernel_choice import is_python_callable
 from .._one_class import OneClassSVM
-from .._parameters import check_parameters
 from .._regressors import SVR, NuSVR
-from .._requests import get_requests, set_requests
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
+from .._util.parameters import check_parameters
+from ..kernels._choice import is_python_callable
 from .fitted import TRANSFORMERS, Record, require, restore
 
 ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV, SVRCV

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import MAX_SPARSE_COLUMNS
+from .._util.arrays import MAX_SPARSE_COLUMNS
 from .archive import PLAIN_KINDS
 from .fitted import Record, require
 from .objects import UnsavableError, build, describe

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._hyperplane import unwrap
-from .._parameters import FINITE, NONE, check_parameters, either, whole_from
+from .._geometry.hyperplane import unwrap
 from .._subgradient import SubgradientSVC
+from .._util.parameters import FINITE, NONE, check_parameters, either, whole_from
 from ._axes import INK, axes_or_new
 
 if TYPE_CHECKING:

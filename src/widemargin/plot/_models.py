@@ -7,10 +7,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from .._arrays import Floats, as_matrix
-from .._hyperplane import Hyperplane, class_indices, task_of, unwrap, validated
-from .._margins import margins
-from .._parameters import check_parameters, whole_from
+from .._geometry.hyperplane import Hyperplane, class_indices, task_of, unwrap, validated
+from .._geometry.margins import margins
+from .._util.arrays import Floats, as_matrix
+from .._util.parameters import check_parameters, whole_from
 from ._axes import INK, axes_or_new, literal
 
 if TYPE_CHECKING:

@@ -1,0 +1,275 @@
+"""What the five kernel estimators share: validation, fitted attributes, and the model behind them."""
+
+import copy
+import math
+import operator
+import warnings
+import weakref
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from .._qp.solver import Options
+from .._svm.formulations import Formulation
+from .._svm.model import Model
+from .._svm.report import Report
+from .._svm.training import Fit, WarmStart
+from .._util.arrays import Floats, Indices, as_matrix, as_vector, count_rows, is_ready
+from .._util.parameters import check_parameters
+from .._util.threads import thread_count
+from ..kernels import Kernel, Linear
+from ..kernels._choice import AnyKernel, as_data, is_python_callable, resolve_kernel
+
+# Each estimator's packed model, with the attributes that it was made from. Kept outside the estimator, so that pickles
+# and copies hold plain arrays, and predicting changes nothing.
+_models: "weakref.WeakKeyDictionary[BaseSVM, tuple[tuple[Any, ...], Model]]" = weakref.WeakKeyDictionary()
+_MODEL_ARRAYS = ("support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
+_model_arrays = operator.itemgetter(*_MODEL_ARRAYS)
+# Set only for a callable kernel, huge columns or a model from a LIBSVM file, and so not overwritten by every fit.
+_OCCASIONAL_ATTRIBUTES = ("_support_objects", "_primal_weights", "tie_order_", "laplace_scale_", "density_marks_")
+
+
+class BaseSVM(BaseEstimator):
+    _is_balanced: bool
+    _auto_request_sample_weight = True  # as on scikit-learn's own estimators, from its version 1.10
+
+    kernel: Any
+    degree: int
+    gamma: float | str
+    coef0: float
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    warm_start: bool
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Stores the `locals()` of a constructor."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "dual_coef_" in self.__dict__
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_samples, n_features)
+            The training rows. The (n_samples, n_samples) matrix for a precomputed kernel, and any sequence for a
+            callable one.
+        y : array of shape (n_samples,)
+            The labels or targets.
+        sample_weight : array of shape (n_samples,), optional
+            A factor on each row's C. Rows of weight zero or less are left out.
+        """
+        return self._fit_whole(X, y, sample_weight)
+
+    def _fit_whole(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
+        check_parameters(type(self).__name__, self.__dict__)
+        options = self._options()
+        if message := self._fit(X, y, sample_weight, self._formulation(), options).warning(options):
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _options(self) -> Options:
+        return Options(
+            self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
+        )
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, formulation: Formulation, options: Options
+    ) -> Report:
+        """Fits with parameters that are already checked, and leaves it to the caller to warn."""
+        draft = copy.copy(self)
+        X = draft._validate_training_rows(X)
+        n = count_rows(X)
+        weights = as_vector(1.0 if sample_weight is None else sample_weight, n, "sample_weight")
+        kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
+        fit = draft._train(X, y, weights, formulation, kernel, options, self._warm_start(n))
+        draft._adopt(fit.model, sp.issparse(X))
+        draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
+        draft._record(fit)
+        self.__dict__ = draft.__dict__
+        _models.pop(self, None)
+        return fit.report
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        weights: Floats,
+        formulation: Formulation,
+        kernel: AnyKernel,
+        options: Options,
+        warm: WarmStart | None,
+    ) -> Fit:
+        raise NotImplementedError
+
+    def _warm_start(self, n: int) -> WarmStart | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n):
+            return None
+        # Most support vectors sit at their bound, so they follow it when C changes.
+        ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)
+        return WarmStart(self._model(), ratio if 0 < ratio < math.inf else 1.0)
+
+    def _adopt(self, model: Model, sparse: bool) -> None:
+        """Sets the attributes that prediction reads."""
+        self.kernel_ = model.kernel
+        self._is_balanced = model.balanced
+        self.support_ = model.support.astype(np.int32)
+        self.n_support_ = model.class_sizes.astype(np.int32)
+        self.intercept_ = model.intercepts
+        self.dual_coef_ = model.coefficients
+        self.support_vectors_ = model.vectors
+        for name in _OCCASIONAL_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        if is_python_callable(model.kernel):
+            self._support_objects = model.vectors
+        if model.primal_weights is not None:
+            self._primal_weights = model.primal_weights
+        if model.vectors is None or is_python_callable(model.kernel):
+            self.support_vectors_ = np.empty((0, 0))
+        elif sparse:
+            self.dual_coef_ = every_entry_csr(model.coefficients)
+            self.support_vectors_ = public_csr(model.vectors)
+
+    def _record(self, fit: Fit) -> None:
+        """Sets the attributes that describe the fit."""
+        self.fit_status_ = int(fit.report.status != "converged")
+        self.kkt_violation_ = fit.report.violation
+        self.tol_ = fit.report.tolerance
+        self.duality_gap_ = fit.report.gap
+        self.n_iter_: Any = fit.report.steps[0]
+        self.n_kernel_values_ = fit.report.kernel_values
+        self._fitted_C = float(getattr(self, "C", 1.0))
+
+    def _model(self) -> Model:
+        """The fitted attributes as a `Model`, which is built again if an array is replaced or the kernel is edited."""
+        state = self.__dict__
+        if "dual_coef_" not in state:
+            check_is_fitted(self)
+        kernel, known = state["kernel_"], _models.get(self)
+        if known and all(map(operator.is_, known[0], _sources(state))) and known[1].kernel == kernel:
+            return known[1]
+        # An array that is assigned in another form is converted where it stands, so that later edits reach the model.
+        for name in _MODEL_ARRAYS:
+            state[name] = state[name].tocsr() if sp.issparse(state[name]) else np.asanyarray(state[name])
+        state["intercept_"] = np.require(state["intercept_"], np.float64, ["C", "A", "E"])
+        support, vectors, sizes, coefficients, intercepts = _model_arrays(state)
+        kernel = copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel
+        if not callable(kernel) or is_python_callable(kernel):
+            vectors = state.get("_support_objects")
+        elif vectors.shape[0] > 0:
+            vectors = as_matrix(vectors, "support_vectors_")
+        coefficients = np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients, np.float64)
+        try:
+            model = Model(kernel, support, vectors, sizes, coefficients, intercepts, self._is_balanced)
+        except ValueError as error:
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
+        model = model.with_checked_balance()
+        if "_primal_weights" in state:
+            model = replace(model, primal_weights=self._primal_weights)
+        if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
+            _models[self] = _sources(state), model
+            # The packed copy would not see a change made in place, so that must fail rather than be ignored.
+            for name in ("support_vectors_", "n_support_", "dual_coef_"):
+                _make_read_only(state[name])
+        return model
+
+    @property
+    def coef_(self) -> Any:
+        """The weights of the features, one row for each output. Only for the linear kernel, and read-only."""
+        if not isinstance(self.__dict__.get("kernel_", Linear()), Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self._model().weights
+        view = public_csr(weights) if sp.issparse(weights) else weights.view()
+        _make_read_only(view)
+        return view
+
+    def _scores(self, X: Any) -> Floats:
+        model = self._model()
+        return model.scores(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
+
+    def _decisions(self, X: Any) -> Indices:
+        model = self._model()
+        return model.decisions(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
+
+    def _validate_training_rows(self, X: Any) -> Any:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if is_ready(X) and not is_python_callable(self.kernel):
+            self.n_features_in_ = X.shape[1]
+            return X
+        return self._validate(X, self.kernel, reset=True)
+
+    def _validate_query(self, X: Any, kernel: AnyKernel) -> Any:
+        # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
+        plain = is_ready(X) or sp.issparse(X)
+        if plain and X.shape[1:] == (getattr(self, "n_features_in_", 0),) and not hasattr(self, "feature_names_in_"):
+            return X if type(X) is np.ndarray else as_data(X, kernel)
+        return self._validate(X, kernel, reset=False)
+
+    def _validate(self, X: Any, kernel: object, reset: bool) -> Any:
+        if not is_python_callable(kernel):
+            X = validate_data(self, X, reset=reset, accept_sparse=["csr"], dtype=[np.float64, np.float32])
+        return as_data(X, kernel)
+
+    def _validate_targets(self, y: Any, n: int) -> np.ndarray:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+            y = column_or_1d(y, warn=True)
+        if len(y) != n:
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
+        return y
+
+
+def _sources(state: dict[str, Any]) -> tuple[Any, ...]:
+    """The arrays that a `Model` is made from. A sparse matrix gains an entry by replacing its own."""
+    return _model_arrays(state) + _buffers(state["support_vectors_"]) + _buffers(state["dual_coef_"])
+
+
+def _buffers(matrix: Any) -> tuple[Any, ...]:
+    return (matrix.data, matrix.indices, matrix.indptr) if hasattr(matrix, "indptr") else (matrix,)
+
+
+def _make_read_only(matrix: Any) -> None:
+    for array in _buffers(matrix):
+        array.flags.writeable = False
+
+
+def every_entry_csr(values: Floats) -> Any:
+    """A matrix as CSR with its zeros stored too, since readers of `dual_coef_.data` count on that."""
+    rows, count = values.shape
+    return public_csr(
+        (values.ravel(), np.tile(np.arange(count), rows), np.arange(rows + 1) * count), shape=(rows, count)
+    )
+
+
+def public_csr(*args: Any, **options: Any) -> Any:
+    """A CSR matrix of the class that scikit-learn is set to return."""
+    wants_arrays = get_config().get("sparse_interface") == "sparray"
+    return (sp.csr_array if wants_arrays else sp.csr_matrix)(*args, **options)

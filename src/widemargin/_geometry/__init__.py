@@ -1,0 +1,1 @@
+"""The margins of a fitted estimator."""

@@ -1,0 +1,201 @@
+"""Our solver and predictor behind the calls that scikit-learn's estimators make to LIBSVM.
+
+Each function takes its call's arguments by name. Nothing is kept between calls, so the estimator's arrays stay the
+whole model, whoever fitted it and however they are changed.
+"""
+
+import math
+import threading
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base.estimator import public_csr
+from .._qp.problem import Problem
+from .._qp.solution import Solution, recover_bias
+from .._qp.solver import Options
+from .._svm.formulations import (
+    Classification,
+    Formulation,
+    Machine,
+    Novelty,
+    NuClassification,
+    NuRegression,
+    Regression,
+)
+from .._svm.model import Model
+from .._svm.one_vs_one import first_class_sign
+from .._svm.probability import Calibration, model_probabilities
+from .._svm.training import Fit, train, train_classifier
+from .._util.arrays import Floats, Matrix, as_matrix, as_vector, variance
+from .._util.threads import thread_count
+from ..kernels._choice import AnyKernel, resolve_kernel
+
+Call: TypeAlias = dict[str, Any]
+
+C_SVC, NU_SVC, ONE_CLASS, EPSILON_SVR, NU_SVR = range(5)
+_KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
+_thread = threading.local()  # verbosity arrives in a call of its own, just before the fit
+
+
+def backend_counts(model: Model) -> np.ndarray:
+    """LIBSVM's support vectors for each class. A model without classes has its count twice."""
+    return np.resize(model.class_sizes, max(len(model.class_sizes), 2)).astype(np.int32)
+
+
+def backend_model(call: Call, kernel: AnyKernel, vectors: Any) -> Model:
+    """The model whose arrays, in LIBSVM's signs, are the call's `support`, `nSV`, `sv_coef` and `intercept`."""
+    support, svm_type = call["support"], call["svm_type"]
+    sizes = call["nSV"] if svm_type in (C_SVC, NU_SVC) else np.array([len(support)])
+    sign = first_class_sign(len(sizes))
+    coefficients = sign * np.asarray(call["sv_coef"]).reshape(max(len(sizes) - 1, 1), -1)
+    intercepts = sign * np.asarray(call["intercept"])
+    return Model(
+        kernel, support, vectors, sizes, coefficients, intercepts, svm_type != ONE_CLASS
+    ).with_checked_balance()
+
+
+def set_verbosity(call: Call) -> None:
+    _thread.verbose = bool(call["verbosity"])
+
+
+def dense_fit(call: Call) -> tuple[Any, ...]:
+    fit, certified = _fit(as_matrix(call["X"]), call)
+    model, sign = fit.model.without_primal_weights(), first_class_sign(len(fit.model.class_sizes))
+    return (
+        model.support.astype(np.int32),
+        np.empty((0, 0)) if model.vectors is None else model.vectors,
+        backend_counts(model),
+        sign * model.coefficients,
+        sign * model.intercepts,
+        *(np.empty((2, 0)) if fit.sigmoids is None else fit.sigmoids),
+        int(not certified),
+        np.minimum(fit.report.steps, 2**31 - 1).astype(np.int32),
+    )
+
+
+def sparse_fit(call: Call) -> tuple[Any, ...]:
+    shape = len(call["indptr"]) - 1, call["n_features"]
+    X = sp.csr_array((call["values"], call["indices"], call["indptr"]), shape=shape)
+    renamed = {"X": X, "kernel": _KERNEL_NAMES[call["kernel_type"]], "tol": call["eps"], "epsilon": call["p"]}
+    support, vectors, counts, coefficients, intercepts, *rest = dense_fit(call | renamed)
+    return support, backend_csr(vectors), coefficients.ravel(), intercepts, counts, *rest
+
+
+def backend_csr(matrix: Matrix) -> Matrix:
+    """A copy of a CSR matrix with the 32-bit indices that LIBSVM reads, in the class that scikit-learn is set to."""
+    parts = matrix.data.copy(), matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return public_csr(parts, shape=matrix.shape)
+
+
+def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
+    """The fit, and whether it is certified. If not, a warning has said why."""
+    # An overflowing gamma="scale" arrives as 0 or NaN.
+    if call["kernel"] in ("poly", "rbf", "sigmoid") and not call["gamma"] > 0 and not math.isfinite(variance(X)):
+        raise ValueError("The dual coefficients or intercepts are not finite: gamma overflows. Scale the features.")
+    verbose = getattr(_thread, "verbose", False)
+    options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
+    y, weights = _targets_and_weights(call, X.shape[0])
+    formulation, kernel = _formulation(call), _kernel(call, X)
+    if call["svm_type"] in (C_SVC, NU_SVC):
+        labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
+        # scikit-learn's NuSVC ignores its class weights.
+        applies = call["svm_type"] == C_SVC and len(call["class_weight"]) > 0
+        by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
+        combined = np.maximum(weights, 0) * by_class[labels]
+        calibration = (
+            Calibration(labels, weights * (combined > 0), call["random_seed"]) if call["probability"] else None
+        )
+        fit = train_classifier(X, labels, classes, combined, formulation, kernel, options, None, calibration)
+    else:
+        fit = train(X, y, weights, formulation, kernel, options)
+    message = fit.report.warning(options)
+    if isinstance(formulation, _LenientNuClassification) and formulation.complaints:
+        message = formulation.complaints[0]
+    if message:
+        # The stock estimators have no warm start to go on with.
+        warnings.warn(message.replace(", or go on with warm_start=True", ""), ConvergenceWarning, stacklevel=2)
+    return fit, not message
+
+
+def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:
+    y, weights = call["Y"], call["sample_weight"]
+    if len(y) > n:
+        # scikit-learn promises to fit in this case, and to refuse at `predict`.
+        warnings.warn(
+            f"The kernel returned a {n}x{n} matrix for {len(y)} rows, so this model is useless.", stacklevel=2
+        )
+        y, weights = y[:n], weights[:n]
+    return as_vector(y, n, "y"), as_vector(weights if len(weights) else 1.0, n, "sample_weight")
+
+
+@dataclass(frozen=True)
+class _LenientNuClassification(NuClassification):
+    """The stock NuSVC returns a model even if a pair has no margin to scale by. Its scores then stay near zero."""
+
+    complaints: list[str] = field(default_factory=list)
+
+    def read(self, problem: Problem, solution: Solution) -> Machine:
+        try:
+            return super().read(problem, solution)
+        except ValueError as error:
+            self.complaints.append(str(error))
+        y = np.sign(problem.lower + problem.upper)
+        unscaled = replace(solution, p=y, gradient=y + solution.gradient, groups=None)
+        return Machine(problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled)
+
+
+def _formulation(call: Call) -> Formulation:
+    C, nu, epsilon = float(call["C"]), float(call["nu"]), float(call["epsilon"])
+    by_type = Classification(C), _LenientNuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu)
+    return by_type[call["svm_type"]]
+
+
+def _kernel(call: Call, X: Matrix) -> AnyKernel:
+    name = call["kernel"] if "kernel" in call else _KERNEL_NAMES[call["kernel_type"]]
+    return (
+        "precomputed"
+        if name == "precomputed"
+        else resolve_kernel(name, X, call["gamma"], call["degree"], call["coef0"])
+    )
+
+
+def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
+    if "X" in call:
+        X = as_matrix(call["X"])
+        kernel = _kernel(call, X)
+        return backend_model(call, kernel, None if kernel == "precomputed" else call["SV"]), X
+    # The sparse calls leave out the width, and columns past the last entry change no kernel value.
+    width = 1 + max(int(call[f"{name}_indices"].max(initial=0)) for name in ("T", "SV"))
+    X, vectors = (_sparse_rows(call, name, width) for name in ("T", "SV"))
+    return backend_model(call | {"support": np.arange(vectors.shape[0])}, _kernel(call, X), vectors), X
+
+
+def _sparse_rows(call: Call, name: str, width: int) -> Matrix:
+    starts = call[f"{name}_indptr"]
+    rows = sp.csr_array((call[f"{name}_data"], call[f"{name}_indices"], starts), shape=(len(starts) - 1, width))
+    return as_matrix(rows) if len(starts) > 1 else rows
+
+
+def decision_function(call: Call) -> Floats:
+    model, X = _model_and_rows(call)
+    return first_class_sign(len(model.class_sizes)) * model.scores(X, thread_count())
+
+
+def predict(call: Call) -> Floats:
+    model, X = _model_and_rows(call)
+    if call["svm_type"] in (EPSILON_SVR, NU_SVR):
+        return model.scores(X, thread_count())[:, 0]
+    decisions = model.decisions(X, thread_count())
+    if call["svm_type"] == ONE_CLASS:
+        return np.where(decisions > 0, 1.0, -1.0)
+    return (decisions if len(model.class_sizes) > 2 else decisions >= 0).astype(np.float64)
+
+
+def predict_proba(call: Call) -> Floats:
+    model, X = _model_and_rows(call)
+    return model_probabilities(model.scores(X, thread_count()), call["probA"], call["probB"], model.class_sizes)

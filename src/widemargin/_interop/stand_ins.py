@@ -1,0 +1,108 @@
+"""Our solver in the place of LIBSVM, in this process.
+
+scikit-learn's estimators reach LIBSVM through two names in `sklearn.svm._base`, which they look up at every call.
+Replacing those changes every estimator, whenever it was imported or made.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import sklearn
+from sklearn.svm import _base
+
+from . import backend
+
+_DENSE_FIT = (
+    "X Y svm_type kernel degree gamma coef0 tol C nu epsilon class_weight sample_weight shrinking probability "
+    "cache_size max_iter random_seed"
+)
+_DENSE_QUERY = (
+    "X support SV nSV sv_coef intercept probA probB svm_type kernel degree gamma coef0 class_weight sample_weight "
+    "cache_size"
+)
+_SPARSE_FIT = (
+    "n_features values indices indptr Y svm_type kernel_type degree gamma coef0 eps C class_weight sample_weight nu "
+    "cache_size p shrinking probability max_iter random_seed"
+)
+_SPARSE_QUERY = (
+    "T_data T_indices T_indptr SV_data SV_indices SV_indptr sv_coef intercept svm_type kernel_type degree gamma coef0 "
+    "eps C class_weight nu p shrinking probability nSV probA probB"
+)
+# For each function of each module: what stands in for it, and the parameters that it must have for that to be right.
+_FUNCTIONS: dict[str, dict[str, tuple[Callable[[backend.Call], Any], str]]] = {
+    "libsvm": {
+        "fit": (backend.dense_fit, _DENSE_FIT),
+        "predict": (backend.predict, _DENSE_QUERY),
+        "decision_function": (backend.decision_function, _DENSE_QUERY),
+        "predict_proba": (backend.predict_proba, _DENSE_QUERY),
+        "set_verbosity_wrap": (backend.set_verbosity, "verbosity"),
+    },
+    "libsvm_sparse": {
+        "libsvm_sparse_train": (backend.sparse_fit, _SPARSE_FIT),
+        "libsvm_sparse_predict": (backend.predict, _SPARSE_QUERY),
+        "libsvm_sparse_decision_function": (backend.decision_function, _SPARSE_QUERY),
+        "libsvm_sparse_predict_proba": (backend.predict_proba, _SPARSE_QUERY),
+        "set_verbosity_wrap": (backend.set_verbosity, "verbosity"),
+    },
+}
+_STOCK_WARNING = "_warn_from_fit_status"
+
+# What the patch has replaced, by owner and name. Empty while it is off.
+_replaced: dict[tuple[object, str], object] = {}
+
+
+def is_patched() -> bool:
+    return bool(_replaced)
+
+
+def set_patched(patched: bool) -> bool:
+    """Returns what held before."""
+    was_patched = is_patched()
+    if patched and not was_patched:
+        ours: dict[tuple[object, str], object] = {(_base, name): _stand_in_module(name) for name in _FUNCTIONS}
+        if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
+            raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
+        # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.
+        ours[_base.BaseLibSVM, _STOCK_WARNING] = lambda _: None
+        for (owner, name), value in ours.items():
+            _replaced.setdefault((owner, name), getattr(owner, name))
+            setattr(owner, name, value)
+    while _replaced and not patched:
+        (owner, name), value = _replaced.popitem()
+        setattr(owner, name, value)
+    return was_patched
+
+
+def _stand_in_module(module_name: str) -> SimpleNamespace:
+    module = getattr(_base, module_name, None)
+    functions = {name: _stand_in(module_name, name, getattr(module, name, None)) for name in _FUNCTIONS[module_name]}
+    return SimpleNamespace(**vars(module) | functions)
+
+
+@functools.cache  # a worker process is patched anew for each task
+def _stand_in(module_name: str, name: str, stock: Any) -> Callable[..., Any]:
+    ours, expected = _FUNCTIONS[module_name][name]
+    try:
+        parameters = inspect.signature(stock).parameters
+    except (TypeError, ValueError):
+        raise _refusal(f"{module_name}.{name} is missing, or has no signature") from None
+    if list(parameters) != expected.split():
+        raise _refusal(f"{module_name}.{name} takes ({', '.join(parameters)})")
+    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
+    return functools.partial(_call_by_name, ours, list(parameters), defaults)
+
+
+def _call_by_name(
+    function: Callable[[backend.Call], Any], names: list[str], defaults: backend.Call, /, *args: Any, **named: Any
+) -> Any:
+    return function(defaults | dict(zip(names, args, strict=False)) | named)
+
+
+def _refusal(reason: str) -> RuntimeError:
+    return RuntimeError(
+        f"widemargin does not know the SVM backend of scikit-learn {sklearn.__version__}: {reason}. Nothing was "
+        "patched. Upgrade widemargin, or import the estimators from widemargin, which needs no patch."
+    )

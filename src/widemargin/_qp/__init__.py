@@ -1,0 +1,1 @@
+"""The one quadratic programme behind every model: its solver, solution, bias and support vectors."""

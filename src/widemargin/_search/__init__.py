@@ -1,0 +1,187 @@
+"""SVCCV and SVRCV."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from .._classifiers import SVC, encode_labels
+from .._regressors import SVR
+from .._util.arrays import Floats, as_vector
+from .base import BaseSearch, refitted_has
+
+# For the default grids, targets are winsorised this many interdecile ranges beyond the deciles, so that a few wild
+# ones cannot make every tube wider than the rest of the data.
+_OUTLIER_REACH = 5
+
+
+class SVCCV(ClassifierMixin, BaseSearch):
+    """`SVC` with C and gamma chosen by cross-validation.
+
+    Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's
+    training rows alone.
+
+    Parameters
+    ----------
+    Cs : list of float, optional
+        The values of C. By default 0.1, 1, 10, 100 and 1000.
+    gammas : list of float, "scale" or "auto", optional
+        The values of gamma, for the kernels named "rbf", "poly" and "sigmoid". By default, gamma="scale" of the
+        preprocessed data times the powers of 4 from 1/64 to 16 ("poly": 1/16 to 1; "sigmoid": 1/64 to 1).
+    preprocessor : transformer, optional
+        Fitted inside each training fold, and on all the rows for the refitted model.
+    cv : int, splitter or iterable of (train, test), default=5
+        A number gives stratified folds, without shuffling.
+    scoring : str, callable, or a list or dict of them, optional
+        As in `GridSearchCV`. By default, accuracy. A callable is given the `SVC` and the preprocessed rows.
+    refit : bool, str or callable, default=True
+        Whether to fit the best candidate on all the rows. With several metrics, the name of the one that decides. A
+        callable is given `cv_results_`, and returns the index of its choice.
+    n_jobs : int, optional
+        The number of threads, or of workers under `joblib.parallel_config`. It never changes the result. None takes
+        the number from `parallel_config`, or else uses all that are allowed.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    kernel, degree, coef0, tol, shrinking, cache_size, max_iter, max_time
+        As in `SVC`. The limits apply to each fit.
+    probability, class_weight, decision_function_shape, break_ties, random_state
+        As in `SVC`.
+
+    Attributes
+    ----------
+    cv_results_ : dict
+        As in `GridSearchCV`, with "max_kkt_violation": each candidate's worst over the folds.
+    best_estimator_ : SVC or Pipeline
+        The refitted model. With a preprocessor, a pipeline with the steps "preprocessor" and "svm".
+    best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, classes_
+        As in `GridSearchCV`.
+    n_iter_ : ndarray
+        The steps of the refitted model.
+    Cs_, gammas_ : list
+        The values that were tried. A kernel without gamma has no `gammas_`.
+    """
+
+    _model = SVC
+    score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always accuracy
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        gammas: Any = None,
+        preprocessor: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: Any = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _checked_targets(self, y: np.ndarray) -> np.ndarray:
+        encode_labels(y)
+        return y
+
+    def _default_grid(self, y: Any) -> dict[str, Any]:
+        return {"C": [0.1, 1, 10, 100, 1000]}
+
+    def _fold_parameters(self) -> dict[str, Any]:
+        parameters = self._shared_parameters()
+        if self.scoring in (None, "accuracy"):
+            parameters["probability"] = False  # which would cost five more fits each, and not change the score
+        if isinstance(parameters["random_state"], np.random.RandomState):
+            # Threads would draw from it in no fixed order.
+            parameters["random_state"] = parameters["random_state"].randint(2**31 - 1)
+        return parameters
+
+    @available_if(refitted_has("decision_function"))
+    def decision_function(self, X: Any) -> Floats:
+        """The refitted model's scores for the rows of X."""
+        return self._refitted().decision_function(X)
+
+    @available_if(refitted_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Floats:
+        """The refitted model's probability of each class. Needs `probability=True`."""
+        return self._refitted().predict_proba(X)
+
+    @available_if(refitted_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return self._refitted().predict_log_proba(X)
+
+
+class SVRCV(RegressorMixin, BaseSearch):
+    """`SVR` with C, gamma and epsilon chosen jointly by cross-validation.
+
+    Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's
+    training rows alone.
+
+    Parameters
+    ----------
+    Cs : list of float, optional
+        The values of C. By default 0.1, 1, 10 and 100 times the winsorised standard deviation of y.
+    epsilons : list of float, optional
+        The values of epsilon. By default 0.01, 0.1 and 0.3 times the winsorised standard deviation of y.
+    gammas, preprocessor, cv, scoring, refit, n_jobs, verbose
+        As in `SVCCV`, but a number of folds gives plain ones, and the default score is R squared.
+    kernel, degree, coef0, tol, shrinking, cache_size, max_iter, max_time
+        As in `SVR`. The limits apply to each fit.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, n_iter_
+        As in `SVCCV`.
+    Cs_, gammas_, epsilons_ : list
+        The values that were tried. A kernel without gamma has no `gammas_`.
+    """
+
+    _model = SVR
+    score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always R squared
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        gammas: Any = None,
+        epsilons: Any = None,
+        preprocessor: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: Any = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        max_time: float | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _checked_targets(self, y: np.ndarray) -> np.ndarray:
+        return as_vector(y, len(y), "y")
+
+    def _default_grid(self, y: Any) -> dict[str, Any]:
+        y = np.asarray(y, float)
+        low, high = np.quantile(y, [0.1, 0.9], method="nearest")
+        reach = _OUTLIER_REACH * (high - low) or np.inf
+        spread = float(np.clip(y, low - reach, high + reach).std()) or 1.0
+        # Both are in the units of y, so the same models are tried whatever those are.
+        return {"C": spread * np.array([0.1, 1, 10, 100]), "epsilon": spread * np.array([0.01, 0.1, 0.3])}

@@ -1,0 +1,1 @@
+"""From data to a `Model`, and from a model to predictions."""

@@ -1,0 +1,46 @@
+"""The bookkeeping of pairs of classes. Pairs run (0, 1), (0, 2), ..., and score positive for their first class."""
+
+import functools
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._util.arrays import Floats, Indices
+
+
+def first_class_sign(classes: int) -> float:
+    """The factor between a `Model`'s scores and those of pairs. A binary model's is positive for its second class."""
+    return -1.0 if classes == 2 else 1.0
+
+
+def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Indices, Floats]]:
+    """For each output of a model, the positions of its support vectors and their coefficients, none of them zero."""
+    ends = np.cumsum(class_sizes)
+    spans = [np.arange(end - size, end) for end, size in zip(ends, class_sizes, strict=True)]
+    if len(spans) == 1:
+        yield spans[0], np.ascontiguousarray(coefficients[0])
+    for i, j in combinations(range(len(spans)), 2):
+        weights = np.concatenate([coefficients[j - 1, spans[i]], coefficients[i, spans[j]]])
+        used = np.flatnonzero(weights)
+        yield np.concatenate([spans[i], spans[j]])[used], weights[used]
+
+
+@functools.lru_cache(maxsize=8)
+def _incidence(classes: int) -> sp.csr_array:
+    """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
+    first, second = np.triu_indices(classes, 1)
+    pairs = np.tile(np.arange(len(first)), 2)
+    return sp.csr_array((np.repeat([1.0, -1.0], len(first)), (np.concatenate([first, second]), pairs)))
+
+
+def count_votes(scores: Floats, classes: int) -> Floats:
+    """The votes of each row for each class. A score of zero votes for the pair's second class."""
+    return (_incidence(classes) @ (scores.T > 0)).T + np.arange(classes)
+
+
+def one_vs_rest(scores: Floats, classes: int) -> Floats:
+    """The votes, plus each class's summed scores squeezed into (-1/3, 1/3), where they only break ties."""
+    confidence = (_incidence(classes) @ scores.T).T
+    return count_votes(scores, classes) + confidence / (3 * (np.abs(confidence) + 1))

@@ -1,0 +1,65 @@
+"""How a fit went, and what to tell its user."""
+
+import math
+import reprlib
+from dataclasses import dataclass, field
+
+from .._qp.solution import Status
+from .._qp.solver import Options
+from .formulations import Machine
+
+
+@dataclass
+class Report:
+    """The certificate of a fit, over all of its problems."""
+
+    steps: list[int] = field(default_factory=list)  # for each output
+    violation: float = 0.0  # the worst
+    gap: float = 0.0  # the sum
+    rounding: float = 0.0
+    tolerance: float = 0.0  # the loosest
+    status: Status = "converged"  # of the first problem that fell short
+    kernel_values: int = 0
+    rescaled_columns: list[int] = field(default_factory=list)
+
+    def add(self, machine: Machine) -> None:
+        """Takes in one of the model's own machines."""
+        self.steps.append(machine.solution.steps)
+        self.gap += machine.gap
+        self.tolerance = max(self.tolerance, machine.solution.tolerance)
+        self.add_work(machine)
+
+    def add_work(self, machine: Machine) -> None:
+        """Takes in a machine that the fit relies on but does not keep, such as a fold's."""
+        solution = machine.solution
+        self.violation = max(self.violation, machine.violation)
+        self.rounding = max(self.rounding, solution.rounding)
+        self.status = solution.status if self.status == "converged" else self.status
+        self.kernel_values += solution.kernel_values
+
+    def warning(self, options: Options) -> str | None:
+        """Why the fit is not certified, and what to try. None if it is."""
+        if self.status == "converged":
+            return None
+        reached = (
+            f"The KKT violation reached {self.violation:.3g}, and tol={options.tol:g} asks for {self.tolerance:.3g}."
+        )
+        if self.violation == math.inf:
+            reached = "The KKT violation could not be measured."
+        if self.status == "stalled" and self.rescaled_columns:
+            return (
+                "Solver stalled: float64 cannot resolve this problem to tol, because the values in columns "
+                f"{reprlib.repr(self.rescaled_columns)} (counted from 0) are too large for this C. The model was "
+                "fitted with them scaled down, which only raises the tiny penalty on their weights. Scale the features "
+                "(for example with StandardScaler) to have it certified."
+            )
+        if self.status == "stalled":
+            return (
+                f"Solver stalled: float64 cannot resolve this problem to tol. {reached} Rounding alone may move the "
+                f"violation by {self.rounding:.3g}. The model is the best that was found. Scale the features (for "
+                "example with StandardScaler), lower C, or raise tol. A kernel of your own must be symmetric."
+            )
+        return (
+            f"Solver terminated early ({self.status}={getattr(options, self.status)}).  Consider pre-processing your "
+            f"data with StandardScaler or MinMaxScaler. {reached} Raise {self.status}, or go on with warm_start=True."
+        )

@@ -1,0 +1,1 @@
+"""Arrays, parameters, threads, progress and files: what is not particular to SVMs."""

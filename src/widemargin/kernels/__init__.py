@@ -1,0 +1,257 @@
+"""Kernels that are evaluated natively, and that combine with `+`, `*` and non-negative weights."""
+
+import inspect
+import math
+from collections.abc import Iterable
+from copy import deepcopy
+from numbers import Real
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+
+import numpy as np
+
+from .._native.predictor import Predictor
+from .._util.arrays import Floats, as_matrix
+from .._util.parameters import FINITE, NON_NEGATIVE, NONE, POSITIVE, RULES, Rule, check_parameters, either
+from .._util.threads import thread_count
+from ._gram import GramCheck, check_gram
+
+__all__ = [
+    "RBF",
+    "GramCheck",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Polynomial",
+    "Product",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+    "check_gram",
+]
+
+Factor: TypeAlias = tuple[str, float, float, int]  # family, gamma, coef0, degree
+Term: TypeAlias = tuple[float, list[Factor]]  # a weight, times a product
+Terms: TypeAlias = list[Term]  # a sum
+
+# A product of sums doubles with each one, and the core evaluates and stores every factor of every term.
+_MAX_FACTORS = 1024
+
+_KERNEL: Rule = "a kernel from widemargin.kernels", lambda value: isinstance(value, Kernel)
+
+
+class Kernel:
+    """The base of all kernels. Calling one gives its Gram matrix."""
+
+    _rules: ClassVar[dict[str, Rule]] = {"gamma": NON_NEGATIVE, "coef0": FINITE, "degree": RULES["degree"]}
+
+    def __call__(self, X: Any, Y: Any = None) -> Floats:
+        """K[i, j] = k(X[i], Y[j]), for dense or sparse rows. Y is X by default."""
+        X = as_matrix(X)
+        Y = X if Y is None else as_matrix(Y, "Y")
+        threads = thread_count()
+        return Predictor(Y, self.terms(), [], None, threads).scores(X, np.zeros(Y.shape[0]), threads)
+
+    def terms(self) -> Terms:
+        """The kernel multiplied out, as the core takes it."""
+        self._check()
+        terms = self._terms()
+        if not all(math.isfinite(weight) and all(math.isfinite(f[1]) for f in factors) for weight, factors in terms):
+            raise ValueError(f"A weight or a gamma of {self!r} overflows float64.")
+        return terms
+
+    def is_always_valid(self) -> bool:
+        """Whether theory makes the kernel positive semi-definite on any data. If not, it may still be on some."""
+        return not any(
+            family == "sigmoid" or (coef0 < 0 and degree > 0)
+            for _, factors in self.terms()
+            for family, _, coef0, degree in factors
+        )
+
+    def _terms(self) -> Terms:
+        raise NotImplementedError
+
+    def _check(self) -> None:
+        check_parameters(type(self).__name__, vars(self), self._rules)
+
+    # The operators copy their operands, so that setting a parameter of one part changes no other kernel.
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(deepcopy(self), deepcopy(other)) if isinstance(other, Kernel) else NotImplemented
+
+    def __radd__(self, other: int) -> "Kernel":
+        return deepcopy(self) if isinstance(other, int) and other == 0 else NotImplemented  # how `sum` starts
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return Product(deepcopy(self), deepcopy(other))
+        return Scaled(other, deepcopy(self)) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> NoReturn:
+        raise ValueError("A kernel cannot be negated or subtracted: with a negative weight the result is no kernel.")
+
+    def __sub__(self, other: object) -> NoReturn:
+        self.__neg__()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters. With `deep`, those of the parts too, as `part__name`."""
+        params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        for name, part in list(params.items()):
+            if deep and isinstance(part, Kernel):
+                params |= {f"{name}__{inner}": value for inner, value in part.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters by the names that `get_params` gives."""
+        for key, value in sorted(params.items()):  # a part comes before its own parameters
+            if key not in self.get_params():
+                raise ValueError(f"Invalid parameter {key!r} for {self!r}. It has {sorted(self.get_params())}.")
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: value})
+            else:
+                setattr(self, name, value)
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # the parameters may change
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.get_params(deep=False).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class Linear(Kernel):
+    """x . z"""
+
+    def _terms(self) -> Terms:
+        return [(1.0, [("linear", 1.0, 0.0, 1)])]
+
+
+class Polynomial(Kernel):
+    """(gamma x . z + coef0) ** degree"""
+
+    def __init__(self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> None:
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self._check()
+
+    def _terms(self) -> Terms:
+        return [(1.0, [("poly", self.gamma, self.coef0, self.degree)])]
+
+
+class RBF(Kernel):
+    """exp(-gamma |x - z|^2). Give `gamma`, or `sigma` for gamma = 1 / (2 sigma^2). With neither, gamma is 1."""
+
+    _rules: ClassVar[dict[str, Rule]] = {"gamma": either(NONE, NON_NEGATIVE), "sigma": either(NONE, POSITIVE)}
+
+    def __init__(self, gamma: float | None = None, *, sigma: float | None = None) -> None:
+        self.gamma = gamma
+        self.sigma = sigma
+        self._check()
+
+    def _check(self) -> None:
+        super()._check()
+        if self.gamma is not None and self.sigma is not None:
+            raise ValueError(f"RBF takes gamma or sigma, but got both: gamma={self.gamma}, sigma={self.sigma}.")
+
+    def _terms(self) -> Terms:
+        gamma = self.gamma if self.sigma is None else 0.5 / float(self.sigma) / float(self.sigma)
+        return [(1.0, [("rbf", 1.0 if gamma is None else gamma, 0.0, 1)])]
+
+
+class Sigmoid(Kernel):
+    """tanh(gamma x . z + coef0), which is in general not positive semi-definite."""
+
+    def __init__(self, gamma: float = 1.0, coef0: float = 0.0) -> None:
+        self.gamma = gamma
+        self.coef0 = coef0
+        self._check()
+
+    def _terms(self) -> Terms:
+        return [(1.0, [("sigmoid", self.gamma, self.coef0, 1)])]
+
+
+class Laplacian(Kernel):
+    """exp(-gamma |x - z|_1)"""
+
+    def __init__(self, gamma: float = 1.0) -> None:
+        self.gamma = gamma
+        self._check()
+
+    def _terms(self) -> Terms:
+        return [(1.0, [("laplacian", self.gamma, 0.0, 1)])]
+
+
+class _Pair(Kernel):
+    _rules: ClassVar[dict[str, Rule]] = {"left": _KERNEL, "right": _KERNEL}
+
+    def __init__(self, left: Kernel, right: Kernel) -> None:
+        self.left = left
+        self.right = right
+        self._check()
+
+
+class Sum(_Pair):
+    """`left + right`"""
+
+    def _terms(self) -> Terms:
+        return _collect(self.left.terms() + self.right.terms())
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {_operand(self.right, Sum)}"
+
+
+class Product(_Pair):
+    """`left * right`"""
+
+    def _terms(self) -> Terms:
+        left, right = self.left.terms(), self.right.terms()
+        return _collect((a * b, first + second) for a, first in left for b, second in right)
+
+    def __repr__(self) -> str:
+        return f"{_operand(self.left, Sum)} * {_operand(self.right, Sum, Product, Scaled)}"
+
+
+class Scaled(Kernel):
+    """`weight * kernel`. A negative weight is refused, since the result would not be a kernel."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "weight": ("finite and not negative, or the result is no kernel", NON_NEGATIVE[1]),
+        "kernel": _KERNEL,
+    }
+
+    def __init__(self, weight: float, kernel: Kernel) -> None:
+        self.weight = weight
+        self.kernel = kernel
+        self._check()
+
+    def _terms(self) -> Terms:
+        return _collect((float(self.weight) * weight, factors) for weight, factors in self.kernel.terms())
+
+    def __repr__(self) -> str:
+        return f"{self.weight!r} * {_operand(self.kernel, Sum, Product, Scaled)}"
+
+
+def _collect(terms: Iterable[Term]) -> Terms:
+    """Adds like terms together, and drops those of weight zero."""
+    weights: dict[tuple[Factor, ...], float] = {}
+    for weight, factors in terms:
+        if weight != 0:
+            key = tuple(sorted(factors))
+            weights[key] = weights.get(key, 0.0) + weight
+    if (count := sum(map(len, weights))) > _MAX_FACTORS:
+        raise ValueError(
+            f"Multiplied out, this kernel has {count} factors or more, and the limit is {_MAX_FACTORS}. "
+            "Write it as a Python callable."
+        )
+    return [(weight, list(factors)) for factors, weight in weights.items()] or [(0.0, [("rbf", 1.0, 0.0, 1)])]
+
+
+def _operand(kernel: Kernel, *bracketed: type) -> str:
+    """Brackets keep the tree, and so the parameters' names, when the text is read back."""
+    return f"({kernel!r})" if isinstance(kernel, bracketed) else repr(kernel)
