@@ -42,6 +42,7 @@ lint: .venv/built .venv/group-lint
 	PATH="$(BIN):$$PATH" cython-lint $(CYTHON_FILES)
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: .venv/group-lint
 	$(BIN)/ruff check --fix-only

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._native import _widemargin  # noqa: F401
-
 # `threadpool_limits` sees only what is loaded when its block begins.
+from ._native import _widemargin  # noqa: F401
 from ._util import threads as _threads  # noqa: F401
+from ._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from . import kernels as kernels
@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     from ._search import SVCCV as SVCCV
     from ._search import SVRCV as SVRCV
     from ._subgradient import SubgradientSVC as SubgradientSVC
-
-__version__ = "0.1.0"
 
 # Names load on first use, so that a library which wants only the solver never imports scikit-learn.
 _HOMES = {

@@ -3,9 +3,9 @@
 import platform
 from importlib.metadata import version
 
-from . import __version__
 from ._native import _widemargin
 from ._util.threads import thread_count
+from ._util.version import __version__
 
 
 def show_config() -> None:

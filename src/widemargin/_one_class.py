@@ -8,11 +8,10 @@ from sklearn.base import OutlierMixin
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
-from ._qp.solver import Options
 from ._svm.formulations import Formulation, Novelty
-from ._svm.training import Fit, WarmStart, train
+from ._svm.model import Model
+from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, Indices
-from .kernels._choice import AnyKernel
 
 
 @with_shared_docs
@@ -56,22 +55,13 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def fit(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the region that holds most of the rows of X. `y` is ignored; the rest is as in `SVC.fit`."""
-        return self._fit_whole(X, y, sample_weight)
+        return self._fit_and_warn(X, y, sample_weight)
 
     def _formulation(self) -> Formulation:
         return Novelty(float(self.nu))
 
-    def _train(
-        self,
-        X: Any,
-        y: Any,
-        weights: Floats,
-        formulation: Formulation,
-        kernel: AnyKernel,
-        options: Options,
-        warm: WarmStart | None,
-    ) -> Fit:
-        return train(X, np.zeros(len(weights)), weights, formulation, kernel, options, warm)
+    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
+        return train(X, np.zeros(len(weights)), weights, setup)
 
     @property
     def offset_(self) -> Floats:
@@ -85,7 +75,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def decision_function(self, X: Any) -> Floats:
         """The score of each row of X: positive for inliers."""
-        return self._scores(X)[:, 0]
+        return self._evaluate(Model.scores, X)[:, 0]
 
     def score_samples(self, X: Any) -> Floats:
         """The scores before the offset is taken off."""
@@ -93,4 +83,4 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def predict(self, X: Any) -> Indices:
         """1 for inliers, and -1 for outliers."""
-        return np.where(self._decisions(X) > 0, 1, -1)
+        return np.where(self._evaluate(Model.decisions, X) > 0, 1, -1)

@@ -6,30 +6,21 @@ from sklearn.base import RegressorMixin
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
-from ._qp.solver import Options
+from ._base.validation import checked_targets
 from ._svm.formulations import Formulation, NuRegression, Regression
-from ._svm.training import Fit, WarmStart, train
+from ._svm.model import Model
+from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, as_vector
-from .kernels._choice import AnyKernel
 
 
 class BaseRegressor(RegressorMixin, BaseSVM):
-    def _train(
-        self,
-        X: Any,
-        y: Any,
-        weights: Floats,
-        formulation: Formulation,
-        kernel: AnyKernel,
-        options: Options,
-        warm: WarmStart | None,
-    ) -> Fit:
-        targets = as_vector(self._validate_targets(y, len(weights)), len(weights), "y")
-        return train(X, targets, weights, formulation, kernel, options, warm)
+    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
+        targets = as_vector(checked_targets(self, y, len(weights)), len(weights), "y")
+        return train(X, targets, weights, setup)
 
     def predict(self, X: Any) -> Floats:
         """The predicted value for each row of X."""
-        return self._scores(X)[:, 0]
+        return self._evaluate(Model.scores, X)[:, 0]
 
 
 @with_shared_docs

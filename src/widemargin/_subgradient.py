@@ -9,12 +9,18 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ._classifiers import encode_labels, refuse_missing_labels
+from ._base.validation import (
+    checked_rows,
+    checked_targets,
+    checked_weights,
+    class_weights,
+    encode_labels,
+    refuse_missing_labels,
+)
 from ._native._widemargin import linear_scores, subgradient_descent
-from ._util.arrays import Floats, Indices, Matrix, as_matrix, as_vector
+from ._util.arrays import Floats, Indices, Matrix, as_vector, require_finite
 from ._util.parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
 from ._util.threads import thread_count
 
@@ -25,7 +31,6 @@ _RULES = RULES | {
     "max_epochs": either(NONE, whole_from(1)),
     "n_samples": whole_from(1),
 }
-_DATA_FORMS: dict[str, Any] = {"accept_sparse": ["csr"], "dtype": [np.float64, np.float32]}
 
 # With max_epochs=None a fit ends once the objective has drifted by less than this share over half of the run.
 _SETTLED_DRIFT = 2e-3
@@ -169,6 +174,8 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         labels = np.searchsorted(draft.classes_, y)
         weights = draft._weigh(y, labels, sample_weight)
         total_rows = draft._count_rows(n_samples, len(y))
+        if not first:
+            draft._resume_from_coefficients()
         if not weights.any() and not draft._state["totals"].any():
             raise ValueError("The weights are zero for all rows of the first chunk.")
         draft._descend(X, np.arange(len(y)), labels, weights, total_rows, epochs=1, tol=0.0)
@@ -178,7 +185,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Floats:
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
         check_is_fitted(self)
-        X = as_matrix(validate_data(self, X, reset=False, **_DATA_FORMS))
+        X = checked_rows(self, X, reset=False)
         weights = np.require(self.coef_, np.float64, ["C", "A"])
         if weights.shape[1:] != X.shape[1:]:
             raise ValueError(f"coef_ has shape {weights.shape}, but X has {X.shape[1]} features.")
@@ -193,8 +200,8 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
     def _validate(self, X: Any, y: Any, reset: bool) -> tuple[Matrix, np.ndarray]:
         check_parameters(type(self).__name__, self.get_params(), _RULES)
         refuse_missing_labels(y)
-        X, y = validate_data(self, X, y, reset=reset, **_DATA_FORMS)
-        return as_matrix(X), y
+        X = checked_rows(self, X, reset=reset)
+        return X, checked_targets(self, y, len(X))
 
     def _start(self, classes: np.ndarray) -> None:
         """Forgets any earlier fit. The arrays are those of `SubgradientState` in the core."""
@@ -206,14 +213,24 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         shapes["iterates"] = shapes["averages"] = (models, d + 1)
         self._state = {name: np.zeros(shape) for name, shape in shapes.items()}
 
+    def _resume_from_coefficients(self) -> None:
+        """Moves the descent of each model to its `coef_` and `intercept_`, if they were edited."""
+        averages = self._state["averages"]
+        if np.shape(self.coef_) != averages[:, :-1].shape:
+            raise ValueError(f"coef_ has shape {np.shape(self.coef_)}, but the model needs {averages[:, :-1].shape}.")
+        given = np.column_stack([self.coef_, as_vector(self.intercept_, len(averages), "intercept_")])
+        is_edited = (given != averages).any(axis=1, keepdims=True)
+        if is_edited.any():
+            require_finite(given, "coef_")
+            moved = {name: np.where(is_edited, given, self._state[name]) for name in ("iterates", "averages")}
+            self._state = self._state | moved
+
     def _weigh(self, y: np.ndarray, labels: Indices, sample_weight: ArrayLike | None) -> Floats:
         """Each row's factor on C."""
         # Only "balanced" counts the labels, and a chunk may lack some of the classes.
         counted = y if self.class_weight == "balanced" else self.classes_
-        by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=counted)
-        self.class_weight_ = as_vector(by_class, len(self.classes_), "class_weight")
-        weights = as_vector(1.0 if sample_weight is None else sample_weight, len(y), "sample_weight")
-        return np.maximum(weights, 0) * np.maximum(self.class_weight_, 0)[labels]
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, counted)
+        return checked_weights(sample_weight, len(y)) * np.maximum(self.class_weight_, 0)[labels]
 
     def _count_rows(self, n_samples: int | None, chunk: int) -> int:
         """The number of rows in the whole objective."""

@@ -1,5 +1,7 @@
 """A parameter, an edit or a label takes effect, or is refused by name."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,3 +124,29 @@ def test_a_model_remembers_the_c_of_its_fit(travel, tmp_path):
     else:
         other = wm.from_sklearn(svm.SVC(C=0.1, tol=1e-8).fit(X, y)).set_params(C=0.2)
     assert wm.margins(other, X, y).C == 0.1
+
+
+@pytest.mark.filterwarnings("ignore:Solver stalled")
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("name", ["dual_coef_", "support_vectors_", "kernel_"])
+def test_an_edit_to_the_expansion_ends_the_use_of_primal_weights(form, name):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(size=60), 1.7e12 + 1e10 * rng.normal(size=60)])
+    model = wm.SVC(kernel="linear").fit(form(rows), rows[:, 0] + rng.normal(size=60) > 0)
+    copied = pickle.loads(pickle.dumps(model))
+    assert model._model().primal_weights is not None
+    assert_array_equal(copied.decision_function(rows), model.decision_function(rows))
+    setattr(model, name, 0 * getattr(model, name))
+    assert_array_equal(model.decision_function(rows), np.full(60, model.intercept_[0]))
+
+
+def test_partial_fit_goes_on_from_edited_coefficients():
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    labels = rows[:, 0] > 0
+    model = wm.SubgradientSVC(max_epochs=5).fit(rows, labels).set_params(learning_rate=1e-9)
+    model.coef_[0], model.intercept_ = [1, 2, 3], np.array([4.0])
+    model.partial_fit(rows, labels)
+    assert_allclose([*model.coef_[0], *model.intercept_], [1, 2, 3, 4], rtol=1e-4)
+    model.coef_ = np.ones((1, 2))
+    with pytest.raises(ValueError, match="coef_ has shape"):
+        model.partial_fit(rows, labels)

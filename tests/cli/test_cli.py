@@ -253,10 +253,14 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
     assert status == 0 and peak < Path("long").stat().st_size / 4
 
 
-def test_the_commands_import_neither_scikit_learn_nor_tqdm(run):
-    commands = ["train -b 1 data model", "predict -b 1 data model out", "scale data"]
+@pytest.mark.parametrize("width", [2, 50], ids=["dense", "sparse"])
+def test_the_commands_import_no_slow_library(run, width):
+    Path("rows").write_text("".join(f"{i % 3} {1 + i % width}:{1 + i % 3}\n" for i in range(60)))
+    commands = ["train -b 1 rows model", "predict -b 1 rows model out", "scale rows"]
+    commands += ["train -v 2 rows", "train -t 0 rows model", "predict rows model out"]
     script = f"import sys; from widemargin._cli import main; assert not any(main(c.split()) for c in {commands})"
-    subprocess.run([sys.executable, "-c", f"{script}; assert not {{'sklearn', 'tqdm'}} & set(sys.modules)"], check=True)
+    slow = {"sklearn", "scipy.sparse", "scipy.special", "joblib", "threadpoolctl", "tqdm"}
+    subprocess.run([sys.executable, "-c", f"{script}; assert not {slow} & set(sys.modules)"], check=True)
 
 
 def test_a_precomputed_kernel_follows_its_serial_numbers(run):

@@ -1,6 +1,7 @@
 """How many threads a call takes."""
 
 import os
+import subprocess
 import sys
 import threading
 
@@ -8,13 +9,14 @@ import pytest
 from reference import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from widemargin import SVC, __version__, _threads
+from widemargin import SVC, __version__
+from widemargin._util import threads
 from widemargin._util.threads import thread_count
 
 
 @pytest.fixture
 def eight_cores(monkeypatch):
-    monkeypatch.setattr(_threads, "_cores", lambda affinity: 8)
+    monkeypatch.setattr(threads, "_cores", lambda affinity: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
@@ -36,7 +38,7 @@ def test_threadpoolctl_limits_nest_and_end(eight_cores, monkeypatch):
             assert (thread_count(), info["num_threads"], info["version"]) == (1, 1, __version__)
         assert thread_count() == 4
     assert thread_count() == 8
-    monkeypatch.setattr(_threads, "_cores", lambda affinity: 16)
+    monkeypatch.setattr(threads, "_cores", lambda affinity: 16)
     assert thread_count() == 16
 
 
@@ -74,3 +76,33 @@ def test_a_fit_starts_the_threads_that_it_is_allowed(eight_cores):
         with threadpool_limits(limit, "widemargin"):
             assert most_threads_started_by(lambda: SVC().fit(X, y)) == limit - 1
     assert most_threads_started_by(lambda: [SVC().fit(X[:50], y[:50]) for _ in range(50)]) == 0
+
+
+@pytest.mark.parametrize("imports", ["widemargin, threadpoolctl", "threadpoolctl, widemargin"])
+def test_limits_hold_whichever_is_imported_first(imports):
+    script = f"""
+import {imports}
+widemargin._util.threads._cores = lambda affinity: 8
+with threadpoolctl.threadpool_limits(3):
+    assert widemargin._util.threads.thread_count() == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "files, expected",
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_a_cgroup_quota_limits_the_cores(monkeypatch, tmp_path, files, expected):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    assert threads._cores.__wrapped__(8) == expected

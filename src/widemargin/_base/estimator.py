@@ -5,6 +5,8 @@ import math
 import operator
 import warnings
 import weakref
+import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,18 +17,21 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._qp.solver import Options
 from .._svm.formulations import Formulation
 from .._svm.model import Model
 from .._svm.report import Report
-from .._svm.training import Fit, WarmStart
-from .._util.arrays import Floats, Indices, as_matrix, as_vector, count_rows, is_ready
+from .._svm.training import Fit, Setup, WarmStart
+from .._util.arrays import Floats, as_dense, as_matrix, count_rows
+from .._util.csr import Csr
 from .._util.parameters import check_parameters
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
-from ..kernels._choice import AnyKernel, as_data, is_python_callable, resolve_kernel
+from ..kernels._forms import is_python_callable
+from ..kernels._names import resolve_kernel
+from .validation import checked_rows, checked_weights
 
 # Each estimator's packed model, with the attributes that it was made from. Kept outside the estimator, so that pickles
 # and copies hold plain arrays, and predicting changes nothing.
@@ -82,9 +87,9 @@ class BaseSVM(BaseEstimator):
         sample_weight : array of shape (n_samples,), optional
             A factor on each row's C. Rows of weight zero or less are left out.
         """
-        return self._fit_whole(X, y, sample_weight)
+        return self._fit_and_warn(X, y, sample_weight)
 
-    def _fit_whole(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
+    def _fit_and_warn(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
         options = self._options()
         if message := self._fit(X, y, sample_weight, self._formulation(), options).warning(options):
@@ -104,28 +109,19 @@ class BaseSVM(BaseEstimator):
     ) -> Report:
         """Fits with parameters that are already checked, and leaves it to the caller to warn."""
         draft = copy.copy(self)
-        X = draft._validate_training_rows(X)
+        X = checked_rows(draft, X, self.kernel, reset=True)
         n = count_rows(X)
-        weights = as_vector(1.0 if sample_weight is None else sample_weight, n, "sample_weight")
+        weights = checked_weights(sample_weight, n)
         kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
-        fit = draft._train(X, y, weights, formulation, kernel, options, self._warm_start(n))
-        draft._adopt(fit.model, sp.issparse(X))
+        fit = draft._train(X, y, weights, Setup(formulation, kernel, options, self._warm_start(n)))
+        draft._adopt(fit.model)
         draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
         draft._record(fit)
         self.__dict__ = draft.__dict__
         _models.pop(self, None)
         return fit.report
 
-    def _train(
-        self,
-        X: Any,
-        y: Any,
-        weights: Floats,
-        formulation: Formulation,
-        kernel: AnyKernel,
-        options: Options,
-        warm: WarmStart | None,
-    ) -> Fit:
+    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
         raise NotImplementedError
 
     def _warm_start(self, n: int) -> WarmStart | None:
@@ -135,7 +131,7 @@ class BaseSVM(BaseEstimator):
         ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)
         return WarmStart(self._model(), ratio if 0 < ratio < math.inf else 1.0)
 
-    def _adopt(self, model: Model, sparse: bool) -> None:
+    def _adopt(self, model: Model) -> None:
         """Sets the attributes that prediction reads."""
         self.kernel_ = model.kernel
         self._is_balanced = model.balanced
@@ -149,11 +145,11 @@ class BaseSVM(BaseEstimator):
         if is_python_callable(model.kernel):
             self._support_objects = model.vectors
         if model.primal_weights is not None:
-            self._primal_weights = model.primal_weights
+            self._primal_weights = model.primal_weights, _checksum(model)
         if model.vectors is None or is_python_callable(model.kernel):
             self.support_vectors_ = np.empty((0, 0))
-        elif sparse:
-            self.dual_coef_ = every_entry_csr(model.coefficients)
+        elif isinstance(model.vectors, Csr):
+            self.dual_coef_ = public_csr(every_entry_csr(model.coefficients))
             self.support_vectors_ = public_csr(model.vectors)
 
     def _record(self, fit: Fit) -> None:
@@ -184,14 +180,17 @@ class BaseSVM(BaseEstimator):
             vectors = state.get("_support_objects")
         elif vectors.shape[0] > 0:
             vectors = as_matrix(vectors, "support_vectors_")
-        coefficients = np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients, np.float64)
+        elif sp.issparse(vectors):
+            vectors = Csr.of(vectors)
+        coefficients = as_dense(coefficients).astype(np.float64, copy=False)
         try:
             model = Model(kernel, support, vectors, sizes, coefficients, intercepts, self._is_balanced)
         except ValueError as error:
             raise ValueError(f"The internal representation of {type(self).__name__} was altered. {error}") from None
         model = model.with_checked_balance()
-        if "_primal_weights" in state:
-            model = replace(model, primal_weights=self._primal_weights)
+        weights, checksum = state.get("_primal_weights", (None, None))
+        if weights is not None and isinstance(kernel, Linear) and checksum == _checksum(model):
+            model = replace(model, primal_weights=weights)
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
             _models[self] = _sources(state), model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.
@@ -205,46 +204,22 @@ class BaseSVM(BaseEstimator):
         if not isinstance(self.__dict__.get("kernel_", Linear()), Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
         weights = self._model().weights
-        view = public_csr(weights) if sp.issparse(weights) else weights.view()
+        view = public_csr(weights) if isinstance(weights, Csr) else weights.view()
         _make_read_only(view)
         return view
 
-    def _scores(self, X: Any) -> Floats:
+    def _evaluate(self, method: Callable[[Model, Any, int], np.ndarray], X: Any) -> np.ndarray:
+        """One of `Model`'s predictions, for rows as the user gave them."""
         model = self._model()
-        return model.scores(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
+        return method(model, checked_rows(self, X, model.kernel, reset=False), thread_count(self.n_jobs))
 
-    def _decisions(self, X: Any) -> Indices:
-        model = self._model()
-        return model.decisions(self._validate_query(X, model.kernel), thread_count(self.n_jobs))
 
-    def _validate_training_rows(self, X: Any) -> Any:
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        if is_ready(X) and not is_python_callable(self.kernel):
-            self.n_features_in_ = X.shape[1]
-            return X
-        return self._validate(X, self.kernel, reset=True)
-
-    def _validate_query(self, X: Any, kernel: AnyKernel) -> Any:
-        # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
-        plain = is_ready(X) or sp.issparse(X)
-        if plain and X.shape[1:] == (getattr(self, "n_features_in_", 0),) and not hasattr(self, "feature_names_in_"):
-            return X if type(X) is np.ndarray else as_data(X, kernel)
-        return self._validate(X, kernel, reset=False)
-
-    def _validate(self, X: Any, kernel: object, reset: bool) -> Any:
-        if not is_python_callable(kernel):
-            X = validate_data(self, X, reset=reset, accept_sparse=["csr"], dtype=[np.float64, np.float32])
-        return as_data(X, kernel)
-
-    def _validate_targets(self, y: Any, n: int) -> np.ndarray:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
-            y = column_or_1d(y, warn=True)
-        if len(y) != n:
-            raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
-        return y
+def _checksum(model: Model) -> int:
+    """Of the expansion that primal weights stand for. Unlike an array's identity, it outlives pickling."""
+    checksum = 0
+    for array in (model.class_sizes, model.coefficients, *_buffers(model.vectors)):
+        checksum = zlib.crc32(np.ascontiguousarray(array, np.float64).data, checksum)
+    return checksum
 
 
 def _sources(state: dict[str, Any]) -> tuple[Any, ...]:
@@ -261,15 +236,12 @@ def _make_read_only(matrix: Any) -> None:
         array.flags.writeable = False
 
 
-def every_entry_csr(values: Floats) -> Any:
+def every_entry_csr(values: Floats) -> Csr:
     """A matrix as CSR with its zeros stored too, since readers of `dual_coef_.data` count on that."""
     rows, count = values.shape
-    return public_csr(
-        (values.ravel(), np.tile(np.arange(count), rows), np.arange(rows + 1) * count), shape=(rows, count)
-    )
+    return Csr(np.arange(rows + 1) * count, np.tile(np.arange(count), rows), values.ravel(), count)
 
 
-def public_csr(*args: Any, **options: Any) -> Any:
-    """A CSR matrix of the class that scikit-learn is set to return."""
-    wants_arrays = get_config().get("sparse_interface") == "sparray"
-    return (sp.csr_array if wants_arrays else sp.csr_matrix)(*args, **options)
+def public_csr(X: Csr) -> Any:
+    """A SciPy matrix of the class that scikit-learn is set to return."""
+    return X.to_scipy() if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix(X.to_scipy())

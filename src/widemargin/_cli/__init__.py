@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .arguments import parse
-from .run import run
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    # Each command imports only what it needs, and help and mistakes in the flags wait for none of it.
+    module = f"{__name__}.{arguments.command}"
     if arguments.command == "run":
-        return run(arguments)  # whose errors are the script's own, and keep their tracebacks
+        return import_module(module).run(arguments)  # whose errors are the script's own, and keep their tracebacks
 
     def tell(message: object) -> None:
         print(f"widemargin {arguments.command}: {message}", file=sys.stderr)
 
     try:
-        # Imported only now, so that help and mistakes in the flags need not wait for it.
-        command = getattr(import_module(f".{arguments.command}", __name__), arguments.command)
+        command = getattr(import_module(module), arguments.command)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             command(arguments)

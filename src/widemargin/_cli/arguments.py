@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from .. import __version__
 from .._libsvm.text import as_number
+from .._util.version import __version__
 
 
 class _Parser(argparse.ArgumentParser):

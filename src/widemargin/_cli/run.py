@@ -5,11 +5,11 @@ import runpy
 import sys
 from argparse import Namespace
 
+from .._interop.patch import patch_sklearn
+from .._interop.workers import reach_new_processes
+
 
 def run(arguments: Namespace) -> int:
-    from .._interop.patch import patch_sklearn
-    from .._interop.workers import reach_new_processes
-
     patch_sklearn()
     reach_new_processes()
     sys.argv = [arguments.script, *arguments.arguments]

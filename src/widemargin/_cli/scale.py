@@ -62,7 +62,7 @@ def _measure(arguments: Namespace, held: IO[bytes]) -> tuple[Floats, Floats, int
             finder.add(rows.pairs)
             if len(known := np.append(targets, rows.y[np.isfinite(rows.y)])):
                 targets = np.array([known.min(), known.max()])
-            row_count, pair_count = row_count + len(rows.y), pair_count + len(rows.pairs.values)
+            row_count, pair_count = row_count + len(rows.y), pair_count + len(rows.pairs.data)
             pickle.dump(rows, held, pickle.HIGHEST_PROTOCOL)
     return finder.features(), targets, row_count, pair_count
 
@@ -98,5 +98,5 @@ def _scaled_targets(y: Floats, ranges: Ranges) -> Floats:
 def _print_scaled(rows: Rows, ranges: Ranges, scaler: _text.Scaler) -> None:
     y, step = _scaled_targets(rows.y, ranges), 1 + _BLOCK_PAIRS // (1 + scaler.filled_count)
     for i in range(0, len(y), step):
-        pairs = Pairs(*scaler.apply(rows.pairs.part(i, step)))
+        pairs = Pairs(*scaler.apply(rows.pairs[i : i + step]))
         sys.stdout.buffer.write(format_rows(y[i : i + step, None], SHORT_DIGITS, pairs, rows.queries[i : i + step]))

@@ -2,20 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimator import BaseSVM
+from .._base.validation import checked_rows
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
-from .._svm.one_vs_one import pair_terms
-from .._util.arrays import Floats, Indices, as_matrix, count_rows, take_rows
+from .._util.arrays import Floats, Indices, count_rows, stored_values, take_rows
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._gram import check_gram
@@ -40,9 +38,7 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
 
 def validated(estimator: Any, X: Any) -> Any:
     """X as the fitted estimator's own `predict` would take it."""
-    if isinstance(estimator, SubgradientSVC):
-        return as_matrix(validate_data(estimator, X, reset=False, accept_sparse=True))
-    return estimator._validate_query(X, estimator.kernel_)
+    return checked_rows(estimator, X, getattr(estimator, "kernel_", None), reset=False)
 
 
 def knows_its_training(estimator: Any) -> bool:
@@ -77,22 +73,8 @@ class Hyperplane:
         check_is_fitted(estimator)
         model = _as_model(estimator) if isinstance(estimator, SubgradientSVC) else estimator._model()
         classes = _chosen_classes(estimator, pair)
-        output, sign = 0, 1.0
-        if classes:
-            output = list(combinations(range(len(model.class_sizes)), 2)).index((min(classes), max(classes)))
-            # A binary model scores positive for its later class, and one-vs-one for the earlier.
-            sign = 1.0 if (classes[0] < classes[1]) == (len(model.class_sizes) == 2) else -1.0
-        used, coefficients = next(islice(pair_terms(model.class_sizes, model.coefficients), output, None))
-        w = replace(
-            model,
-            support=model.support[used],
-            vectors=None if model.vectors is None else take_rows(model.vectors, used),
-            class_sizes=np.array([len(used)]),
-            coefficients=sign * coefficients[None],
-            intercepts=np.zeros(1),
-            primal_weights=None if model.primal_weights is None else sign * model.primal_weights[[output]],
-        )
-        return cls(w, sign * float(model.intercepts[output]), classes, thread_count(estimator.n_jobs))
+        f = model.one_output(classes)
+        return cls(replace(f, intercepts=np.zeros(1)), float(f.intercepts[0]), classes, thread_count(estimator.n_jobs))
 
     def project(self, X: Any) -> Floats:
         """<w, phi(x)> for each row."""
@@ -122,7 +104,7 @@ class Hyperplane:
         if len(b) == 0:
             return 0.0, None
         if isinstance(w.kernel, Linear):
-            return float(np.linalg.norm(w.weights.data if sp.issparse(w.weights) else w.weights)), None
+            return float(np.linalg.norm(stored_values(w.weights))), None
         terms = b * (self.project(X)[w.support] if w.vectors is None else self.project(w.vectors))
         square = float(terms.sum())
         if not known_valid and square < -1e-6 * np.abs(terms).sum():

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
+from .._base.validation import checked_weights
 from .._subgradient import SubgradientSVC
 from .._util.arrays import Floats, Indices, as_vector, count_rows
 from .hyperplane import Hyperplane, class_indices, knows_its_training, task_of, unwrap, validated
@@ -100,7 +101,7 @@ class _Rows:
     @classmethod
     def of(cls, estimator: Any, plane: Hyperplane, X: Any, y: Any, sample_weight: ArrayLike | None) -> "_Rows":
         task, n = task_of(estimator), count_rows(X)
-        weights = np.maximum(as_vector(1.0 if sample_weight is None else sample_weight, n, "sample_weight"), 0)
+        weights = checked_weights(sample_weight, n)
         positions, targets = np.arange(n), np.zeros(n)
         if task != "novelty":
             if y is None:

@@ -19,21 +19,19 @@ from .._qp.problem import Problem
 from .._qp.solution import Solution, recover_bias
 from .._qp.solver import Options
 from .._svm.formulations import (
-    Classification,
+    DecisionFunction,
     Formulation,
-    Machine,
-    Novelty,
     NuClassification,
-    NuRegression,
-    Regression,
+    formulation_of,
 )
 from .._svm.model import Model
-from .._svm.one_vs_one import first_class_sign
-from .._svm.probability import Calibration, model_probabilities
-from .._svm.training import Fit, train, train_classifier
+from .._svm.probability import model_probabilities
+from .._svm.training import Fit, Setup, train, train_classifier
 from .._util.arrays import Floats, Matrix, as_matrix, as_vector, variance
+from .._util.csr import Csr
 from .._util.threads import thread_count
-from ..kernels._choice import AnyKernel, resolve_kernel
+from ..kernels._forms import AnyKernel
+from ..kernels._names import resolve_kernel
 
 Call: TypeAlias = dict[str, Any]
 
@@ -51,12 +49,11 @@ def backend_model(call: Call, kernel: AnyKernel, vectors: Any) -> Model:
     """The model whose arrays, in LIBSVM's signs, are the call's `support`, `nSV`, `sv_coef` and `intercept`."""
     support, svm_type = call["support"], call["svm_type"]
     sizes = call["nSV"] if svm_type in (C_SVC, NU_SVC) else np.array([len(support)])
-    sign = first_class_sign(len(sizes))
-    coefficients = sign * np.asarray(call["sv_coef"]).reshape(max(len(sizes) - 1, 1), -1)
-    intercepts = sign * np.asarray(call["intercept"])
-    return Model(
-        kernel, support, vectors, sizes, coefficients, intercepts, svm_type != ONE_CLASS
-    ).with_checked_balance()
+    coefficients = np.asarray(call["sv_coef"]).reshape(max(len(sizes) - 1, 1), -1)
+    model = Model.from_pairs(
+        kernel, support, vectors, sizes, coefficients, np.asarray(call["intercept"]), svm_type != ONE_CLASS
+    )
+    return model.with_checked_balance()
 
 
 def set_verbosity(call: Call) -> None:
@@ -65,13 +62,13 @@ def set_verbosity(call: Call) -> None:
 
 def dense_fit(call: Call) -> tuple[Any, ...]:
     fit, certified = _fit(as_matrix(call["X"]), call)
-    model, sign = fit.model.without_primal_weights(), first_class_sign(len(fit.model.class_sizes))
+    model = fit.model.without_primal_weights()
     return (
         model.support.astype(np.int32),
         np.empty((0, 0)) if model.vectors is None else model.vectors,
         backend_counts(model),
-        sign * model.coefficients,
-        sign * model.intercepts,
+        model.in_pair_signs(model.coefficients),
+        model.in_pair_signs(model.intercepts),
         *(np.empty((2, 0)) if fit.sigmoids is None else fit.sigmoids),
         int(not certified),
         np.minimum(fit.report.steps, 2**31 - 1).astype(np.int32),
@@ -88,8 +85,7 @@ def sparse_fit(call: Call) -> tuple[Any, ...]:
 
 def backend_csr(matrix: Matrix) -> Matrix:
     """A copy of a CSR matrix with the 32-bit indices that LIBSVM reads, in the class that scikit-learn is set to."""
-    parts = matrix.data.copy(), matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return public_csr(parts, shape=matrix.shape)
+    return public_csr(matrix).copy()
 
 
 def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
@@ -100,19 +96,18 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
     verbose = getattr(_thread, "verbose", False)
     options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
     y, weights = _targets_and_weights(call, X.shape[0])
-    formulation, kernel = _formulation(call), _kernel(call, X)
+    formulation = _formulation(call)
+    setup = Setup(formulation, _kernel(call, X), options)
     if call["svm_type"] in (C_SVC, NU_SVC):
         labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
         # scikit-learn's NuSVC ignores its class weights.
         applies = call["svm_type"] == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
-        combined = np.maximum(weights, 0) * by_class[labels]
-        calibration = (
-            Calibration(labels, weights * (combined > 0), call["random_seed"]) if call["probability"] else None
+        fit = train_classifier(
+            X, labels, weights, by_class, setup, call["random_seed"] if call["probability"] else None
         )
-        fit = train_classifier(X, labels, classes, combined, formulation, kernel, options, None, calibration)
     else:
-        fit = train(X, y, weights, formulation, kernel, options)
+        fit = train(X, y, weights, setup)
     message = fit.report.warning(options)
     if isinstance(formulation, _LenientNuClassification) and formulation.complaints:
         message = formulation.complaints[0]
@@ -139,24 +134,27 @@ class _LenientNuClassification(NuClassification):
 
     complaints: list[str] = field(default_factory=list)
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         try:
-            return super().read(problem, solution)
+            return super().decision_function(problem, solution)
         except ValueError as error:
             self.complaints.append(str(error))
         y = np.sign(problem.lower + problem.upper)
         unscaled = replace(solution, p=y, gradient=y + solution.gradient, groups=None)
-        return Machine(problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled)
+        return DecisionFunction(
+            problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled
+        )
 
 
 def _formulation(call: Call) -> Formulation:
     C, nu, epsilon = float(call["C"]), float(call["nu"]), float(call["epsilon"])
-    by_type = Classification(C), _LenientNuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu)
-    return by_type[call["svm_type"]]
+    return (
+        _LenientNuClassification(nu) if call["svm_type"] == NU_SVC else formulation_of(call["svm_type"], C, nu, epsilon)
+    )
 
 
 def _kernel(call: Call, X: Matrix) -> AnyKernel:
-    name = call["kernel"] if "kernel" in call else _KERNEL_NAMES[call["kernel_type"]]
+    name: Any = call["kernel"] if "kernel" in call else _KERNEL_NAMES[call["kernel_type"]]
     return (
         "precomputed"
         if name == "precomputed"
@@ -178,24 +176,23 @@ def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
 def _sparse_rows(call: Call, name: str, width: int) -> Matrix:
     starts = call[f"{name}_indptr"]
     rows = sp.csr_array((call[f"{name}_data"], call[f"{name}_indices"], starts), shape=(len(starts) - 1, width))
-    return as_matrix(rows) if len(starts) > 1 else rows
+    return as_matrix(rows) if len(starts) > 1 else Csr.of(rows)
 
 
 def decision_function(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return first_class_sign(len(model.class_sizes)) * model.scores(X, thread_count())
+    return model.in_pair_signs(model.scores(X, thread_count()))
 
 
 def predict(call: Call) -> Floats:
     model, X = _model_and_rows(call)
     if call["svm_type"] in (EPSILON_SVR, NU_SVR):
         return model.scores(X, thread_count())[:, 0]
-    decisions = model.decisions(X, thread_count())
     if call["svm_type"] == ONE_CLASS:
-        return np.where(decisions > 0, 1.0, -1.0)
-    return (decisions if len(model.class_sizes) > 2 else decisions >= 0).astype(np.float64)
+        return np.where(model.decisions(X, thread_count()) > 0, 1.0, -1.0)
+    return model.classes(X, thread_count()).astype(np.float64)
 
 
 def predict_proba(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return model_probabilities(model.scores(X, thread_count()), call["probA"], call["probB"], model.class_sizes)
+    return model_probabilities(model, model.scores(X, thread_count()), call["probA"], call["probB"])

@@ -18,10 +18,11 @@ from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search.base import BaseSearch
 from .._svm.model import SCORE_ROUNDING, Model
-from .._svm.one_vs_one import first_class_sign
-from .._util.arrays import take_rows
+from .._util.arrays import as_dense, take_rows
+from .._util.csr import Csr
 from ..kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
-from ..kernels._choice import UNSET, as_data, resolve_kernel
+from ..kernels._forms import as_data
+from ..kernels._names import UNSET, resolve_kernel
 from .backend import backend_counts, backend_csr, backend_model
 from .object_graph import ObjectGraph
 
@@ -117,8 +118,7 @@ def _to_stock(model: Any) -> Any:
         if callable(fitted.kernel):
             setattr(stock, _TRAINING_ROWS, _stand_in_rows(fitted, model.shape_fit_[0]))
 
-    sign = first_class_sign(len(fitted.class_sizes))
-    stock._dual_coef_, stock._intercept_ = sign * stock.dual_coef_, sign * stock.intercept_
+    stock._dual_coef_, stock._intercept_ = map(fitted.in_pair_signs, (stock.dual_coef_, stock.intercept_))
     stock._n_support = backend_counts(fitted)
     stock._num_iter = np.array(getattr(model, "n_iter_", 0), np.int32, ndmin=1)
     stock._probA, stock._probB = (np.array(getattr(model, name, ()), float) for name in ("probA_", "probB_"))
@@ -146,7 +146,7 @@ def _from_stock(model: Any) -> Any:
     if isinstance(ours, BaseClassifier):
         if len(model._n_support) != len(model.classes_):
             raise ValueError(
-                f"This {type(model).__name__} has {len(model.classes_)} classes but machines for "
+                f"This {type(model).__name__} has {len(model.classes_)} classes but decision functions for "
                 f"{len(model._n_support)}: scikit-learn dropped a class of weight zero, and did not record which. "
                 "Fit it again with widemargin."
             )
@@ -158,15 +158,16 @@ def _from_stock(model: Any) -> Any:
         kernel = resolve_kernel(kernel, vectors, **UNSET)
     elif kernel != "precomputed":
         vectors = model.support_vectors_.copy()
+        vectors = Csr.of(vectors) if sp.issparse(vectors) else vectors
         kernel = resolve_kernel(kernel, vectors, model._gamma, model.degree, model.coef0)
     arrays = {
         "svm_type": svm_type,
         "support": model.support_,
         "nSV": model._n_support,
-        "sv_coef": model._dual_coef_.toarray() if model._sparse else model._dual_coef_,
+        "sv_coef": as_dense(model._dual_coef_),
         "intercept": model._intercept_,
     }
-    ours._adopt(backend_model(arrays, kernel, vectors).with_checked_balance(SCORE_ROUNDING), sp.issparse(vectors))
+    ours._adopt(backend_model(arrays, kernel, vectors).with_checked_balance(SCORE_ROUNDING))
     ours.kkt_violation_ = ours.duality_gap_ = math.nan
     ours.n_kernel_values_ = 0
     ours._fitted_C = float(getattr(ours, "C", 1.0))

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._svm.model import SCORE_ROUNDING, Model
-from .._svm.one_vs_one import first_class_sign
+from .._svm.probability import CERTAIN
 from .._util.arrays import Floats, Indices, Matrix
 from ..kernels import Kernel, Linear
-from ..kernels._choice import resolve_kernel
+from ..kernels._names import resolve_kernel
 from .rows import Pairs
 
 # Both in the order of svm-train's -s and -t.
@@ -23,7 +23,6 @@ KERNEL_TYPES = {
 }
 CLASSIFIERS = "c_svc", "nu_svc"
 DENSITY_MARKS = 10
-CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,7 @@ class LibsvmModel:
 
     @property
     def serial_numbers(self) -> Indices:
-        return self.vectors.values[self.vectors.indices == 0].astype(np.int64)
+        return self.vectors.data[self.vectors.indices == 0].astype(np.int64)
 
     def as_model(self, vectors: Matrix | None) -> Model:
         """The model for prediction, given its vectors in the columns of the rows that they will meet."""
@@ -66,14 +65,13 @@ class LibsvmModel:
         else:
             kernel = resolve_kernel(X=vectors, **self.kernel)
             support = np.arange(len(self.vectors))
-        sign = first_class_sign(len(self.class_sizes))
-        coefficients, intercepts = sign * self.coefficients, -sign * self.rho
-        model = Model(kernel, support, vectors, self.class_sizes, coefficients, intercepts, isinstance(kernel, Linear))
+        sizes, balanced = self.class_sizes, isinstance(kernel, Linear)
+        model = Model.from_pairs(kernel, support, vectors, sizes, self.coefficients, -self.rho, balanced)
         # Another program's coefficients may be rounded, and then do not quite sum to zero.
         return model.with_checked_balance(SCORE_ROUNDING)
 
     def reordered(self, order: Indices) -> Self:
-        """The same machines, with `labels[order]` for labels."""
+        """The same functions, with `labels[order]` for labels."""
         assert self.labels is not None
         count = len(order)
         spans = np.split(np.arange(len(self.vectors)), np.cumsum(self.class_sizes)[:-1])
@@ -91,7 +89,7 @@ class LibsvmModel:
             self,
             labels=self.labels[order],
             class_sizes=self.class_sizes[order],
-            vectors=self.vectors.take(np.concatenate([spans[own] for own in order])),
+            vectors=self.vectors[np.concatenate([spans[own] for own in order])],
             coefficients=np.hstack(blocks),
             # A score of zero goes to a pair's second label. One step of rho keeps it with that label after a swap.
             rho=np.where(signs > 0, self.rho[pairs], np.nextafter(-self.rho[pairs], -np.inf)),
@@ -105,13 +103,13 @@ def from_model(
 ) -> LibsvmModel:
     """`vectors` are its support vectors as the file will hold them, and `labels` stand for its classes."""
     kernel, weight = _one_formula(model.kernel)
-    sign, sizes = first_class_sign(len(model.class_sizes)), model.class_sizes.astype(np.int64)
+    sizes = model.class_sizes.astype(np.int64)
     probA, probB = (None, None) if sigmoids is None else sigmoids
     if probB is not None and sizes.any():
         # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
         first, second = (sizes[side] == 0 for side in np.triu_indices(len(sizes), 1))
         probB = probB + CERTAIN * (first.astype(float) - second)
-    coefficients, rho = sign * weight * model.coefficients, -sign * model.intercepts
+    coefficients, rho = weight * model.in_pair_signs(model.coefficients), -model.in_pair_signs(model.intercepts)
     return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)
 
 

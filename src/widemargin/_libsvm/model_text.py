@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._svm.probability import CERTAIN
 from .._util.arrays import Floats, Indices
 from .._util.atomic import PathLike
-from .model import CERTAIN, CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
+from .model import CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 from .precomputed import serial_numbers
 from .rows import Rows, is_label
 from .text import BLOCK_SIZE, EXACT_DIGITS, Line, format_rows, open_text, write_text
@@ -46,7 +47,7 @@ def _blocks(model: LibsvmModel) -> Iterator[bytes]:
     yield b"SV\n"
     step = 1 + BLOCK_SIZE // (EXACT_DIGITS * (classes + int(vectors.counts.max(initial=0))))
     for i in range(0, len(vectors), step):
-        yield format_rows(model.coefficients[:, i : i + step].T, EXACT_DIGITS, vectors.part(i, step))
+        yield format_rows(model.coefficients[:, i : i + step].T, EXACT_DIGITS, vectors[i : i + step])
 
 
 class _Header:

@@ -23,10 +23,10 @@ def as_pairs(serials: np.ndarray) -> Pairs:
 def kernel_values(rows: Rows, needed: int) -> Floats:
     """The values against training rows 1 to `needed`, in columns from 0. Each line must reach that far."""
     pairs = rows.pairs
-    last = np.insert(pairs.indices, 0, 0)[pairs.starts[1:]] * (pairs.counts > 0)
+    last = np.insert(pairs.indices, 0, 0)[pairs.indptr[1:]] * (pairs.counts > 0)
     if len(short := np.flatnonzero(last < needed)):
         cause = f"the precomputed kernel needs a value at each index up to {needed}, zeros included"
         raise rows.error(short[0], f"{cause}, but this row ends at {last[short[0]]}")
-    if needed > len(pairs.values):
+    if needed > len(pairs.data):
         raise rows.error(0, f"there are too few values for a precomputed kernel with {needed} columns")
     return pairs.where((pairs.indices >= 1) & (pairs.indices <= needed)).matrix(needed, 1, dense=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._svm.model import Model
-from .._util.arrays import MAX_SPARSE_COLUMNS, Floats, Matrix
+from .._util.arrays import Floats, Matrix
+from .._util.csr import MAX_COLUMNS
 from .model import LibsvmModel
 from .precomputed import kernel_values
 from .probability import class_probabilities, inlier_probability
@@ -21,7 +22,7 @@ class RowPredictor:
     def __init__(self, saved: LibsvmModel, wants_probabilities: bool, threads: int) -> None:
         self._saved, self._wants_probabilities, self._threads = saved, wants_probabilities, threads
         self._width = saved.width
-        self._columns = min(self._width + 1, MAX_SPARSE_COLUMNS)  # the last one is for `_folded`
+        self._columns = min(self._width + 1, MAX_COLUMNS)  # the last one is for `_folded`
         self._is_dense = saved.vectors.is_dense(self._width)
         vectors = None if saved.is_precomputed else saved.vectors.matrix(self._columns, dense=self._is_dense)
         self._model = saved.as_model(vectors)
@@ -33,7 +34,7 @@ class RowPredictor:
         values = kernel_values(rows, self._width - 1) if saved.is_precomputed and len(rows.y) else None
         for i in range(0, len(rows.y), step):
             if values is None:
-                X = _folded(rows.pairs.part(i, step), self._width).matrix(self._columns, dense=self._is_dense)
+                X = _folded(rows.pairs[i : i + step], self._width).matrix(self._columns, dense=self._is_dense)
             else:
                 X = values[i : i + step]
             yield prediction_table(saved, self._model, X, self._wants_probabilities, self._threads)
@@ -44,24 +45,22 @@ def _folded(pairs: Pairs, width: int) -> Pairs:
     is_beyond = pairs.indices >= width
     if not is_beyond.any():
         return pairs
-    squares = np.bincount(pairs.entry_rows[is_beyond], np.minimum(np.abs(pairs.values[is_beyond]), _FAR) ** 2)
+    squares = np.bincount(pairs.entry_rows[is_beyond], np.minimum(np.abs(pairs.data[is_beyond]), _FAR) ** 2)
     rows = np.flatnonzero(squares)
-    values, last = pairs.values.copy(), pairs.starts[rows + 1] - 1
+    values, last = pairs.data.copy(), pairs.indptr[rows + 1] - 1
     values[last], is_beyond[last] = np.sqrt(squares[rows]), False
-    return Pairs(pairs.starts, np.minimum(pairs.indices, width), values).where(~is_beyond)
+    return Pairs(pairs.indptr, np.minimum(pairs.indices, width), values).where(~is_beyond)
 
 
 def prediction_table(saved: LibsvmModel, model: Model, X: Matrix, wants_probabilities: bool, threads: int) -> Floats:
     """For each row its prediction, and then the probabilities if they are wanted and the model has any."""
     if saved.labels is not None and not wants_probabilities:
-        decisions = model.decisions(X, threads)
-        places = decisions if len(saved.labels) > 2 else (decisions >= 0) * (len(saved.labels) - 1)
+        places = np.minimum(model.classes(X, threads), len(saved.labels) - 1)  # a model may have only one class
         return saved.labels[places, None].astype(np.float64)
     scores = model.scores(X, threads)
     if saved.labels is not None:
         assert saved.probA is not None and saved.probB is not None
-        count = len(saved.labels)
-        chances = class_probabilities(-scores if count == 2 else scores, saved.probA, saved.probB, count)
+        chances = class_probabilities(model.in_pair_signs(scores), saved.probA, saved.probB, len(saved.labels))
         return np.column_stack([saved.labels[chances.argmax(axis=1)], chances])
     if saved.is_regression:
         return scores

@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
+from .._svm.probability import pair_probabilities
 from .._util.arrays import Floats
-from .model import CERTAIN, DENSITY_MARKS
+from .model import DENSITY_MARKS
 
 _SIDE = DENSITY_MARKS // 2
-_LEAST = 1e-7  # of a pair's probability
 _COUPLING_TOL = 0.005  # over the number of classes
 
 
@@ -20,7 +20,7 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
     """
     if k == 1:
         return np.ones((len(scores), 1))
-    pairwise = np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), _LEAST, 1 - _LEAST)
+    pairwise = pair_probabilities(scores, A, B)
     if k == 2:
         return np.hstack([pairwise, 1 - pairwise])
     first, second = np.triu_indices(k, 1)

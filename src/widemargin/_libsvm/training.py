@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from .._qp.solver import Options
-from .._svm.formulations import Classification, Formulation, Novelty, NuClassification, NuRegression, Regression
+from .._svm.formulations import (
+    formulation_of,
+)
 from .._svm.model import Model
-from .._svm.one_vs_one import first_class_sign
-from .._svm.probability import Calibration
+from .._svm.probability import CERTAIN
 from .._svm.report import Report
-from .._svm.training import Fit, train, train_classifier
+from .._svm.training import Fit, Setup, train, train_classifier
 from .._util.arrays import Floats, Indices
 from .._util.threads import thread_count
-from ..kernels._choice import resolve_kernel
-from .model import CERTAIN, CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
+from ..kernels._names import resolve_kernel
+from .model import CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
 from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table
 from .probability import density_marks, laplace_scale
@@ -45,11 +46,6 @@ class Parameters:
     weights: list[tuple[float, float]]
     threads: int | None
 
-    def formulation(self) -> Formulation:
-        C, nu = self.C, self.nu
-        each = Classification(C), NuClassification(nu), Novelty(nu), Regression(C, self.epsilon), NuRegression(C, nu)
-        return each[self.svm_type]
-
 
 class Trainer:
     """Fits models on all of the rows, or on folds. Classes are numbered in LIBSVM's order."""
@@ -70,10 +66,10 @@ class Trainer:
         gamma = parameters.gamma or 1 / max(pairs.width - 1, 1)
         self._kernel = resolve_kernel(family, self._X, gamma, parameters.degree, parameters.coef0)
         self._labels, self._y = _classes(rows) if self._svm_type in CLASSIFIERS else (None, rows.y)
-        self._weights = self._row_weights()
+        self._class_weights = self._weights_by_label()
 
-    def _row_weights(self) -> Floats:
-        weights = np.ones(len(self._y))
+    def _weights_by_label(self) -> Floats:
+        weights = np.ones(0 if self._labels is None else len(self._labels))
         for label, weight in self._parameters.weights:
             if self._svm_type != "c_svc":
                 warnings.warn(f"-w{label:g} is ignored, since weights are only for -s 0.", stacklevel=1)
@@ -82,7 +78,7 @@ class Trainer:
             elif weight < 0:
                 raise ValueError(f"The weight in -w{label:g} must not be negative, but is {weight:g}.")
             else:
-                weights[self._rows.y == label] *= weight
+                weights[self._labels == label] *= weight
         return weights
 
     def model(self, verbose: bool = False) -> tuple[LibsvmModel, Report]:
@@ -116,30 +112,22 @@ class Trainer:
         return self._X[rows] if self._serials is None else self._X[np.ix_(rows, training)]
 
     def _fit(self, rows: Indices, X: Any, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
-        given, y, weights = self._parameters, self._y[rows], self._weights[rows]
-        options = Options(
-            given.tol,
-            shrinking=bool(given.shrinking),
-            cache_size=given.cache_size,
-            n_jobs=given.threads,
-            verbose=verbose,
-        )
+        given, y, weights = self._parameters, self._y[rows], np.ones(len(rows))
+        options = Options(given.tol, -1, None, bool(given.shrinking), given.cache_size, given.threads, verbose)
+        setup = Setup(formulation_of(given.svm_type, given.C, given.nu, given.epsilon), self._kernel, options)
         if self._labels is None:
-            fit = train(X, y, weights, given.formulation(), self._kernel, options)
-        elif len(left := np.flatnonzero(np.bincount(y, weights))) == 1:
+            fit = train(X, y, weights, setup)
+        elif len(left := np.flatnonzero(np.bincount(y, self._class_weights[y]))) == 1:
             fit = self._constant(int(left[0]), len(self._labels))
         else:
-            # A class's weight is a factor on its C, and leaves the probabilities' priors alone.
-            calibration = Calibration(y, np.sign(weights), 0) if given.probability else None
-            count = len(self._labels)
-            fit = train_classifier(X, y, count, weights, given.formulation(), self._kernel, options, None, calibration)
+            fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
         if message := fit.report.warning(options):
             warnings.warn(message, stacklevel=1)
         model = fit.model.without_primal_weights()
         if self._serials is not None:
             vectors = as_pairs(self._serials[rows[model.support]])
         elif model is fit.model:
-            vectors = self._rows.pairs.take(rows[model.support])
+            vectors = self._rows.pairs[rows[model.support]]
         else:
             vectors = Pairs.of_matrix(model.vectors, self._first_index)
         return from_model(model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
@@ -147,9 +135,9 @@ class Trainer:
     def _constant(self, winner: int, classes: int) -> Fit:
         """The model that always gives the one class that has any weight."""
         scores = np.where(np.triu_indices(classes, 1)[0] == winner, 1.0, -1.0)
-        intercepts = first_class_sign(classes) * scores if classes > 1 else -np.ones(1)
+        intercepts = scores if classes > 1 else -np.ones(1)
         coefficients, sizes = np.empty((max(classes - 1, 1), 0)), np.zeros(classes, np.int64)
-        model = Model(self._kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
+        model = Model.from_pairs(self._kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
         sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
         return Fit(model, Report(), sigmoids)
 

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from .. import __version__
 from .._util.atomic import PathLike, replacing
+from .._util.version import __version__
 
 VERSION = 1
 PLAIN_KINDS = "biufSUMm"

@@ -17,7 +17,8 @@ from .._base.estimator import BaseSVM
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
-from .._util.arrays import is_finite
+from .._util.arrays import as_matrix, is_finite
+from .._util.csr import Csr
 from .._util.parameters import check_parameters
 
 # Those whose whole state is public, with the arrays that they transform by. Each has a last axis of the features.
@@ -75,13 +76,13 @@ def _array(record: Record, name: str, kinds: str, *shape: int | None) -> np.ndar
     return array
 
 
-def _require_matrix(record: Record, name: str, rows: int, columns: int) -> None:
+def _matrix(record: Record, name: str, rows: int, columns: int) -> Any:
     matrix: Any = (record.fitted | record.state).get(name)
     if sp.issparse(matrix):
         require(matrix.shape == (rows, columns), f"{name} has shape {matrix.shape}")
         require(is_finite(matrix.data), f"{name} holds NaN or infinity")
-    else:
-        _array(record, name, "d", rows, columns)
+        return as_matrix(matrix, name) if rows else Csr.of(matrix)
+    return _array(record, name, "d", rows, columns)
 
 
 def _feature_count(record: Record) -> int:
@@ -111,7 +112,7 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     intercepts = _array(record, "intercept_", "d", max(pairs, 1))
     if isinstance(kernel, kernels.Kernel):
         kernel.terms()
-        _require_matrix(record, "support_vectors_", len(support), features)
+        vectors = _matrix(record, "support_vectors_", len(support), features)
     else:
         is_precomputed = isinstance(kernel, str) and kernel == "precomputed" and vectors is None
         require(is_precomputed, "kernel_ is neither a kernel, nor 'precomputed' with no support_vectors_")
@@ -129,9 +130,9 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     weights = record.state.get("primal_weights")
     if weights is not None:
         require(isinstance(kernel, kernels.Linear), "a model that is not linear has primal weights")
-        _require_matrix(record, "primal_weights", len(intercepts), features)
+        weights = _matrix(record, "primal_weights", len(intercepts), features)
     model = Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced, weights)
-    estimator._adopt(model, sp.issparse(vectors))
+    estimator._adopt(model)
     for name, value in record.fitted.items():
         estimator.__dict__.setdefault(name, value)
     if "n_iter_" in record.fitted:  # which a model from a LIBSVM file lacks, as it does its C

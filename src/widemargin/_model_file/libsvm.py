@@ -89,7 +89,7 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
         order = np.argsort(saved.labels)
         saved = saved.reordered(order)
     vectors = None if saved.is_precomputed else saved.vectors.matrix(width, first)
-    estimator._adopt(saved.as_model(vectors), not (vectors is None or isinstance(vectors, np.ndarray)))
+    estimator._adopt(saved.as_model(vectors))
     estimator.n_features_in_ = width
     estimator.shape_fit_ = width if saved.is_precomputed else len(saved.vectors), width
     estimator.fit_status_ = 0
@@ -122,7 +122,7 @@ def _showing_ends(vectors: Pairs, first: int, last: int) -> Pairs:
     """The format has no count of features. So an unused last index, or index 0, is written once with the value 0."""
     for index in {last, 0} if first == 0 else {last}:
         if len(vectors) and index not in vectors.indices:
-            place = vectors.starts[1] if index else 0
-            starts = np.append(0, vectors.starts[1:] + 1)
-            vectors = Pairs(starts, np.insert(vectors.indices, place, index), np.insert(vectors.values, place, 0))
+            place = vectors.indptr[1] if index else 0
+            starts = np.append(0, vectors.indptr[1:] + 1)
+            vectors = Pairs(starts, np.insert(vectors.indices, place, index), np.insert(vectors.data, place, 0))
     return vectors

@@ -19,7 +19,7 @@ from .._regressors import SVR, NuSVR
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 from .._util.parameters import check_parameters
-from ..kernels._choice import is_python_callable
+from ..kernels._forms import is_python_callable
 from .fitted import TRANSFORMERS, Record, require, restore
 
 ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV, SVRCV

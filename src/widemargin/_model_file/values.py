@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
-from .._util.arrays import MAX_SPARSE_COLUMNS
+from .._util.csr import MAX_COLUMNS, Csr
 from .archive import PLAIN_KINDS
 from .fitted import Record, require
 from .objects import UnsavableError, build, describe
@@ -67,8 +67,8 @@ class Encoder:
                 return {"type": "random_state", "state": each(list(value.get_state())[1:])}
             case NotSaved():
                 return {"type": "not_saved", "name": value.name}
-        if sp.issparse(value):
-            X = value.tocsr()
+        if isinstance(value, Csr) or sp.issparse(value):
+            X = value.to_scipy() if isinstance(value, Csr) else value.tocsr()
             return {"type": "csr", "shape": each(X.shape), "arrays": each([X.data, X.indices, X.indptr])}
         if hasattr(value, "__array__") and not isinstance(value, type):
             return self._array(np.asarray(value))
@@ -146,7 +146,7 @@ def _csr(rows: int, columns: int, data: Any, indices: Any, starts: Any) -> sp.cs
         all(isinstance(part, np.ndarray) and part.ndim == 1 for part in (data, indices, starts))
         and data.dtype == np.float64
         and indices.dtype.kind == starts.dtype.kind == "i"
-        and 0 < columns <= MAX_SPARSE_COLUMNS
+        and 0 < columns <= MAX_COLUMNS
         and len(starts) == rows + 1 > 0
         and starts[0] == 0
         and starts[-1] == len(data) == len(indices)

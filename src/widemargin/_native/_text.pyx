@@ -86,9 +86,9 @@ cdef tuple pairs_of(const Rows& rows):
 
 
 cdef RowsView view_of(pairs) except *:
-    cdef const int64_t[::1] starts = pairs.starts
+    cdef const int64_t[::1] starts = pairs.indptr
     cdef const int32_t[::1] indices = pairs.indices
-    cdef const double[::1] values = pairs.values
+    cdef const double[::1] values = pairs.data
     cdef RowsView view
     view.count, view.starts, view.indices, view.values = starts.shape[0] - 1, &starts[0], &indices[0], &values[0]
     return view

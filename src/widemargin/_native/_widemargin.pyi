@@ -3,7 +3,7 @@ from typing import Any
 
 from .._qp.problem import Problem
 from .._util.arrays import Floats, Indices, Matrix
-from ..kernels import Terms
+from .predictor import Terms
 
 def instruction_set() -> str: ...
 def supported_instruction_sets() -> list[str]: ...

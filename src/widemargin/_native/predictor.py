@@ -1,16 +1,17 @@
 """The native predictor, for rows in any form."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._util.arrays import Floats, Indices, Matrix
+from .._util.csr import Csr
 from . import _widemargin
 
-if TYPE_CHECKING:
-    from ..kernels import Terms
+Factor: TypeAlias = tuple[str, float, float, int]  # family, gamma, coef0, degree
+Term: TypeAlias = tuple[float, list[Factor]]  # a weight, times a product
+Terms: TypeAlias = list[Term]  # a sum
 
 # Rows whose form, dense or sparse, is not that of the vectors are converted this many elements at a time.
 _CONVERTED_ELEMENTS = 2**22
@@ -20,10 +21,10 @@ class Predictor:
     """Sums of kernel values against fixed vectors. Without coefficients, the values themselves."""
 
     def __init__(
-        self, vectors: Matrix, terms: "Terms", class_sizes: Sequence[int], coefficients: Floats | None, threads: int
+        self, vectors: Matrix, terms: Terms, class_sizes: Sequence[int], coefficients: Floats | None, threads: int
     ) -> None:
         self._shape = vectors.shape
-        self._sparse = sp.issparse(vectors)
+        self._sparse = isinstance(vectors, Csr)
         flat = None if coefficients is None else np.require(coefficients, np.float64, ["C", "A"]).ravel()
         self._native = _widemargin.Predictor(vectors, terms, class_sizes, flat, threads)
 
@@ -39,6 +40,6 @@ class Predictor:
         if isinstance(X, np.ndarray) != self._sparse:
             return method(X, intercepts, threads)
         step = max(1, _CONVERTED_ELEMENTS // X.shape[1])
-        convert = sp.csr_array if self._sparse else sp.csr_array.toarray
+        convert = Csr.of if self._sparse else Csr.toarray
         parts = [method(convert(X[i : i + step]), intercepts, threads) for i in range(0, X.shape[0], step)]
         return np.concatenate(parts)

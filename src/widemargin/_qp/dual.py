@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._util.arrays import Floats, Indices, as_vector, count_rows
 from .._util.parameters import check_parameters
-from ..kernels._choice import as_data, resolve_kernel
+from ..kernels._forms import as_data
+from ..kernels._names import resolve_kernel
 from .problem import Problem
 from .solution import Solution
 from .solver import Options, Solver

@@ -8,10 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._util.arrays import Indices
+from .._native import _widemargin
+from .._util.arrays import Indices, take_rows, used_columns
 from .._util.progress import ProgressBar
 from .._util.threads import thread_count
-from ..kernels._choice import AnyKernel, bind_kernel
+from ..kernels import Kernel, Linear
+from ..kernels._forms import AnyKernel, call_kernel
 from .problem import Problem
 from .solution import Solution
 
@@ -48,7 +50,7 @@ class Solver:
         self.kernel = kernel
         self.options = options
         self._threads = thread_count(options.n_jobs)
-        self._native = bind_kernel(kernel, X, balanced, self._threads)
+        self._native = _bind_kernel(kernel, X, balanced, self._threads)
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
 
     def __enter__(self) -> Self:
@@ -94,3 +96,12 @@ class Solver:
             )
             for problem, fields in zip(problems, found, strict=True)
         ]
+
+
+def _bind_kernel(kernel: AnyKernel, X: Any, balanced: bool, threads: int) -> _widemargin.Kernel:
+    if isinstance(kernel, Kernel):
+        data = used_columns(X)[0] if isinstance(kernel, Linear) else X
+        return _widemargin.Kernel.from_formula(data, kernel.terms(), balanced, threads)
+    if isinstance(kernel, str):
+        return _widemargin.Kernel.from_matrix(X)
+    return _widemargin.Kernel.from_callback(lambda i, j: call_kernel(kernel, take_rows(X, i), take_rows(X, j)))

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._classifiers import SVC, encode_labels
+from .._base.validation import encode_labels
+from .._classifiers import SVC
 from .._regressors import SVR
 from .._util.arrays import Floats, as_vector
 from .base import BaseSearch, refitted_has

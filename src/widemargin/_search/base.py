@@ -15,14 +15,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import _num_samples, check_array, check_is_fitted
 
 from .._base.estimator import BaseSVM
-from .._classifiers import refuse_missing_labels
-from .._util.arrays import Floats, Indices, as_matrix, as_vector
+from .._base.validation import checked_targets, checked_weights, refuse_missing_labels
+from .._util.arrays import Floats, Indices, as_matrix
 from .._util.parameters import FLAG, NONE, RULES, Rule, check_parameters, either
 from .._util.threads import thread_count
-from ..kernels._choice import resolve_kernel
+from ..kernels._names import resolve_kernel
 from .folds import Data, Plan, run_search
 from .metadata import Metadata, evaluate_one, route
 from .results import choose_best, report_failures, require_metric, tabulate
@@ -133,7 +133,7 @@ class BaseSearch(BaseEstimator):
         if len(metrics) > 1 and self.refit and not callable(self.refit):
             require_metric(self.refit, metrics)
         if sample_weight is not None:
-            sample_weight = np.maximum(as_vector(sample_weight, _num_samples(X), "sample_weight"), 0)
+            sample_weight = checked_weights(sample_weight, _num_samples(X))
         data = self._split(X, y, route(self, "fit", scorer, sample_weight=sample_weight, groups=groups, **params))
         grid = self._default_grid(data.y) | self._gamma_grid(data)
         for name in grid:
@@ -157,15 +157,12 @@ class BaseSearch(BaseEstimator):
         return self
 
     def _split(self, X: Any, y: Any, metadata: Metadata) -> Data:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         refuse_missing_labels(y)
         if self.preprocessor is None and not callable(self.kernel):
             check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
-        targets = self._checked_targets(column_or_1d(y, warn=True))
+        targets = self._checked_targets(checked_targets(self, y, n := _num_samples(X)))
         # A Series is kept for its index, which a splitter, preprocessor or scorer may read.
         X, y = indexable(X, y if hasattr(y, "iloc") and y.ndim == 1 else targets)
-        n = _num_samples(X)
         is_pairwise = get_tags(self).input_tags.pairwise
         if is_pairwise and np.shape(X) != (n, n):
             raise ValueError(f"A precomputed matrix must be square, but X has shape {np.shape(X)}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._qp.problem import Problem
 from .._qp.solution import Solution, support_vectors
-from .._svm.formulations import Formulation, Machine
+from .._svm.formulations import DecisionFunction, Formulation
 from .._util.arrays import Floats, Indices
 
 # While fewer than this share of the support vectors are free, a solution grows almost in proportion to C.
@@ -17,11 +17,11 @@ _FEW_FREE = 0.25
 _FEW_BOUNDED = 0.05
 _ROUNDOFF = float(np.finfo(float).eps)
 
-Pair: TypeAlias = tuple[Any, Any]  # a machine's two classes
+Pair: TypeAlias = tuple[Any, Any]  # a function's two classes
 
 
 class Support(NamedTuple):
-    """A machine's non-zero coefficients, by rows of the whole data."""
+    """A function's non-zero coefficients, by rows of the whole data."""
 
     rows: Indices
     coefficients: Floats
@@ -32,7 +32,7 @@ Seed: TypeAlias = dict[Pair, Support]
 
 @dataclass(frozen=True, eq=False)
 class Seeded(Formulation):
-    """Poses what `plain` does, with a start from up to three neighbours, and keeps the solutions for later fits.
+    """Builds the problem of `plain`, with a start from up to three neighbours, and keeps the solutions for later fits.
 
     `last` has the same rows and a C that is smaller by the factor `ratio`. `seed` has the same C, and another fold or
     epsilon. `last_seed` is to `seed` what `last` is to this fit. Any of them may be empty.
@@ -49,8 +49,10 @@ class Seeded(Formulation):
     solutions: dict[Pair, Solution] = field(default_factory=dict)
     next_seed: Seed = field(default_factory=dict)
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
-        problem, pair = self.plain.pose(rows, y, weights, tol), self._pair(rows)
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
+        problem, pair = self.plain.dual_problem(rows, y, weights, tol), self._pair(rows)
         if pair not in self.last:
             return replace(problem, start=self._on(rows, self.seed[pair])) if pair in self.seed else problem
         last = self.last[pair]
@@ -73,12 +75,12 @@ class Seeded(Formulation):
             return _scaled(problem, last, 1.0, b)
         return replace(problem, start=pushed)
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         if solution.status != "stalled":  # which may have run far towards an optimum that does not exist
             pair, used = self._pair(problem.rows), np.flatnonzero(solution.coefficients)
             self.solutions[pair] = solution
             self.next_seed[pair] = Support(self.train[problem.rows[used]], solution.coefficients[used])
-        return self.plain.read(problem, solution)
+        return self.plain.decision_function(problem, solution)
 
     def no_solution(self) -> str:
         return self.plain.no_solution()

@@ -1,4 +1,4 @@
-"""Each model as an instance of the one problem: how it is posed, and how its solution is read."""
+"""Each model as an instance of the one problem: its dual, and the decision function that a solution gives."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from .._util.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class DecisionFunction:
     """One function f(x) = sum of coefficients[i] K(rows[i], x) + bias, and the solution that certifies it."""
 
     rows: Indices
@@ -23,26 +23,30 @@ class Machine:
     solution: Solution
 
     def fitted(self) -> Floats:
-        """f on the machine's own rows, those of weight zero included. Accurate to `solution.gradient_error`."""
+        """f on the function's own rows, those of weight zero included. Accurate to `solution.gradient_error`."""
         return (self.solution.p - self.solution.gradient)[: len(self.rows)] + self.bias
 
 
 class Formulation:
-    """Poses a problem on some rows, and reads its solution.
+    """Builds the dual problem on some rows, and turns its solution into a decision function.
 
     A row of weight zero takes no part, but its value of f is still found, which is how folds are held out.
-    For classification `y` is +1 or -1, and the positive rows come first. `start` holds coefficients of a `Machine`.
+    For classification `y` is +1 or -1, and the positive rows come first. `start` holds coefficients to begin at.
     """
 
     is_balanced: ClassVar[bool] = True  # whether the coefficients sum to zero
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         raise NotImplementedError
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         bias = recover_bias(solution)
         gap = duality_gap(solution, bias)
-        return Machine(problem.rows, solution.coefficients, bias + problem.offset, solution.violation, gap, solution)
+        return DecisionFunction(
+            problem.rows, solution.coefficients, bias + problem.offset, solution.violation, gap, solution
+        )
 
     def no_solution(self) -> str:
         """What to say if an infinite C leaves the problem without one."""
@@ -55,7 +59,9 @@ class Classification(Formulation):
 
     C: float
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         bound = y * _box(self.C, weights)
         return Problem(rows, y, np.minimum(bound, 0), np.maximum(bound, 0), tol, start=start)
 
@@ -68,11 +74,13 @@ class Classification(Formulation):
 
 @dataclass(frozen=True)
 class NuClassification(Formulation):
-    """nu-SVC. Its machine carries the solution of the C-SVC that it equals, with C = 1 / margin."""
+    """nu-SVC. Its result carries the solution of the C-SVC that it equals, with C = 1 / margin."""
 
     nu: float
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         total = self.nu * weights.sum() / 2
         if start is not None and start.any():
             start = start * (2 * total / np.abs(start).sum())
@@ -89,7 +97,7 @@ class NuClassification(Formulation):
             start=start,
         )
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         assert solution.groups is not None
         positive, negative = levels(solution)
         margin = (negative - positive) / 2
@@ -121,7 +129,9 @@ class NuClassification(Formulation):
         up, down = slopes(scaled)
         violation = max(up.max() - down.min(), up.max() - bias, bias - down.min(), 0.0)
         violation = violation if math.isfinite(solution.violation) else math.inf
-        return Machine(problem.rows, scaled.coefficients, bias, float(violation), duality_gap(scaled, bias), scaled)
+        return DecisionFunction(
+            problem.rows, scaled.coefficients, bias, float(violation), duality_gap(scaled, bias), scaled
+        )
 
 
 @dataclass(frozen=True)
@@ -131,7 +141,9 @@ class Regression(Formulation):
     C: float
     epsilon: float
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         bound = _box(self.C, weights)
         offset = _middle(y[weights > 0])
         return Problem(rows, y - offset, -bound, bound, tol, self.epsilon, offset=offset, start=start)
@@ -147,7 +159,9 @@ class NuRegression(Formulation):
     C: float
     nu: float
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         if math.isinf(self.C):
             raise ValueError("NuSVR needs a finite C, since its coefficients add up to C * nu for each row.")
         bound, zeros = self.C * weights, np.zeros(len(rows))
@@ -165,13 +179,13 @@ class NuRegression(Formulation):
             start=None if start is None else np.tile(start, 2),
         )
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         n = len(problem.rows) // 2
         above, below = levels(solution)
         gap = duality_gap(solution, np.repeat([above, below], n))
         coefficients = solution.coefficients[:n] + solution.coefficients[n:]
         bias = (above + below) / 2 + problem.offset
-        return Machine(problem.rows[:n], coefficients, bias, solution.violation, gap, solution)
+        return DecisionFunction(problem.rows[:n], coefficients, bias, solution.violation, gap, solution)
 
 
 @dataclass(frozen=True)
@@ -181,11 +195,13 @@ class Novelty(Formulation):
     nu: float
     is_balanced: ClassVar[bool] = False
 
-    def pose(self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None) -> Problem:
+    def dual_problem(
+        self, rows: Indices, y: Floats, weights: Floats, tol: float, start: Floats | None = None
+    ) -> Problem:
         total, zeros = self.nu * weights.sum(), np.zeros(len(rows))
         return Problem(rows, zeros, zeros, weights, tol, totals=(total, 0.0), start=start)
 
-    def read(self, problem: Problem, solution: Solution) -> Machine:
+    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         # Every row below its bound must score above zero. Those at it weigh at most nu, so no more can be outliers.
         error = solution.gradient_error
         bias = float((slopes(solution)[0] + np.where(np.isinf(error), 0, error)).max())
@@ -195,7 +211,12 @@ class Novelty(Formulation):
         spare = solution.tolerance - solution.violation - solution.rounding
         bias += min(guard, spare) if spare > 0 else guard if math.isfinite(guard) else 0
         gap = duality_gap(solution, bias)
-        return Machine(problem.rows, solution.coefficients, bias, solution.violation, gap, solution)
+        return DecisionFunction(problem.rows, solution.coefficients, bias, solution.violation, gap, solution)
+
+
+def formulation_of(svm_type: int, C: float, nu: float, epsilon: float) -> Formulation:
+    """By LIBSVM's number for it."""
+    return (Classification(C), NuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu))[svm_type]
 
 
 def _box(C: float, weights: Floats) -> Floats:

@@ -3,16 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations, islice
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._native import _widemargin
 from .._native.predictor import Predictor
 from .._util.arrays import Floats, Indices, Matrix, count_rows, take_rows, used_columns
+from .._util.csr import Csr
 from ..kernels import Kernel, Linear
-from ..kernels._choice import AnyKernel, call_kernel
+from ..kernels._forms import AnyKernel, call_kernel
 from .one_vs_one import count_votes, pair_terms
 
 # Given kernel values are read, or asked for, this many at a time.
@@ -50,6 +51,25 @@ class Model:
         if not holds:
             raise ValueError("The model's support vectors, class sizes, coefficients and intercepts do not agree.")
 
+    @classmethod
+    def from_pairs(
+        cls,
+        kernel: AnyKernel,
+        support: np.ndarray,
+        vectors: Any,
+        sizes: np.ndarray,
+        b: Floats,
+        biases: Floats,
+        balanced: bool = True,
+    ) -> Self:
+        """From coefficients and biases in the signs of the solver and LIBSVM: positive for each pair's first class."""
+        sign = _first_class_sign(sizes)
+        return cls(kernel, support, vectors, sizes, sign * b, sign * biases, balanced)
+
+    def in_pair_signs(self, values: Any) -> Any:
+        """The model's coefficients, intercepts or scores, in the signs that `from_pairs` takes."""
+        return _first_class_sign(self.class_sizes) * values
+
     def with_checked_balance(self, share: float = SOLVER_DRIFT) -> Self:
         """A linear model's weights rely on its coefficients summing to zero, which edited or rounded ones may not."""
         if not (self.balanced and isinstance(self.kernel, Linear)):
@@ -74,6 +94,29 @@ class Model:
         scores, classes = self.scores(X, threads), len(self.class_sizes)
         return count_votes(scores, classes).argmax(axis=1) if classes > 2 else np.sign(scores[:, 0]).astype(np.int64)
 
+    def classes(self, X: Any, threads: int) -> Indices:
+        """A classifier's choice for each row. A score of zero goes to the pair's second class."""
+        decisions = self.decisions(X, threads)
+        return decisions if len(self.class_sizes) > 2 else (decisions >= 0).astype(np.int64)
+
+    def one_output(self, classes: tuple[int, int] | None) -> Self:
+        """The model's only function, or that of two classes, which is then positive for the second one given."""
+        output, sign = 0, 1.0
+        if classes:
+            output = list(combinations(range(len(self.class_sizes)), 2)).index((min(classes), max(classes)))
+            sign = self.in_pair_signs(-1.0 if classes[0] < classes[1] else 1.0)
+        used, coefficients = next(islice(pair_terms(self.class_sizes, self.coefficients), output, None))
+        weights = self.primal_weights
+        return replace(
+            self,
+            support=self.support[used],
+            vectors=None if self.vectors is None else take_rows(self.vectors, used),
+            class_sizes=np.array([len(used)]),
+            coefficients=sign * coefficients[None],
+            intercepts=sign * self.intercepts[[output]],
+            primal_weights=None if weights is None else _scaled_rows(weights, np.array([output]), np.array([sign])),
+        )
+
     @cached_property
     def weights(self) -> Matrix:
         """For the linear kernel, each output's weight vector. Sparse if the support vectors are."""
@@ -81,17 +124,21 @@ class Model:
             return self.primal_weights
         shape = self._weights_shape
         if len(self.support) == 0:
-            return sp.csr_array(shape) if sp.issparse(self.vectors) else np.zeros(shape)
+            return (
+                Csr.from_rows([(np.empty(0, np.int32), np.empty(0))] * shape[0], shape[1])
+                if isinstance(self.vectors, Csr)
+                else np.zeros(shape)
+            )
         vectors, columns = used_columns(self.vectors)
         sums = _widemargin.weighted_sums(vectors, pair_terms(self.class_sizes, self.coefficients), self.balanced, 1)
-        if not sp.issparse(vectors):
+        if not isinstance(vectors, Csr):
             return np.array(list(sums))
         used = [(nonzero := np.flatnonzero(w != 0), w[nonzero]) for w in sums]
-        return _from_rows([(where if columns is None else columns[where], w) for where, w in used], shape)
+        return Csr.from_rows([(where if columns is None else columns[where], w) for where, w in used], shape[1])
 
     def without_primal_weights(self) -> Self:
-        """The same functions, for a reader that knows only expansions. If that of the support vectors cancels, each
-        output's weights w stand in for them: w / 2 as a vector of its first class, and -w / 2 of its second.
+        """The same functions as sums over vectors, for formats that have no place for primal weights. Each
+        output's weights w replace the support vectors: w / 2 as a vector of its first class, and -w / 2 of its second.
         """
         if self.primal_weights is None:
             return self
@@ -102,11 +149,10 @@ class Model:
         signs = np.where(owners < others, 1.0, -1.0)[order]
         coefficients = np.zeros((max(classes - 1, 1), len(order)))
         coefficients[(others - (others > owners))[order], np.arange(len(order))] = signs
-        vectors = sp.diags_array(signs / 2) @ self.primal_weights[order % len(first)]
         return replace(
             self,
             support=np.arange(len(order)),
-            vectors=vectors.tocsr().sorted_indices() if sp.issparse(vectors) else np.ascontiguousarray(vectors),
+            vectors=_scaled_rows(self.primal_weights, order % len(first), signs / 2),
             class_sizes=np.full(classes, len(order) // classes),
             coefficients=coefficients,
             primal_weights=None,
@@ -117,10 +163,8 @@ class Model:
         return len(self.intercepts), *np.shape(self.vectors)[1:]
 
     @cached_property
-    def _by_output(self) -> sp.csr_array:
-        return _from_rows(
-            list(pair_terms(self.class_sizes, self.coefficients)), (len(self.intercepts), len(self.support))
-        )
+    def _by_output(self) -> Any:
+        return Csr.from_rows(list(pair_terms(self.class_sizes, self.coefficients)), len(self.support)).to_scipy()
 
     def _given_values(self, X: Any, first: int, count: int) -> np.ndarray:
         if isinstance(self.kernel, str):
@@ -138,7 +182,11 @@ class Model:
         return self.__dict__["_packed"]
 
 
-def _from_rows(rows: list[tuple[np.ndarray, Floats]], shape: tuple[int, ...]) -> sp.csr_array:
-    columns, values = zip(*rows, strict=True)
-    starts = np.cumsum([0, *map(len, values)])
-    return sp.csr_array((np.concatenate(values), np.concatenate(columns), starts), shape=shape)
+def _first_class_sign(class_sizes: np.ndarray) -> float:
+    """scikit-learn reverses the signs of a binary model, and of no other."""
+    return -1.0 if len(class_sizes) == 2 else 1.0
+
+
+def _scaled_rows(X: Matrix, rows: Indices, factors: Floats) -> Matrix:
+    X = X[rows]
+    return replace(X, data=X.data * factors.repeat(X.counts)) if isinstance(X, Csr) else X * factors[:, None]

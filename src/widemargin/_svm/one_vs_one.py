@@ -3,16 +3,12 @@
 import functools
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._util.arrays import Floats, Indices
-
-
-def first_class_sign(classes: int) -> float:
-    """The factor between a `Model`'s scores and those of pairs. A binary model's is positive for its second class."""
-    return -1.0 if classes == 2 else 1.0
+from .._util.csr import Csr
 
 
 def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Indices, Floats]]:
@@ -28,11 +24,14 @@ def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Ind
 
 
 @functools.lru_cache(maxsize=8)
-def _incidence(classes: int) -> sp.csr_array:
+def _incidence(classes: int) -> Any:
     """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
-    first, second = np.triu_indices(classes, 1)
-    pairs = np.tile(np.arange(len(first)), 2)
-    return sp.csr_array((np.repeat([1.0, -1.0], len(first)), (np.concatenate([first, second]), pairs)))
+    sides = np.column_stack(np.triu_indices(classes, 1))
+    return (
+        Csr(2 * np.arange(len(sides) + 1), sides.ravel(), np.tile([1.0, -1.0], len(sides)), classes)
+        .to_scipy()
+        .T.tocsr()
+    )
 
 
 def count_votes(scores: Floats, classes: int) -> Floats:

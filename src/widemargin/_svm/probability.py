@@ -6,17 +6,18 @@ A pair's first class has probability 1 / (1 + exp(A s + B)), where s is the scor
 from itertools import islice
 
 import numpy as np
-from scipy.special import expit
 
 from .._qp.problem import Problem
 from .._qp.solver import Solver
 from .._util.arrays import Floats, Indices
-from .formulations import Machine
+from .formulations import DecisionFunction
+from .model import Model
 from .report import Report
 
 FOLDS = 5  # fewer leave a rare class too few rows to learn from, and ten gain little
 # The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
 _PRIOR_ROWS = 0.75
+CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 _MOST_RESCALING = FOLDS / (FOLDS - 1)  # what a fold's scores lack when every coefficient is at its bound
 _WILD_SHIFT = 4.0  # twice the distance between the margins, which is about the most that holding out moves a score
 _LEAST_PROBABILITY = 1e-7  # keeps the coupling's equations regular, and every logarithm finite
@@ -37,26 +38,28 @@ class Calibration:
         self._prior_rows = _PRIOR_ROWS / max(1, len(np.flatnonzero(sizes)) - 1)
 
     def fit(
-        self, solver: Solver, machines: list[Machine], class_of: Indices | None, report: Report
+        self, solver: Solver, functions: list[DecisionFunction], class_of: Indices | None, report: Report
     ) -> list[tuple[float, float]]:
-        """(A, B) for each machine. Each fold starts from the machine's own solution and its gradient."""
+        """(A, B) for each function. Each fold starts from the function's own solution and its gradient."""
         tol = solver.options.tol
-        masks = [self._fold_of[machine.rows] == np.arange(FOLDS)[:, None] for machine in machines]
+        masks = [self._fold_of[function.rows] == np.arange(FOLDS)[:, None] for function in functions]
         problems = [
-            _without(machine, held, tol) for machine, folds in zip(machines, masks, strict=True) for held in folds
+            _without(function, held, tol) for function, folds in zip(functions, masks, strict=True) for held in folds
         ]
         solutions = iter(solver.solve(problems, class_of))
         scores, spreads = [], []
-        for machine, held in zip(machines, masks, strict=True):
-            folds = [Machine(machine.rows, s.coefficients, 0.0, 0.0, 0.0, s) for s in islice(solutions, FOLDS)]
+        for function, held in zip(functions, masks, strict=True):
+            folds = [
+                DecisionFunction(function.rows, s.coefficients, 0.0, 0.0, 0.0, s) for s in islice(solutions, FOLDS)
+            ]
             for fold in folds:
                 report.add_work(fold)
-            whole = machine.fitted()
+            whole = function.fitted()
             aligned = _aligned(np.array([fold.fitted() for fold in folds]), whole)
             scores.append(np.where(held.any(axis=0), aligned.sum(axis=0, where=held), whole))
             spreads.append(whole.std())
-        positive = np.concatenate([machine.solution.p for machine in machines]) > 0
-        weights = self._weights[np.concatenate([machine.rows for machine in machines])]
+        positive = np.concatenate([function.solution.p for function in functions]) > 0
+        weights = self._weights[np.concatenate([function.rows for function in functions])]
         sizes = np.array([len(each) for each in scores])
         # About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
         least_slope = 2 / (np.sqrt(sizes) * np.maximum(spreads, tol))
@@ -64,11 +67,11 @@ class Calibration:
         return list(zip(A.tolist(), B.tolist(), strict=True))
 
 
-def _without(machine: Machine, held: np.ndarray, tol: float) -> Problem:
-    """The machine's problem without the held rows."""
-    whole = machine.solution
+def _without(function: DecisionFunction, held: np.ndarray, tol: float) -> Problem:
+    """The function's problem without the held rows."""
+    whole = function.solution
     return Problem(
-        machine.rows,
+        function.rows,
         whole.p,
         np.where(held, 0.0, whole.lower),
         np.where(held, 0.0, whole.upper),
@@ -80,9 +83,9 @@ def _without(machine: Machine, held: np.ndarray, tol: float) -> Problem:
 
 
 def _aligned(folds: Floats, whole: Floats) -> Floats:
-    """Each fold's scores on all the rows, scaled and shifted to the spread and level of the `whole` machine's.
+    """Each fold's scores on all the rows, scaled and shifted to the spread and level of the `whole` function's.
 
-    The sigmoid will be applied to that machine. A fold's own bias is of no use: in a weak fit, one row more of either
+    The sigmoid will be applied to that function. A fold's own bias is of no use: in a weak fit, one row more of either
     class moves it by more than the scores vary. Scale and shift are bounded, so that a wild row sets neither.
     """
     ratio = whole.std() / np.maximum(folds.std(axis=1, keepdims=True), 1e-100)
@@ -154,11 +157,15 @@ def fit_sigmoids(
     return A, b - A * centre
 
 
-def model_probabilities(scores: Floats, A: Floats, B: Floats, class_sizes: np.ndarray) -> Floats:
-    """`probabilities` for the scores of a `Model` with so many support vectors in each class."""
+def model_probabilities(model: Model, scores: Floats, A: Floats, B: Floats) -> Floats:
+    """`probabilities` for a model's own scores."""
     # Only a class of weight zero has no support vector, unless the fit was stopped before its first step.
-    present = (class_sizes > 0) | (not class_sizes.any())
-    return probabilities(-scores if len(class_sizes) == 2 else scores, A, B, present)
+    present = (model.class_sizes > 0) | (not model.class_sizes.any())
+    return probabilities(model.in_pair_signs(scores), A, B, present)
+
+
+def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
+    return np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
 
 
 def probabilities(scores: Floats, A: Floats, B: Floats, present: np.ndarray) -> Floats:
@@ -168,7 +175,7 @@ def probabilities(scores: Floats, A: Floats, B: Floats, present: np.ndarray) -> 
     """
     first, second = np.triu_indices(len(present), 1)
     wanted = present[first] & present[second]
-    pairwise = np.clip(expit(-(A * scores + B))[:, wanted], _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    pairwise = pair_probabilities(scores, A, B)[:, wanted]
     k = int(present.sum())
     out = np.zeros((len(scores), len(present)))
     step = max(1, _COUPLED_ELEMENTS // k**2)

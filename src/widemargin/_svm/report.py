@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .._qp.solution import Status
 from .._qp.solver import Options
-from .formulations import Machine
+from .formulations import DecisionFunction
 
 
 @dataclass
@@ -22,17 +22,17 @@ class Report:
     kernel_values: int = 0
     rescaled_columns: list[int] = field(default_factory=list)
 
-    def add(self, machine: Machine) -> None:
-        """Takes in one of the model's own machines."""
-        self.steps.append(machine.solution.steps)
-        self.gap += machine.gap
-        self.tolerance = max(self.tolerance, machine.solution.tolerance)
-        self.add_work(machine)
+    def add(self, function: DecisionFunction) -> None:
+        """Takes in one of the model's own functions."""
+        self.steps.append(function.solution.steps)
+        self.gap += function.gap
+        self.tolerance = max(self.tolerance, function.solution.tolerance)
+        self.add_work(function)
 
-    def add_work(self, machine: Machine) -> None:
+    def add_work(self, function: DecisionFunction) -> None:
         """Takes in a machine that the fit relies on but does not keep, such as a fold's."""
-        solution = machine.solution
-        self.violation = max(self.violation, machine.violation)
+        solution = function.solution
+        self.violation = max(self.violation, function.violation)
         self.rounding = max(self.rounding, solution.rounding)
         self.status = solution.status if self.status == "converged" else self.status
         self.kernel_values += solution.kernel_values

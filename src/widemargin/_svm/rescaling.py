@@ -9,9 +9,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._util.arrays import Floats, Indices, Matrix
+from .._util.arrays import Floats, Indices, Matrix, stored_values
+from .._util.csr import Csr
 from .model import Model
 
 # A column keeps at most this spread, times sqrt(spread of y / C). Its penalty is then about a millionth of an ordinary
@@ -36,19 +36,21 @@ class Rescaling:
         """None if no column is too large."""
         unit = _median_and_spread(y)[1] or 1.0
         largest = _LARGEST_SPREAD * (math.sqrt(unit / C) if math.isfinite(C) else 1.0)
-        entries = X.data if sp.issparse(X) else X
+        entries = stored_values(X)
         if not largest < max(entries.max(initial=0), -entries.min(initial=0)) < _OVERFLOWING:
             return None
-        if sp.issparse(X):
+        if isinstance(X, Csr):
             columns = np.unique(X.indices[np.abs(X.data) > largest])
-            large = _select(X, columns).tocsc()
-            values = (large[:, [j]].toarray()[:, 0] for j in range(len(columns)))
+            large = X.select(columns)
+            by_column = np.split(large.indices.argsort(), np.bincount(large.indices).cumsum()[:-1])
+            # Each column's values with its zeros, in no order.
+            values = (np.pad(large.data[each], (0, len(X) - len(each))) for each in by_column)
         else:
             columns = np.flatnonzero(np.maximum(X.max(axis=0), -X.min(axis=0)) > largest)
             values = (X[:, j].astype(np.float64) for j in columns)
         centres, spreads = np.reshape([_median_and_spread(column) for column in values], (-1, 2)).T
         factors = largest / np.maximum(spreads, largest)
-        size = float((spreads + np.abs(centres) * sp.issparse(X)).max())  # the solver centres only dense rows
+        size = float((spreads + np.abs(centres) * isinstance(X, Csr)).max())  # the solver centres only dense rows
         return cls(columns, centres, factors, size * size * 2.0**-53 / unit) if size > largest else None
 
     def is_needed(self, coefficient: float) -> bool:
@@ -56,38 +58,30 @@ class Rescaling:
         return coefficient * self.rounding > _NOISY
 
     def apply(self, X: Matrix) -> Matrix:
-        if not sp.issparse(X):
+        if not isinstance(X, Csr):
             X = X.astype(np.float64)
             for j, centre, factor in zip(self.columns, self.centres, self.factors, strict=True):
                 X[:, j] = (X[:, j] - centre) * factor
             return X
         # A column whose median is not zero is at least half full, so centring it adds few entries.
-        centre = sp.csr_array((self.centres, self.columns, [0, len(self.columns)]), shape=(1, X.shape[1]), copy=True)
-        centre.eliminate_zeros()
-        return self._scaled(X - centre[np.zeros(X.shape[0], np.int64)])
+        centre = Csr(np.array([0, len(self.columns)]), self.columns, self.centres, X.columns).where(self.centres != 0)
+        return self._scaled(Csr.of(X.to_scipy() - centre[np.zeros(len(X), np.int64)].to_scipy()))
 
     def undo(self, model: Model, vectors: Matrix) -> Model:
         """The same functions of the original rows, of which `vectors` are the support vectors."""
         weights = self._scaled(model.weights)
-        large = _select(weights, self.columns) if sp.issparse(weights) else weights[:, self.columns]
+        large = weights.select(self.columns).toarray() if isinstance(weights, Csr) else weights[:, self.columns]
         intercepts = model.intercepts - large @ self.centres
         return replace(model, vectors=vectors, intercepts=intercepts, primal_weights=weights)
 
     def _scaled(self, X: Matrix) -> Matrix:
-        X = X.copy()
-        if sp.issparse(X):
+        X = replace(X, data=X.data.copy()) if isinstance(X, Csr) else X.copy()
+        if isinstance(X, Csr):
             entries = np.isin(X.indices, self.columns)
             X.data[entries] *= self.factors[np.searchsorted(self.columns, X.indices[entries])]
         else:
             X[:, self.columns] *= self.factors
         return X
-
-
-def _select(X: sp.csr_array, columns: Indices) -> sp.csr_array:
-    """X[:, columns], at the cost of its entries however wide it is."""
-    kept = np.isin(X.indices, columns)
-    parts = X.data[kept], np.searchsorted(columns, X.indices[kept]), np.append(0, np.cumsum(kept))[X.indptr]
-    return sp.csr_array(parts, shape=(X.shape[0], len(columns)))
 
 
 def _median_and_spread(values: Floats) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""From data to a `Model`, for every formulation. Nothing here needs scikit-learn."""
+"""From data to a `Model`, for every formulation."""
 
 import functools
 import math
@@ -9,22 +9,22 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._qp.problem import Problem
 from .._qp.solver import Options, Solver
 from .._util.arrays import Floats, Indices, take_rows
+from .._util.csr import Csr
 from ..kernels import Linear
-from ..kernels._choice import AnyKernel, is_python_callable
-from .formulations import Formulation, Machine, NuClassification
+from ..kernels._forms import AnyKernel, is_python_callable
+from .formulations import DecisionFunction, Formulation, NuClassification
 from .model import Model
-from .one_vs_one import first_class_sign, pair_terms
-from .probability import FOLDS, Calibration
+from .one_vs_one import pair_terms
+from .probability import CERTAIN, FOLDS, Calibration
 from .report import Report
 from .rescaling import Rescaling
-from .stalls import settle
+from .stalls import resolve_stall
 
-# Pairs are posed and solved in batches of about this many variables, so that memory does not grow with their number.
+# Pairs are built and solved in batches of about this many variables, so that memory does not grow with their number.
 _BATCH_VARIABLES = 2**18
 _NO_WEIGHT = "Invalid input - all samples have zero or negative weights."
 
@@ -46,82 +46,75 @@ class WarmStart:
     def coefficients(self, count: int) -> Iterator[Floats]:
         """For each output, the coefficient of every training row, positive for a pair's first class."""
         model = self.model
-        scale = first_class_sign(len(model.class_sizes)) * self.scale
+        scale = model.in_pair_signs(self.scale)
         for positions, weights in pair_terms(model.class_sizes, model.coefficients):
             dense = np.zeros(count)
             dense[model.support[positions]] = scale * weights
             yield dense
 
 
-def solve_machines(
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """Everything about a fit but its data."""
+
+    formulation: Formulation
+    kernel: AnyKernel
+    options: Options
+    warm: WarmStart | None = None
+
+
+def solve_functions(
     solver: Solver, formulation: Formulation, problems: list[Problem], class_of: Indices | None = None
-) -> list[Machine]:
+) -> list[DecisionFunction]:
     solutions = solver.solve(problems, class_of)
     return [
-        settle(solver, formulation, p, s) if s.status == "stalled" else formulation.read(p, s)
+        resolve_stall(solver, formulation, p, s) if s.status == "stalled" else formulation.decision_function(p, s)
         for p, s in zip(problems, solutions, strict=True)
     ]
 
 
-def train(
-    X: Any,
-    y: Floats,
-    weights: Floats,
-    formulation: Formulation,
-    kernel: AnyKernel,
-    options: Options,
-    warm: WarmStart | None = None,
-) -> Fit:
+def train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
     """Fits a model with one output. Rows whose weight is not positive are left out."""
-    return _or_rescaled(lambda X: _train(X, y, weights, formulation, kernel, options, warm), X, y, formulation, kernel)
+    return _or_rescaled(lambda X: _train(X, y, weights, setup), X, y, setup)
 
 
-def _train(
-    X: Any,
-    y: Floats,
-    weights: Floats,
-    formulation: Formulation,
-    kernel: AnyKernel,
-    options: Options,
-    warm: WarmStart | None,
-) -> Fit:
+def _train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
+    formulation, kernel, options, warm = setup.formulation, setup.kernel, setup.options, setup.warm
     rows = np.flatnonzero(weights > 0)
     if len(rows) == 0:
         raise ValueError(_NO_WEIGHT)
     start = next(warm.coefficients(len(y)))[rows] if warm else None
-    problem = formulation.pose(rows, y[rows], weights[rows], options.tol, start)
+    problem = formulation.dual_problem(rows, y[rows], weights[rows], options.tol, start)
     with Solver(X, kernel, options, balanced=formulation.is_balanced) as solver:
-        (machine,) = solve_machines(solver, formulation, [problem])
+        (function,) = solve_functions(solver, formulation, [problem])
     report = Report()
-    report.add(machine)
-    used = np.flatnonzero(machine.coefficients)
-    support, coefficients = rows[used], machine.coefficients[None, used]
+    report.add(function)
+    used = np.flatnonzero(function.coefficients)
+    support, coefficients = rows[used], function.coefficients[None, used]
     vectors, sizes = _vectors(X, kernel, support), np.array([len(used)])
-    model = Model(kernel, support, vectors, sizes, coefficients, np.array([machine.bias]), formulation.is_balanced)
+    model = Model(kernel, support, vectors, sizes, coefficients, np.array([function.bias]), formulation.is_balanced)
     return Fit(model, report)
 
 
 def train_classifier(
-    X: Any,
-    labels: Indices,
-    classes: int,
-    weights: Floats,
-    formulation: Formulation,
-    kernel: AnyKernel,
-    options: Options,
-    warm: WarmStart | None = None,
-    calibration: Calibration | None = None,
+    X: Any, labels: Indices, weights: Floats, class_weights: Floats, setup: Setup, seed: int | None
 ) -> Fit:
-    """Fits one machine for each pair of classes. `labels` run from 0, and a class may have no weight."""
+    """Fits one function for each pair of classes. `labels` run from 0, and a class may have no weight.
 
-    def fit(X: Any) -> Fit:
-        return _train_pairs(X, labels, classes, weights, formulation, kernel, options, warm, calibration)
+    With a `seed` for their folds it fits probabilities too. Class weights scale C, and leave their priors alone.
+    """
+    combined, classes = np.maximum(weights, 0) * class_weights[labels], len(class_weights)
+    calibration = None if seed is None else Calibration(labels, np.where(combined > 0, weights, 0.0), seed)
+    if setup.warm and len(setup.warm.model.class_sizes) != classes:
+        setup = replace(setup, warm=None)
+    return _or_rescaled(
+        lambda X: _train_pairs(X, labels, classes, combined, setup, calibration), X, np.array([0.0, 1.0]), setup
+    )
 
-    return _or_rescaled(fit, X, np.array([0.0, 1.0]), formulation, kernel)
 
-
-def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, formulation: Formulation, kernel: AnyKernel) -> Fit:
-    """`fit(X)`, unless it is a linear fit that huge columns defeat. Those are then rescaled."""
+def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> Fit:
+    """`fit(X)`, unless it is a linear fit that stalls on huge columns. Those are then rescaled."""
+    formulation, kernel = setup.formulation, setup.kernel
     C = getattr(formulation, "C", math.inf)
     rescaling = Rescaling.of(X, y, C) if isinstance(kernel, Linear) and formulation.is_balanced else None
     if not rescaling:
@@ -139,16 +132,9 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, formulation: Form
 
 
 def _train_pairs(
-    X: Any,
-    labels: Indices,
-    classes: int,
-    weights: Floats,
-    formulation: Formulation,
-    kernel: AnyKernel,
-    options: Options,
-    warm: WarmStart | None,
-    calibration: Calibration | None,
+    X: Any, labels: Indices, classes: int, weights: Floats, setup: Setup, calibration: Calibration | None
 ) -> Fit:
+    formulation, kernel, options, warm = setup.formulation, setup.kernel, setup.options, setup.warm
     class_of = np.where(weights > 0, labels, -1)
     members = [np.flatnonzero(class_of == c) for c in range(classes)]
     _require_trainable(formulation, [weights[rows].sum() for rows in members if len(rows)])
@@ -162,21 +148,23 @@ def _train_pairs(
                 rows = np.concatenate([members[i], members[j]])
                 y = np.ones(len(rows))
                 y[len(members[i]) :] = -1
-                yield formulation.pose(rows, y, weights[rows], options.tol, None if start is None else start[rows])
+                yield formulation.dual_problem(
+                    rows, y, weights[rows], options.tol, None if start is None else start[rows]
+                )
 
     report, terms, biases, fitted_sigmoids = Report(), [], [], []
     shared = class_of if classes > 2 else None
     rounds = 1 + FOLDS if calibration else 1
     with Solver(X, kernel, options, balanced=True, problems=sum(is_solved) * rounds) as solver:
         for batch in _batches(problems(), _BATCH_VARIABLES // rounds):
-            machines = solve_machines(solver, formulation, batch, shared)
-            for machine in machines:
-                report.add(machine)
-                used = np.flatnonzero(machine.coefficients != 0)
-                terms.append((machine.rows[used], machine.coefficients[used]))
-                biases.append(machine.bias)
+            functions = solve_functions(solver, formulation, batch, shared)
+            for function in functions:
+                report.add(function)
+                used = np.flatnonzero(function.coefficients != 0)
+                terms.append((function.rows[used], function.coefficients[used]))
+                biases.append(function.bias)
             if calibration:
-                fitted_sigmoids += calibration.fit(solver, machines, shared, report)
+                fitted_sigmoids += calibration.fit(solver, functions, shared, report)
 
     # A class with no weight loses each of its pairs by a constant score.
     intercepts = np.array([1.0 if len(members[i]) else -1.0 for i, _ in pairs])
@@ -185,13 +173,12 @@ def _train_pairs(
     steps[is_solved] = report.steps
     report.steps = steps.tolist()
     if calibration:
-        sigmoids[1] = -40 * intercepts  # certainty, for readers that do not know of a class with no weight
+        sigmoids[1] = -CERTAIN * intercepts  # certainty, for readers that do not know of a class with no weight
         sigmoids[:, is_solved] = np.transpose(fitted_sigmoids)
     solved_pairs = [pair for pair, wanted in zip(pairs, is_solved, strict=True) if wanted]
-    support, coefficients = _lay_out(labels, members, solved_pairs, terms)
-    sign = first_class_sign(classes)
+    support, coefficients = _dual_coef_layout(labels, members, solved_pairs, terms)
     sizes = np.bincount(labels[support], minlength=classes)
-    model = Model(kernel, support, _vectors(X, kernel, support), sizes, sign * coefficients, sign * intercepts)
+    model = Model.from_pairs(kernel, support, _vectors(X, kernel, support), sizes, coefficients, intercepts)
     return Fit(model, report, sigmoids if calibration else None)
 
 
@@ -222,7 +209,7 @@ def _batches(problems: Iterable[Problem], variables: int) -> Iterator[list[Probl
         yield batch
 
 
-def _lay_out(
+def _dual_coef_layout(
     labels: Indices, members: list[Indices], pairs: list[tuple[int, int]], terms: list[tuple[Indices, Floats]]
 ) -> tuple[Indices, Floats]:
     """The support vectors grouped by class, and their coefficients with one row for each other class."""
@@ -242,4 +229,4 @@ def _vectors(X: Any, kernel: AnyKernel, support: Indices) -> Any:
     if isinstance(kernel, str):
         return None
     rows = take_rows(X, support)
-    return rows if is_python_callable(kernel) or sp.issparse(rows) else np.ascontiguousarray(rows, np.float64)
+    return rows if is_python_callable(kernel) or isinstance(rows, Csr) else np.ascontiguousarray(rows, np.float64)

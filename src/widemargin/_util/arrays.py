@@ -1,40 +1,57 @@
 """The forms of data that the core reads, and the checks on the way to them. The caller's arrays are never changed."""
 
 import math
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
+
+from .csr import MAX_COLUMNS, Csr
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
-# A finite float32 or float64 array in any layout, or float64 CSR with sorted, distinct columns.
+# A finite float32 or float64 array in any layout, or a finite `Csr`.
 Matrix: TypeAlias = Any
 
-MAX_SPARSE_COLUMNS = 2**31 - 1
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def is_finite(values: np.ndarray) -> bool:
-    # The extremes show a NaN too, and need no temporary of the array's size.
-    return values.size == 0 or (math.isfinite(values.min()) and math.isfinite(values.max()))
+    # A finite sum settles it in one pass, with no temporary. Any other sum may only have overflowed.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return math.isfinite(values.sum()) or (math.isfinite(values.min()) and math.isfinite(values.max()))
 
 
-def is_ready(X: object) -> bool:
-    """Whether X is a dense `Matrix` as it stands."""
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _FLOATS and X.flags.aligned
-    return plain and is_finite(X)  # type: ignore[arg-type]
+def is_scipy_sparse(X: object) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def as_dense(X: Any) -> np.ndarray:
+    return np.asarray(X.toarray() if isinstance(X, Csr) or is_scipy_sparse(X) else X)
+
+
+def stored_values(X: Matrix) -> np.ndarray:
+    return X.data if isinstance(X, Csr) else X
 
 
 def as_matrix(X: Any, name: str = "X") -> Matrix:
     """X as a `Matrix`, copied only if it must be."""
-    X = X if sp.issparse(X) else np.asarray(X)
+    if isinstance(X, Csr):
+        return X
+    X = X if is_scipy_sparse(X) else np.asarray(X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"{name} must be a matrix with at least one row and one column, but has shape {X.shape}.")
-    X = X if X.dtype in _FLOATS else _as_float64(X, name)
-    X = _as_csr(X, name) if sp.issparse(X) else np.require(X, requirements="A")
-    require_finite(X.data if sp.issparse(X) else X, name)
+    is_integer = X.dtype.kind in "biu"
+    if is_scipy_sparse(X):
+        X = _as_csr(_as_float64(X, name), name)
+    elif X.dtype not in _FLOATS:
+        # float32 holds pixels and other small integers exactly, in half the memory.
+        X = X.astype(np.float32) if np.can_cast(X.dtype, np.float32) else _as_float64(X, name)
+    elif not X.flags.aligned:
+        X = X.copy()
+    if not is_integer:
+        require_finite(stored_values(X), name)
     return X
 
 
@@ -48,16 +65,16 @@ def _as_float64(array: Any, name: str) -> Any:
 
 
 def _as_csr(X: Any, name: str) -> Matrix:
-    if X.shape[1] > MAX_SPARSE_COLUMNS:
-        raise ValueError(f"{name} has {X.shape[1]} columns, and a sparse matrix may have {MAX_SPARSE_COLUMNS}.")
-    X = X.astype(np.float64, copy=False).tocsr()
+    if X.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"{name} has {X.shape[1]} columns, and a sparse matrix may have {MAX_COLUMNS}.")
+    X = X.tocsr()
     # A new object over the same arrays: what the caller's one remembers of its order may be out of date.
-    X = sp.csr_array((X.data, X.indices, X.indptr), shape=X.shape)
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
     X.check_format(full_check=True)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    return X
+    return Csr.of(X)
 
 
 def require_finite(values: np.ndarray, name: str) -> None:
@@ -87,17 +104,17 @@ def take_rows(X: Any, rows: Indices) -> Any:
 
 def used_columns(X: Matrix) -> tuple[Matrix, np.ndarray | None]:
     """X without its empty columns, and which ones remain, if it has more columns than entries. Otherwise X and None."""
-    if not sp.issparse(X) or X.shape[1] <= X.nnz:
+    if not isinstance(X, Csr) or X.columns <= len(X.data):
         return X, None
     columns, indices = np.unique(X.indices, return_inverse=True)
-    columns = columns if X.nnz else np.zeros(1, columns.dtype)
-    return sp.csr_array((X.data, indices, X.indptr), shape=(X.shape[0], len(columns))), columns
+    columns = columns if len(columns) else np.zeros(1, columns.dtype)
+    return replace(X, indices=indices, columns=len(columns)), columns
 
 
 def variance(X: Matrix) -> float:
     """The variance of all the elements, in float64 and without a copy of X."""
     size = math.prod(X.shape)
-    values = X.data[:, None] if sp.issparse(X) else X
+    values = X.data[:, None] if isinstance(X, Csr) else X
     step = max(1, 2**16 // values.shape[1])  # a block that stays in cache
     with np.errstate(over="ignore", invalid="ignore"):
         mean = values.sum(dtype=np.float64) / size

@@ -1,18 +1,32 @@
 """How many threads a call may use."""
 
 import functools
+import math
 import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-import joblib
-import threadpoolctl
+from .version import __version__
+
+_CGROUP = Path("/sys/fs/cgroup")
+# Each holds a quota of CPU time and its period: cgroup v2 in one file, and v1 in two.
+_QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 
 _limit: int | None = None  # set through threadpoolctl
 
 
 @functools.cache
 def _cores(affinity: int | None) -> int:
-    """What the affinity and the cgroup quota allow. The files behind the quota are read once for each affinity."""
-    return joblib.cpu_count()
+    """What the affinity, the cgroup quota and joblib's variable allow. The quota is read once for each affinity."""
+    limits = [affinity or os.cpu_count() or 1, int(os.environ.get("LOKY_MAX_CPU_COUNT", sys.maxsize))]
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            limits.append(math.ceil(quota / period) if quota > 0 else sys.maxsize)
+    return max(1, min(limits))
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -31,26 +45,50 @@ def worker_thread_count(workers: int) -> int:
     return thread_count() if "OMP_NUM_THREADS" in os.environ else max(1, thread_count() // workers)
 
 
-class _Controller(threadpoolctl.LibController):
+def _register(threadpoolctl: Any) -> None:
     """Lets `threadpool_limits` and `threadpool_info` see the core, which they find by its file name."""
 
-    user_api = internal_api = "widemargin"
-    filename_prefixes = ("_widemargin",)
+    class Controller(threadpoolctl.LibController):
+        user_api = internal_api = "widemargin"
+        filename_prefixes = ("_widemargin",)
 
-    def get_num_threads(self) -> int:
-        return thread_count()
+        def get_num_threads(self) -> int:
+            return thread_count()
 
-    def set_num_threads(self, num_threads: int) -> None:
-        global _limit
-        # Leaving a `threadpool_limits` block sets the count that it found, which must not stay on as a limit.
-        _limit = None
-        if num_threads != thread_count():
-            _limit = num_threads
+        def set_num_threads(self, num_threads: int) -> None:
+            global _limit
+            # Leaving a `threadpool_limits` block sets the count that it found, which must not stay on as a limit.
+            _limit = None
+            if num_threads != thread_count():
+                _limit = num_threads
 
-    def get_version(self) -> str:
-        from .. import __version__
+        def get_version(self) -> str:
+            return __version__
 
-        return __version__
+    threadpoolctl.register(Controller)
 
 
-threadpoolctl.register(_Controller)
+class _ImportHook:
+    """Registers the core as soon as the program imports threadpoolctl, which is before it can set any limit."""
+
+    def find_spec(self, name: str, *where: Any) -> Any:
+        if name != "threadpoolctl":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec: Any = next(filter(None, (finder.find_spec(name, *where) for finder in later)), None)
+        if spec:
+            execute = spec.loader.exec_module
+
+            def execute_and_register(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:  # a loader may serve many modules
+                    _register(module)
+
+            spec.loader.exec_module = execute_and_register
+        return spec
+
+
+if "threadpoolctl" in sys.modules:
+    _register(sys.modules["threadpoolctl"])
+else:
+    sys.meta_path.insert(0, _ImportHook())

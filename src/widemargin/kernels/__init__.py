@@ -5,14 +5,11 @@ import math
 from collections.abc import Iterable
 from copy import deepcopy
 from numbers import Real
-from typing import Any, ClassVar, NoReturn, Self, TypeAlias
+from typing import Any, ClassVar, NoReturn, Self
 
-import numpy as np
-
-from .._native.predictor import Predictor
-from .._util.arrays import Floats, as_matrix
+from .._native.predictor import Factor, Term, Terms
 from .._util.parameters import FINITE, NON_NEGATIVE, NONE, POSITIVE, RULES, Rule, check_parameters, either
-from .._util.threads import thread_count
+from ._base import NativeKernel
 from ._gram import GramCheck, check_gram
 
 __all__ = [
@@ -29,27 +26,16 @@ __all__ = [
     "check_gram",
 ]
 
-Factor: TypeAlias = tuple[str, float, float, int]  # family, gamma, coef0, degree
-Term: TypeAlias = tuple[float, list[Factor]]  # a weight, times a product
-Terms: TypeAlias = list[Term]  # a sum
-
 # A product of sums doubles with each one, and the core evaluates and stores every factor of every term.
 _MAX_FACTORS = 1024
 
 _KERNEL: Rule = "a kernel from widemargin.kernels", lambda value: isinstance(value, Kernel)
 
 
-class Kernel:
+class Kernel(NativeKernel):
     """The base of all kernels. Calling one gives its Gram matrix."""
 
     _rules: ClassVar[dict[str, Rule]] = {"gamma": NON_NEGATIVE, "coef0": FINITE, "degree": RULES["degree"]}
-
-    def __call__(self, X: Any, Y: Any = None) -> Floats:
-        """K[i, j] = k(X[i], Y[j]), for dense or sparse rows. Y is X by default."""
-        X = as_matrix(X)
-        Y = X if Y is None else as_matrix(Y, "Y")
-        threads = thread_count()
-        return Predictor(Y, self.terms(), [], None, threads).scores(X, np.zeros(Y.shape[0]), threads)
 
     def terms(self) -> Terms:
         """The kernel multiplied out, as the core takes it."""

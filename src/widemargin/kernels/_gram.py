@@ -7,6 +7,7 @@ import numpy as np
 
 from .._util.arrays import count_rows, take_rows
 from .._util.parameters import NON_NEGATIVE, NONE, check_parameters, either, whole_from
+from ._forms import as_data, call_kernel, is_python_callable, require_square
 
 # Native values are float64 throughout. Given ones may have passed through float32 or a text file.
 _NATIVE_TOL, _GIVEN_TOL = 1e-10, 1e-6
@@ -77,9 +78,6 @@ def check_gram(
     random_state : int or None
         The seed of the sample.
     """
-    # Not at the top, since that module imports this one through `kernels`.
-    from ._choice import as_data, call_kernel, is_python_callable, resolve_kernel
-
     check_parameters("check_gram", locals(), {"n_samples": whole_from(1), "tol": either(NONE, NON_NEGATIVE)})
     if not (kernel == "precomputed" if isinstance(kernel, str) else callable(kernel)):
         raise TypeError(
@@ -87,12 +85,12 @@ def check_gram(
             f"For a kernel given by name, pass the fitted model's kernel_. Got {kernel!r:.60} instead."
         )
     X = as_data(X, kernel)
-    kernel = resolve_kernel(kernel, X, "scale", 3, 0.0)
     if tol is None:
         tol = _GIVEN_TOL if isinstance(kernel, str) or is_python_callable(kernel) else _NATIVE_TOL
     count = count_rows(X)
     rows = np.sort(np.random.default_rng(random_state).choice(count, min(count, n_samples), replace=False))
     if isinstance(kernel, str):
+        require_square(X)
         K = X[np.ix_(rows, rows)].astype(np.float64)
     else:
         K = call_kernel(kernel, take_rows(X, rows), take_rows(X, rows))

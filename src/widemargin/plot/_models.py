@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from .._geometry.hyperplane import Hyperplane, class_indices, task_of, unwrap, validated
 from .._geometry.margins import margins
-from .._util.arrays import Floats, as_matrix
+from .._util.arrays import Floats, as_dense, as_matrix
 from .._util.parameters import check_parameters, whole_from
 from ._axes import INK, axes_or_new, literal
 
@@ -125,7 +125,7 @@ def _coordinates(model: Any, X: Any, features: int, name: str) -> Floats:
     X = as_matrix(X)
     if X.shape[1] != features:
         raise ValueError(f"{name} draws a model of {features} feature{'s' * (features > 1)}, but X has {X.shape[1]}.")
-    return np.asarray(X.toarray() if sp.issparse(X) else X, np.float64)
+    return as_dense(X).astype(np.float64)
 
 
 def _span(values: Floats, count: int, padding: float) -> Floats:

@@ -1,0 +1,80 @@
+"""An estimator's arguments, checked and converted once. The layers below trust what they are given."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from .._util.arrays import Floats, as_vector, is_scipy_sparse, require_finite
+from ..kernels._forms import as_data, is_python_callable
+
+
+def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) -> Any:
+    """X as the kernel takes it. With `reset`, the estimator records its features, and otherwise they must agree."""
+    state = vars(estimator)
+    if reset:
+        state.pop("n_features_in_", None)
+        state.pop("feature_names_in_", None)
+    if is_python_callable(kernel):
+        return as_data(X, kernel)
+    # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
+    is_plain = (type(X) is np.ndarray or is_scipy_sparse(X)) and X.ndim == 2 and X.dtype.kind in "biuf"
+    if is_plain and reset:
+        state["n_features_in_"] = X.shape[1]
+    if not is_plain or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse=["csr"], dtype=[np.float64, np.float32], ensure_all_finite=False
+        )
+    try:
+        return as_data(X, kernel)
+    except ValueError as error:
+        refusal = error
+    check_array(X, accept_sparse=["csr"], input_name="X", estimator=estimator)  # programs may match its messages
+    raise refusal
+
+
+def checked_targets(estimator: Any, y: Any, n: int) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+        y = column_or_1d(y, warn=True)
+    if len(y) != n:
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: X has {n}, y has {len(y)}.")
+    return y
+
+
+def checked_weights(sample_weight: Any, n: int) -> Floats:
+    """Each row's weight. A negative one counts as zero."""
+    return np.ones(n) if sample_weight is None else np.maximum(as_vector(sample_weight, n, "sample_weight"), 0)
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray) -> Floats:
+    if class_weight is None:
+        return np.ones(len(classes))
+    return as_vector(compute_class_weight(class_weight, classes=classes, y=y), len(classes), "class_weight")
+
+
+def refuse_missing_labels(y: Any, name: str = "y") -> None:
+    """Takes the labels as the caller gave them, since NumPy turns a NaN in a list of text into the text "nan"."""
+    labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if labels.ndim > 0 and labels.dtype.kind in "OTMm":
+        for row, label in enumerate(labels.ravel().tolist()):
+            # pandas' NA is neither equal nor unequal to itself: comparing it gives NA.
+            if label is None or type(label).__name__ == "NAType" or label != label:
+                raise ValueError(f"Input {name} contains NaN or another missing label: {label!r}, at position {row}.")
+
+
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, of which there must be two or more, and the index of each row's."""
+    if y.dtype.kind == "f":
+        require_finite(y, "y")
+    if y.dtype.kind not in "biuU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
+        check_classification_targets(y)
+    classes, labels = np.unique(y, return_inverse=True)
+    if 2 * len(classes) > len(y):
+        check_classification_targets(y)  # which warns that these may be regression targets
+    if len(classes) < 2:
+        raise ValueError(f"The number of classes has to be greater than one; got {len(classes)} class")
+    return classes, labels
