@@ -50,10 +50,10 @@ class DenseTiles final : public Tiles<Real> {
     traits_.relative = factor.is_radial();
   }
 
-  void keep_rows_ready(Team& team) override {
+  void keep_rows_ready(ThreadPool& pool) override {
     Buffer<Real> features(X_.rows * d_);
     ready_.reserve(X_.rows);
-    team.run_ranges(X_.rows, 512, X_.rows * (d_ + 50.0), [&](Index first, Index last, int) {
+    pool.run_ranges(X_.rows, 512, X_.rows * (d_ + 50.0), [&](Index first, Index last, int) {
       Buffer<double> scratch(d_);
       for (Index i = first; i < last; ++i) ready_[i] = convert(X_, i, scratch.data(), features.data() + i * d_);
     });

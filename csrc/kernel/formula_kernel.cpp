@@ -12,13 +12,13 @@ namespace {
 template <class Real>
 class LinearValues final : public TiledValues<Real> {
  public:
-  LinearValues(const Tiles<Real>& tiles, const LinearRows& X, Team& team)
-      : TiledValues<Real>(tiles, tiles.matrix(), team), X_(X), team_(team) {}
+  LinearValues(const Tiles<Real>& tiles, const LinearRows& X, ThreadPool& pool)
+      : TiledValues<Real>(tiles, tiles.matrix(), pool), X_(X), pool_(pool) {}
 
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    const std::vector<double> w = X_.weighted_sum(columns, weights, team_);
+    const std::vector<double> w = X_.weighted_sum(columns, weights, pool_);
     std::vector<double> scores(rows.size());
-    X_.times(rows, w.data(), scores.data(), team_);
+    X_.times(rows, w.data(), scores.data(), pool_);
     // The sum is compensated, so w is off by the independent roundings of its terms alone.
     double terms = 0;
     for (Index c = 0; c < columns.size(); ++c) terms += weights[c] * weights[c] * X_.squared_norm(columns[c]);
@@ -32,7 +32,7 @@ class LinearValues final : public TiledValues<Real> {
 
  private:
   const LinearRows& X_;
-  Team& team_;
+  ThreadPool& pool_;
 };
 
 bool is_linear(const Formula& formula) {
@@ -41,36 +41,37 @@ bool is_linear(const Formula& formula) {
 
 class FormulaKernel final : public Kernel {
  public:
-  FormulaKernel(const Matrix& X, const Formula& formula, bool centred, Team& team) : tiles_(X, formula, centred, team) {
+  FormulaKernel(const Matrix& X, const Formula& formula, bool centred, ThreadPool& pool)
+      : tiles_(X, formula, centred, pool) {
     if (is_linear(formula)) {
-      linear_rows_.emplace(X, centred, team);
+      linear_rows_.emplace(X, centred, pool);
     } else if (X.sparse()) {
-      if (tiles_.single) tiles_.single->keep_rows_ready(team);
-      tiles_.twice->keep_rows_ready(team);
-    } else if (tiles_.single && !is_worth_caching()) {
+      if (tiles_.f32) tiles_.f32->keep_rows_ready(pool);
+      tiles_.f64->keep_rows_ready(pool);
+    } else if (tiles_.f32 && !is_worth_caching()) {
       // Without a cache every round loads every active row. With one, the packed columns are the copy that is kept.
-      tiles_.single->keep_rows_ready(team);
+      tiles_.f32->keep_rows_ready(pool);
     }
   }
 
-  bool has_single_values() const override { return tiles_.single != nullptr; }
-  std::unique_ptr<Values<float>> single_values(Team& team) const override {
-    return tiles_.single ? values(*tiles_.single, team) : nullptr;
+  bool has_f32_values() const override { return tiles_.f32 != nullptr; }
+  std::unique_ptr<Values<float>> f32_values(ThreadPool& pool) const override {
+    return tiles_.f32 ? values(*tiles_.f32, pool) : nullptr;
   }
-  std::unique_ptr<Values<double>> double_values(Team& team) const override { return values(*tiles_.twice, team); }
+  std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const override { return values(*tiles_.f64, pool); }
 
   double cycles() const override {
-    return linear_rows_ ? 0 : (tiles_.single ? tiles_.single->traits() : tiles_.twice->traits()).cycles;
+    return linear_rows_ ? 0 : (tiles_.f32 ? tiles_.f32->traits() : tiles_.f64->traits()).cycles;
   }
-  bool is_radial() const override { return tiles_.twice->traits().relative; }
+  bool is_radial() const override { return tiles_.f64->traits().relative; }
   const LinearRows* linear_rows() const override { return linear_rows_ ? &*linear_rows_ : nullptr; }
 
  private:
   template <class Real>
-  std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, Team& team) const {
-    if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, team);
-    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, team);
-    return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), team);
+  std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, ThreadPool& pool) const {
+    if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, pool);
+    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, pool);
+    return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), pool);
   }
 
   TilePair tiles_;
@@ -79,8 +80,8 @@ class FormulaKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, Team& team) {
-  return std::make_unique<FormulaKernel>(X, formula, balanced && is_linear(formula) && is_far_from_origin(X), team);
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, ThreadPool& pool) {
+  return std::make_unique<FormulaKernel>(X, formula, balanced && is_linear(formula) && is_far_from_origin(X), pool);
 }
 
 }  // namespace widemargin

@@ -18,12 +18,12 @@ std::vector<double> sample_mean(const Matrix& X) {
   return mean;
 }
 
-Geometry::Geometry(const Matrix& X, bool centred, Team& team) {
+Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool) {
   if (!X.sparse()) centre = centred ? sample_mean(X) : std::vector<double>(X.columns);
   const Loops<double>& simd = loops<double>();
   constexpr Index kStep = 512;
   std::vector<double> sums(ceil_div(X.rows, kStep)), maxima(sums.size());
-  team.run_ranges(X.rows, kStep, X.entries() + 20.0 * X.rows, [&](Index first, Index last, int) {
+  pool.run_ranges(X.rows, kStep, X.entries() + 20.0 * X.rows, [&](Index first, Index last, int) {
     Buffer<double> scratch(length(centre));
     double sum = 0, maximum = 0;
     for (Index i = first; i < last; ++i) {
@@ -53,7 +53,7 @@ double Geometry::largest_value(const Factor& factor) const {
   return std::pow(factor.gamma * max_squared_norm + std::abs(factor.coef0), factor.degree);
 }
 
-bool Geometry::fits_single(const Factor& factor) const {
+bool Geometry::fits_f32(const Factor& factor) const {
   // Leaves room to square a value and to sum many.
   const auto moderate = [](double x) { return x > 1e-15 && x < 1e15; };
   return moderate(max_squared_norm) && moderate(largest_value(factor)) &&

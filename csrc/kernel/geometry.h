@@ -4,17 +4,17 @@
 
 #include "kernel/formula.h"
 #include "kernel/matrix.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
 // Where a data set's rows lie, which decides how their kernel values can be computed accurately.
 struct Geometry {
   // With `centred`, dense rows are measured from the mean of a sample. Sparse rows are measured from the origin.
-  Geometry(const Matrix& X, bool centred, Team& team);
+  Geometry(const Matrix& X, bool centred, ThreadPool& pool);
 
   // Whether float32 has the range for this factor on these rows.
-  bool fits_single(const Factor& factor) const;
+  bool fits_f32(const Factor& factor) const;
   // A bound on |K|; infinite if it overflows.
   double largest_value(const Factor& factor) const;
 

@@ -36,16 +36,16 @@ class GivenValues : public Values<double> {
 
 class PrecomputedValues final : public GivenValues {
  public:
-  PrecomputedValues(const Matrix& K, Team& team)
+  PrecomputedValues(const Matrix& K, ThreadPool& pool)
       : K_(K),
-        team_(team),
+        pool_(pool),
         long_stride_(std::abs(K.row_stride) >= std::abs(K.column_stride) ? K.row_stride : K.column_stride),
         short_stride_(K.row_stride + K.column_stride - long_stride_) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     const Index count = length(columns.rows);
     K_.with_elements([&](const auto* K) {
-      team_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * count, [&](Index first, Index last, int) {
+      pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * count, [&](Index first, Index last, int) {
         for (Index r = first; r < last; ++r) {
           for (Index c = 0; c < count; ++c) out[r][c] = K[rows[r] * long_stride_ + columns.rows[c] * short_stride_];
         }
@@ -59,7 +59,7 @@ class PrecomputedValues final : public GivenValues {
     constexpr Index kStep = 1024;
     K_.with_elements([&](const auto* K) {
       const double cycles = kReadCycles * rows.size() * columns.size();
-      team_.run_ranges(rows.size(), kStep, cycles, [&](Index first, Index last, int) {
+      pool_.run_ranges(rows.size(), kStep, cycles, [&](Index first, Index last, int) {
         for (Index c = 0; c < columns.size(); ++c) {
           const auto* line = K + columns[c] * long_stride_;
           for (Index r = first; r < last; ++r) {
@@ -75,7 +75,7 @@ class PrecomputedValues final : public GivenValues {
 
   void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
     K_.with_elements([&](const auto* K) {
-      team_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
+      pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
         for (Index r = first; r < last; ++r) {
           const auto value = [&](Index c) { return K[rows[r] * K_.row_stride + columns[c] * K_.column_stride]; };
           add_weighted(weights, columns.size(), value, sums[r], errors[r]);
@@ -89,7 +89,7 @@ class PrecomputedValues final : public GivenValues {
   static constexpr double kReadCycles = 4;
 
   const Matrix K_;
-  Team& team_;
+  ThreadPool& pool_;
   const Index long_stride_, short_stride_;
 };
 
@@ -97,8 +97,8 @@ class PrecomputedKernel final : public Kernel {
  public:
   explicit PrecomputedKernel(const Matrix& K) : K_(K) {}
 
-  std::unique_ptr<Values<double>> double_values(Team& team) const override {
-    return std::make_unique<PrecomputedValues>(K_, team);
+  std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const override {
+    return std::make_unique<PrecomputedValues>(K_, pool);
   }
   double cycles() const override { return 2; }
   bool may_be_asymmetric() const override { return true; }
@@ -109,8 +109,8 @@ class PrecomputedKernel final : public Kernel {
 
 class CallbackValues final : public GivenValues {
  public:
-  CallbackValues(BlockCallback callback, void* context, Watch& watch)
-      : callback_(callback), context_(context), watch_(watch) {}
+  CallbackValues(BlockCallback callback, void* context, Monitor& monitor)
+      : callback_(callback), context_(context), monitor_(monitor) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     for_each_line(rows, columns.rows, [&](Index r, Index first, Span<double> line) {
@@ -137,8 +137,8 @@ class CallbackValues final : public GivenValues {
         const Index width = some_columns.size();
         double* block = block_.reserve(some_rows.size() * width);
         if (!call_back(callback_, context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
-          watch_.stop();
-        watch_.check();
+          monitor_.stop();
+        monitor_.check();
         for (Index r = 0; r < some_rows.size(); ++r) use(top + r, left, Span<double>(block + r * width, width));
       }
     }
@@ -147,7 +147,7 @@ class CallbackValues final : public GivenValues {
 
   const BlockCallback callback_;
   void* const context_;
-  Watch& watch_;
+  Monitor& monitor_;
   Buffer<double> block_;
 };
 
@@ -155,8 +155,8 @@ class CallbackKernel final : public Kernel {
  public:
   CallbackKernel(BlockCallback callback, void* context) : callback_(callback), context_(context) {}
 
-  std::unique_ptr<Values<double>> double_values(Team& team) const override {
-    return std::make_unique<CallbackValues>(callback_, context_, team.watch());
+  std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const override {
+    return std::make_unique<CallbackValues>(callback_, context_, pool.monitor());
   }
   double cycles() const override { return 30; }
   bool may_be_asymmetric() const override { return true; }

@@ -15,8 +15,8 @@ constexpr Index kTargetsPerTask = 1024;
 }  // namespace
 
 template <class Real>
-Gram<Real>::Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, Team& team)
-    : values_(values), row_of_(row_of), plan_(plan), team_(team) {
+Gram<Real>::Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, ThreadPool& pool)
+    : values_(values), row_of_(row_of), plan_(plan), pool_(pool) {
   row_span_ = *std::max_element(row_of.begin(), row_of.end()) + 1;
   std::vector<bool> seen(row_span_);
   for (const Index row : row_of) {
@@ -93,14 +93,14 @@ void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   if (cached.empty()) return;
 
   const std::vector<Index> positions = gather(position_of_row_.data(), rows);
-  const Picker pick(positions);
-  team_.run_ranges(length(missing), 16, 2.0 * length(missing) * length(missing), [&](Index first, Index last, int) {
+  const Gather pick(positions);
+  pool_.run_ranges(length(missing), 16, 2.0 * length(missing) * length(missing), [&](Index first, Index last, int) {
     for (Index m = first; m < last; ++m) {
       for (Index k = length(missing) - 1; k >= 0; --k) lines[m][missing[k]] = lines[m][k];
     }
   });
   // A few cached rows at a time, which go into the missing rows' columns while they are near at hand.
-  team_.run_ranges(length(rows), 2 * kPad, 4.0 * length(cached) * length(rows), [&](Index first, Index last, int) {
+  pool_.run_ranges(length(rows), 2 * kPad, 4.0 * length(cached) * length(rows), [&](Index first, Index last, int) {
     const auto begin = std::lower_bound(cached.begin(), cached.end(), first);
     const auto end = std::lower_bound(begin, cached.end(), last);
     for (auto j = begin; j != end; ++j) pick(cache_->peek(variables[*j]), out + *j * stride);
@@ -170,7 +170,7 @@ void Gram<Real>::focus(Indices targets) {
   stored_classes_ = plan_.store ? plan_.store->classes_in(focus_.rows) : std::vector<Index>();
   spent_on_length_ = 0;
   if (positions[0] >= 0 && std::is_sorted(positions.begin(), positions.end())) {
-    cache_->narrow(positions, [&](Index v) { return position_of_row_[row_of_[v]] >= 0; }, team_);
+    cache_->narrow(positions, [&](Index v) { return position_of_row_[row_of_[v]] >= 0; }, pool_);
     errors_ = gather(errors_.data(), positions);
     return;
   }
@@ -255,7 +255,7 @@ void Gram<Real>::cached_product(const Change& change, const double* weights, dou
   }
   const Loops<Real>& simd = loops<Real>();
   const bool relative = values_.has_relative_errors();
-  team_.run_ranges(size, kTargetsPerTask, kReadCycles * size * length(rows), [&](Index first, Index last, int) {
+  pool_.run_ranges(size, kTargetsPerTask, kReadCycles * size * length(rows), [&](Index first, Index last, int) {
     alignas(64) Real part[kTargetsPerTask], masses[kTargetsPerTask] = {};
     const Index padded = round_up(last - first, kPad);
     for (Index k = 0; k < length(rows); k += kRowsPerSum) {

@@ -6,7 +6,7 @@
 #include "kernel/class_store.h"
 #include "kernel/row_cache.h"
 #include "kernel/values.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
@@ -34,7 +34,7 @@ struct CachePlan {
 template <class Real>
 class Gram {
  public:
-  Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, Team& team);
+  Gram(Values<Real>& values, Indices row_of, const CachePlan& plan, ThreadPool& pool);
 
   // out[i * stride + j] = K(variables[i], variables[j]).
   void block(Indices variables, Real* out, Index stride);
@@ -74,7 +74,7 @@ class Gram {
   const Index computed_before_ = values_.computed;
   const Indices row_of_;
   const CachePlan plan_;
-  Team& team_;
+  ThreadPool& pool_;
   Index row_span_ = 0;
   bool shares_rows_ = false;
   Targets focus_;

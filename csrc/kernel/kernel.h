@@ -7,7 +7,7 @@
 #include "kernel/linear_rows.h"
 #include "kernel/matrix.h"
 #include "kernel/values.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
@@ -16,10 +16,10 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  virtual bool has_single_values() const { return false; }
+  virtual bool has_f32_values() const { return false; }
   // Null if the kernel has no float32 form.
-  virtual std::unique_ptr<Values<float>> single_values(Team&) const { return nullptr; }
-  virtual std::unique_ptr<Values<double>> double_values(Team& team) const = 0;
+  virtual std::unique_ptr<Values<float>> f32_values(ThreadPool&) const { return nullptr; }
+  virtual std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const = 0;
 
   // The rough cost of one value in a product.
   virtual double cycles() const = 0;
@@ -39,7 +39,7 @@ class Kernel {
 
 // `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.
 // Throws std::domain_error if float64 cannot hold the values.
-std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, Team& team);
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, ThreadPool& pool);
 
 // Reads the dense, square matrix K in place.
 std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K);

@@ -20,13 +20,13 @@ bool is_far_from_origin(const Matrix& X) {
   return simd.dot(mean.data(), mean.data(), X.columns) > kOffsetOverSpread * spread;
 }
 
-LinearRows::LinearRows(const Matrix& X, bool centred, Team& team) : X_(X), squared_norms_(X.rows) {
+LinearRows::LinearRows(const Matrix& X, bool centred, ThreadPool& pool) : X_(X), squared_norms_(X.rows) {
   const bool copied = !X.sparse() && (centred || !X.has_float64_rows());
   if (copied && centred) centre_ = sample_mean(X);
   const std::vector<double> origin(copied && !centred ? X.columns : 0);
   dense_ = copied ? copy_.reserve(X.entries()) : static_cast<const double*>(X.values);
   stride_ = copied ? X.columns : X.row_stride;
-  team.run_ranges(X.rows, 1024, X.entries(), [&](Index first, Index last, int) {
+  pool.run_ranges(X.rows, 1024, X.entries(), [&](Index first, Index last, int) {
     for (Index i = first; i < last; ++i) {
       if (X.sparse()) {
         const SparseRow row = X.sparse_row(i);
@@ -41,21 +41,21 @@ LinearRows::LinearRows(const Matrix& X, bool centred, Team& team) : X_(X), squar
   });
 }
 
-void LinearRows::times(Indices rows, const double* w, double* out, Team& team) const {
+void LinearRows::times(Indices rows, const double* w, double* out, ThreadPool& pool) const {
   const double row_cycles = row_entries() + 10;
-  team.run_ranges(rows.size(), 5e4 / row_cycles + 1, row_cycles * rows.size(), [&](Index first, Index last, int) {
+  pool.run_ranges(rows.size(), 5e4 / row_cycles + 1, row_cycles * rows.size(), [&](Index first, Index last, int) {
     for (Index r = first; r < last; ++r) out[r] = dot(rows[r], w);
   });
 }
 
-std::vector<double> LinearRows::weighted_sum(Indices rows, const double* weights, Team& team) const {
+std::vector<double> LinearRows::weighted_sum(Indices rows, const double* weights, ThreadPool& pool) const {
   // The parts are set by the data alone, so the threads do not change the sum. Each costs two vectors of features.
   constexpr Index kMaxParts = 16, kRun = 16;
   const Index d = features();
   const double entries = row_entries() * rows.size();
   const Index parts = std::clamp<Index>(entries / (32.0 * d + 2e4), 1, kMaxParts);
   std::vector<std::vector<double>> sums(parts), losses(parts);
-  team.run(parts, 2 * entries, [&](Index part, int) {
+  pool.run(parts, 2 * entries, [&](Index part, int) {
     std::vector<double> sum(d), lost(d), run(sparse() ? 0 : d);
     const Index first = part * rows.size() / parts, last = (part + 1) * rows.size() / parts;
     for (Index r = first; r < last && sparse(); ++r) {

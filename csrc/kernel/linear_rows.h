@@ -4,7 +4,7 @@
 
 #include "common/buffer.h"
 #include "kernel/matrix.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 #include "simd/dispatch.h"
 
 namespace widemargin {
@@ -13,7 +13,7 @@ namespace widemargin {
 class LinearRows {
  public:
   // With `centred`, dense rows have their sample mean subtracted. A copy is made only where it is needed.
-  LinearRows(const Matrix& X, bool centred, Team& team);
+  LinearRows(const Matrix& X, bool centred, ThreadPool& pool);
 
   Index features() const { return X_.columns; }
   bool sparse() const { return X_.sparse(); }
@@ -61,9 +61,9 @@ class LinearRows {
   }
 
   // out[r] = row rows[r] . w.
-  void times(Indices rows, const double* w, double* out, Team& team) const;
+  void times(Indices rows, const double* w, double* out, ThreadPool& pool) const;
   // The sum of weights[r] * row rows[r], with compensated additions: its terms cancel heavily near an optimum.
-  std::vector<double> weighted_sum(Indices rows, const double* weights, Team& team) const;
+  std::vector<double> weighted_sum(Indices rows, const double* weights, ThreadPool& pool) const;
 
  private:
   const Loops<double>& simd_ = loops<double>();

@@ -19,7 +19,7 @@ struct Matrix {
   const void* values = nullptr;
 
   // Dense only. The strides count elements.
-  bool single = false;
+  bool is_f32 = false;
   Index row_stride = 0;
   Index column_stride = 0;
 
@@ -29,7 +29,7 @@ struct Matrix {
 
   bool sparse() const { return row_starts != nullptr; }
   Index entries() const { return sparse() ? row_starts[rows] : rows * columns; }
-  bool has_float64_rows() const { return !single && (column_stride == 1 || columns == 1); }
+  bool has_float64_rows() const { return !is_f32 && (column_stride == 1 || columns == 1); }
 
   // Row i as contiguous float64: in place if it is stored so, and otherwise in `scratch`.
   const double* dense_row(Index i, double* scratch) const {
@@ -53,7 +53,7 @@ struct Matrix {
   // Calls use(pointer to the dense elements, in their own type).
   template <class Use>
   void with_elements(Use use) const {
-    single ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
+    is_f32 ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
   }
 };
 

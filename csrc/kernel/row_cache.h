@@ -4,8 +4,8 @@
 
 #include "common/buffer.h"
 #include "common/span.h"
-#include "kernel/picker.h"
-#include "parallel/team.h"
+#include "kernel/gather.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
@@ -58,14 +58,14 @@ class RowCache {
   // Keeps the rows whose keys are wanted, and of those the values at the ascending `positions`.
   // What a slot no longer needs becomes further slots.
   template <class Wanted>
-  void narrow(Indices positions, Wanted wanted, Team& team) {
+  void narrow(Indices positions, Wanted wanted, ThreadPool& pool) {
     std::vector<Real*> kept;
     for (Index key = newer_[head_], next; key != head_; key = next) {
       next = newer_[key];
       wanted(key) ? kept.push_back(rows_[key]) : vacant_.push_back(remove(key));
     }
-    const Picker pick(positions);
-    team.run_ranges(length(kept), 16, 2.0 * length(kept) * positions.size(), [&](Index first, Index last, int) {
+    const Gather pick(positions);
+    pool.run_ranges(length(kept), 16, 2.0 * length(kept) * positions.size(), [&](Index first, Index last, int) {
       for (Index r = first; r < last; ++r) pick(kept[r], kept[r]);
     });
     const Index pieces = stride_ / round_up(positions.size(), kPad);

@@ -110,9 +110,9 @@ class SparseTiles final : public Tiles<Real> {
     }
   }
 
-  void keep_rows_ready(Team& team) override {
+  void keep_rows_ready(ThreadPool& pool) override {
     Buffer<RowFacts> ready(X_.rows);
-    team.run_ranges(X_.rows, 1024, X_.rows * (row_entries_ + 50), [&](Index first, Index last, int) {
+    pool.run_ranges(X_.rows, 1024, X_.rows * (row_entries_ + 50), [&](Index first, Index last, int) {
       for (Index i = first; i < last; ++i) ready[i] = facts_of(X_, i);
     });
     ready_ = std::move(ready);

@@ -79,9 +79,9 @@ void SymmetricValues::meet_batch(Index start, Index count) {
   };
 
   const double own_cycles = count * (traits.row_bytes + traits.cycles * std::min(width, count));
-  team_.run_ranges(count, width, own_cycles, [&](Index left, Index right, int member) {
+  pool_.run_ranges(count, width, own_cycles, [&](Index left, Index right, int thread) {
     Panel<double>& panel = batch_.panels[left / width];
-    Scratch<double>& scratch = scratch_[member];
+    Scratch<double>& scratch = scratch_[thread];
     tiles_.begin_packing(Indices(members_).slice(start + left, right - left), count, panel, scratch);
     const Tally<double> columns = tally(0, left);
     for (Index at = left; at < right; at += traits.strip_rows) {
@@ -100,7 +100,7 @@ void SymmetricValues::meet_batch(Index start, Index count) {
       }
     }
   });
-  team_.run_ranges(height, step, 2 * traits.cycles * height * count, [&](Index begin, Index end, int member) {
+  pool_.run_ranges(height, step, 2 * traits.cycles * height * count, [&](Index begin, Index end, int thread) {
     const Index line = 1 + begin / step;
     std::fill_n(tally(line, 0).sums, 2 * padded, 0.0);
     for (Index at = top + begin, size; at < top + end; at += size) {
@@ -108,11 +108,11 @@ void SymmetricValues::meet_batch(Index start, Index count) {
       const Index reach = at < start + count ? (at - start) / width * width : count;
       const Index edge = at < start + count ? start + std::min(reach + width, count) : length(members_);
       size = std::min({traits.strip_rows, top + end - at, edge - at});
-      load(at, size, scratch_[member]);
+      load(at, size, scratch_[thread]);
       for (Index left = 0; left < reach; left += width) {
         const Panel<double>& panel = batch_.panels[left / width];
         for (int first = 0; first < size; first += kTileRows) {
-          meet(at, first, panel, panel.width, tally(line, left), scratch_[member]);
+          meet(at, first, panel, panel.width, tally(line, left), scratch_[thread]);
         }
       }
     }

@@ -8,7 +8,7 @@ namespace widemargin {
 // A certificate is mostly of that kind. Float32 has no such form, since its bound counts on short sums.
 class SymmetricValues final : public TiledValues<double> {
  public:
-  SymmetricValues(const Tiles<double>& tiles, Team& team) : TiledValues(tiles, tiles.matrix(), team) {}
+  SymmetricValues(const Tiles<double>& tiles, ThreadPool& pool) : TiledValues(tiles, tiles.matrix(), pool) {}
 
   // `rows` must be distinct.
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;

@@ -15,10 +15,10 @@ constexpr double kPackCyclesPerByte = 0.5;
 // Threads that share a panel's rows would fault on the same new huge page at once, and each would have it cleared.
 // So each first touches a stretch of rows of its own.
 template <class Real>
-void touch(Real* const* rows, Index count, Index width, Team& team) {
+void touch(Real* const* rows, Index count, Index width, ThreadPool& pool) {
   constexpr Index kPage = 4096 / sizeof(Real), kWorthwhile = (4 << 20) / sizeof(Real);
-  if (team.size() == 1 || count * width < kWorthwhile) return;
-  team.run_ranges(count, ceil_div(count, team.size()), count * width, [&](Index first, Index last, int) {
+  if (pool.size() == 1 || count * width < kWorthwhile) return;
+  pool.run_ranges(count, ceil_div(count, pool.size()), count * width, [&](Index first, Index last, int) {
     for (Index r = first; r < last; ++r) {
       for (Index c = 0; c < width; c += kPage) rows[r][c] = 0;
     }
@@ -41,9 +41,9 @@ void TiledValues<Real>::pack(Indices rows, Columns<Real>& columns) {
   // Spare panels are kept, with their memory, for the next set of columns.
   columns.panels.resize(std::max(length(columns.panels), ceil_div(rows.size(), traits.panel_width)));
   const double cycles = rows.size() * traits.row_bytes * kPackCyclesPerByte;
-  team_.run_ranges(rows.size(), traits.panel_width, cycles, [&](Index first, Index last, int member) {
+  pool_.run_ranges(rows.size(), traits.panel_width, cycles, [&](Index first, Index last, int thread) {
     Panel<Real>& panel = columns.panels[first / traits.panel_width];
-    tiles_.pack(Indices(columns.rows).slice(first, last - first), rows.size(), panel, scratch_[member]);
+    tiles_.pack(Indices(columns.rows).slice(first, last - first), rows.size(), panel, scratch_[thread]);
     std::copy(panel.errors.begin(), panel.errors.end(), columns.errors.begin() + first);
   });
 }
@@ -59,16 +59,16 @@ void TiledValues<Real>::visit_pairs(Indices all_rows, const Columns<Real>& colum
     const Indices rows = all_rows.slice(start, batch);
     const Index strip_count = ceil_div(rows.size(), traits.strip_rows);
     strips_.resize(std::max(length(strips_), strip_count));
-    team_.run(strip_count, rows.size() * traits.row_bytes * kPackCyclesPerByte, [&](Index s, int member) {
-      tiles_.load(from_, rows.slice(s * traits.strip_rows, traits.strip_rows), strips_[s], scratch_[member]);
+    pool_.run(strip_count, rows.size() * traits.row_bytes * kPackCyclesPerByte, [&](Index s, int thread) {
+      tiles_.load(from_, rows.slice(s * traits.strip_rows, traits.strip_rows), strips_[s], scratch_[thread]);
     });
     // With panels to spare, a task takes one past every strip, so that it is read from memory once.
-    const Index parts = panel_count >= 8 * team_.size() ? 1 : strip_count;
+    const Index parts = panel_count >= 8 * pool_.size() ? 1 : strip_count;
     const double cycles = traits.cycles * rows.size() * length(columns.rows);
-    team_.run(panel_count * parts, cycles, [&](Index task, int member) {
+    pool_.run(panel_count * parts, cycles, [&](Index task, int thread) {
       const Index p = task / parts;
       for (Index s = task % parts; s < strip_count; s += parts) {
-        visit(strips_[s], start + s * traits.strip_rows, columns.panels[p], p * traits.panel_width, scratch_[member]);
+        visit(strips_[s], start + s * traits.strip_rows, columns.panels[p], p * traits.panel_width, scratch_[thread]);
       }
     });
   }
@@ -88,7 +88,7 @@ void TiledValues<Real>::write(const Strip<Real>& strip, const Panel<Real>& panel
 
 template <class Real>
 void TiledValues<Real>::fill(Indices rows, const Columns<Real>& columns, Real* const* out) {
-  touch(out, rows.size(), length(columns.rows), team_);
+  touch(out, rows.size(), length(columns.rows), pool_);
   visit_pairs(rows, columns, [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
     write(strip, panel, panel.rows.size(), out + top, left, scratch);
   });
@@ -98,7 +98,7 @@ void TiledValues<Real>::fill(Indices rows, const Columns<Real>& columns, Real* c
 // A strip computes its values as far as its own last row, and mirrors those before its first.
 template <class Real>
 void TiledValues<Real>::square(Indices rows, Real* const* out) {
-  touch(out, rows.size(), rows.size(), team_);
+  touch(out, rows.size(), rows.size(), pool_);
   const Index batch = batch_size(tiles_.traits().panel_width), height = tiles_.traits().strip_rows;
   for (Index start = 0; start < rows.size(); start += batch) {
     pack(rows.slice(start, batch), batch_);
@@ -144,8 +144,8 @@ void TiledValues<Real>::product(Indices rows, Indices all_columns, const double*
 
     const double row_cycles = traits.cycles * columns.size();
     const Index step = traits.strip_rows * std::max<Index>(kTaskCycles / (row_cycles * traits.strip_rows), 1);
-    team_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int member) {
-      Scratch<Real>& scratch = scratch_[member];
+    pool_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int thread) {
+      Scratch<Real>& scratch = scratch_[thread];
       Strip<Real>& strip = scratch.strip;
       for (Index at = begin; at < end; at += traits.strip_rows) {
         tiles_.load(from_, rows.slice(at, traits.strip_rows), strip, scratch);

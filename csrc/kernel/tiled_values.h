@@ -1,17 +1,17 @@
 #pragma once
 
 #include "kernel/values.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
-// Blocks and products of a kernel formula, spread over a team's threads.
+// Blocks and products of a kernel formula, spread over a pool's threads.
 template <class Real>
 class TiledValues : public Values<Real> {
  public:
   // The rows of blocks and products are those of `from`; the columns are always those of the tiles' own matrix.
-  TiledValues(const Tiles<Real>& tiles, const Matrix& from, Team& team)
-      : tiles_(tiles), from_(from), team_(team), scratch_(team.size()) {}
+  TiledValues(const Tiles<Real>& tiles, const Matrix& from, ThreadPool& pool)
+      : tiles_(tiles), from_(from), pool_(pool), scratch_(pool.size()) {}
 
   void pack(Indices rows, Columns<Real>& columns) override;
   void fill(Indices rows, const Columns<Real>& columns, Real* const* out) override;
@@ -26,7 +26,7 @@ class TiledValues : public Values<Real> {
 
   const Tiles<Real>& tiles_;
   const Matrix& from_;
-  Team& team_;
+  ThreadPool& pool_;
   std::vector<Scratch<Real>> scratch_;
   Columns<Real> batch_;
 

@@ -8,7 +8,7 @@ namespace {
 
 // Leaves room to multiply a kernel value by any coefficient that the solver allows.
 constexpr double kLargestKernelValue = 1e200;
-constexpr double kSingleRange = 1e15;
+constexpr double kF32Range = 1e15;
 
 template <class Real>
 std::unique_ptr<Tiles<Real>> make_tiles(const Matrix& X, const Formula& formula,
@@ -25,22 +25,22 @@ std::unique_ptr<Tiles<Real>> make_tiles(const Matrix& X, const Formula& formula,
 
 }  // namespace
 
-TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Team& team) {
+TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, ThreadPool& pool) {
   std::optional<Geometry> about[2];  // the origin, and the centre
   std::vector<const Geometry*> geometries;
-  bool fits_single = true;
+  bool fits_f32 = true;
   double largest = 0;
   for (const Term& term : formula) {
     double product = term.weight;
     // Factors are multiplied before their weight is, so a tiny one could hide an overflow.
-    fits_single = fits_single && term.weight > 1 / kSingleRange;
+    fits_f32 = fits_f32 && term.weight > 1 / kF32Range;
     for (const Factor& factor : term.factors) {
       const bool centred =
           factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);
-      if (!about[centred]) about[centred].emplace(X, centred, team);
+      if (!about[centred]) about[centred].emplace(X, centred, pool);
       geometries.push_back(&*about[centred]);
       product *= about[centred]->largest_value(factor);
-      fits_single = fits_single && about[centred]->fits_single(factor) && product < kSingleRange;
+      fits_f32 = fits_f32 && about[centred]->fits_f32(factor) && product < kF32Range;
     }
     largest += product;
   }
@@ -49,8 +49,8 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Tea
         "The dual coefficients or intercepts are not finite, because kernel values overflow float64 on this data. "
         "Scale the features, or lower gamma or degree.");
   }
-  if (fits_single && largest > 1 / kSingleRange) single = make_tiles<float>(X, formula, geometries);
-  twice = make_tiles<double>(X, formula, geometries);
+  if (fits_f32 && largest > 1 / kF32Range) f32 = make_tiles<float>(X, formula, geometries);
+  f64 = make_tiles<double>(X, formula, geometries);
 }
 
 }  // namespace widemargin

@@ -89,7 +89,7 @@ class Tiles {
   virtual Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                                  Scratch<Real>& scratch) const = 0;
   // Spends memory to make loading this matrix's own rows free, where that pays.
-  virtual void keep_rows_ready(Team&) {}
+  virtual void keep_rows_ready(ThreadPool&) {}
 
   const Matrix& matrix() const { return X_; }
   const TileTraits& traits() const { return traits_; }
@@ -127,10 +127,10 @@ std::unique_ptr<Tiles<Real>> combined_tiles(const Formula& formula, std::vector<
 struct TilePair {
   // With `may_centre`, a linear kernel is that of the centred rows.
   // Throws std::domain_error if float64 cannot hold the values.
-  TilePair(const Matrix& X, const Formula& formula, bool may_centre, Team& team);
+  TilePair(const Matrix& X, const Formula& formula, bool may_centre, ThreadPool& pool);
 
-  std::unique_ptr<Tiles<float>> single;  // null if float32 lacks the range
-  std::unique_ptr<Tiles<double>> twice;
+  std::unique_ptr<Tiles<float>> f32;  // null if float32 lacks the range
+  std::unique_ptr<Tiles<double>> f64;
 };
 
 }  // namespace widemargin

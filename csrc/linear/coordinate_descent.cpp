@@ -15,7 +15,7 @@ constexpr double kOvershoot = 1.5;
 
 }  // namespace
 
-Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, Team& team,
+Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
                          std::vector<double>& b) {
   const Index n = problem.size();
   std::vector<double> w(X.features());
@@ -33,13 +33,13 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
   std::vector<Index> active = movable;
   double reach = kInfinity;  // a variable pressed against its bound by more than this is set aside
   Index steps = 0;
-  for (double visits = 0; visits < kMaxSweeps * n && steps != max_steps && team.watch().seconds_left() > 0; ++steps) {
+  for (double visits = 0; visits < kMaxSweeps * n && steps != max_steps && pool.monitor().seconds_left() > 0; ++steps) {
     shuffle(active.data(), length(active), steps);
     const bool is_whole = active.size() == movable.size();
     double worst = 0;
     Index kept = 0;
     for (Index k = 0; k < length(active); ++k) {
-      if (k % 4096 == 0) team.watch().check();
+      if (k % 4096 == 0) pool.monitor().check();
       if (k + 1 < length(active)) X.prefetch(problem.rows[active[k + 1]]);
       const Index v = active[k];
       const Index row = problem.rows[v];
@@ -62,7 +62,7 @@ Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_
       biases[g] += penalty * excess[g];
       worst = std::max(worst, mean_norm * std::abs(excess[g]));
     }
-    team.watch().report(2 * worst);
+    pool.monitor().report(2 * worst);
     reach = worst;
     if (worst > problem.tol / 2) continue;
     if (is_whole) return steps + 1;

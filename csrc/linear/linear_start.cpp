@@ -10,11 +10,12 @@ constexpr Index kMaxBlockRows = 4096;
 
 }  // namespace
 
-Index linear_start(const Problem& problem, const LinearRows& X, Index max_steps, Team& team, std::vector<double>& b) {
+Index linear_start(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
+                   std::vector<double>& b) {
   if (X.features() <= kMaxNewtonFeatures && problem.size() >= 2 * X.features()) {
-    return primal_newton(problem, X, max_steps, team, b);
+    return primal_newton(problem, X, max_steps, pool, b);
   }
-  return X.sparse() || problem.size() > kMaxBlockRows ? coordinate_descent(problem, X, max_steps, team, b) : 0;
+  return X.sparse() || problem.size() > kMaxBlockRows ? coordinate_descent(problem, X, max_steps, pool, b) : 0;
 }
 
 }  // namespace widemargin

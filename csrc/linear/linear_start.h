@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernel/linear_rows.h"
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 
@@ -13,13 +13,15 @@ namespace widemargin {
 // meets the totals only roughly. `max_steps` is negative for no limit.
 
 // Picks the method by the shape of the data.
-Index linear_start(const Problem& problem, const LinearRows& X, Index max_steps, Team& team, std::vector<double>& b);
+Index linear_start(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
+                   std::vector<double>& b);
 
 // For many rows and few features.
-Index primal_newton(const Problem& problem, const LinearRows& X, Index max_steps, Team& team, std::vector<double>& b);
+Index primal_newton(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
+                    std::vector<double>& b);
 
 // For many features.
-Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, Team& team,
+Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
                          std::vector<double>& b);
 
 // The b in the box that minimises (b - x)^2 / 2 + threshold |b|.

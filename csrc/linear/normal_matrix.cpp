@@ -51,7 +51,7 @@ void add_dense(const Problem& problem, const LinearRows& X, Indices variables, B
 
 }  // namespace
 
-std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, Indices variables, Team& team) {
+std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, Indices variables, ThreadPool& pool) {
   const Index side = X.features() + 2, count = variables.size();
   const double dense_cycles = side * (2 + side / (2.0 * loops<double>().lanes));
   const double sparse_cycles = X.sparse() ? X.row_entries() * (X.row_entries() + 8) : kInfinity;
@@ -59,12 +59,12 @@ std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, I
   const Index parts = std::max(
       1.0, std::min({kMaxParts, kPartsBytes / (8 * side * side), cycles / (kMinPartCycles + 4 * side * side)}));
   std::vector<std::vector<double>> sums(parts);
-  team.run(parts, cycles, [&](Index part, int) {
+  pool.run(parts, cycles, [&](Index part, int) {
     sums[part].resize(side * side);
     Buffer<double> scratch;
     const Index first = part * count / parts, last = (part + 1) * count / parts;
     for (Index k = first; k < last; k += kRunDepth) {
-      team.watch().check();
+      pool.monitor().check();
       const Indices run = variables.slice(k, std::min(kRunDepth, last - k));
       sparse_cycles < dense_cycles ? add_sparse(problem, X, run, sums[part].data())
                                    : add_dense(problem, X, run, scratch, sums[part].data());

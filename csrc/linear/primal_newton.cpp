@@ -8,7 +8,7 @@
 // Newton steps do not feel the scale of the features, and b reaches its bounds exactly.
 #include "linear/linear_start.h"
 #include "linear/normal_matrix.h"
-#include "solver/cholesky.h"
+#include "qp/cholesky.h"
 
 namespace widemargin {
 namespace {
@@ -22,10 +22,10 @@ constexpr double kRidge = 0x1p-44;
 
 class PrimalNewton {
  public:
-  PrimalNewton(const Problem& problem, const LinearRows& X, Team& team, std::vector<double>& b)
+  PrimalNewton(const Problem& problem, const LinearRows& X, ThreadPool& pool, std::vector<double>& b)
       : problem_(problem),
         X_(X),
-        team_(team),
+        pool_(pool),
         n_(problem.size()),
         d_(X.features()),
         b_(b),
@@ -33,7 +33,7 @@ class PrimalNewton {
         u_(problem.p, problem.p + n_),
         along_(n_),
         w_(d_),
-        image_(X.weighted_sum(problem.rows, b.data(), team)) {}
+        image_(X.weighted_sum(problem.rows, b.data(), pool)) {}
 
   Index run(Index max_steps) {
     double width = 0, largest_norm = 0;
@@ -52,8 +52,8 @@ class PrimalNewton {
       bool solved = false;
       update_b();
       for (int k = 0; k < kMaxNewtonSteps && !solved; ++k, ++steps) {
-        team_.watch().check();
-        if (steps == max_steps || team_.watch().seconds_left() <= 0) break;
+        pool_.monitor().check();
+        if (steps == max_steps || pool_.monitor().seconds_left() <= 0) break;
         solved = !step();
       }
       // b is a good dual point only at a subproblem's solution.
@@ -63,7 +63,7 @@ class PrimalNewton {
       }
       double moved = 0;
       for (Index v = 0; v < n_; ++v) moved = std::max(moved, std::abs(b_[v] - centre_[v]));
-      team_.watch().report(2 * moved / sigma_);
+      pool_.monitor().report(2 * moved / sigma_);
       if (2 * moved / sigma_ <= problem_.tol / 2) break;
       centre_ = b_;
       sigma_ = std::min(sigma_ * kSigmaGrowth, kLastStiffness / largest_norm);
@@ -97,7 +97,7 @@ class PrimalNewton {
       amounts[k] = next - b_[v];
       b_[v] = next;
     }
-    const std::vector<double> change = X_.weighted_sum(rows, amounts.data(), team_);
+    const std::vector<double> change = X_.weighted_sum(rows, amounts.data(), pool_);
     for (Index k = 0; k < d_; ++k) image_[k] += change[k];
     return switched;
   }
@@ -105,7 +105,7 @@ class PrimalNewton {
   // One Newton step with an exact line search. Returns false once the subproblem is solved.
   bool step() {
     const Index side = d_ + 2;
-    const std::vector<double> normal = normal_matrix(problem_, X_, free_, team_);
+    const std::vector<double> normal = normal_matrix(problem_, X_, free_, pool_);
     factor_.clear();
     for (Index i = 0; i < side; ++i) {
       double* row = factor_.row(i);
@@ -113,7 +113,7 @@ class PrimalNewton {
       // A bias with no free variable has no curvature. The line search finds how far it should go.
       row[i] = i < d_ ? (row[i] + 1) * (1 + kRidge) : std::max(row[i] * (1 + kRidge), sigma_);
     }
-    if (!factor_.extend(side, team_)) return false;
+    if (!factor_.extend(side, pool_)) return false;
     std::vector<double> downhill(side);
     for (Index k = 0; k < d_; ++k) downhill[k] = image_[k] - w_[k];
     std::copy_n(excess_, 2, &downhill[d_]);
@@ -125,7 +125,7 @@ class PrimalNewton {
     const Loops<double>& simd = loops<double>();
     const double slope = -simd.dot(downhill.data(), direction.data(), side);
     if (!(slope < 0)) return false;
-    X_.times(problem_.rows, direction.data(), along_.data(), team_);
+    X_.times(problem_.rows, direction.data(), along_.data(), pool_);
     double longest = 0;
     for (Index v = 0; v < n_; ++v) {
       along_[v] += direction[d_ + problem_.group_of(v)];
@@ -175,7 +175,7 @@ class PrimalNewton {
 
   const Problem& problem_;
   const LinearRows& X_;
-  Team& team_;
+  ThreadPool& pool_;
   const Index n_, d_;
   std::vector<double>& b_;
   std::vector<double> centre_, u_, along_;
@@ -190,8 +190,9 @@ class PrimalNewton {
 
 }  // namespace
 
-Index primal_newton(const Problem& problem, const LinearRows& X, Index max_steps, Team& team, std::vector<double>& b) {
-  return PrimalNewton(problem, X, team, b).run(max_steps);
+Index primal_newton(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
+                    std::vector<double>& b) {
+  return PrimalNewton(problem, X, pool, b).run(max_steps);
 }
 
 }  // namespace widemargin

@@ -83,7 +83,7 @@ class Descent {
 
   void descend(Indices order) {
     for (Index first = 0, next_check = 0; first < order.size();) {
-      if (length(sample_.used) > sample_.rows_per_check) sample_.watch.check();  // a long sweep is ahead
+      if (length(sample_.used) > sample_.rows_per_check) sample_.monitor.check();  // a long sweep is ahead
       set_rates();
       // The rates change quickly at the start, so they stand for no more than a small share of the run so far.
       const Index steps = std::max(1.0, std::min(sample_.steps_per_sweep, t_ / 8));
@@ -91,7 +91,7 @@ class Descent {
       Index taken = 0;
       for (; taken < steps && first < order.size(); ++taken, first += batch_size_) {
         if (first >= next_check) {
-          sample_.watch.check();
+          sample_.monitor.check();
           next_check = first + sample_.rows_per_check;
         }
         step(order.slice(first, batch_size_));
@@ -208,7 +208,7 @@ class Descent {
     for (int pass = 0; pass < kProximalPasses && largest > kProximalTolerance; ++pass) {
       largest = 0;
       for (Index k = 0; k < length(multipliers); ++k) {
-        if (k % sample_.rows_per_check == 0) sample_.watch.check();
+        if (k % sample_.rows_per_check == 0) sample_.monitor.check();
         Multiplier& m = multipliers[k];
         const double shortfall = 1 - margin(m.row);
         if (shortfall <= 0 && m.value == 0) continue;
@@ -268,10 +268,10 @@ double drift(const std::vector<double>& objectives) {
 }  // namespace
 
 LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSettings& settings,
-                              const SubgradientState& state, Team& team) {
-  const SubgradientSample sample(data, settings, state, team);
+                              const SubgradientState& state, ThreadPool& pool) {
+  const SubgradientSample sample(data, settings, state, pool);
   const Index models = state.positive_labels.size();
-  std::vector<Scratch> scratch(team.size());
+  std::vector<Scratch> scratch(pool.size());
   std::vector<Index> order(data.rows.begin(), data.rows.end());
   std::vector<double> objectives(models);
   const double cycles = 4 * (sample.X.row_entries() + 10) * length(order) * models;
@@ -281,8 +281,8 @@ LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSetting
   LossCurve curve;
   for (Index epoch = 1; epoch <= settings.max_epochs && curve.drift >= settings.tol; ++epoch) {
     shuffle(order.data(), length(order), settings.seed + epoch);
-    team.run(models, cycles,
-             [&](Index m, int member) { objectives[m] = Descent(sample, state, m, scratch[member]).run_epoch(order); });
+    pool.run(models, cycles,
+             [&](Index m, int thread) { objectives[m] = Descent(sample, state, m, scratch[thread]).run_epoch(order); });
     curve.objectives.push_back(std::accumulate(objectives.begin(), objectives.end(), 0.0));
     require_no_overflow(curve.objectives.back());
     // Looking back costs the length of the run, so it is done ever more rarely.
@@ -291,10 +291,10 @@ LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSetting
   return curve;
 }
 
-void linear_scores(const Matrix& X, const double* w, Index models, double* out, Team& team) {
-  const LinearRows rows(X, false, team);
+void linear_scores(const Matrix& X, const double* w, Index models, double* out, ThreadPool& pool) {
+  const LinearRows rows(X, false, pool);
   const double row_cycles = (rows.row_entries() + 10) * models;
-  team.run_ranges(X.rows, 5e4 / row_cycles + 1, row_cycles * X.rows, [&](Index first, Index last, int) {
+  pool.run_ranges(X.rows, 5e4 / row_cycles + 1, row_cycles * X.rows, [&](Index first, Index last, int) {
     for (Index i = first; i < last; ++i) {
       for (Index m = 0; m < models; ++m) out[i * models + m] = rows.dot(i, w + m * X.columns);
     }

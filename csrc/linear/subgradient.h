@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernel/matrix.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
@@ -49,9 +49,9 @@ struct LossCurve {
 // Advances `state` by some epochs. An epoch costs the entries of the rows for each model, and the call O(d) more.
 // The threads share out the models and do not change them. Throws std::domain_error if float64 overflows.
 LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSettings& settings,
-                              const SubgradientState& state, Team& team);
+                              const SubgradientState& state, ThreadPool& pool);
 
 // out = X w', for w of models x d. Unlike a BLAS product, it gives a row the same bits in any batch.
-void linear_scores(const Matrix& X, const double* w, Index models, double* out, Team& team);
+void linear_scores(const Matrix& X, const double* w, Index models, double* out, ThreadPool& pool);
 
 }  // namespace widemargin

@@ -13,11 +13,11 @@ constexpr double kVarianceFloor = 1e-12;
 }  // namespace
 
 SubgradientSample::SubgradientSample(const LabelledRows& data, const SubgradientSettings& settings,
-                                     const SubgradientState& state, Team& team)
+                                     const SubgradientState& state, ThreadPool& pool)
     : data(data),
       settings(settings),
-      watch(team.watch()),
-      X(data.X, is_far_from_origin(data.X), team),
+      monitor(pool.monitor()),
+      X(data.X, is_far_from_origin(data.X), pool),
       rows_per_check(kEntriesPerCheck / (X.row_entries() + 10) + 1) {
   Index nonzeros = 0;  // unlike the stored entries, the same for dense and sparse forms
   for_each_row(data.rows, [&](Index i) { for_each_entry(i, [&](Index j, double x) { nonzeros += x != -origin(j); }); });

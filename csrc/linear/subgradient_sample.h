@@ -22,7 +22,7 @@ class SubgradientSample {
   // Merges the rows into the running totals, means and variances of `state`. There an outlier counts as the centre of
   // its fence.
   SubgradientSample(const LabelledRows& data, const SubgradientSettings& settings, const SubgradientState& state,
-                    Team& team);
+                    ThreadPool& pool);
 
   // What X has subtracted from feature j.
   double origin(Index j) const { return X.centre().empty() ? 0 : X.centre()[j]; }
@@ -31,7 +31,7 @@ class SubgradientSample {
   template <class Visit>
   void for_each_row(Indices rows, Visit visit) const {
     for (Index first = 0; first < rows.size(); first += rows_per_check) {
-      if (first > 0) watch.check();
+      if (first > 0) monitor.check();
       for (const Index i : rows.slice(first, rows_per_check)) visit(i);
     }
   }
@@ -50,7 +50,7 @@ class SubgradientSample {
 
   const LabelledRows& data;
   const SubgradientSettings& settings;
-  Watch& watch;
+  Monitor& monitor;
   const LinearRows X;
   const Index rows_per_check;
   std::vector<double> mean;       // of the rows as X gives them

@@ -17,7 +17,7 @@ Index pair_index(Index a, Index b, Index classes) {
 }  // namespace
 
 template <class Real>
-Expansion<Real>::Expansion(const Support& support, const Tiles<Real>& tiles, Team& team)
+Expansion<Real>::Expansion(const Support& support, const Tiles<Real>& tiles, ThreadPool& pool)
     : support_(support),
       tiles_(tiles),
       order_(first_indices(support.vectors.rows)),
@@ -31,10 +31,10 @@ Expansion<Real>::Expansion(const Support& support, const Tiles<Real>& tiles, Tea
     first += size;
     ++owner;
   }
-  std::vector<Scratch<Real>> scratch(team.size());
-  team.run(length(parts_), total * tiles.traits().row_bytes, [&](Index p, int member) {
+  std::vector<Scratch<Real>> scratch(pool.size());
+  pool.run(length(parts_), total * tiles.traits().row_bytes, [&](Index p, int thread) {
     Part& part = parts_[p];
-    tiles.pack(Indices(order_).slice(part.first, part.count), total, part.panel, scratch[member]);
+    tiles.pack(Indices(order_).slice(part.first, part.count), total, part.panel, scratch[thread]);
     if (support.coefficients) weigh(part);
   });
 }

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernel/tiles.h"
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 namespace widemargin {
 
@@ -27,7 +27,7 @@ struct Support {
 template <class Real>
 class Expansion {
  public:
-  Expansion(const Support& support, const Tiles<Real>& tiles, Team& team);
+  Expansion(const Support& support, const Tiles<Real>& tiles, ThreadPool& pool);
 
   Index strip_rows() const { return tiles_.traits().strip_rows; }
   double row_cycles() const { return tiles_.traits().cycles * support_.vectors.rows; }

@@ -8,21 +8,21 @@
 namespace widemargin {
 namespace {
 
-std::unique_ptr<Tiles<float>> float32_tiles(const Matrix& X, const Formula& formula, Team& team) {
-  TilePair tiles(X, formula, false, team);
-  if (!tiles.single) throw std::domain_error("The kernel has no float32 form on this data.");
-  return std::move(tiles.single);
+std::unique_ptr<Tiles<float>> float32_tiles(const Matrix& X, const Formula& formula, ThreadPool& pool) {
+  TilePair tiles(X, formula, false, pool);
+  if (!tiles.f32) throw std::domain_error("The kernel has no float32 form on this data.");
+  return std::move(tiles.f32);
 }
 
 }  // namespace
 
 void float32_product(const Matrix& X, const Formula& formula, const double* weights, double cache_bytes, double* sums,
-                     double* errors, Team& team) {
-  const auto tiles = float32_tiles(X, formula, team);
-  TiledValues<float> values(*tiles, X, team);
+                     double* errors, ThreadPool& pool) {
+  const auto tiles = float32_tiles(X, formula, pool);
+  TiledValues<float> values(*tiles, X, pool);
   const std::vector<Index> rows = first_indices(X.rows);
   Buffer<char> arena;
-  Gram<float> gram(values, rows, {cache_bytes, 0, nullptr, &arena}, team);
+  Gram<float> gram(values, rows, {cache_bytes, 0, nullptr, &arena}, pool);
   Change change;
   for (const Index i : rows) change.add(i, -weights[i]);
   gram.focus(rows);
@@ -30,9 +30,9 @@ void float32_product(const Matrix& X, const Formula& formula, const double* weig
 }
 
 void float32_outputs(const Matrix& X, const Formula& formula, const Support& support, double* sums, double* errors,
-                     Team& team) {
-  const auto tiles = float32_tiles(support.vectors, formula, team);
-  const Expansion<float> expansion(support, *tiles, team);
+                     ThreadPool& pool) {
+  const auto tiles = float32_tiles(support.vectors, formula, pool);
+  const Expansion<float> expansion(support, *tiles, pool);
   Scratch<float> scratch;
   for (Index i = 0; i < X.rows; ++i) {
     expansion.evaluate(X, {&i, 1}, sums + i * support.outputs(), errors + i * support.outputs(), scratch);

@@ -9,10 +9,10 @@ namespace widemargin {
 
 // The product of the kernel matrix of X with the weights, as the solver takes it with a cache of this size.
 void float32_product(const Matrix& X, const Formula& formula, const double* weights, double cache_bytes, double* sums,
-                     double* errors, Team& team);
+                     double* errors, ThreadPool& pool);
 
 // The outputs for the rows of X, as a prediction takes them.
 void float32_outputs(const Matrix& X, const Formula& formula, const Support& support, double* sums, double* errors,
-                     Team& team);
+                     ThreadPool& pool);
 
 }  // namespace widemargin

@@ -8,14 +8,14 @@ constexpr double kTaskCycles = 1e5;
 
 // Calls use(some rows, position of the first, scratch) for strips that cover `rows`.
 template <class Real, class Use>
-void for_each_strip(const Expansion<Real>& expansion, Indices rows, Team& team, Use use) {
+void for_each_strip(const Expansion<Real>& expansion, Indices rows, ThreadPool& pool, Use use) {
   const double row_cycles = expansion.row_cycles() + 100;
   // A few costly rows are still spread over the threads.
-  const Index strip = std::min(expansion.strip_rows(), round_up(ceil_div(rows.size() + 1, team.size()), kTileRows));
+  const Index strip = std::min(expansion.strip_rows(), round_up(ceil_div(rows.size() + 1, pool.size()), kTileRows));
   const Index step = strip * std::max<Index>(kTaskCycles / (row_cycles * strip), 1);
-  std::vector<Scratch<Real>> scratch(rows.size() > step ? team.size() : 1);
-  team.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int member) {
-    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), at, scratch[member]);
+  std::vector<Scratch<Real>> scratch(rows.size() > step ? pool.size() : 1);
+  pool.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int thread) {
+    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), at, scratch[thread]);
   });
 }
 
@@ -50,32 +50,32 @@ Index winner_of(const double* sums, const double* errors, const double* intercep
 
 }  // namespace
 
-Predictor::Predictor(Support support, const Formula& formula, Team& team)
-    : support_(std::move(support)), tiles_(support_.vectors, formula, false, team) {}
+Predictor::Predictor(Support support, const Formula& formula, ThreadPool& pool)
+    : support_(std::move(support)), tiles_(support_.vectors, formula, false, pool) {}
 
 template <class Real>
-const Expansion<Real>& Predictor::expansion(Team& team) const {
+const Expansion<Real>& Predictor::expansion(ThreadPool& pool) const {
   // Packing may poll the caller, so it is done outside the lock. Of two threads that race, the first is kept.
   const auto get = [&](auto& kept, const Tiles<Real>& tiles) -> const Expansion<Real>& {
     std::unique_lock<std::mutex> lock(mutex_);
     if (kept) return *kept;
     lock.unlock();
-    auto made = std::make_shared<const Expansion<Real>>(support_, tiles, team);
+    auto made = std::make_shared<const Expansion<Real>>(support_, tiles, pool);
     lock.lock();
     if (!kept) kept = std::move(made);
     return *kept;
   };
   if constexpr (std::is_same_v<Real, float>) {
-    return get(single_, *tiles_.single);
+    return get(f32_, *tiles_.f32);
   } else {
-    return get(twice_, *tiles_.twice);
+    return get(f64_, *tiles_.f64);
   }
 }
 
-void Predictor::scores(const Matrix& X, const double* intercepts, double* out, Team& team) const {
-  const Expansion<double>& sums = expansion<double>(team);
+void Predictor::scores(const Matrix& X, const double* intercepts, double* out, ThreadPool& pool) const {
+  const Expansion<double>& sums = expansion<double>(pool);
   const Index outputs = support_.outputs();
-  for_each_strip(sums, first_indices(X.rows), team, [&](Indices rows, Index at, Scratch<double>& scratch) {
+  for_each_strip(sums, first_indices(X.rows), pool, [&](Indices rows, Index at, Scratch<double>& scratch) {
     sums.evaluate(X, rows, out + at * outputs, nullptr, scratch);
     for (const Index i : rows) {
       for (Index o = 0; o < outputs; ++o) out[i * outputs + o] += intercepts[o];
@@ -85,11 +85,11 @@ void Predictor::scores(const Matrix& X, const double* intercepts, double* out, T
 
 template <class Real>
 std::vector<Index> Predictor::decide(const Matrix& X, Indices all_rows, const double* intercepts, Index* out,
-                                     Team& team) const {
+                                     ThreadPool& pool) const {
   if (all_rows.empty()) return {};
-  const Expansion<Real>& sums = expansion<Real>(team);
+  const Expansion<Real>& sums = expansion<Real>(pool);
   const Index outputs = support_.outputs(), classes = support_.classes();
-  for_each_strip(sums, all_rows, team, [&](Indices rows, Index, Scratch<Real>& scratch) {
+  for_each_strip(sums, all_rows, pool, [&](Indices rows, Index, Scratch<Real>& scratch) {
     double* values = scratch.sums.reserve(2 * rows.size() * outputs);
     double* errors = sizeof(Real) == 4 ? values + rows.size() * outputs : nullptr;
     sums.evaluate(X, rows, values, errors, scratch);
@@ -106,10 +106,10 @@ std::vector<Index> Predictor::decide(const Matrix& X, Indices all_rows, const do
   return doubtful;
 }
 
-void Predictor::decisions(const Matrix& X, const double* intercepts, Index* out, Team& team) const {
+void Predictor::decisions(const Matrix& X, const double* intercepts, Index* out, ThreadPool& pool) const {
   std::vector<Index> rows = first_indices(X.rows);
-  if (tiles_.single && support_.coefficients) rows = decide<float>(X, rows, intercepts, out, team);
-  decide<double>(X, rows, intercepts, out, team);
+  if (tiles_.f32 && support_.coefficients) rows = decide<float>(X, rows, intercepts, out, pool);
+  decide<double>(X, rows, intercepts, out, pool);
 }
 
 }  // namespace widemargin

@@ -22,9 +22,9 @@ const InstructionSet& instruction_set();
 template <class Real>
 const Loops<Real>& loops() {
   if constexpr (std::is_same_v<Real, float>) {
-    return instruction_set().single;
+    return instruction_set().f32;
   } else {
-    return instruction_set().twice;
+    return instruction_set().f64;
   }
 }
 

@@ -8,12 +8,12 @@ namespace widemargin {
 namespace {
 
 // (2^f - 1) / f on [-1/2, 1/2]: Chebyshev interpolants, in error by 3.2e-7 and 1.3e-17.
-constexpr float kSingleSlope[] = {0.0013381302537320797f, 0.009666368515385448f, 0.05550381013796457f,
-                                  0.2402234903802036f, 0.6931471805599453f};
+constexpr float kF32Slope[] = {0.0013381302537320797f, 0.009666368515385448f, 0.05550381013796457f, 0.2402234903802036f,
+                               0.6931471805599453f};
 
 WM_INLINE Vec<float> exp2_slope(Vec<float> f) {
-  Vec<float> q = splat(kSingleSlope[0]);
-  WM_EACH(k, 4) q = fma(q, f, splat(kSingleSlope[k + 1]));
+  Vec<float> q = splat(kF32Slope[0]);
+  WM_EACH(k, 4) q = fma(q, f, splat(kF32Slope[k + 1]));
   return q;
 }
 
@@ -33,16 +33,16 @@ WM_INLINE Vec<double> exp2_slope(Vec<double> f) {
 // t = whole + fraction, with |fraction| <= 1/2.
 template <class Real>
 struct Exponent {
-  static constexpr bool kSingle = sizeof(Real) == 4;
+  static constexpr bool kIsF32 = sizeof(Real) == 4;
   // Adding this leaves the nearest integer in the low bits of the mantissa.
-  static constexpr Real kRounder = kSingle ? 0x1.8p23 : 0x1.8p52;
+  static constexpr Real kRounder = kIsF32 ? 0x1.8p23 : 0x1.8p52;
 
   WM_INLINE explicit Exponent(Vec<Real> t) : rounded(t + kRounder), fraction(t - (rounded - kRounder)) {}
 
   // value * 2^whole, for a result that is a normal number.
   WM_INLINE Vec<Real> scale(Vec<Real> value) const {
     using Unsigned = typename VectorOf<decltype(unsigned_like(Real{})), kVectorBytes>::type;
-    return (Vec<Real>)((Unsigned)value + ((Unsigned)rounded << (kSingle ? 23 : 52)));
+    return (Vec<Real>)((Unsigned)value + ((Unsigned)rounded << (kIsF32 ? 23 : 52)));
   }
 
   static std::uint32_t unsigned_like(float);
@@ -72,7 +72,7 @@ template <int N>
 WM_INLINE void exp2_in_stages(Vec<float> (&t)[N]) {
   Vec<float> f[N], q[N];
   WM_EACH(i, N) f[i] = _mm512_maskz_reduce_ps(0xffff, t[i], _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-  polynomials(kSingleSlope, f, q);
+  polynomials(kF32Slope, f, q);
   WM_EACH(i, N) q[i] = fma(q[i], f[i], splat(1.0f));
   WM_EACH(i, N) {
     const __mmask16 kept = _mm512_cmp_ps_mask(t[i], splat<float>(kFloatExpFloor), _CMP_GT_OQ);

@@ -149,8 +149,8 @@ struct Loops {
 
 struct InstructionSet {
   const char* name;
-  Loops<float> single;
-  Loops<double> twice;
+  Loops<float> f32;
+  Loops<double> f64;
 };
 
 const InstructionSet& baseline_instruction_set();

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "qp/problem.h"
 #include "solver/ledger.h"
-#include "solver/problem.h"
 
 namespace widemargin {
 

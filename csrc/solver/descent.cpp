@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "solver/cholesky.h"
+#include "qp/cholesky.h"
 #include "solver/newton.h"
 #include "solver/smo.h"
 
@@ -58,14 +58,14 @@ Descent<Real>::Descent(const Problem& problem, const Settings& settings, const K
                        const CachePlan& cache, Worker& worker, SolverState& state, Ledger& ledger)
     : problem_(problem),
       settings_(settings),
-      team_(worker.team),
+      pool_(worker.pool),
       state_(state),
       active_(state.active),
       ledger_(ledger),
-      gram_(values, problem.rows, cache, team_),
+      gram_(values, problem.rows, cache, pool_),
       selector_(problem, kernel, cache, worker.workspace_bytes, state, gram_),
       value_cycles_(kernel.cycles()),
-      started_(team_.watch().seconds_used()),
+      started_(pool_.monitor().seconds_used()),
       workspace_(worker.workspace) {
   if (kernel.may_be_asymmetric()) circling_.emplace(state);
 }
@@ -87,8 +87,8 @@ Outcome Descent<Real>::take_rounds(double share) {
   for (int futile = 0; futile < kPatience;) {
     const Ranges ranges = active_.ranges();
     const double violation = violation_of(ranges), goal = share * state_.tolerance(ranges);
-    team_.watch().report(violation);
-    team_.watch().check();
+    pool_.monitor().report(violation);
+    pool_.monitor().check();
     if (violation <= goal && end_rota()) continue;
     if (violation <= goal) return Outcome::reached;
     if (steps_left() == 0) return Outcome::step_limit;
@@ -203,13 +203,13 @@ Progress Descent<Real>::solve(Subproblem& sub, const Real* K, double target) {
   const Index q = sub.size();
   Progress progress;
   if (!state_.crawling || is_indefinite_) {
-    progress = smo(sub, K, target, std::min(step_budget(q), steps_left()), team_.watch());
+    progress = smo(sub, K, target, std::min(step_budget(q), steps_left()), pool_.monitor());
     state_.crawling = !progress.reached;
   }
   if constexpr (std::is_same_v<Real, double>) {
     if (!state_.crawling || is_indefinite_) return progress;
     const Index budget = std::min(steps_left() - progress.steps, 10 * q);
-    const std::optional<Progress> more = newton(sub, K, target, budget, block_ + q * q, boldness_, team_);
+    const std::optional<Progress> more = newton(sub, K, target, budget, block_ + q * q, boldness_, pool_);
     is_indefinite_ = !more;
     if (more) progress = {progress.steps + more->steps, progress.gain + more->gain, more->reached};
     state_.crawling = progress.reached;
@@ -259,9 +259,9 @@ void Descent<Real>::accept_and_rotate(Subproblem& sub, const Ranges& ranges, Ind
   const auto is_bounded = [&](Index k) { return !box_of(problem_, kept[k]).is_free(state_.b[kept[k]]); };
   rota_.rest(gather(kept.data(), indices_where(length(kept), is_bounded)));
   std::vector<Index> next = rota_.call(shift, active_.free_variables());
-  const double before = team_.watch().seconds_used();
+  const double before = pool_.monitor().seconds_used();
   activate(std::move(next));
-  seconds_per_turn_ = (team_.watch().seconds_used() - before) / active_.size();
+  seconds_per_turn_ = (pool_.monitor().seconds_used() - before) / active_.size();
   for (Index i = 0, a = 0; i < sub.size(); ++i) {
     if (!sub.boxes[i].is_free(sub.b[i])) continue;
     while (active_.variables[a] < sub.variables[i]) ++a;
@@ -320,14 +320,14 @@ Index Descent<Real>::steps_left() const {
 // of their values. The resting ones may have had none, so each is taken to cost what one did in the last turn.
 template <class Real>
 bool Descent<Real>::is_out_of_time() const {
-  const Watch& watch = team_.watch();
-  const double support = state_.b.support_size(), seconds = watch.seconds_used() - started_;
+  const Monitor& monitor = pool_.monitor();
+  const double support = state_.b.support_size(), seconds = monitor.seconds_used() - started_;
   const double values_done = gram_.values_computed() + gram_.cache_hits();
   const double for_shrunk = seconds * std::min(1.0, shrunk() * support / (values_done + 1));
   // A float64 pass over every variable takes twice as long as one in float32.
   const double passes = settings_.exact_gradient && sizeof(Real) == 4 ? 2 : 0;
   const double for_exact = passes * seconds * std::min(1.0, problem_.size() * support / (values_done + 1));
-  return watch.seconds_left() <= for_shrunk + for_exact + rota_.resting() * seconds_per_turn_;
+  return monitor.seconds_left() <= for_shrunk + for_exact + rota_.resting() * seconds_per_turn_;
 }
 
 template class Descent<float>;

@@ -52,7 +52,7 @@ class Descent {
 
   const Problem& problem_;
   const Settings& settings_;
-  Team& team_;
+  ThreadPool& pool_;
   SolverState& state_;
   ActiveSet& active_;
   Ledger& ledger_;

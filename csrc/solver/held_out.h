@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernel/gram.h"
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 

@@ -8,8 +8,8 @@
 
 #include <utility>
 
+#include "qp/cholesky.h"
 #include "simd/dispatch.h"
-#include "solver/cholesky.h"
 
 namespace widemargin {
 namespace {
@@ -25,8 +25,8 @@ constexpr int kMaxIdleSteps = 3;
 
 class Newton {
  public:
-  Newton(Subproblem& sub, const double* K, double* storage, double& boldness, Team& team)
-      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), boldness_(boldness), team_(team) {
+  Newton(Subproblem& sub, const double* K, double* storage, double& boldness, ThreadPool& pool)
+      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), boldness_(boldness), pool_(pool) {
     boldness_ = std::min(2 * boldness_ + kLeastBoldness / 4, kMostBoldness);
     for (Index i = 0; i < q_; ++i) {
       if (diagonal(i) > 0 && (constant_ == 0 || diagonal(i) < constant_)) constant_ = diagonal(i);
@@ -37,7 +37,7 @@ class Newton {
   std::optional<Progress> run(double target, Index max_steps) {
     const double first_violation = violation_of(sub_.ranges());
     Progress progress;
-    for (int idle = 0; idle < kMaxIdleSteps && team_.watch().seconds_left() > 0;) {
+    for (int idle = 0; idle < kMaxIdleSteps && pool_.monitor().seconds_left() > 0;) {
       const Ranges ranges = sub_.ranges();
       const double resolution = sub_.resolution(K_, nullptr);
       progress.reached = !(violation_of(ranges) > std::max(target, resolution) && resolution < first_violation);
@@ -135,7 +135,7 @@ class Newton {
 
   bool extend_factor(Index old_size) {
     const Index size = length(face_);
-    team_.run_ranges(size, 32, 2.0 * size * (size - old_size), [&](Index first, Index last, int) {
+    pool_.run_ranges(size, 32, 2.0 * size * (size - old_size), [&](Index first, Index last, int) {
       for (Index k = first; k < last; ++k) {
         const Index i = face_[k].i;
         double* row = factor_.row(k);
@@ -145,7 +145,7 @@ class Newton {
         if (k >= old_size) row[k] *= 1 + ridge_ * std::sqrt(k + 1.0);
       }
     });
-    return factor_.extend(size - old_size, team_);
+    return factor_.extend(size - old_size, pool_);
   }
 
   // Walks to the optimum of the face. z_ and ones_ hold the slopes and each group's indicator, solved with U'.
@@ -172,8 +172,8 @@ class Newton {
       }
       any = drop(leaving);
     }
-    while (team_.watch().seconds_left() > 0) {
-      team_.watch().check();
+    while (pool_.monitor().seconds_left() > 0) {
+      pool_.monitor().check();
       aim(0);
       std::vector<std::pair<double, Index>> blockers;
       for (Index k = 0; k < size; ++k) {
@@ -266,7 +266,7 @@ class Newton {
     }
     std::vector<double> change(q_);
     constexpr Index kStreams = 8;  // rows read at once: few enough for the hardware to prefetch
-    team_.run_ranges(q_, 512, 0.5 * q_ * length(rows), [&](Index first, Index last, int) {
+    pool_.run_ranges(q_, 512, 0.5 * q_ * length(rows), [&](Index first, Index last, int) {
       for (Index k = 0; k < length(rows); k += kStreams) {
         simd_.combine(&rows[k], &weights[k], std::min(kStreams, length(rows) - k), first, last - first, &change[first]);
       }
@@ -292,7 +292,7 @@ class Newton {
   const Index q_;
   Cholesky factor_;
   double& boldness_;
-  Team& team_;
+  ThreadPool& pool_;
   double constant_ = 0;
   double ridge_ = kFirstRidge;
   double levels_[2] = {0, 0};
@@ -307,8 +307,8 @@ class Newton {
 }  // namespace
 
 std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
-                               double& boldness, Team& team) {
-  return Newton(sub, K, storage, boldness, team).run(target, max_steps);
+                               double& boldness, ThreadPool& pool) {
+  return Newton(sub, K, storage, boldness, pool).run(target, max_steps);
 }
 
 }  // namespace widemargin

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 #include "solver/subproblem.h"
 
 namespace widemargin {
@@ -13,6 +13,6 @@ namespace widemargin {
 // `storage` is room for a Cholesky factor of the size of `sub`.
 // `boldness` starts at 1, and carries from call to call what has been learnt about dropping many variables at once.
 std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
-                               double& boldness, Team& team);
+                               double& boldness, ThreadPool& pool);
 
 }  // namespace widemargin

@@ -10,7 +10,7 @@ namespace {
 // each group's greatest key at kTop. A stage ends when the keys have drifted or closed up too far for those digits.
 // kTop is no round number, so that keys which are equal but for rounding do not straddle a digit.
 constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16, kStageReduction = 1.0 / 16;
-constexpr Index kStepsPerStage = 1 << 14;  // the watch is checked between stages
+constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between stages
 
 template <class Real>
 class Smo {
@@ -126,7 +126,7 @@ class Smo {
 }  // namespace
 
 template <class Real>
-Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Watch& watch) {
+Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Monitor& monitor) {
   Smo<Real> method(sub, K);
   Progress progress;
   const std::vector<double> origin = sub.b;
@@ -135,13 +135,13 @@ Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Wat
     progress.reached = !(violation_of(ranges) > std::max(target, std::numeric_limits<double>::min()));
     if (progress.reached || progress.steps >= max_steps) return progress;
     if (violation_of(ranges) > first_violation && sub.resolution(K, origin.data()) > first_violation) return progress;
-    watch.check();
+    monitor.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
-    if (watch.seconds_left() <= 0) return progress;
+    if (monitor.seconds_left() <= 0) return progress;
   }
 }
 
-template Progress smo(Subproblem&, const float*, double, Index, Watch&);
-template Progress smo(Subproblem&, const double*, double, Index, Watch&);
+template Progress smo(Subproblem&, const float*, double, Index, Monitor&);
+template Progress smo(Subproblem&, const double*, double, Index, Monitor&);
 
 }  // namespace widemargin

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "linear/linear_start.h"
+#include "qp/feasibility.h"
 #include "solver/held_out.h"
 #include "solver/lookout.h"
-#include "solver/start.h"
 
 namespace widemargin {
 namespace {
@@ -43,11 +43,11 @@ class Solver {
                                                    : start),
                tolerance},
         fine_(problem),
-        exact_(*worker.twice, problem.rows, {}, worker.team) {
+        exact_(*worker.f64, problem.rows, {}, worker.pool) {
     state_.steps = steps;
-    if (problem.size() > kSmallProblem && worker.single) {
+    if (problem.size() > kSmallProblem && worker.f32) {
       rough_ = fine_;
-      single_.emplace(problem, settings, kernel, *worker.single, cache_, worker, state_, rough_);
+      f32_.emplace(problem, settings, kernel, *worker.f32, cache_, worker, state_, rough_);
     } else {
       start_double();
     }
@@ -63,7 +63,7 @@ class Solver {
     Solution solution;
     const bool is_measured = find_first_gradient();
     solution.status = is_measured ? iterate() : Status::time_limit;
-    if (settings_.exact_gradient && single_) {
+    if (settings_.exact_gradient && f32_) {
       recompute(indices_where(problem_.size(), [&](Index v) { return active_.error[v] < kInfinity; }));
     }
     const Ranges ranges = active_.ranges();
@@ -77,8 +77,8 @@ class Solver {
       solution.tolerance = solution.violation + solution.rounding;
     }
     solution.steps = state_.steps;
-    solution.is_double = !single_;
-    solution.cache_hits = cache_hits_ + (single_ ? single_->gram().cache_hits() : twice_->gram().cache_hits());
+    solution.is_double = !f32_;
+    solution.cache_hits = cache_hits_ + (f32_ ? f32_->gram().cache_hits() : f64_->gram().cache_hits());
     solution.b = state_.b.values();
     solution.gradient = std::move(active_.r);
     solution.error = std::move(active_.error);
@@ -89,13 +89,13 @@ class Solver {
   // From a start that is not zero, this alone may outlast the time allowed. It then returns false, and the variables
   // that it has not reached get their group's level for r, with an infinite error.
   bool find_first_gradient() {
-    const Watch& watch = worker_.team.watch();
+    const Monitor& monitor = worker_.pool.monitor();
     constexpr Index kSample = 2048;
     std::vector<Index> order = everything_;
     Index done = problem_.size();
-    if (std::isfinite(watch.seconds_left()) && state_.b.support_size() > 0 && !kernel_.linear_rows()) {
+    if (std::isfinite(monitor.seconds_left()) && state_.b.support_size() > 0 && !kernel_.linear_rows()) {
       shuffle(order.data(), length(order), 1);  // not the order in which the start was filled
-      for (done = 0; done == 0 || (done < length(order) && watch.seconds_left() > 0); done += kSample) {
+      for (done = 0; done == 0 || (done < length(order) && monitor.seconds_left() > 0); done += kSample) {
         catch_up(Indices(order).slice(done, kSample));
       }
     }
@@ -129,7 +129,7 @@ class Solver {
         look();
         if (outcome == Outcome::review || !looks_optimal()) continue;
         // Float64 may yet disagree, which is better found before the far variables are paid for.
-        if (single_ && !std::exchange(has_rehearsed, true)) {
+        if (f32_ && !std::exchange(has_rehearsed, true)) {
           refine(state_.tolerance(active_.ranges()));
           if (!looks_optimal()) continue;
         }
@@ -151,7 +151,7 @@ class Solver {
       strikes = progressed && !kernel_.may_be_asymmetric() ? 0 : strikes + !(bound < kAim * best_bound);
       best_bound = std::min(best_bound, bound);
       best_gain = state_.gain;
-      if (single_ && strikes > 0) start_double();
+      if (f32_ && strikes > 0) start_double();
     }
     return Status::stalled;
   }
@@ -162,8 +162,8 @@ class Solver {
     if (!is_cached() && settings_.shrinking && problem_.size() > kSmallProblem) {
       activate(active_.contenders(ranges, 0));
     }
-    while (single_) {
-      const Outcome outcome = single_->run(aim);
+    while (f32_) {
+      const Outcome outcome = f32_->run(aim);
       if (outcome != Outcome::imprecise && outcome != Outcome::crawling) return outcome;
       const double violation = violation_of(active_.ranges());
       if (outcome == Outcome::crawling || !(violation < std::exchange(refined_at_, violation) / 2)) {
@@ -172,19 +172,19 @@ class Solver {
         refine(violation);
       }
     }
-    return twice_->run(aim);
+    return f64_->run(aim);
   }
 
   void start_double() {
-    if (single_) {
-      cache_hits_ = single_->gram().cache_hits();
-      single_.reset();
+    if (f32_) {
+      cache_hits_ = f32_->gram().cache_hits();
+      f32_.reset();
       rough_ = {};
       fine_.catch_up(active_.variables, state_.b, exact_);
       active_.load(active_.variables, problem_, state_.b, fine_);
     }
     cache_.store = nullptr;
-    twice_.emplace(problem_, settings_, kernel_, *worker_.twice, cache_, worker_, state_, fine_);
+    f64_.emplace(problem_, settings_, kernel_, *worker_.f64, cache_, worker_, state_, fine_);
   }
 
   void activate(std::vector<Index> variables) {
@@ -213,7 +213,7 @@ class Solver {
   }
 
   void catch_up(Indices variables) {
-    single_ ? rough_.catch_up(variables, state_.b, single_->gram()) : fine_.catch_up(variables, state_.b, exact_);
+    f32_ ? rough_.catch_up(variables, state_.b, f32_->gram()) : fine_.catch_up(variables, state_.b, exact_);
   }
 
   bool looks_optimal() const {
@@ -251,9 +251,9 @@ class Solver {
   void recompute(Indices variables) {
     if (variables.empty()) return;
     active_.store(state_.b, ledger());
-    if (!single_) fine_.forget(variables);
+    if (!f32_) fine_.forget(variables);
     fine_.catch_up(variables, state_.b, exact_);
-    if (single_) rough_.copy(variables, fine_);
+    if (f32_) rough_.copy(variables, fine_);
     active_.load(active_.variables, problem_, state_.b, ledger());
   }
 
@@ -304,7 +304,7 @@ class Solver {
   }
 
   bool is_cached() const { return cache_.bytes > 0; }
-  Ledger& ledger() { return single_ ? rough_ : fine_; }
+  Ledger& ledger() { return f32_ ? rough_ : fine_; }
 
   const Problem& problem_;
   const Kernel& kernel_;
@@ -317,8 +317,8 @@ class Solver {
   Ledger rough_, fine_;  // from float32 updates, and from float64 alone
   Gram<double> exact_;
   Lookout lookout_{problem_};
-  std::optional<Descent<float>> single_;
-  std::optional<Descent<double>> twice_;
+  std::optional<Descent<float>> f32_;
+  std::optional<Descent<double>> f64_;
   double refined_at_ = kInfinity;  // the violation at the last refinement
   Index cache_hits_ = 0;           // of a precision that has ended
 };
@@ -339,7 +339,7 @@ Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings&
   if (kernel.linear_rows() && n > kSmallProblem) {
     Problem absolute = problem;
     absolute.tol = tolerance.initial();
-    steps = linear_start(absolute, *kernel.linear_rows(), settings.max_steps, worker.team, b);
+    steps = linear_start(absolute, *kernel.linear_rows(), settings.max_steps, worker.pool, b);
     make_feasible(problem, b);
   }
   // Without a kink every untouched variable of a regression would be free, and none could be shrunk or left out of a
@@ -353,11 +353,11 @@ Solution solve_from_start(Problem problem, const Kernel& kernel, const Settings&
 // Calls use(a Gram without a cache), in float32 if that is allowed and the kernel has it.
 template <class Use>
 void with_gram(const Problem& problem, bool may_be_single, Worker& worker, Use use) {
-  if (may_be_single && worker.single) {
-    Gram<float> gram(*worker.single, problem.rows, {}, worker.team);
+  if (may_be_single && worker.f32) {
+    Gram<float> gram(*worker.f32, problem.rows, {}, worker.pool);
     return use(gram);
   }
-  Gram<double> gram(*worker.twice, problem.rows, {}, worker.team);
+  Gram<double> gram(*worker.f64, problem.rows, {}, worker.pool);
   use(gram);
 }
 
@@ -383,7 +383,7 @@ Solution solve(Problem problem, const Kernel& kernel, const Settings& settings, 
 
   if (linear && !linear->centre().empty()) {
     // Centring has moved every score by the same amount.
-    const std::vector<double> w = linear->weighted_sum(problem.rows, solution.b.data(), worker.team);
+    const std::vector<double> w = linear->weighted_sum(problem.rows, solution.b.data(), worker.pool);
     const double shift = loops<double>().dot(w.data(), linear->centre().data(), length(w));
     for (double& r : solution.gradient) r -= shift;
   }

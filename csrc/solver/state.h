@@ -11,20 +11,20 @@ namespace widemargin {
 // What a problem is solved with, beside the data and O(n). It passes from one problem to the next, since touching new
 // memory can cost more than solving a small problem.
 struct Worker {
-  Worker(const Kernel& kernel, const CachePlan& plan, double workspace_bytes, int threads, Watch& watch)
-      : team(threads, watch),
-        single(kernel.single_values(team)),
-        twice(kernel.double_values(team)),
+  Worker(const Kernel& kernel, const CachePlan& plan, double workspace_bytes, int threads, Monitor& monitor)
+      : pool(threads, monitor),
+        f32(kernel.f32_values(pool)),
+        f64(kernel.f64_values(pool)),
         cache(plan),
         workspace_bytes(workspace_bytes) {
     cache.arena = &arena;
   }
 
-  Index values_computed() const { return twice->computed + (single ? single->computed : 0); }
+  Index values_computed() const { return f64->computed + (f32 ? f32->computed : 0); }
 
-  Team team;
-  const std::unique_ptr<Values<float>> single;  // may be null
-  const std::unique_ptr<Values<double>> twice;
+  ThreadPool pool;
+  const std::unique_ptr<Values<float>> f32;  // may be null
+  const std::unique_ptr<Values<double>> f64;
   CachePlan cache;
   const double workspace_bytes;  // for a Gram block and its factor
   Buffer<char> arena, workspace;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernel/gram.h"
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 

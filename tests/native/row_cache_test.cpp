@@ -73,7 +73,7 @@ void the_capacity_counts_whole_padded_rows() {
 }
 
 // Random use and narrowing, against a plain list of the keys from oldest to newest.
-void the_cache_follows_a_list(Index rows, Team& team) {
+void the_cache_follows_a_list(Index rows, ThreadPool& pool) {
   Cache cache(kKeys, rows * kRowBytes, arena);
   cache.reset(kLength);
   Keys order, columns = first_indices(kLength);
@@ -83,7 +83,7 @@ void the_cache_follows_a_list(Index rows, Team& team) {
       Keys positions;
       for (Index c = 1; c < length(columns); c += 2) positions.push_back(c);
       const auto unwanted = [](Index key) { return key % 3 == 0; };
-      cache.narrow(positions, [&](Index key) { return !unwanted(key); }, team);
+      cache.narrow(positions, [&](Index key) { return !unwanted(key); }, pool);
       columns = gather(columns.data(), positions);
       order.erase(std::remove_if(order.begin(), order.end(), unwanted), order.end());
       CHECK(cache.capacity() == std::min(kKeys, rows * kLength / round_up(length(columns), kPad)));
@@ -107,10 +107,10 @@ void the_cache_follows_a_list(Index rows, Team& team) {
 
 int main() {
   using namespace widemargin;
-  Watch watch;
-  Team team(1, watch);
+  Monitor monitor;
+  ThreadPool pool(1, monitor);
   the_least_recently_used_row_goes();
   the_capacity_counts_whole_padded_rows();
-  for (const Index rows : {1, 2, 7, 15, 40}) the_cache_follows_a_list(rows, team);
+  for (const Index rows : {1, 2, 7, 15, 40}) the_cache_follows_a_list(rows, pool);
   return failed;
 }

@@ -19,18 +19,18 @@ cdef extern from "simd/dispatch.h" namespace "widemargin" nogil:
     void use_instruction_set(const string&) except +
     const InstructionSet& instruction_set()
 
-cdef extern from "parallel/team.h" namespace "widemargin" nogil:
-    ctypedef cbool (*Poll "widemargin::Watch::Poll")(void*, double, Index) noexcept nogil
-    cdef cppclass Watch:
-        Watch(Poll, void*, double) except +
-    cdef cppclass Team:
-        Team(int, Watch&) except +
+cdef extern from "parallel/thread_pool.h" namespace "widemargin" nogil:
+    ctypedef cbool (*Poll "widemargin::Monitor::Poll")(void*, double, Index) noexcept nogil
+    cdef cppclass Monitor:
+        Monitor(Poll, void*, double) except +
+    cdef cppclass ThreadPool:
+        ThreadPool(int, Monitor&) except +
 
 cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     cdef cppclass Matrix:
         Index rows, columns, row_stride, column_stride
         const void* values
-        cbool single
+        cbool is_f32
         const Index* row_starts
         const int32_t* column_of
     cdef enum class Family:
@@ -44,20 +44,20 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         double weight
         vector[Factor] factors
     cdef cppclass LinearRows:
-        LinearRows(const Matrix&, cbool, Team&) except +
-        vector[double] weighted_sum(Indices, const double*, Team&) except +
+        LinearRows(const Matrix&, cbool, ThreadPool&) except +
+        vector[double] weighted_sum(Indices, const double*, ThreadPool&) except +
     cdef cppclass Kernel:
         pass
     ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
     cbool is_far_from_origin(const Matrix&) except +
-    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, Team&) except +
+    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
     unique_ptr[Kernel] callback_kernel(BlockCallback, void*) except +
 
-cdef extern from "solver/cholesky.h" namespace "widemargin" nogil:
+cdef extern from "qp/cholesky.h" namespace "widemargin" nogil:
     void use_potrf(void (*)(char*, int*, double*, int*, int*) noexcept nogil)
 
-cdef extern from "solver/batch.h" namespace "widemargin" nogil:
+cdef extern from "train/batch.h" namespace "widemargin" nogil:
     cdef cppclass Problem:
         Indices rows
         const double* p
@@ -81,7 +81,7 @@ cdef extern from "solver/batch.h" namespace "widemargin" nogil:
         Status status
         double violation, rounding, tolerance
         Index steps, kernel_values, cache_hits
-    vector[Solution] solve_all(const vector[Problem]&, const Kernel&, const Settings&, Indices, int, Watch&) except +
+    vector[Solution] solve_all(const vector[Problem]&, const Kernel&, const Settings&, Indices, int, Monitor&) except +
 
 cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
     cdef cppclass Support:
@@ -89,13 +89,13 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         vector[Index] class_sizes
         const double* coefficients
     cdef cppclass Predictor:
-        Predictor(Support, const vector[Term]&, Team&) except +
-        void scores(const Matrix&, const double*, double*, Team&) except +
-        void decisions(const Matrix&, const double*, Index*, Team&) except +
+        Predictor(Support, const vector[Term]&, ThreadPool&) except +
+        void scores(const Matrix&, const double*, double*, ThreadPool&) except +
+        void decisions(const Matrix&, const double*, Index*, ThreadPool&) except +
 
 cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
-    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*, Team&) except +
-    void float32_outputs(const Matrix&, const vector[Term]&, const Support&, double*, double*, Team&) except +
+    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*, ThreadPool&) except +
+    void float32_outputs(const Matrix&, const vector[Term]&, const Support&, double*, double*, ThreadPool&) except +
 
 cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
     cdef cppclass LabelledRows:
@@ -119,5 +119,5 @@ cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
         vector[double] objectives
         double drift
     LossCurve subgradient_descent(const LabelledRows&, const SubgradientSettings&, const SubgradientState&,
-                                  Team&) except +
-    void linear_scores(const Matrix&, const double*, Index, double*, Team&) except +
+                                  ThreadPool&) except +
+    void linear_scores(const Matrix&, const double*, Index, double*, ThreadPool&) except +

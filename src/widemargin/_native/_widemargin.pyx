@@ -45,8 +45,8 @@ def supported_instruction_sets():
 cdef class Call:
     """One call into the core: its threads, its deadline, and the Python error, if any, that stopped it."""
 
-    cdef unique_ptr[core.Watch] watch
-    cdef unique_ptr[core.Team] team
+    cdef unique_ptr[core.Monitor] monitor
+    cdef unique_ptr[core.ThreadPool] pool
     cdef object progress, error
 
     def __cinit__(self, int threads, double seconds=INFINITY, progress=None):
@@ -55,14 +55,14 @@ cdef class Call:
         cdef core.Poll callback = NULL
         if progress is not None or threading.get_ident() == threading.main_thread().ident:
             callback = poll
-        self.watch.reset(new core.Watch(callback, <void*>self, seconds))
-        self.team.reset(new core.Team(threads, deref(self.watch)))
+        self.monitor.reset(new core.Monitor(callback, <void*>self, seconds))
+        self.pool.reset(new core.ThreadPool(threads, deref(self.monitor)))
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.team.reset()
+        self.pool.reset()
         if self.error is not None:
             error, self.error = self.error, None
             raise error from None
@@ -108,8 +108,8 @@ cdef class View:
     cdef object arrays
 
     def __cinit__(self, X):
-        cdef const float[:, :] singles
-        cdef const double[:, :] twice
+        cdef const float[:, :] f32
+        cdef const double[:, :] f64
         cdef const Index[::1] starts
         cdef const int32_t[::1] columns
         self.matrix.rows, self.matrix.columns = X.shape
@@ -125,15 +125,15 @@ cdef class View:
             self.matrix.row_starts = &starts[0]
             return
         self.arrays = X
-        self.matrix.single = X.itemsize == 4
+        self.matrix.is_f32 = X.itemsize == 4
         self.matrix.row_stride = X.strides[0] // X.itemsize
         self.matrix.column_stride = X.strides[1] // X.itemsize
-        if self.matrix.single:
-            singles = X
-            self.matrix.values = &singles[0, 0]
+        if self.matrix.is_f32:
+            f32 = X
+            self.matrix.values = &f32[0, 0]
         else:
-            twice = X
-            self.matrix.values = &twice[0, 0]
+            f64 = X
+            self.matrix.values = &f64[0, 0]
 
 
 cdef vector[core.Term] formula_of(terms) except *:
@@ -161,7 +161,7 @@ cdef class Kernel:
         cdef Call call = Call(threads)
         self.source = view
         with call, nogil:
-            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, deref(call.team)))
+            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, deref(call.pool)))
         return self
 
     @staticmethod
@@ -194,7 +194,7 @@ cdef class Kernel:
         cdef Call call = Call(threads, seconds, progress)
         self.call = call
         with call, nogil:
-            found = core.solve_all(views, deref(self.kernel), settings, classes, threads, deref(call.watch))
+            found = core.solve_all(views, deref(self.kernel), settings, classes, threads, deref(call.monitor))
         return [solution_fields(found[k]) for k in range(found.size())]
 
 
@@ -255,9 +255,9 @@ def weighted_sums(X, combinations, cbool balanced, int threads):
     cdef unique_ptr[core.LinearRows] linear
     with call:
         linear.reset(new core.LinearRows(view.matrix, balanced and core.is_far_from_origin(view.matrix),
-                                         deref(call.team)))
+                                         deref(call.pool)))
         for rows, weights in combinations:
-            yield to_array(linear.get().weighted_sum(indices(rows), doubles(weights), deref(call.team)))
+            yield to_array(linear.get().weighted_sum(indices(rows), doubles(weights), deref(call.pool)))
 
 
 cdef class Predictor:
@@ -276,7 +276,7 @@ cdef class Predictor:
         self.arrays = view, coefficients
         cdef Call call = Call(threads)
         with call, nogil:
-            self.predictor.reset(new core.Predictor(support, formula, deref(call.team)))
+            self.predictor.reset(new core.Predictor(support, formula, deref(call.pool)))
 
     def scores(self, X, const double[::1] intercepts, int threads):
         cdef View view = View(X)
@@ -284,7 +284,7 @@ cdef class Predictor:
         cdef double[:, ::1] out = scores
         cdef Call call = Call(threads)
         with call, nogil:
-            self.predictor.get().scores(view.matrix, &intercepts[0], &out[0, 0], deref(call.team))
+            self.predictor.get().scores(view.matrix, &intercepts[0], &out[0, 0], deref(call.pool))
         return scores
 
     def decisions(self, X, const double[::1] intercepts, int threads):
@@ -293,7 +293,7 @@ cdef class Predictor:
         cdef Index[::1] out = decisions
         cdef Call call = Call(threads)
         with call, nogil:
-            self.predictor.get().decisions(view.matrix, &intercepts[0], &out[0], deref(call.team))
+            self.predictor.get().decisions(view.matrix, &intercepts[0], &out[0], deref(call.pool))
         return decisions
 
 
@@ -308,7 +308,7 @@ def float32_product(X, terms, weights, double cache_bytes):
     sums, errors = np.zeros((2, X.shape[0]))
     with call:
         core.float32_product(view.matrix, formula_of(terms), doubles(weights), cache_bytes, writable(sums),
-                             writable(errors), deref(call.team))
+                             writable(errors), deref(call.pool))
     return sums, errors
 
 
@@ -322,7 +322,7 @@ def float32_outputs(X, terms, vectors, class_sizes, coefficients):
     sums, errors = np.zeros((2, X.shape[0], len(class_sizes) * (len(class_sizes) - 1) // 2))
     with call:
         core.float32_outputs(view.matrix, formula_of(terms), support, writable(sums), writable(errors),
-                             deref(call.team))
+                             deref(call.pool))
     return sums, errors
 
 
@@ -345,7 +345,7 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
     cdef core.LossCurve curve
     cdef Call call = Call(threads)
     with call, nogil:
-        curve = core.subgradient_descent(data, settings, arrays, deref(call.team))
+        curve = core.subgradient_descent(data, settings, arrays, deref(call.pool))
     return curve.objectives, curve.drift
 
 
@@ -355,5 +355,5 @@ def linear_scores(X, const double[:, ::1] weights, int threads):
     cdef double[:, ::1] out = scores
     cdef Call call = Call(threads)
     with call, nogil:
-        core.linear_scores(view.matrix, &weights[0, 0], weights.shape[0], &out[0, 0], deref(call.team))
+        core.linear_scores(view.matrix, &weights[0, 0], weights.shape[0], &out[0, 0], deref(call.pool))
     return scores

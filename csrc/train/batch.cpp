@@ -1,4 +1,4 @@
-#include "solver/batch.h"
+#include "train/batch.h"
 
 #include <optional>
 
@@ -22,17 +22,17 @@ Index count_shares(Index problems, double n, double bytes, bool cached) {
 }  // namespace
 
 std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kernel& kernel, const Settings& settings,
-                                Indices class_of, int threads, Watch& watch) {
+                                Indices class_of, int threads, Monitor& monitor) {
   const bool cached = kernel.is_worth_caching();
   double cache_bytes = settings.cache_bytes;
   std::optional<ClassStore> store;
-  if (cached && !class_of.empty() && kernel.has_single_values()) store.emplace(class_of, cache_bytes /= 2);
+  if (cached && !class_of.empty() && kernel.has_f32_values()) store.emplace(class_of, cache_bytes /= 2);
 
   double n = 0;
   for (const Problem& problem : problems) n = std::max<double>(n, round_up(problem.size(), kPad));
   const double bytes = kWorkspaceBytes + cache_bytes;
   const Index shares = kernel.is_thread_safe() ? count_shares(length(problems), n, bytes, cached) : 1;
-  const double row_bytes = cached ? std::min(cache_bytes / shares, (kernel.has_single_values() ? 4 : 8) * n * n) : 0;
+  const double row_bytes = cached ? std::min(cache_bytes / shares, (kernel.has_f32_values() ? 4 : 8) * n * n) : 0;
   // A Gram block is cached kernel values too, so it may have what the row cache does not use.
   const double workspace_bytes = bytes / shares - row_bytes;
 
@@ -45,14 +45,14 @@ std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kern
   for (const Problem& problem : problems) cycles += kCyclesPerVariable * problem.size();
 
   std::vector<Solution> solutions(problems.size());
-  Team outer(std::min<Index>(shares, threads), watch);
+  ThreadPool outer(std::min<Index>(shares, threads), monitor);
   const CachePlan cache = {row_bytes, kernel.cycles(), store ? &*store : nullptr};
   std::vector<std::optional<Worker>> workers(outer.size());
-  outer.run(length(problems), cycles, [&](Index k, int member) {
-    const int own_threads = (threads + member) / outer.size();  // these add up to `threads`
-    if (!workers[member]) workers[member].emplace(kernel, cache, workspace_bytes, own_threads, watch);
-    solutions[order[k]] = solve(problems[order[k]], kernel, settings, *workers[member]);
-    watch.finish_one();
+  outer.run(length(problems), cycles, [&](Index k, int thread) {
+    const int own_threads = (threads + thread) / outer.size();  // these add up to `threads`
+    if (!workers[thread]) workers[thread].emplace(kernel, cache, workspace_bytes, own_threads, monitor);
+    solutions[order[k]] = solve(problems[order[k]], kernel, settings, *workers[thread]);
+    monitor.finish_one();
   });
   return solutions;
 }

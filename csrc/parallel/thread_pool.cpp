@@ -1,4 +1,4 @@
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 
 #include <chrono>
 #include <system_error>
@@ -26,7 +26,7 @@ bool spin_until(Ready ready) {
 
 }  // namespace
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   if (workers_.empty()) return;
   {
     const std::lock_guard<std::mutex> lock(mutex_);
@@ -36,16 +36,16 @@ Team::~Team() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Team::start_workers() {
+void ThreadPool::start_workers() {
   workers_.reserve(size_ - 1);
   try {
-    for (int member = 1; member < size_; ++member) workers_.emplace_back([this, member] { serve(member); });
+    for (int thread = 1; thread < size_; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (const std::system_error&) {
     // The system has no more threads to give. Those that did start compute the same result.
   }
 }
 
-void Team::share(Index count, const void* task, Call call) {
+void ThreadPool::share(Index count, const void* task, Call call) {
   if (workers_.empty()) start_workers();
   task_ = task;
   call_ = call;
@@ -61,7 +61,7 @@ void Team::share(Index count, const void* task, Call call) {
   if (!spin_until(finished)) {
     while (!finished()) {
       try {
-        watch_.check();
+        monitor_.check();
       } catch (...) {
         fail(std::current_exception());
       }
@@ -71,14 +71,14 @@ void Team::share(Index count, const void* task, Call call) {
   if (failed_.exchange(false)) std::rethrow_exception(error_);
 }
 
-void Team::take_tasks(int member) {
+void ThreadPool::take_tasks(int thread) {
   Index left = unclaimed_;
   while (left > 0) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
     // The claim keeps this loop from ending, so its description is safe to read.
     try {
-      watch_.check();
-      if (!failed_) call_(task_, count_ - left, member);
+      monitor_.check();
+      if (!failed_) call_(task_, count_ - left, thread);
     } catch (...) {
       fail(std::current_exception());
     }
@@ -87,12 +87,12 @@ void Team::take_tasks(int member) {
   }
 }
 
-void Team::fail(std::exception_ptr error) {
+void ThreadPool::fail(std::exception_ptr error) {
   const std::lock_guard<std::mutex> lock(mutex_);
   if (!failed_.exchange(true)) error_ = std::move(error);
 }
 
-void Team::serve(int member) {
+void ThreadPool::serve(int thread) {
   const auto wanted = [this] { return unclaimed_ > 0 || closing_; };
   while (!closing_) {
     if (!spin_until(wanted)) {
@@ -101,7 +101,7 @@ void Team::serve(int member) {
       wake_.wait(lock, wanted);
       --sleepers_;
     }
-    take_tasks(member);
+    take_tasks(thread);
   }
 }
 

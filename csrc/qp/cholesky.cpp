@@ -1,4 +1,4 @@
-#include "solver/cholesky.h"
+#include "qp/cholesky.h"
 
 #include <cmath>
 
@@ -47,7 +47,7 @@ void Cholesky::divide_by_diagonal_block(Index top, Index bottom, Index left, Ind
   }
 }
 
-bool Cholesky::extend(Index count, Team& team) {
+bool Cholesky::extend(Index count, ThreadPool& pool) {
   const Index old_size = size_;
   size_ += count;
   // What tiles read beside the triangle is unused, but stale bits there could be subnormal and slow.
@@ -67,7 +67,7 @@ bool Cholesky::extend(Index count, Team& team) {
     }
     const Index left = std::max(bottom, old_size);
     const double cycles = (bottom - top) * (size_ - left) * (bottom / 8.0);
-    team.run_ranges(size_ - left, kBlockColumns, cycles, [&](Index first, Index last, int) {
+    pool.run_ranges(size_ - left, kBlockColumns, cycles, [&](Index first, Index last, int) {
       subtract_products(top, bottom, left + first, left + last);
       divide_by_diagonal_block(top, bottom, left + first, left + last);
     });

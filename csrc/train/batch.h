@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernel/kernel.h"
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 
@@ -11,6 +11,6 @@ namespace widemargin {
 // `threads`. If the problems are pairs of classes, `class_of` may give each row's class, or -1, to let them share
 // values.
 std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kernel& kernel, const Settings& settings,
-                                Indices class_of, int threads, Watch& watch);
+                                Indices class_of, int threads, Monitor& monitor);
 
 }  // namespace widemargin

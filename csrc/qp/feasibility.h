@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "solver/problem.h"
+#include "qp/problem.h"
 
 namespace widemargin {
 

@@ -9,9 +9,9 @@
 namespace widemargin {
 
 // Copies the items at fixed positions out of padded rows. `positions` must outlive it.
-class Picker {
+class Gather {
  public:
-  explicit Picker(Indices positions) : positions_(positions) {
+  explicit Gather(Indices positions) : positions_(positions) {
     while (run_ < positions.size() && (run_ == 0 || positions[run_] > positions[run_ - 1])) ++run_;
     // Whole vectors are compressed if they hold enough wanted items to beat fetching those one by one.
     constexpr Index kItemsPerVector = 2;

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "parallel/team.h"
+#include "parallel/thread_pool.h"
 #include "simd/loops.h"
 
 namespace widemargin {
@@ -25,7 +25,7 @@ class Cholesky {
   // Row i of the storage. Before `extend`, the caller writes M(i, j) to row(i)[j] for each new column j and all i <= j.
   double* row(Index i) const { return U_ + i * stride_; }
   // Takes in the next `count` columns. If M is not positive definite, returns false and leaves the factor empty.
-  bool extend(Index count, Team& team);
+  bool extend(Index count, ThreadPool& pool);
 
   // Removes rows and columns of M, given in descending order. Each leaves a hole whose unknown is zero. `solved` are
   // vectors U'^-1 x to keep current.

@@ -1,4 +1,4 @@
-#include "solver/start.h"
+#include "qp/feasibility.h"
 
 #include <utility>
 

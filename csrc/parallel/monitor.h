@@ -16,13 +16,13 @@ struct Interrupted : std::exception {
 };
 
 // The caller's hold on a running computation: a periodic callback that may stop it, and a deadline.
-class Watch {
+class Monitor {
  public:
   // Is given the latest violation and the number of problems finished. Returns false to stop.
   using Poll = bool (*)(void* context, double violation, Index finished);
 
   // `poll` is only ever called on the constructing thread.
-  explicit Watch(Poll poll = nullptr, void* context = nullptr, double seconds_allowed = kInfinity)
+  explicit Monitor(Poll poll = nullptr, void* context = nullptr, double seconds_allowed = kInfinity)
       : poll_(poll), context_(context), seconds_allowed_(seconds_allowed) {}
 
   // Throws Interrupted once the computation has been stopped. Any thread may call it, and should every few ms.
