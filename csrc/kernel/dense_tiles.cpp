@@ -24,23 +24,19 @@ class DenseTiles final : public Tiles<Real> {
       : Tiles<Real>(X),
         factor_(factor),
         d_(X.columns),
-        differences_(factor.family == Family::laplacian ||
+        differences_(factor.measure == Measure::l1_distance ||
                      (factor.is_radial() && !(factor.rate() * geometry.max_squared_norm <= kExpansionLimit))),
         centre_(geometry.centre),
         terms_(std::min(d_, kRunDepth) + d_ / kRunDepth),
         rounding_(factor, differences_ ? Distances::subtracted : Distances::expanded,
                   norm_for_bound(geometry.mean_squared_norm), terms_, kMaxPanelWidth / simd_.lanes) {
     if (differences_) {
-      measure_ = factor.family == Family::rbf ? Measure::squared_distance : Measure::l1_distance;
-      link_ = {Shape::decay, static_cast<Real>(-factor.rate()), 0, 0};
       // Centring would round the very differences that float64 can take exactly.
       if (std::is_same_v<Real, double>) centre_.assign(d_, 0.0);
     } else if (factor.is_radial()) {
       measure_ = Measure::expansion;
       link_ = {Shape::exponent, 1, 0, 0};
       scale_ = std::sqrt(2 * factor.rate());
-    } else {
-      link_ = dot_link<Real>(factor);
     }
     const Index row_bytes = d_ * sizeof(Real), unit = round_up(simd_.group, kPad);
     traits_.panel_width = std::clamp(kPanelBytes / row_bytes / unit * unit, unit, kMaxPanelWidth);
@@ -112,7 +108,7 @@ class DenseTiles final : public Tiles<Real> {
 
  private:
   double norm_for_bound(double squared_norm) const {
-    return factor_.family == Family::laplacian ? std::sqrt(d_ * squared_norm) : squared_norm;
+    return factor_.measure == Measure::l1_distance ? std::sqrt(d_ * squared_norm) : squared_norm;
   }
 
   RowFacts convert(const Matrix& from, Index i, double* scratch, Real* out) const {
@@ -127,8 +123,8 @@ class DenseTiles final : public Tiles<Real> {
   std::vector<double> centre_;
   const double terms_;
   const Rounding<Real> rounding_;
-  Measure measure_ = Measure::dot;
-  Link<Real> link_;
+  Measure measure_ = factor_.measure;
+  Link<Real> link_ = factor_.link<Real>();
   double scale_ = 1;
   Buffer<Real> ready_features_;
   Buffer<RowFacts> ready_;

@@ -35,20 +35,18 @@ class LinearValues final : public TiledValues<Real> {
   ThreadPool& pool_;
 };
 
-bool is_linear(const Formula& formula) {
-  return sole_factor(formula) && sole_factor(formula)->family == Family::linear;
-}
+bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->is_linear(); }
 
 class FormulaKernel final : public Kernel {
  public:
-  FormulaKernel(const Matrix& X, const Formula& formula, bool centred, ThreadPool& pool)
-      : tiles_(X, formula, centred, pool) {
+  FormulaKernel(const Matrix& X, const Formula& formula, bool centred, const Tuning& tuning, ThreadPool& pool)
+      : tiles_(X, formula, centred, pool), symmetric_share_(tuning.symmetric_share) {
     if (is_linear(formula)) {
       linear_rows_.emplace(X, centred, pool);
     } else if (X.sparse()) {
       if (tiles_.f32) tiles_.f32->keep_rows_ready(pool);
       tiles_.f64->keep_rows_ready(pool);
-    } else if (tiles_.f32 && !is_worth_caching()) {
+    } else if (tiles_.f32 && !is_worth_caching(tuning)) {
       // Without a cache every round loads every active row. With one, the packed columns are the copy that is kept.
       tiles_.f32->keep_rows_ready(pool);
     }
@@ -70,18 +68,21 @@ class FormulaKernel final : public Kernel {
   template <class Real>
   std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, ThreadPool& pool) const {
     if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, pool);
-    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, pool);
+    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, symmetric_share_, pool);
     return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), pool);
   }
 
   TilePair tiles_;
+  const double symmetric_share_;
   std::optional<LinearRows> linear_rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, ThreadPool& pool) {
-  return std::make_unique<FormulaKernel>(X, formula, balanced && is_linear(formula) && is_far_from_origin(X), pool);
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, const Tuning& tuning,
+                                       ThreadPool& pool) {
+  return std::make_unique<FormulaKernel>(X, formula, balanced && is_linear(formula) && is_far_from_origin(X), tuning,
+                                         pool);
 }
 
 }  // namespace widemargin

@@ -48,8 +48,8 @@ Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool) {
 
 double Geometry::largest_value(const Factor& factor) const {
   if (factor.is_radial()) return 1;
-  if (factor.family == Family::linear || std::isinf(max_squared_norm)) return max_squared_norm;
-  if (factor.family == Family::sigmoid) return 1;
+  if (factor.is_linear() || std::isinf(max_squared_norm)) return max_squared_norm;
+  if (factor.shape == Shape::tanh) return 1;
   return std::pow(factor.gamma * max_squared_norm + std::abs(factor.coef0), factor.degree);
 }
 
@@ -57,7 +57,7 @@ bool Geometry::fits_f32(const Factor& factor) const {
   // Leaves room to square a value and to sum many.
   const auto moderate = [](double x) { return x > 1e-15 && x < 1e15; };
   return moderate(max_squared_norm) && moderate(largest_value(factor)) &&
-         (factor.family == Family::linear || moderate(factor.gamma));
+         (factor.is_linear() || moderate(factor.gamma));
 }
 
 }  // namespace widemargin

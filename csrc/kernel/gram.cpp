@@ -81,7 +81,6 @@ void Gram<Real>::update(const Change& change, double* r, double* errors) {
 template <class Real>
 void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   const std::vector<Index> rows = gather(row_of_.begin(), variables);
-  if (cache_) admit_ahead(variables);
   std::vector<Index> cached, missing;
   for (Index i = 0; i < variables.size(); ++i) (cache_ && cache_->peek(variables[i]) ? cached : missing).push_back(i);
 
@@ -133,31 +132,6 @@ const Real* Gram<Real>::whole_block() {
   return nullptr;
 }
 
-// A missing row costs its part of the block now, and the whole row as well if its variable then moves. Where the rows
-// are not much longer than the block, or nearly all of them move, it is cheaper to compute them whole at once.
-template <class Real>
-void Gram<Real>::admit_ahead(Indices variables) {
-  std::vector<Index> missing;
-  for (const Index v : variables) {
-    if (!cache_->peek(v) && (missing.empty() || missing.back() != v)) missing.push_back(v);
-  }
-  const double share_moved = (rows_admitted_ + 1.0) / (rows_offered_ + 2.0);
-  const double row_cost = length(focus_.rows) / (stored_classes_.empty() ? 1.0 : 2.0);
-  if ((1 - share_moved) * row_cost > length(missing) ||
-      cache_->capacity() < std::min(variables.size(), row_of_.size())) {
-    rows_offered_ += length(missing);
-    return;
-  }
-  for (const Index v : variables) cache_->use(v);
-  std::vector<Real*> slots;
-  for (const Index v : missing) {
-    slots.push_back(cache_->admit(v));
-    ever_cached_[v] = true;
-  }
-  fill_rows(gather(row_of_.begin(), missing), slots.data());
-  hits_ -= length(missing) * variables.size();  // `block` is about to count them
-}
-
 template <class Real>
 void Gram<Real>::focus(Indices targets) {
   const Targets last = std::exchange(focus_, targets_of(targets));
@@ -183,8 +157,7 @@ void Gram<Real>::focus(Indices targets) {
 }
 
 template <class Real>
-bool Gram<Real>::should_narrow(Index kept, Index moving) const {
-  if (!cache_) return true;
+bool Gram<Real>::should_narrow(Index kept, double moving) const {
   // Only a row of at most half the length frees a slot.
   const Index size = focus_.place.empty() ? length(focus_.rows) : length(focus_.place);
   return 2 * kept <= size && spent_on_length_ >= plan_.cycles * size * moving;
@@ -223,7 +196,6 @@ void Gram<Real>::cached_product(const Change& change, const double* weights, dou
   std::vector<Index> held, absent;
   for (Index c = 0; c < length(change.variables); ++c) (cache_->use(change.variables[c]) ? held : absent).push_back(c);
   hits_ += length(held) * size;
-  rows_admitted_ += length(absent);
   spent_on_length_ += kReadCycles * length(held) * size;
 
   // No row of this change evicts another. Those that find no room are computed and not kept.

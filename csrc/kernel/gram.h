@@ -12,6 +12,12 @@ namespace widemargin {
 
 // Coefficients that changed, and by how much.
 struct Change {
+  static Change from_zero(const std::vector<double>& b) {
+    Change change{indices_where(length(b), [&](Index v) { return b[v] != 0; }), {}};
+    change.amounts = gather(b.data(), change.variables);
+    return change;
+  }
+
   void add(Index variable, double amount) {
     if (amount == 0) return;
     variables.push_back(variable);
@@ -49,11 +55,10 @@ class Gram {
   void focus(Indices targets);
   // `subtract` on the focus, through the cache.
   void update(const Change& change, double* r, double* errors);
-  // Whether the focus should now be cut to `kept` targets, if `moving` variables will go on changing. Targets that
-  // leave need a repair without the cache, so with one this waits until the long rows have cost as much.
-  bool should_narrow(Index kept, Index moving) const;
+  // Whether the cached focus should now be cut to `kept` targets, if `moving` variables will go on changing. Targets
+  // that leave need a repair without the cache, so this waits until the long rows have cost as much.
+  bool should_narrow(Index kept, double moving) const;
 
-  Index values_computed() const { return values_.computed - computed_before_; }
   Index cache_hits() const { return hits_; }
 
  private:
@@ -66,12 +71,10 @@ class Gram {
   template <class Product>
   void subtract_with(const Targets& targets, const Change& change, double* r, double* errors, Product product);
   void cached_product(const Change& change, const double* weights, double* sums, double* errors);
-  void admit_ahead(Indices variables);
   void fill_rows(Indices rows, Real* const* out);
   void lay_out_cache();
 
   Values<Real>& values_;
-  const Index computed_before_ = values_.computed;
   const Indices row_of_;
   const CachePlan plan_;
   ThreadPool& pool_;
@@ -86,8 +89,7 @@ class Gram {
   std::vector<double> errors_;          // its error factors
   std::vector<bool> ever_cached_;
   ScaledWeights<Real> scaled_;
-  double spent_on_length_ = 0;                  // cycles since the last focus that shorter rows would have cut
-  Index rows_offered_ = 0, rows_admitted_ = 0;  // missing from a block, and then needed by its update
+  double spent_on_length_ = 0;  // cycles since the last focus that shorter rows would have cut
   bool is_whole_ = false;
   Index hits_ = 0;
 };

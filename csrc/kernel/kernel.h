@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "common/tuning.h"
 #include "kernel/formula.h"
 #include "kernel/linear_rows.h"
 #include "kernel/matrix.h"
@@ -32,14 +33,13 @@ class Kernel {
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
-  // Keeping a value and reading it back costs about this much, so cheaper ones are computed again.
-  static constexpr double kCyclesWorthCaching = 2.5;
-  bool is_worth_caching() const { return cycles() >= kCyclesWorthCaching; }
+  bool is_worth_caching(const Tuning& tuning) const { return cycles() >= tuning.cycles_worth_caching; }
 };
 
 // `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.
 // Throws std::domain_error if float64 cannot hold the values.
-std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, ThreadPool& pool);
+std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, const Tuning& tuning,
+                                       ThreadPool& pool);
 
 // Reads the dense, square matrix K in place.
 std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K);

@@ -60,9 +60,9 @@ class Rounding {
       const double share = radial_share(norm, terms);
       return {1, share < kLinearRange ? std::sqrt(share * share / pivot_ + pivot_) : kHuge};
     }
-    if (factor_.family == Family::linear) return scaled(std::sqrt(norm), growth(terms + 2));
+    if (factor_.is_linear()) return scaled(std::sqrt(norm), growth(terms + 2));
     const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
-    if (factor_.family == Family::sigmoid) {
+    if (factor_.shape == Shape::tanh) {
       return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * common_)};
     }
     return scaled(whole_power(std::sqrt(argument), factor_.degree), growth(terms + 6) * factor_.degree);
@@ -102,7 +102,7 @@ class Rounding {
   double exponent_error(double h, double terms) const {
     if (distances_ == Distances::expanded) return error_of(terms + 6) * h;
     if (distances_ == Distances::expanded_if_near) return error_of(terms + 6) * std::min(h, kExpansionLimit);
-    const bool squared = factor_.family == Family::rbf;
+    const bool squared = factor_.measure == Measure::squared_distance;
     // Double takes its differences from the caller's own values.
     const double of_inputs = !kWorstCase ? 0 : squared ? 2 * std::sqrt(kLargestExponent * h) : h;
     return error_of(terms + 4) * std::min(squared ? 2 * h : h, kLargestExponent) + kRoundoff<Real> * of_inputs;

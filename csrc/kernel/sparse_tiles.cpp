@@ -41,13 +41,13 @@ class SparseTiles final : public Tiles<Real> {
   SparseTiles(const Matrix& X, const Factor& factor, const Geometry& geometry)
       : Tiles<Real>(X),
         factor_(factor),
-        l1_(factor.family == Family::laplacian),
+        l1_(factor.measure == Measure::l1_distance),
         row_entries_(std::max(1.0, static_cast<double>(X.entries()) / std::max<Index>(X.rows, 1))),
         width_(row_entries_ * kTableShare >= X.columns && !l1_ ? kNarrowPanel : kWidePanel),
         rounding_(factor, Distances::expanded_if_near,
                   l1_ ? std::sqrt(row_entries_ * geometry.mean_squared_norm) : geometry.mean_squared_norm, row_entries_,
                   width_ / simd_.lanes),
-        link_(factor.is_radial() ? Link<Real>{Shape::expansion, 1, 0, 0} : dot_link<Real>(factor)),
+        link_(factor.is_radial() ? Link<Real>{Shape::expansion, 1, 0, 0} : factor.link<Real>()),
         scale_(factor.is_radial() ? 2 * factor.rate() : 1) {
     traits_ = {width_, kStripRows, row_entries_ * 48, (row_entries_ + 6) / simd_.lanes, factor.is_radial()};
   }

@@ -7,9 +7,8 @@
 namespace widemargin {
 namespace {
 
-// Fewer shared rows than this, or a smaller share of the values among them, do not repay the second set of sums.
+// Fewer shared rows than this do not repay the second set of sums.
 constexpr Index kLeastShared = 96;
-constexpr double kLeastShare = 0.2;
 // Each task has its own sums for the columns. Their number must not follow the threads, since it affects rounding.
 constexpr Index kMaxTasks = 32;
 
@@ -32,7 +31,7 @@ void SymmetricValues::product(Indices rows, Indices columns, const double* weigh
   for (const Index row : rows) {
     if (const Index place = std::exchange(place_of_row_[row], -1); place >= 0) places.push_back(place);
   }
-  if (shared < kLeastShared || 1.0 * shared * shared < kLeastShare * rows.size() * columns.size()) {
+  if (shared < kLeastShared || 1.0 * shared * shared < least_share_ * rows.size() * columns.size()) {
     return TiledValues::product(rows, columns, weights, sums, errors);
   }
 
@@ -84,20 +83,19 @@ void SymmetricValues::meet_batch(Index start, Index count) {
     Scratch<double>& scratch = scratch_[thread];
     tiles_.begin_packing(Indices(members_).slice(start + left, right - left), count, panel, scratch);
     const Tally<double> columns = tally(0, left);
-    for (Index at = left; at < right; at += traits.strip_rows) {
-      load(start + at, std::min(traits.strip_rows, right - at), scratch);
-      for (int first = 0; first < scratch.strip.count; first += kTileRows) {
-        // Later lanes have no weight yet. The tile's own lanes get their sums as rows, so those as columns are void.
-        const Index begin = at + first - left, end = std::min(begin + kTileRows, right - left);
-        tiles_.extend(panel, end);
-        for (Index c = left + begin; c < left + end; ++c) {
-          lines[c] = weights_[start + c];
-          lines[padded + c] = magnitudes_[start + c];
-        }
-        meet(start + at, first, panel, round_up(end, kPad), columns, scratch);
-        std::fill(columns.sums + begin, columns.sums + round_up(end, kPad), 0.0);
-        std::fill(columns.masses + begin, columns.masses + round_up(end, kPad), 0.0);
+    for (Index at = left; at < right; at += kTileRows) {
+      // One tile at a time. Later lanes have no weight yet. The tile's own lanes get their sums as rows, so those as
+      // columns are void.
+      const Index begin = at - left, end = std::min(begin + kTileRows, right - left);
+      load(start + at, end - begin, scratch);
+      tiles_.extend(panel, end);
+      for (Index c = left + begin; c < left + end; ++c) {
+        lines[c] = weights_[start + c];
+        lines[padded + c] = magnitudes_[start + c];
       }
+      meet(start + at, panel, round_up(end, kPad), columns, scratch);
+      std::fill(columns.sums + begin, columns.sums + round_up(end, kPad), 0.0);
+      std::fill(columns.masses + begin, columns.masses + round_up(end, kPad), 0.0);
     }
   });
   pool_.run_ranges(height, step, 2 * traits.cycles * height * count, [&](Index begin, Index end, int thread) {
@@ -111,9 +109,7 @@ void SymmetricValues::meet_batch(Index start, Index count) {
       load(at, size, scratch_[thread]);
       for (Index left = 0; left < reach; left += width) {
         const Panel<double>& panel = batch_.panels[left / width];
-        for (int first = 0; first < size; first += kTileRows) {
-          meet(at, first, panel, panel.width, tally(line, left), scratch_[thread]);
-        }
+        meet(at, panel, panel.width, tally(line, left), scratch_[thread]);
       }
     }
   });
@@ -136,13 +132,13 @@ void SymmetricValues::load(Index at, Index count, Scratch<double>& scratch) {
   }
 }
 
-// One tile of the strip that was loaded from `at`, against the panel's first `width` lanes.
-void SymmetricValues::meet(Index at, int first, const Panel<double>& panel, Index width, const Tally<double>& columns,
+// The strip that was loaded from `at`, against the panel's first `width` lanes.
+void SymmetricValues::meet(Index at, const Panel<double>& panel, Index width, const Tally<double>& columns,
                            Scratch<double>& scratch) {
-  const int count = std::min(kTileRows, scratch.strip.count - first);
-  const Index m = at + first;
-  loops<double>().apply_both_ways(tiles_.measure(scratch.strip, first, count, panel, width, scratch), width,
-                                  {&weights_[m], &magnitudes_[m], &sums_[m], &masses_[m]}, columns);
+  tiles_.for_each_tile(scratch.strip, panel, width, scratch, [&](int first, const Measures<double>& tile) {
+    const Index m = at + first;
+    loops<double>().apply_both_ways(tile, width, {&weights_[m], &magnitudes_[m], &sums_[m], &masses_[m]}, columns);
+  });
 }
 
 }  // namespace widemargin

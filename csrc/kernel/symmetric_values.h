@@ -8,7 +8,9 @@ namespace widemargin {
 // A certificate is mostly of that kind. Float32 has no such form, since its bound counts on short sums.
 class SymmetricValues final : public TiledValues<double> {
  public:
-  SymmetricValues(const Tiles<double>& tiles, ThreadPool& pool) : TiledValues(tiles, tiles.matrix(), pool) {}
+  // Products with less than `least_share` of such values are taken plainly.
+  SymmetricValues(const Tiles<double>& tiles, double least_share, ThreadPool& pool)
+      : TiledValues(tiles, tiles.matrix(), pool), least_share_(least_share) {}
 
   // `rows` must be distinct.
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;
@@ -16,9 +18,9 @@ class SymmetricValues final : public TiledValues<double> {
  private:
   void meet_batch(Index start, Index count);
   void load(Index at, Index count, Scratch<double>& scratch);
-  void meet(Index at, int first, const Panel<double>& panel, Index width, const Tally<double>& columns,
-            Scratch<double>& scratch);
+  void meet(Index at, const Panel<double>& panel, Index width, const Tally<double>& columns, Scratch<double>& scratch);
 
+  const double least_share_;
   std::vector<Index> place_of_row_;  // negative between calls
   // The rows that are columns too, then the other rows, then the other columns; and an item for each.
   std::vector<Index> members_;

@@ -78,12 +78,11 @@ void TiledValues<Real>::visit_pairs(Indices all_rows, const Columns<Real>& colum
 template <class Real>
 void TiledValues<Real>::write(const Strip<Real>& strip, const Panel<Real>& panel, Index count, Real* const* out,
                               Index offset, Scratch<Real>& scratch) const {
-  for (int first = 0; first < strip.count; first += kTileRows) {
-    const int height = std::min(kTileRows, strip.count - first);
+  tiles_.for_each_tile(strip, panel, round_up(count, kPad), scratch, [&](int first, const Measures<Real>& tile) {
     Real* places[kTileRows];
-    for (int r = 0; r < height; ++r) places[r] = out[first + r] + offset;
-    loops<Real>().apply(tiles_.measure(strip, first, height, panel, round_up(count, kPad), scratch), count, places);
-  }
+    for (int r = 0; r < tile.row_count; ++r) places[r] = out[first + r] + offset;
+    loops<Real>().apply(tile, count, places);
+  });
 }
 
 template <class Real>
@@ -152,11 +151,10 @@ void TiledValues<Real>::product(Indices rows, Indices all_columns, const double*
         double strip_sums[kStripRows] = {}, masses[kStripRows] = {};
         for (Index c = 0; c < columns.size(); c += traits.panel_width) {
           const Panel<Real>& panel = batch_.panels[c / traits.panel_width];
-          for (int first = 0; first < strip.count; first += kTileRows) {
-            const int count = std::min(kTileRows, strip.count - first);
-            simd.apply_and_sum(tiles_.measure(strip, first, count, panel, panel.width, scratch), panel.width,
-                               &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first, masses + first);
-          }
+          tiles_.for_each_tile(strip, panel, panel.width, scratch, [&](int first, const Measures<Real>& tile) {
+            simd.apply_and_sum(tile, panel.width, &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first,
+                               masses + first);
+          });
         }
         for (int r = 0; r < strip.count; ++r) {
           sums[at + r] += strip_sums[r] * scaled_.unit;

@@ -35,8 +35,7 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Thr
     // Factors are multiplied before their weight is, so a tiny one could hide an overflow.
     fits_f32 = fits_f32 && term.weight > 1 / kF32Range;
     for (const Factor& factor : term.factors) {
-      const bool centred =
-          factor.is_radial() || (may_centre && sole_factor(formula) && factor.family == Family::linear);
+      const bool centred = factor.is_radial() || (may_centre && sole_factor(formula) && factor.is_linear());
       if (!about[centred]) about[centred].emplace(X, centred, pool);
       geometries.push_back(&*about[centred]);
       product *= about[centred]->largest_value(factor);

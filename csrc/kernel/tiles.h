@@ -88,6 +88,14 @@ class Tiles {
   // They are valid until `scratch` is next used.
   virtual Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                                  Scratch<Real>& scratch) const = 0;
+  // Calls use(first row, measures) for each tile of the strip.
+  template <class Use>
+  void for_each_tile(const Strip<Real>& strip, const Panel<Real>& panel, Index width, Scratch<Real>& scratch,
+                     Use use) const {
+    for (int first = 0; first < strip.count; first += kTileRows) {
+      use(first, measure(strip, first, std::min(kTileRows, strip.count - first), panel, width, scratch));
+    }
+  }
   // Spends memory to make loading this matrix's own rows free, where that pays.
   virtual void keep_rows_ready(ThreadPool&) {}
 
@@ -105,15 +113,6 @@ class Tiles {
   const Matrix X_;
   TileTraits traits_{};
 };
-
-// The link of a factor that is a function of the dot product.
-template <class Real>
-Link<Real> dot_link(const Factor& factor) {
-  const Shape shape = factor.family == Family::linear       ? Shape::identity
-                      : factor.family == Family::polynomial ? Shape::power
-                                                            : Shape::tanh;
-  return {shape, static_cast<Real>(factor.gamma), static_cast<Real>(factor.coef0), factor.degree};
-}
 
 template <class Real>
 std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry);

@@ -90,9 +90,7 @@ void Expansion<Real>::evaluate(const Matrix& X, Indices rows, double* sums, doub
   for (const Part& part : parts_) {
     double part_sums[kStripRows] = {}, masses[kStripRows] = {};
     std::fill(class_sums.begin(), class_sums.end(), 0.0);
-    for (int first = 0; first < strip.count; first += kTileRows) {
-      const int count = std::min(kTileRows, strip.count - first);
-      const Measures<Real> measures = tiles_.measure(strip, first, count, part.panel, part.panel.width, scratch);
+    tiles_.for_each_tile(strip, part.panel, part.panel.width, scratch, [&](int first, const Measures<Real>& measures) {
       if (pairs) {
         add_pairs(part, measures, &class_sums[first * line_], masses + first, work.data());
       } else if (support_.coefficients) {
@@ -101,10 +99,10 @@ void Expansion<Real>::evaluate(const Matrix& X, Indices rows, double* sums, doub
                            masses + first);
       } else if constexpr (std::is_same_v<Real, double>) {
         double* out[kTileRows];
-        for (int r = 0; r < count; ++r) out[r] = sums + (first + r) * outputs + part.first;
+        for (int r = 0; r < measures.row_count; ++r) out[r] = sums + (first + r) * outputs + part.first;
         simd.apply(measures, part.count, out);
       }
-    }
+    });
     for (int r = 0; r < strip.count && support_.coefficients; ++r) {
       const double error =
           sum_error<Real>(strip.bounds[r].error, masses[r] * part.unit, part.total_magnitude, tiles_.traits().relative);

@@ -12,11 +12,7 @@ constexpr Index kBlockColumns = 64;
 // Rows that go share a pass over the factor, as many as stay in L2.
 constexpr Index kFoldedAtOnce = 16;
 
-Potrf lapack_potrf = nullptr;
-
 }  // namespace
-
-void use_potrf(Potrf potrf) { lapack_potrf = potrf; }
 
 // M[top:bottom, left:right] -= U[:top, top:bottom]' U[:top, left:right]
 void Cholesky::subtract_products(Index top, Index bottom, Index left, Index right) const {
@@ -33,6 +29,20 @@ void Cholesky::subtract_products(Index top, Index bottom, Index left, Index righ
       for (Index j = left; j < right; ++j) row(i + r)[j] -= products[r * kBlockColumns + j - left];
     }
   }
+}
+
+bool Cholesky::factor_diagonal_block(Index top, Index bottom) const {
+  for (Index i = top; i < bottom; ++i) {
+    double* const line = row(i);
+    if (!(line[i] > 0 && line[i] < kInfinity)) return false;
+    const double inverse = 1 / (line[i] = std::sqrt(line[i]));
+    for (Index j = i + 1; j < bottom; ++j) line[j] *= inverse;
+    for (Index k = i + 1; k < bottom; ++k) {
+      const double weight = -line[k];
+      loops<double>().combine(&line, &weight, 1, k, bottom - k, row(k) + k);
+    }
+  }
+  return true;
 }
 
 void Cholesky::divide_by_diagonal_block(Index top, Index bottom, Index left, Index right) const {
@@ -57,10 +67,7 @@ bool Cholesky::extend(Index count, ThreadPool& pool) {
     bottom = std::min(top + kBlockRows, top < old_size ? old_size : size_);
     if (top >= old_size) {
       subtract_products(top, bottom, top, bottom);
-      char triangle = 'L';  // of the transpose, as LAPACK sees it
-      int order = bottom - top, stride = stride_, info = 0;
-      lapack_potrf(&triangle, &order, row(top) + top, &stride, &info);
-      if (info != 0 || !std::isfinite(row(bottom - 1)[bottom - 1])) {
+      if (!factor_diagonal_block(top, bottom)) {
         size_ = 0;
         return false;
       }

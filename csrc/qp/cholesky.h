@@ -7,12 +7,8 @@
 
 namespace widemargin {
 
-// LAPACK's dpotrf, which the program must supply before it solves anything.
-using Potrf = void (*)(char* triangle, int* size, double* matrix, int* stride, int* info);
-void use_potrf(Potrf potrf);
-
 // U'U = M for a positive definite M that gains and loses rows. U is upper triangular, and stored row by row.
-// LAPACK factors only small diagonal blocks, which it does on one thread, so the result never depends on threading.
+// The result does not depend on the number of threads.
 class Cholesky {
  public:
   // An empty factor of up to `capacity` rows, in the caller's memory, which must hold storage_size(capacity) items.
@@ -43,6 +39,7 @@ class Cholesky {
   static Index stride_for(Index capacity) { return round_up(capacity, kPad) + kPad + 8; }
 
   void subtract_products(Index top, Index bottom, Index left, Index right) const;
+  bool factor_diagonal_block(Index top, Index bottom) const;
   void divide_by_diagonal_block(Index top, Index bottom, Index left, Index right) const;
 
   double* const U_;

@@ -31,17 +31,18 @@ struct Balance {
   double missing, slack, largest = 0;
 };
 
-void meet_total(const Problem& problem, int group, std::vector<double>& b) {
+bool meet_total(const Problem& problem, int group, std::vector<double>& b) {
   const Balance balance(problem, group, b);
   const Index first = balance.first, last = balance.last;
   const double slack = balance.slack, largest = balance.largest;
   double missing = balance.missing, lost = 0;
-  if (std::abs(missing) <= kFreeTolerance * largest) return;
+  if (std::abs(missing) <= kFreeTolerance * largest) return false;
 
   // A scrambled order, so that sorted rows do not give a lopsided start.
   std::vector<Index> order(last - first);
   std::iota(order.begin(), order.end(), first);
   shuffle(order.data(), length(order), 0);
+  bool has_changed = false;
   // Free variables go first, then others towards zero, and only then do new ones join the support.
   enum Pass { kFree, kNonZero, kAny };
   for (const Pass pass : {kFree, kNonZero, kAny}) {
@@ -58,22 +59,27 @@ void meet_total(const Problem& problem, int group, std::vector<double>& b) {
       const double next = std::abs(limit - b[v]) <= std::abs(missing) + slack ? limit : b[v] + missing;
       add_exactly(b[v] - next, missing, lost);
       add_exactly(std::exchange(lost, 0), missing, lost);
-      b[v] = next;
+      has_changed |= std::exchange(b[v], next) != next;
     }
   }
+  return has_changed;
 }
 
 }  // namespace
 
-void make_feasible(const Problem& problem, std::vector<double>& b) {
+bool make_feasible(const Problem& problem, std::vector<double>& b) {
+  bool has_changed = false;
   for (Index v = 0; v < problem.size(); ++v) {
+    const double given = b[v];
     b[v] = std::clamp(b[v], problem.lower[v], problem.upper[v]);
     // A start that was scaled to a new box may miss its bounds by rounding.
     for (const double bound : {problem.lower[v], problem.upper[v]}) {
       if (std::abs(b[v] - bound) <= kSumTolerance * std::abs(b[v])) b[v] = bound;
     }
+    has_changed |= b[v] != given;
   }
-  for (const int g : {0, 1}) meet_total(problem, g, b);
+  for (const int g : {0, 1}) has_changed |= meet_total(problem, g, b);
+  return has_changed;
 }
 
 bool meets_totals(const Problem& problem, const std::vector<double>& b) {

@@ -8,7 +8,8 @@
 namespace widemargin {
 
 // Moves `b` into the box and onto each group's total, changing few variables. The problem must be feasible.
-void make_feasible(const Problem& problem, std::vector<double>& b);
+// Returns whether b has changed.
+bool make_feasible(const Problem& problem, std::vector<double>& b);
 
 // Whether each group's sum is its total, to within the rounding of that sum.
 bool meets_totals(const Problem& problem, const std::vector<double>& b);

@@ -11,8 +11,12 @@
 #include <vector>
 
 #include "common/span.h"
+#include "common/tuning.h"
 
 namespace widemargin {
+
+// Stands in for an infinite bound, so that an unbounded problem runs into rounding and not into overflow.
+constexpr double kLargestBound = 1e100;
 
 // A view of arrays that the caller keeps alive, with one item for each variable.
 struct Problem {
@@ -44,6 +48,7 @@ struct Settings {
   // Whether all of the returned gradient is float64. If not, rows that cannot affect the certificate may be float32.
   bool exact_gradient = false;
   double cache_bytes = 0;
+  Tuning tuning;
 };
 
 enum class Status { converged, step_limit, time_limit, stalled };
@@ -52,9 +57,8 @@ struct Solution {
   std::vector<double> b, gradient, error;
   Status status = Status::stalled;
   double violation = kInfinity;
-  double rounding = 0;     // how far rounding may have moved the violation
-  double tolerance = 0;    // what the violation had to reach
-  bool is_double = false;  // whether the last steps were taken in float64
+  double rounding = 0;   // how far rounding may have moved the violation
+  double tolerance = 0;  // what the violation had to reach
   Index steps = 0;
   Index kernel_values = 0;
   Index cache_hits = 0;
@@ -95,11 +99,25 @@ struct Range {
     min_down = std::min(min_down, loss_down);
   }
   double violation() const { return max_up - min_down; }
-  // An estimate of the multiplier of the group's sum.
-  double level() const {
+  // The middle of the interval, or its finite end.
+  double midpoint() const {
     if (std::isinf(max_up)) return std::isinf(min_down) ? 0 : min_down;
     return std::isinf(min_down) ? max_up : (max_up + min_down) / 2;
   }
+};
+
+// The multiplier of a group's sum, from which the bias follows: the mean slope of the free variables or, if there are
+// none, the middle of the interval that the others leave.
+class Level {
+ public:
+  void see(bool is_free, double slope) {
+    sum_ += either(is_free, slope, 0);
+    count_ += is_free;
+  }
+  double value(const Range& range) const { return count_ > 0 ? sum_ / count_ : range.midpoint(); }
+
+ private:
+  double sum_ = 0, count_ = 0;
 };
 
 using Ranges = std::array<Range, 2>;

@@ -4,62 +4,61 @@
 
 namespace widemargin {
 
-void ActiveSet::load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b, const Ledger& ledger) {
+void ActiveSet::load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b,
+                     const LazyGradient& lazy) {
   variables = std::move(chosen);
-  split = std::lower_bound(variables.begin(), variables.end(), problem.split) - variables.begin();
+  split = position_of(problem.split);
   for (std::vector<double>* column : {&r, &error, &up, &down}) column->resize(size());
+  Index free = 0;
   for (Index a = 0; a < size(); ++a) {
     const Index v = variables[a];
-    r[a] = ledger.r[v];
-    error[a] = ledger.error[v];
-    set_offsets(a, box_of(problem, v), b[v]);
+    const Box box = box_of(problem, v);
+    r[a] = lazy.r[v];
+    error[a] = lazy.error[v];
+    up[a] = box.up(b[v]);
+    down[a] = box.down(b[v]);
+    free += is_free(a);
   }
+  free_count = free;
+  find_ranges();
 }
 
-void ActiveSet::store(Coefficients& b, Ledger& ledger) const {
+void ActiveSet::store(Coefficients& b, LazyGradient& lazy) const {
   const Index now = b.mark();
-  for (Index a = 0; a < size(); ++a) {
-    ledger.r[variables[a]] = r[a];
-    ledger.error[variables[a]] = error[a];
-    ledger.marks[variables[a]] = now;
-  }
+  for (Index a = 0; a < size(); ++a) lazy.set(variables[a], r[a], error[a], now);
 }
 
-std::vector<Index> ActiveSet::free_variables() const {
-  return gather(variables.data(), indices_where(size(), [&](Index a) { return up[a] == down[a]; }));
+void ActiveSet::move(Index a, const Box& box, double b) {
+  free_count -= is_free(a);
+  up[a] = box.up(b);
+  down[a] = box.down(b);
+  free_count += is_free(a);
 }
 
-Ranges ActiveSet::ranges() const {
-  Ranges ranges;
+void ActiveSet::find_ranges() {
   for (const int g : {0, 1}) {
     const Index first = first_of(g);
     loops<double>().range(r.data() + first, up.data() + first, down.data() + first, end_of(g) - first,
                           &ranges[g].max_up, &ranges[g].min_down);
   }
-  return ranges;
 }
 
-Ranges ActiveSet::ranges_with_error(double share) const {
-  Ranges ranges;
-  for (const int g : {0, 1}) {
-    Range range;
-    for (Index a = first_of(g); a < end_of(g); ++a) {
-      range.see(r[a] + up[a] + share * error[a], r[a] + down[a] - share * error[a]);
-    }
-    ranges[g] = range;
-  }
-  return ranges;
+std::vector<Index> ActiveSet::free_variables() const {
+  return gather(variables.data(), indices_where(size(), [&](Index a) { return is_free(a); }));
 }
 
-Index ActiveSet::count_violators(const Ranges& ranges) const {
+Ranges ActiveSet::narrowest_ranges() const {
+  Ranges narrowest;
+  for (Index a = 0; a < size(); ++a) narrowest[a >= split].see(r[a] + up[a] - error[a], r[a] + down[a] + error[a]);
+  return narrowest;
+}
+
+Index ActiveSet::count_violators() const {
   Index count = 0;
   for (const int g : {0, 1}) {
-    double sum = ranges[g].level(), terms = 1;
-    for (Index a = first_of(g); a < end_of(g); ++a) {
-      sum += either(up[a] == down[a], r[a] + up[a], 0);
-      terms += up[a] == down[a];
-    }
-    const double level = sum / terms;
+    Level free;
+    for (Index a = first_of(g); a < end_of(g); ++a) free.see(is_free(a), r[a] + up[a]);
+    const double level = free.value(ranges[g]);
     for (Index a = first_of(g); a < end_of(g); ++a) {
       count += (up[a] != down[a]) & ((r[a] + up[a] > level) | (r[a] + down[a] < level));
     }
@@ -67,17 +66,17 @@ Index ActiveSet::count_violators(const Ranges& ranges) const {
   return count;
 }
 
-std::vector<Index> ActiveSet::contenders(const Ranges& ranges, double least) const {
+std::vector<Index> ActiveSet::contenders(double slack) const {
   std::vector<Index> kept(size());
   Index count = 0;
   for (const int g : {0, 1}) {
-    const double excess = std::clamp(ranges[g].violation() / 2, 0.0, least);
+    const double excess = std::clamp(ranges[g].violation() / 2, 0.0, slack * violation_of(ranges));
     // A group with no violation keeps its extremes, which give its level.
     const double low = std::min(ranges[g].min_down + excess, std::nextafter(ranges[g].max_up, -kInfinity));
     const double high = std::max(ranges[g].max_up - excess, std::nextafter(ranges[g].min_down, kInfinity));
     for (Index a = first_of(g); a < end_of(g); ++a) {
       kept[count] = variables[a];
-      count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | (up[a] == down[a]);
+      count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | is_free(a);
     }
   }
   kept.resize(count);

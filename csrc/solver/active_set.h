@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "qp/problem.h"
-#include "solver/ledger.h"
+#include "solver/lazy_gradient.h"
 
 namespace widemargin {
 
@@ -12,28 +12,32 @@ struct ActiveSet {
   Index size() const { return length(variables); }
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
-
-  // Takes the variables' r from a ledger that has caught up with `b`.
-  void load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b, const Ledger& ledger);
-  void store(Coefficients& b, Ledger& ledger) const;
-  void set_offsets(Index position, const Box& box, double b) {
-    up[position] = box.up(b);
-    down[position] = box.down(b);
+  bool is_free(Index a) const { return up[a] == down[a]; }
+  // Where the variable is or would be, at `first` or later.
+  Index position_of(Index variable, Index first = 0) const {
+    return std::lower_bound(variables.begin() + first, variables.end(), variable) - variables.begin();
   }
 
+  // Takes the variables' r from a lazy gradient that has caught up with `b`.
+  void load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b, const LazyGradient& lazy);
+  void store(Coefficients& b, LazyGradient& lazy) const;
+  // Notes a coefficient's new value. After that, or a change in r, `find_ranges` is due.
+  void move(Index a, const Box& box, double b);
+  void find_ranges();
+
   std::vector<Index> free_variables() const;
-  Ranges ranges() const;
-  // The ranges if every r were off by `share` of its error bound: outwards, or inwards for a negative share.
-  Ranges ranges_with_error(double share) const;
-  // The variables at their bounds that would gain by moving, at the level that the free ones suggest.
-  Index count_violators(const Ranges& ranges) const;
-  // The free variables, and those that violate with a group's extremes by more than `least`, or by more than half of
-  // that group's violation. Shrinking drops the others.
-  std::vector<Index> contenders(const Ranges& ranges, double least) const;
+  // The ranges if every r were off by its error bound, in the direction that lowers the violation.
+  Ranges narrowest_ranges() const;
+  // The variables at their bounds that would gain by moving.
+  Index count_violators() const;
+  // The free variables, and those that violate with a group's extremes by more than `slack` times the violation, or by
+  // more than half of that group's violation. Shrinking drops the others.
+  std::vector<Index> contenders(double slack) const;
 
   std::vector<Index> variables;
   std::vector<double> r, error, up, down;
-  Index split = 0;
+  Index split = 0, free_count = 0;
+  Ranges ranges;
 };
 
 }  // namespace widemargin

@@ -18,16 +18,19 @@ namespace {
 constexpr double kFirstRidge = 0x1p-47, kRidgeGrowth = 16, kLastRidge = 0x1p-18;
 // Violators admitted at once: more need fewer passes over the factor, but more of them are dropped again.
 constexpr Index kMinAdmitted = 16, kFacePerAdmitted = 8;
-// The share of the blocking members that are dropped at once. It falls whenever that loses more than it gains, and
-// recovers from one subproblem to the next.
-constexpr double kMostBoldness = 0.25, kLeastBoldness = 0.02;
+// The share of the blocking members that are dropped at once falls whenever that gains nothing, to zero from here.
+constexpr double kLeastDropShare = 0.02;
 constexpr int kMaxIdleSteps = 3;
 
 class Newton {
  public:
-  Newton(Subproblem& sub, const double* K, double* storage, double& boldness, ThreadPool& pool)
-      : sub_(sub), K_(K), q_(sub.size()), factor_(q_, storage), boldness_(boldness), pool_(pool) {
-    boldness_ = std::min(2 * boldness_ + kLeastBoldness / 4, kMostBoldness);
+  Newton(Subproblem& sub, double& drop_share, ThreadPool& pool)
+      : sub_(sub),
+        K_(sub.block.f64),
+        q_(sub.size()),
+        factor_(q_, sub.block.factor_storage),
+        drop_share_(drop_share),
+        pool_(pool) {
     for (Index i = 0; i < q_; ++i) {
       if (diagonal(i) > 0 && (constant_ == 0 || diagonal(i) < constant_)) constant_ = diagonal(i);
     }
@@ -51,7 +54,7 @@ class Newton {
       const double gain = commit();
       ++progress.steps;
       if (std::exchange(guessed_, false) && gain <= 0) {
-        boldness_ = boldness_ > kLeastBoldness ? boldness_ / 4 : 0;
+        drop_share_ = drop_share_ > kLeastDropShare ? drop_share_ / 4 : 0;
         clear_face();
         continue;
       }
@@ -106,11 +109,9 @@ class Newton {
 
     const Index quota = std::max(kMinAdmitted, length(face_) / kFacePerAdmitted);
     for (const int g : {0, 1}) {
-      double sum = 0, count = 0;
-      for (const Member& m : face_) {
-        if (group(m.i) == g) sum += sub_.r[m.i] + m.offset, ++count;
-      }
-      levels_[g] = count > 0 ? sum / count : ranges[g].level();
+      Level level;
+      for (const Member& m : face_) level.see(group(m.i) == g, sub_.r[m.i] + m.offset);
+      levels_[g] = level.value(ranges[g]);
     }
     for (const bool raise : {true, false}) admit_violators(raise, inside, target / 4, quota / 2);
     return extend_factor(old_size);
@@ -186,7 +187,7 @@ class Newton {
         if (m.goal != m.b) m.b = step_towards(m.b, t * (m.goal - m.b), m.limit());
       }
       // The first blocker has met its bound. Sending the next ones to theirs too is a guess that saves most solves.
-      blockers.resize(std::min<Index>(length(blockers), 1 + boldness_ * length(blockers)));
+      blockers.resize(std::min<Index>(length(blockers), 1 + drop_share_ * length(blockers)));
       std::vector<Index> leaving;
       for (const auto& blocker : blockers) leaving.push_back(blocker.second);
       std::sort(leaving.rbegin(), leaving.rend());
@@ -291,7 +292,7 @@ class Newton {
   const double* const K_;
   const Index q_;
   Cholesky factor_;
-  double& boldness_;
+  double& drop_share_;
   ThreadPool& pool_;
   double constant_ = 0;
   double ridge_ = kFirstRidge;
@@ -306,9 +307,10 @@ class Newton {
 
 }  // namespace
 
-std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
-                               double& boldness, ThreadPool& pool) {
-  return Newton(sub, K, storage, boldness, pool).run(target, max_steps);
+std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, double& drop_share,
+                               const Tuning& tuning, ThreadPool& pool) {
+  drop_share = std::min(2 * drop_share + kLeastDropShare / 4, tuning.newton_drop_share);
+  return Newton(sub, drop_share, pool).run(target, max_steps);
 }
 
 }  // namespace widemargin

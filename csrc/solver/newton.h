@@ -9,10 +9,9 @@
 namespace widemargin {
 
 // Takes Newton steps until the violation is at most `target`, `max_steps` have been taken, or rounding ends the gains.
-// Returns nothing if the block K is indefinite; `sub` is then still feasible, and no worse.
-// `storage` is room for a Cholesky factor of the size of `sub`.
-// `boldness` starts at 1, and carries from call to call what has been learnt about dropping many variables at once.
-std::optional<Progress> newton(Subproblem& sub, const double* K, double target, Index max_steps, double* storage,
-                               double& boldness, ThreadPool& pool);
+// The block must be float64. Returns nothing if it is indefinite; `sub` is then still feasible, and no worse.
+// `drop_share` starts as the tuning's, and carries from call to call how many blocking variables can be fixed at once.
+std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, double& drop_share,
+                               const Tuning& tuning, ThreadPool& pool);
 
 }  // namespace widemargin

@@ -15,7 +15,8 @@ constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between sta
 template <class Real>
 class Smo {
  public:
-  Smo(Subproblem& sub, const Real* K) : sub_(sub), K_(K), q_(sub.size()), storage_(4 * q_), shift_(q_), kink_(q_) {
+  Smo(Subproblem& sub, const Real* K, double relaxation)
+      : sub_(sub), K_(K), relaxation_(relaxation), q_(sub.size()), storage_(4 * q_), shift_(q_), kink_(q_) {
     for (Index i = 0; i < q_; ++i) diagonal_[i] = K[i * q_ + i];
   }
 
@@ -47,10 +48,6 @@ class Smo {
   // Curvature below this share of the diagonal is rounding. Taking it as larger only shortens a step.
   static constexpr Real kFlat = 4 * kRoundoff<Real>;
   static constexpr Real kTiny = sizeof(Real) == 4 ? 1e-30 : 1e-250;
-
-  // Going past the pair's optimum anticipates the steps that would follow (over-relaxation), and saves about a tenth of
-  // them. Float64 has the small problems, where the exact step often ends the matter.
-  static constexpr double kOvershoot = sizeof(Real) == 4 ? 1.25 : 1;
 
   void begin_stage(const Ranges& ranges) {
     unit_ = violation_of(ranges);
@@ -100,7 +97,7 @@ class Smo {
     const double slope = ((r_[i] + up_[i]) - (r_[j] + down_[j])) * unit_;
     const double curvature = std::max(K_ii + K_jj - 2 * K_ij, kFlat * (std::abs(K_ii) + std::abs(K_jj)) + kTiny);
     const double ceiling = sub_.boxes[i].ceiling(b_i), floor = sub_.boxes[j].floor(b_j);
-    const double t = std::min(kOvershoot * slope / curvature, std::min(ceiling - b_i, b_j - floor));
+    const double t = std::min(relaxation_ * slope / curvature, std::min(ceiling - b_i, b_j - floor));
     b_i = step_towards(b_i, t, ceiling);
     b_j = step_towards(b_j, -t, floor);
     set_offsets(i);
@@ -112,6 +109,7 @@ class Smo {
   const Loops<Real>& simd_ = loops<Real>();
   Subproblem& sub_;
   const Real* const K_;
+  const double relaxation_;
   const Index q_;
   Buffer<Real> storage_;
   Real* const r_ = storage_.data();
@@ -123,25 +121,28 @@ class Smo {
   double unit_ = 1, per_unit_ = 1;
 };
 
-}  // namespace
-
 template <class Real>
-Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Monitor& monitor) {
-  Smo<Real> method(sub, K);
+Progress run(Subproblem& sub, const Real* K, double relaxation, double target, Index max_steps, Monitor& monitor) {
+  Smo<Real> method(sub, K, relaxation);
   Progress progress;
-  const std::vector<double> origin = sub.b;
   Ranges ranges = sub.ranges();
   for (const double first_violation = violation_of(ranges);; ranges = sub.ranges()) {
     progress.reached = !(violation_of(ranges) > std::max(target, std::numeric_limits<double>::min()));
     if (progress.reached || progress.steps >= max_steps) return progress;
-    if (violation_of(ranges) > first_violation && sub.resolution(K, origin.data()) > first_violation) return progress;
+    if (violation_of(ranges) > first_violation && sub.resolution(K, sub.initial_b.data()) > first_violation)
+      return progress;
     monitor.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
     if (monitor.seconds_left() <= 0) return progress;
   }
 }
 
-template Progress smo(Subproblem&, const float*, double, Index, Monitor&);
-template Progress smo(Subproblem&, const double*, double, Index, Monitor&);
+}  // namespace
+
+// Float64 has the small problems, where the exact step often ends the matter. So only float32 is over-relaxed.
+Progress smo(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, Monitor& monitor) {
+  return sub.block.f32 ? run(sub, sub.block.f32, tuning.over_relaxation, target, max_steps, monitor)
+                       : run(sub, sub.block.f64, 1, target, max_steps, monitor);
+}
 
 }  // namespace widemargin

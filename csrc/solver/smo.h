@@ -10,8 +10,7 @@ namespace widemargin {
 constexpr Index kMaxSmoSize = 4096;
 
 // Takes pair steps until the violation is at most `target`, `max_steps` have been taken, or rounding takes over.
-// K is the subproblem's Gram block, row by row. Every step lowers the objective, even if K is indefinite.
-template <class Real>
-Progress smo(Subproblem& sub, const Real* K, double target, Index max_steps, Monitor& monitor);
+// Every step lowers the objective, even if the block is indefinite.
+Progress smo(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, Monitor& monitor);
 
 }  // namespace widemargin

@@ -3,48 +3,71 @@
 #include <vector>
 
 #include "qp/problem.h"
+#include "simd/loops.h"
 
 namespace widemargin {
+
+// The kernel values among a subproblem's variables, row by row, in one of the two precisions.
+struct Block {
+  const float* f32 = nullptr;
+  const double* f64 = nullptr;
+  double* factor_storage = nullptr;  // with float64: room for a Cholesky factor
+};
 
 // The problem in the variables of one working set, with all others held fixed.
 // Each group is padded with variables that cannot move, so that it is a whole number of vectors.
 struct Subproblem {
+  // Lays out `count` ascending variables, of which `in_first` are of group 0. `describe(k, i)` must then `set` the
+  // k-th of them at place i.
+  template <class Describe>
+  void assign(Index count, Index in_first, Describe describe) {
+    split = round_up(in_first, kPad);
+    const Index padded = split + round_up(count - in_first, kPad);
+    variables.assign(padded, 0);
+    positions.assign(padded, -1);
+    boxes.assign(padded, {});
+    for (std::vector<double>* items : {&b, &r, &error}) items->assign(padded, 0.0);
+    for (Index k = 0; k < count; ++k) describe(k, k < in_first ? k : split + k - in_first);
+    for (Index i = 1; i < padded; ++i) {
+      if (positions[i] < 0) variables[i] = variables[i - 1];
+    }
+    initial_b = b;
+    initial_r = r;
+  }
+
+  void set(Index i, Index variable, Index position, const Box& box, double b_i, double r_i, double error_i) {
+    variables[i] = variable, positions[i] = position, boxes[i] = box;
+    b[i] = b_i, r[i] = r_i, error[i] = error_i;
+  }
+
   Index size() const { return length(variables); }
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
+  bool is_free(Index i) const { return boxes[i].is_free(b[i]); }
+  double move(Index i) const { return b[i] - initial_b[i]; }
 
-  void resize(Index count) {
-    variables.resize(count);
-    positions.resize(count, -1);
-    boxes.resize(count);
-    b.resize(count);
-    r.resize(count);
-  }
-
-  Index count_free() const {
-    Index count = 0;
-    for (Index i = 0; i < size(); ++i) count += boxes[i].is_free(b[i]);
-    return count;
-  }
-
-  Ranges ranges() const {
+  // With a share, as if every r were off by that share of its error, in the direction that lowers the violation.
+  Ranges ranges(double error_share = 0) const {
     Ranges ranges;
     for (const int g : {0, 1}) {
       Range range;
-      for (Index i = first_of(g); i < end_of(g); ++i) range.see(r[i] + boxes[i].up(b[i]), r[i] + boxes[i].down(b[i]));
+      for (Index i = first_of(g); i < end_of(g); ++i) {
+        const double doubt = error_share > 0 ? error_share * error[i] : 0;
+        range.see(r[i] + boxes[i].up(b[i]) - doubt, r[i] + boxes[i].down(b[i]) + doubt);
+      }
       ranges[g] = range;
     }
     return ranges;
   }
 
-  // About how far rounding in the block K, whose items are Real, moves r when b moves from `origin`.
+  // About how far rounding in the block, whose items are Real, moves r when b moves from `origin`.
   // A rounded block is slightly indefinite, so a method that goes on past this can chase the noise without end.
   template <class Real>
   double resolution(const Real* K, const double* origin) const {
     double sum = 0, largest = 0;
     for (Index i = 0; i < size(); ++i) {
       const double moved = b[i] - (origin ? origin[i] : 0);
-      if (moved == 0 || !boxes[i].is_free(b[i])) continue;
+      if (moved == 0 || !is_free(i)) continue;
       sum += moved * moved * std::abs(K[i * size() + i]);
       largest = std::max<double>(largest, std::abs(K[i * size() + i]));
     }
@@ -52,11 +75,13 @@ struct Subproblem {
   }
 
   std::vector<Index> variables;
-  std::vector<Index> positions;  // in the active set; negative for padding
+  std::vector<Index> positions;  // where the gradient keeps each variable; negative for padding
   std::vector<Box> boxes;
-  std::vector<double> b, r;
+  std::vector<double> b, r, initial_b, initial_r;
+  std::vector<double> error;  // of initial_r
+  Block block;
   Index split = 0;
-  bool is_complete = false;  // whether it has every active variable that violates
+  bool has_all_active = false;
 };
 
 // What a method achieved on a subproblem.

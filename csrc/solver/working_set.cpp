@@ -1,15 +1,9 @@
 #include "solver/working_set.h"
 
 #include "common/buffer.h"
-#include "simd/loops.h"
 
 namespace widemargin {
 namespace {
-
-// The share of a working set that goes to the worst violators.
-constexpr double kWorstShare = 0.04;
-// Among the other violators, how far chance outweighs the size of the violation.
-constexpr double kChance = 30;
 
 struct Candidate {
   double key;
@@ -45,8 +39,8 @@ void put_greatest_first(Candidate* first, Candidate* last, Index count) {
 
 // Adds the `most` positions in [first, last) with the greatest finite keys, or nearly as many. Returns the least key.
 template <class Key>
-double WorkingSet::add_greatest(Index first, Index last, Index most, Key key) {
-  most = std::min(most, room());
+double WorkingSetSelection::add_greatest(Index first, Index last, Index most, Key key) {
+  most = std::min(most, room_);
   if (most <= 0) return kInfinity;
   const Buffer<Candidate> buffer(last - first + 1);
   Candidate* const found = buffer.data();
@@ -92,129 +86,123 @@ double WorkingSet::add_greatest(Index first, Index last, Index most, Key key) {
   double least = kInfinity;
   for (const Candidate& candidate : Span<Candidate>(found, most)) {
     is_chosen_[candidate.position] = true;
-    chosen_.push_back(candidate.position);
     least = std::min(least, candidate.key);
   }
-  count_ += most;
+  room_ -= most;
   return least;
 }
 
-template <class Add>
-void WorkingSet::share_out(Index most, Add add) {
-  const int violated = (ranges_[0].violation() > 0) + (ranges_[1].violation() > 0);
-  for (const int g : {0, 1}) {
-    if (ranges_[g].violation() > 0) add(g, most / violated);
+WorkingSetSelection::WorkingSetSelection(const Problem& problem, KernelMatrix& matrix, const ActiveSet& active)
+    : matrix_(matrix),
+      active_(active),
+      tuning_(matrix.workspace().settings.tuning),
+      base_(!matrix.is_cached() ? tuning_.base
+                                : std::clamp(tuning_.cached_base_share * problem.size(), tuning_.least_cached_base,
+                                             tuning_.greatest_cached_base)),
+      cap_(matrix.is_cached()
+               ? kInfinity
+               : std::clamp(tuning_.cap_factor * std::sqrt(problem.size() * matrix.workspace().kernel.cycles()),
+                            tuning_.least_cap, tuning_.greatest_cap)) {}
+
+Index WorkingSetSelection::size(bool all_free) const {
+  const double free = active_.free_count, size = free + std::min(free / 2, tuning_.max_extra) + base_;
+  return std::min(round_up(all_free ? size : std::min(size, cap_), kPad), matrix_.max_block_size());
+}
+
+void WorkingSetSelection::remember_free(const Subproblem& solved) {
+  carried_ = gather(solved.variables.data(), indices_where(solved.size(), [&](Index i) { return solved.is_free(i); }));
+  has_carried_ = true;
+}
+
+std::vector<Index> WorkingSetSelection::select(Index size, std::uint64_t seed) {
+  if (active_.size() <= size) return first_indices(active_.size());
+  if (!has_carried_) carried_ = active_.free_variables();
+  is_chosen_.assign(active_.size(), false);
+  size_ = room_ = size;
+  seed_ = seed;
+  if (active_.free_count <= size - base_) {
+    add_carried(size);
+  } else {
+    add_worst(tuning_.worst_share * size);
+    add_neighbourhood();
   }
+  add_worst(room_);
+  return indices_where(active_.size(), [&](Index a) { return is_chosen_[a]; });
 }
 
-WorkingSet::WorkingSet(const ActiveSet& active, const Ranges& ranges, Index size, std::uint64_t seed)
-    : active_(active), ranges_(ranges), size_(size), seed_(seed), is_chosen_(active.size(), active.size() <= size) {
-  if (active.size() <= size) {
-    chosen_ = first_indices(active.size());
-    count_ = size;
-    return;
-  }
-  add_worst(size * kWorstShare);
-}
-
-void WorkingSet::add_worst(Index count) {
-  const double *r = active_.r.data(), *up = active_.up.data(), *down = active_.down.data();
-  share_out(count, [&](int g, Index most) {
-    const double tie = ranges_[g].violation() * 0x1p-24;
-    const Index first = active_.first_of(g), last = active_.end_of(g);
-    add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) + (r[a] + up[a]); });
-    add_greatest(first, last, most / 2 + 1, [=](Index a) { return tie * draw(a, 0) - (r[a] + down[a]); });
-  });
-}
-
-// Free variables that were solved together agree on the level far better than the extremes do.
-double WorkingSet::level(int group) const {
-  double sum = 0, count = 0;
-  for (const Index a : chosen_) {
-    const bool counts = ((a >= active_.split) == group) & (active_.up[a] == active_.down[a]);
-    sum += either(counts, active_.r[a] + active_.up[a], 0);
-    count += counts;
-  }
-  return count > 0 ? sum / count : ranges_[group].level();
-}
-
-Index WorkingSet::worst() const {
-  const int g = ranges_[1].violation() > ranges_[0].violation();
-  const bool rising = scramble(seed_) & 1;
-  for (const Index a : chosen_) {
-    if ((a >= active_.split) != g) continue;
-    if (rising ? active_.r[a] + active_.up[a] == ranges_[g].max_up
-               : active_.r[a] + active_.down[a] == ranges_[g].min_down)
-      return a;
-  }
-  return chosen_[0];
-}
-
-void WorkingSet::add(std::vector<Index> variables, Index most) {
-  most = std::min(most, room());
-  if (length(variables) > most) {
-    shuffle(variables.data(), length(variables), seed_);
-    variables.resize(most);
-    std::sort(variables.begin(), variables.end());
+void WorkingSetSelection::add_carried(Index most) {
+  if (length(carried_) > most) {
+    shuffle(carried_.data(), length(carried_), seed_);
+    carried_.resize(most);
+    std::sort(carried_.begin(), carried_.end());
   }
   Index a = 0;
-  for (const Index v : variables) {
-    a = std::lower_bound(active_.variables.begin() + a, active_.variables.end(), v) - active_.variables.begin();
-    if (a == active_.size() || active_.variables[a] != v || is_chosen_[a]) continue;
+  for (const Index v : carried_) {
+    a = active_.position_of(v, a);
+    if (a == active_.size() || active_.variables[a] != v || !active_.is_free(a) || is_chosen_[a]) continue;
     is_chosen_[a] = true;
-    chosen_.push_back(a);
-    ++count_;
+    --room_;
   }
 }
 
-double WorkingSet::add_nearest_free(const double* nearness, Index most) {
-  const double *up = active_.up.data(), *down = active_.down.data();
-  return add_greatest(0, active_.size(), most, [=](Index a) { return up[a] == down[a] ? nearness[a] : -kInfinity; });
-}
-
-// The worst violators crowd where the model overshoots, and a few steps settle them all. Of a random choice, many more
-// join the support, so the free variables, which move in every round, move fewer times.
-void WorkingSet::add_violators(Index most, const double* nearness, double least) {
+// Half from each end of each violated group. If `nearness` is given, it must be at least `least`.
+void WorkingSetSelection::add_worst(Index most, const double* nearness, double least) {
   const double *r = active_.r.data(), *up = active_.up.data(), *down = active_.down.data();
+  const Ranges& ranges = active_.ranges;
   const std::uint32_t seed = scramble(seed_);
-  share_out(std::min(most, room()), [&](int g, Index share) {
-    const double middle = level(g), spread = ranges_[g].violation() * kChance;
-    const auto add_by = [&](Index count, auto excess) {
-      const auto key = [=](Index a) {
-        const double e = excess(a), bonus = spread * draw(a, seed);
-        return e + (e > 0 ? bonus : 0);
-      };
+  for (const int g : {0, 1}) {
+    if (!(ranges[g].violation() > 0)) continue;
+    const double tie = ranges[g].violation() * 0x1p-24;
+    const auto add = [&](Index count, auto excess) {
+      const auto key = [=](Index a) { return tie * draw(a, seed) + excess(a); };
       const Index first = active_.first_of(g), last = active_.end_of(g);
       if (!nearness) return add_greatest(first, last, count, key);
       return add_greatest(first, last, count, [=](Index a) { return key(a) - (nearness[a] >= least ? 0 : kInfinity); });
     };
-    const Index end = count_ + share;
-    const double least_up = add_by(share / 2, [=](Index a) { return r[a] + up[a] - middle; });
-    const double least_down = add_by(end - count_, [=](Index a) { return middle - (r[a] + down[a]); });
-    if (!nearness && std::max(least_up, least_down) > 0) is_complete_ = false;
-  });
+    const Index share = ranges[1 - g].violation() > 0 ? most / 2 : most, room_after = room_ - share;
+    add(share / 2, [=](Index a) { return r[a] + up[a]; });
+    add(room_ - room_after, [=](Index a) { return -(r[a] + down[a]); });
+  }
 }
 
-Subproblem WorkingSet::subproblem(const Problem& problem, const Coefficients& b) const {
-  const std::vector<Index> positions = indices_where(active_.size(), [&](Index a) { return is_chosen_[a]; });
-  const Index count = length(positions);
-  const Index in_first = std::lower_bound(positions.begin(), positions.end(), active_.split) - positions.begin();
-  Subproblem sub;
-  sub.is_complete = is_complete_ || count == active_.size();
-  sub.split = round_up(in_first, kPad);
-  sub.resize(sub.split + round_up(count - in_first, kPad));
-  for (Index k = 0; k < count; ++k) {
-    const Index i = k < in_first ? k : sub.split + k - in_first, v = active_.variables[positions[k]];
-    sub.variables[i] = v;
-    sub.positions[i] = positions[k];
-    sub.boxes[i] = box_of(problem, v);
-    sub.b[i] = b[v];
-    sub.r[i] = active_.r[positions[k]];
+// For when the free variables do not all fit. Those near the worst violator are coupled to it most strongly, so they go
+// in with it, and so do the violators among them. Where there is no such neighbourhood, some carried variables go in.
+void WorkingSetSelection::add_neighbourhood() {
+  const int g = active_.ranges[1].violation() > active_.ranges[0].violation();
+  const Range& range = active_.ranges[g];
+  const bool rising = scramble(seed_) & 1;
+  Index worst = active_.first_of(g);
+  const auto is_worst = [&](Index a) {
+    return rising ? active_.r[a] + active_.up[a] == range.max_up : active_.r[a] + active_.down[a] == range.min_down;
+  };
+  while (worst + 1 < active_.end_of(g) && !is_worst(worst)) ++worst;
+
+  const Index count = tuning_.free_share * size_;
+  const std::vector<double> nearness = nearness_to(worst, count);
+  if (nearness.empty()) return add_carried(count);
+  const double *up = active_.up.data(), *down = active_.down.data(), *near = nearness.data();
+  const double least =
+      add_greatest(0, active_.size(), count, [=](Index a) { return up[a] == down[a] ? near[a] : -kInfinity; });
+  add_worst(room_, near, least);
+}
+
+// The kernel values between one active variable and the others, if its `count` nearest free ones stand well apart from
+// the rest. In many dimensions they do not, and then this is empty.
+std::vector<double> WorkingSetSelection::nearness_to(Index position, Index count) {
+  if (!matrix_.workspace().kernel.is_radial() || --rounds_to_wait_ > 0) return {};
+  std::vector<double> nearness(active_.size()), errors(active_.size()), of_free;
+  const Change unit = {{active_.variables[position]}, {-1}};
+  matrix_.visit([&](auto& gram) { gram.subtract(active_.variables, unit, nearness.data(), errors.data()); });
+  for (Index a = 0; a < active_.size(); ++a) {
+    if (active_.is_free(a) && a != position) of_free.push_back(nearness[a]);
   }
-  for (Index i = 1; i < sub.size(); ++i) {
-    if (sub.positions[i] < 0) sub.variables[i] = sub.variables[i - 1];
-  }
-  return sub;
+  count = std::min(count, length(of_free) / 2);
+  const auto edge = of_free.end() - count;
+  std::nth_element(of_free.begin(), edge, of_free.end());
+  const double far = std::accumulate(of_free.begin(), edge, 0.0), near = std::accumulate(edge, of_free.end(), 0.0);
+  if (far * count < tuning_.neighbour_contrast * near * (length(of_free) - count)) return nearness;
+  rounds_to_wait_ = tuning_.neighbour_wait;
+  return {};
 }
 
 }  // namespace widemargin

@@ -3,50 +3,44 @@
 #include <vector>
 
 #include "solver/active_set.h"
-#include "solver/subproblem.h"
+#include "solver/kernel_matrix.h"
 
 namespace widemargin {
 
-// Gathers the active variables of one round. Each call adds to those already chosen, until there are `size`.
-class WorkingSet {
+// Chooses each round's working set among the active variables: the free ones, and the worst violators at both ends.
+class WorkingSetSelection {
  public:
-  // `seed` varies the choice from round to round. The worst violators from both ends of each group are chosen at once,
-  // which ensures progress. If the active set is no larger than `size`, all of it is.
-  WorkingSet(const ActiveSet& active, const Ranges& ranges, Index size, std::uint64_t seed);
+  WorkingSetSelection(const Problem& problem, KernelMatrix& matrix, const ActiveSet& active);
 
-  Index room() const { return size_ - count_; }
-  // The position of the worst violator at one end, taken at random, of the worse group.
-  Index worst() const;
+  // The size that the next working set should have. See Gradient::candidates for `all_free`.
+  Index size(bool all_free) const;
+  // The ascending positions of at most `size` variables. `seed` varies the choice among equals.
+  std::vector<Index> select(Index size, std::uint64_t seed);
 
-  // Adds those of the ascending variables that are active, up to `most` of them.
-  void add(std::vector<Index> variables, Index most);
-  // Adds the `count` worst violators, half from each end.
-  void add_worst(Index count);
-  // Adds the `most` free variables with the greatest `nearness`, which has an item for each position.
-  // Returns the least nearness among them.
-  double add_nearest_free(const double* nearness, Index most);
-  // Adds `most` violators at random or, if there are too few, the variables closest to violating.
-  // If `nearness` is given, it must be at least `least`.
-  void add_violators(Index most, const double* nearness = nullptr, double least = 0);
-
-  Subproblem subproblem(const Problem& problem, const Coefficients& b) const;
+  // The next working set keeps the free variables of this one.
+  void remember_free(const Subproblem& solved);
+  Index carried() const { return length(carried_); }
 
  private:
+  void add_carried(Index most);
+  void add_worst(Index most, const double* nearness = nullptr, double least = 0);
+  void add_neighbourhood();
+  std::vector<double> nearness_to(Index position, Index count);
   template <class Key>
   double add_greatest(Index first, Index last, Index most, Key key);
-  // Calls add(group, its share of `most`) for the groups that are violated.
-  template <class Add>
-  void share_out(Index most, Add add);
-  double level(int group) const;
 
+  KernelMatrix& matrix_;
   const ActiveSet& active_;
-  const Ranges ranges_;
-  const Index size_;
-  const std::uint64_t seed_;
+  const Tuning& tuning_;
+  const double base_, cap_;
+  std::vector<Index> carried_;
+  bool has_carried_ = false;
+  int rounds_to_wait_ = 0;  // before neighbours are sought again
+
+  // Of the set that is being chosen.
   std::vector<char> is_chosen_;
-  std::vector<Index> chosen_;
-  Index count_ = 0;
-  bool is_complete_ = true;
+  Index size_ = 0, room_ = 0;
+  std::uint64_t seed_ = 0;
 };
 
 }  // namespace widemargin

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "solver/solver.h"
+#include "train/solve.h"
 
 namespace widemargin {
 namespace {
@@ -23,10 +23,14 @@ Index count_shares(Index problems, double n, double bytes, bool cached) {
 
 std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kernel& kernel, const Settings& settings,
                                 Indices class_of, int threads, Monitor& monitor) {
-  const bool cached = kernel.is_worth_caching();
+  const bool cached = kernel.is_worth_caching(settings.tuning);
   double cache_bytes = settings.cache_bytes;
   std::optional<ClassStore> store;
-  if (cached && !class_of.empty() && kernel.has_f32_values()) store.emplace(class_of, cache_bytes /= 2);
+  const double store_bytes = settings.tuning.class_store_share * cache_bytes;
+  if (cached && store_bytes > 0 && !class_of.empty() && kernel.has_f32_values()) {
+    store.emplace(class_of, store_bytes);
+    cache_bytes -= store_bytes;
+  }
 
   double n = 0;
   for (const Problem& problem : problems) n = std::max<double>(n, round_up(problem.size(), kPad));
@@ -34,7 +38,7 @@ std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kern
   const Index shares = kernel.is_thread_safe() ? count_shares(length(problems), n, bytes, cached) : 1;
   const double row_bytes = cached ? std::min(cache_bytes / shares, (kernel.has_f32_values() ? 4 : 8) * n * n) : 0;
   // A Gram block is cached kernel values too, so it may have what the row cache does not use.
-  const double workspace_bytes = bytes / shares - row_bytes;
+  const double block_bytes = bytes / shares - row_bytes;
 
   // The largest go first, so that the threads finish together.
   std::vector<Index> order = first_indices(length(problems));
@@ -47,11 +51,12 @@ std::vector<Solution> solve_all(const std::vector<Problem>& problems, const Kern
   std::vector<Solution> solutions(problems.size());
   ThreadPool outer(std::min<Index>(shares, threads), monitor);
   const CachePlan cache = {row_bytes, kernel.cycles(), store ? &*store : nullptr};
-  std::vector<std::optional<Worker>> workers(outer.size());
+  std::vector<std::optional<Workspace>> workspaces(outer.size());
   outer.run(length(problems), cycles, [&](Index k, int thread) {
     const int own_threads = (threads + thread) / outer.size();  // these add up to `threads`
-    if (!workers[thread]) workers[thread].emplace(kernel, cache, workspace_bytes, own_threads, monitor);
-    solutions[order[k]] = solve(problems[order[k]], kernel, settings, *workers[thread]);
+    if (!workspaces[thread]) workspaces[thread].emplace(kernel, settings, cache, block_bytes, own_threads, monitor);
+    KernelMatrix matrix(problems[order[k]].rows, *workspaces[thread]);
+    solutions[order[k]] = solve(problems[order[k]], matrix);
     monitor.finish_one();
   });
   return solutions;

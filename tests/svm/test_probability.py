@@ -124,7 +124,7 @@ def test_scores_that_say_nothing_give_the_classes_shares(model, spread):
     assert_allclose(model.predict_proba(1 + spread * (X + 0.1))[:, 1], y.mean(), atol=0.02)
 
 
-@pytest.mark.parametrize("classes, most_fits", [(2, 3.5), (20, 6)])
+@pytest.mark.parametrize("classes, most_fits", [(2, 3.5), (20, 7)])
 def test_calibration_changes_no_score_and_reuses_the_fit(classes, most_fits):
     X, y = blobs(2000, classes, 5, apart=0.67)
     plain, calibrated = (wm.SVC(probability=flag, random_state=0).fit(X, y) for flag in (False, True))

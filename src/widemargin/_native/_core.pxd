@@ -12,6 +12,12 @@ cdef extern from "common/span.h" namespace "widemargin" nogil:
         Indices()
         Indices(const Index*, Index)
 
+cdef extern from "common/tuning.h" namespace "widemargin" nogil:
+    cdef cppclass Tuning:
+        void switch_off(const string&) except +
+        @staticmethod
+        vector[string] heuristics() except +
+
 cdef extern from "simd/dispatch.h" namespace "widemargin" nogil:
     cdef struct InstructionSet:
         const char* name
@@ -33,16 +39,12 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         cbool is_f32
         const Index* row_starts
         const int32_t* column_of
-    cdef enum class Family:
+    cdef cppclass Factor:
         pass
-    cdef struct Factor:
-        Family family
-        double gamma
-        double coef0
-        int degree
     cdef cppclass Term:
         double weight
         vector[Factor] factors
+        void multiply(const string&, double, double, int) except +
     cdef cppclass LinearRows:
         LinearRows(const Matrix&, cbool, ThreadPool&) except +
         vector[double] weighted_sum(Indices, const double*, ThreadPool&) except +
@@ -50,12 +52,9 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         pass
     ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
     cbool is_far_from_origin(const Matrix&) except +
-    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, ThreadPool&) except +
+    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
     unique_ptr[Kernel] callback_kernel(BlockCallback, void*) except +
-
-cdef extern from "qp/cholesky.h" namespace "widemargin" nogil:
-    void use_potrf(void (*)(char*, int*, double*, int*, int*) noexcept nogil)
 
 cdef extern from "train/batch.h" namespace "widemargin" nogil:
     cdef cppclass Problem:
@@ -74,6 +73,7 @@ cdef extern from "train/batch.h" namespace "widemargin" nogil:
         Index max_steps
         cbool shrinking, exact_gradient
         double cache_bytes
+        Tuning tuning
     cdef enum class Status:
         pass
     cdef cppclass Solution:

@@ -13,7 +13,6 @@ from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
-from scipy.linalg.cython_lapack cimport dpotrf
 
 from . cimport _core as core
 from ._core cimport Index
@@ -26,10 +25,8 @@ import numpy as np
 cdef extern from "Python.h":
     int Py_IsInitialized() nogil
 
-FAMILIES = ("linear", "poly", "rbf", "sigmoid", "laplacian")
 STATUSES = ("converged", "max_iter", "max_time", "stalled")
 
-core.use_potrf(dpotrf)
 if os.environ.get("WIDEMARGIN_ISA"):
     core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
 
@@ -40,6 +37,10 @@ def instruction_set():
 
 def supported_instruction_sets():
     return [name.decode() for name in list(core.supported_instruction_sets())]
+
+
+def heuristics():
+    return [name.decode() for name in list(core.Tuning.heuristics())]
 
 
 cdef class Call:
@@ -142,7 +143,7 @@ cdef vector[core.Term] formula_of(terms) except *:
     for t in range(formula.size()):
         formula[t].weight, factors = terms[t]
         for family, gamma, coef0, degree in factors:
-            formula[t].factors.push_back(core.Factor(<core.Family><int>FAMILIES.index(family), gamma, coef0, degree))
+            formula[t].multiply(family.encode(), gamma, coef0, degree)
     return formula
 
 
@@ -150,8 +151,13 @@ cdef class Kernel:
     """A kernel on one data set, prepared for any number of problems."""
 
     cdef unique_ptr[core.Kernel] kernel
+    cdef core.Tuning tuning
     cdef object source
     cdef Call call
+
+    def __cinit__(self):
+        for name in os.environ.get("WIDEMARGIN_SWITCH_OFF", "").split():
+            self.tuning.switch_off(name.encode())
 
     @staticmethod
     def from_formula(X, terms, cbool balanced, int threads):
@@ -161,7 +167,7 @@ cdef class Kernel:
         cdef Call call = Call(threads)
         self.source = view
         with call, nogil:
-            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, deref(call.pool)))
+            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, self.tuning, deref(call.pool)))
         return self
 
     @staticmethod
@@ -186,6 +192,7 @@ cdef class Kernel:
         settings.shrinking = shrinking
         settings.exact_gradient = exact_gradient
         settings.cache_bytes = cache_bytes
+        settings.tuning = self.tuning
         cdef vector[core.Problem] views
         for problem in problems:
             views.push_back(view_problem(problem))

@@ -1,4 +1,4 @@
-#include "solver/lookout.h"
+#include "solver/partial_unshrinking.h"
 
 namespace widemargin {
 namespace {
@@ -12,16 +12,15 @@ constexpr double kOverreach = 1.25;
 
 }  // namespace
 
-std::vector<Index> Lookout::look(const ActiveSet& active, const Coefficients& b, const Ledger& ledger,
-                                 const std::function<void(Indices)>& catch_up) {
+std::vector<Index> PartialUnshrinking::check(const ActiveSet& active, const Coefficients& b, const LazyGradient& lazy,
+                                             const std::function<void(Indices)>& catch_up) {
   const Index n = problem_.size();
-  const Ranges ranges = active.ranges();
-  const double levels[2] = {ranges[0].level(), ranges[1].level()};
+  const double levels[2] = {active.ranges[0].midpoint(), active.ranges[1].midpoint()};
   // How much further each r may drift before its variable violates.
   std::vector<double> slack(n);
   for (Index v = 0; v < n; ++v) {
     const Box box = box_of(problem_, v);
-    const double excess = ledger.r[v] - levels[problem_.group_of(v)];
+    const double excess = lazy.r[v] - levels[problem_.group_of(v)];
     slack[v] = std::min(-excess - box.up(b[v]), excess + box.down(b[v])) - (drift_ - drift_when_seen_[v]);
   }
   std::vector<char> is_seen(n);
@@ -40,11 +39,11 @@ std::vector<Index> Lookout::look(const ActiveSet& active, const Coefficients& b,
   for (;; reach = kOverreach * drift) {
     if (reach > horizon) reach = kInfinity;
     const std::vector<Index> batch = indices_where(n, [&](Index v) { return !(is_seen[v] | (slack[v] > reach)); });
-    const std::vector<double> before = gather(ledger.r.data(), batch);
+    const std::vector<double> before = gather(lazy.r.data(), batch);
     catch_up(batch);
     for (Index k = 0; k < length(batch); ++k) {
       const Index v = batch[k];
-      drift = std::max(drift, std::abs(ledger.r[v] - before[k]) - (drift_ - drift_when_seen_[v]));
+      drift = std::max(drift, std::abs(lazy.r[v] - before[k]) - (drift_ - drift_when_seen_[v]));
       is_seen[v] = true;
     }
     if (!(drift > reach)) break;

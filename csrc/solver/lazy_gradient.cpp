@@ -1,4 +1,4 @@
-#include "solver/ledger.h"
+#include "solver/lazy_gradient.h"
 
 #include <map>
 
@@ -27,10 +27,8 @@ Change Coefficients::since(Index mark) const {
   return change;
 }
 
-Change Coefficients::since_zero() const {
-  Change change;
-  for (Index v = 0; v < length(b_); ++v) change.add(v, b_[v]);
-  return change;
+void Coefficients::assign(const std::vector<double>& values) {
+  for (Index v = 0; v < length(b_); ++v) set(v, values[v]);
 }
 
 void Coefficients::clear_journal() {
@@ -39,12 +37,13 @@ void Coefficients::clear_journal() {
   last_mark_ = 0;
 }
 
-Ledger::Ledger(const Problem& problem) : p(problem.p), r(problem.size()), error(problem.size()), marks(problem.size()) {
+LazyGradient::LazyGradient(const Problem& problem)
+    : p(problem.p), r(problem.size()), error(problem.size()), marks(problem.size()) {
   forget(first_indices(problem.size()));
 }
 
 template <class Real>
-void Ledger::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
+void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
   const Index now = b.mark();
   std::map<Index, std::vector<Index>> by_mark;
   std::vector<Index> afresh;
@@ -59,11 +58,7 @@ void Ledger::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
   const auto apply = [&](const std::vector<Index>& targets, const Change& change) {
     std::vector<double> some_r = gather(r.data(), targets), some_errors = gather(error.data(), targets);
     gram.subtract(targets, change, some_r.data(), some_errors.data());
-    for (Index t = 0; t < length(targets); ++t) {
-      r[targets[t]] = some_r[t];
-      error[targets[t]] = some_errors[t];
-      marks[targets[t]] = now;
-    }
+    for (Index t = 0; t < length(targets); ++t) set(targets[t], some_r[t], some_errors[t], now);
   };
   for (const auto& [mark, targets] : by_mark) {
     const Change change = b.since(mark);
@@ -74,26 +69,22 @@ void Ledger::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
       afresh.insert(afresh.end(), targets.begin(), targets.end());
     }
   }
-  if (!afresh.empty()) apply(afresh, b.since_zero());
+  if (!afresh.empty()) apply(afresh, Change::from_zero(b.values()));
 }
 
-template void Ledger::catch_up(Indices, Coefficients&, Gram<float>&);
-template void Ledger::catch_up(Indices, Coefficients&, Gram<double>&);
+template void LazyGradient::catch_up(Indices, Coefficients&, Gram<float>&);
+template void LazyGradient::catch_up(Indices, Coefficients&, Gram<double>&);
 
-void Ledger::forget(Indices variables) {
-  for (const Index v : variables) {
-    r[v] = p[v];
-    error[v] = kRoundoff<double> * std::abs(p[v]);
-    marks[v] = kOrigin;
-  }
+void LazyGradient::assign(const double* all_r, const double* all_errors, Index mark) {
+  for (Index v = 0; v < length(r); ++v) set(v, all_r[v], all_errors[v], mark);
 }
 
-void Ledger::copy(Indices variables, const Ledger& from) {
-  for (const Index v : variables) {
-    r[v] = from.r[v];
-    error[v] = from.error[v];
-    marks[v] = from.marks[v];
-  }
+void LazyGradient::forget(Indices variables) {
+  for (const Index v : variables) set(v, p[v], kRoundoff<double> * std::abs(p[v]), kOrigin);
+}
+
+void LazyGradient::copy(Indices variables, const LazyGradient& from) {
+  for (const Index v : variables) set(v, from.r[v], from.error[v], from.marks[v]);
 }
 
 }  // namespace widemargin

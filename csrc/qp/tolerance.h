@@ -6,7 +6,6 @@
 // zero where the optimal scores are all equal, as they are when every row lies on the margin.
 #pragma once
 
-#include "kernel/gram.h"
 #include "qp/problem.h"
 
 namespace widemargin {
@@ -23,18 +22,16 @@ class Tolerance {
   // if there are none.
   double at_rounding(const Ranges& ranges) const;
 
-  // Measures the scores, from the coefficients and the gradient of every variable.
-  void update(Span<double> b, Span<double> r, Gram<double>& gram);
+  // Takes the latest measures of the scores. The influence matters only if their spread is below 1.
+  void update(double score_spread, double influence);
 
  private:
   double at_scale(double scale) const;
   double margin(const Ranges& ranges) const;
-  double squared_distance(Gram<double>& gram);
 
   const Problem& problem_;
   double target_spread_ = kInfinity;  // infinite if the targets are all equal
   double score_spread_ = 0;
-  double squared_distance_ = -1;  // negative until it is needed
   double scale_;
 };
 

@@ -20,10 +20,10 @@ class Coefficients {
   bool is_journal_long() const { return length(journal_) > kJournalPerVariable * length(b_); }
 
   void set(Index v, double value);
+  void assign(const std::vector<double>& values);
   // Names the present b.
   Index mark() { return last_mark_ = length(journal_); }
   Change since(Index mark) const;
-  Change since_zero() const;
   // Voids every mark.
   void clear_journal();
 
@@ -44,19 +44,21 @@ class Coefficients {
 };
 
 // For each variable, r = p - Kb as of some mark, and a bound on its rounding error.
-struct Ledger {
+struct LazyGradient {
   // The mark of b = 0, where r is p.
   static constexpr Index kOrigin = -1;
 
-  Ledger() = default;
-  explicit Ledger(const Problem& problem);
+  LazyGradient() = default;
+  explicit LazyGradient(const Problem& problem);
 
   // Brings the variables' r up to date: from their marks, or from the origin if that costs no more.
   template <class Real>
   void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram);
+  void set(Index v, double r_v, double error_v, Index mark) { r[v] = r_v, error[v] = error_v, marks[v] = mark; }
+  void assign(const double* all_r, const double* all_errors, Index mark);
   // Discards what is known of the variables, and with it the error that has built up.
   void forget(Indices variables);
-  void copy(Indices variables, const Ledger& from);
+  void copy(Indices variables, const LazyGradient& from);
 
   const double* p = nullptr;
   std::vector<double> r, error;

@@ -1,0 +1,44 @@
+#include "common/tuning.h"
+
+#include <stdexcept>
+
+#include "common/span.h"
+
+namespace widemargin {
+namespace {
+
+const struct {
+  const char* name;
+  void (*switch_off)(Tuning&);
+} kHeuristics[] = {
+    {"small_problem", [](Tuning& t) { t.small_problem = 0; }},
+    {"row_cache", [](Tuning& t) { t.cycles_worth_caching = kInfinity; }},
+    {"class_store", [](Tuning& t) { t.class_store_share = 0; }},
+    {"whole_pair", [](Tuning& t) { t.whole_pair = 0; }},
+    {"symmetric_product", [](Tuning& t) { t.symmetric_share = kInfinity; }},
+    {"neighbours", [](Tuning& t) { t.neighbour_contrast = 0; }},
+    {"over_relaxation", [](Tuning& t) { t.over_relaxation = 1; }},
+    {"newton_drops", [](Tuning& t) { t.newton_drop_share = 0; }},
+    {"shrinking_slack", [](Tuning& t) { t.shrinking_slack = 0; }},
+    {"shrinking_delay", [](Tuning& t) { t.cached_shrinking_delay = 0; }},
+    {"early_unshrinking", [](Tuning& t) { t.unshrinking_factor = kInfinity; }},
+    {"partial_unshrinking", [](Tuning& t) { t.partial_unshrinking_cycles = kInfinity; }},
+    {"partial_pricing", [](Tuning& t) { t.least_parts = kInfinity; }},
+};
+
+}  // namespace
+
+void Tuning::switch_off(const std::string& heuristic) {
+  for (const auto& known : kHeuristics) {
+    if (heuristic == known.name) return known.switch_off(*this);
+  }
+  throw std::invalid_argument("The solver has no heuristic named '" + heuristic + "'.");
+}
+
+std::vector<std::string> Tuning::heuristics() {
+  std::vector<std::string> names;
+  for (const auto& known : kHeuristics) names.emplace_back(known.name);
+  return names;
+}
+
+}  // namespace widemargin

@@ -1,0 +1,76 @@
+// The solver's policy. No value here changes the optimum or the certificate, only the way there.
+// benchmarks/switch_off.py times each heuristic that `switch_off` knows.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/index.h"
+
+namespace widemargin {
+
+struct Tuning {
+  // Up to this many variables, a problem is one float64 block. That computes more values, and saves every other cost.
+  Index small_problem = 384;
+
+  // Kernel values that cost fewer cycles are computed again, which is as quick as reading them from memory.
+  double cycles_worth_caching = 2.5;
+  // The share of the cache for values within a class, which its pairs share. The rest holds each pair's own rows.
+  double class_store_share = 0.5;
+  // A pair up to this size is solved on its whole Gram matrix, if this share of its first working set joins the
+  // support. With a smaller share, most of the matrix would never be read.
+  Index whole_pair = 2048;
+  double whole_pair_support = 0.65;
+  // A float64 product computes each value once for both its rows, if this share of its values allows that. It then
+  // pays for a second set of sums.
+  double symmetric_share = 0.2;
+
+  // A working set has the free variables, half as many again up to `max_extra`, and a base. A larger one needs fewer
+  // rounds, but its block grows with the square, and every step with the length.
+  double base = 512, max_extra = 512;
+  // With a cache the base is this share of the variables, within these limits. Its block costs more than cached rows.
+  double cached_base_share = 1.0 / 16, least_cached_base = 64, greatest_cached_base = 256;
+  // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
+  // Beyond that, the block costs more than the update.
+  double cap_factor = 10, least_cap = 1536, greatest_cap = 2560;
+  // If the free variables do not all fit, they get this share. The rest admits violators.
+  double free_share = 0.5;
+  // Free variables are chosen as neighbours if the others' mean kernel value is below this share of theirs. Strongly
+  // coupled variables then converge together, while the worst violators elsewhere get only `worst_share`.
+  double neighbour_contrast = 0.3, worst_share = 0.2;
+  // The rounds before neighbours are sought again after a failure. Each search costs a kernel row.
+  int neighbour_wait = 8;
+
+  // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
+  // it goes deeper only if it has every active variable, and to the end if it has every variable.
+  double depth = 0.2, depth_with_all_active = 0.03;
+  // Float32 pair steps go this multiple of the way to the pair's optimum, which anticipates the steps to follow.
+  double over_relaxation = 1.25;
+  // Newton steps take over after this many pair steps for each variable, or more for a large block, which is about what
+  // they cost. Sooner helps ill-conditioned problems, and slows the others.
+  Index pair_steps_before_newton = 20;
+  // The share of the blocking variables that a Newton step fixes at once. More needs fewer solves, but may gain
+  // nothing.
+  double newton_drop_share = 0.25;
+
+  // Shrinking also drops variables that violate by less than this share of the violation. More of them must come back.
+  double shrinking_slack = 0.2;
+  // It waits until at most this share would remain, since it costs a pass over the active set.
+  double shrinking_share = 0.9;
+  // With a cache it also waits until long rows have cost this multiple of the repair of the variables that would go.
+  double cached_shrinking_delay = 1;
+  // Shrunk variables are checked again once the violation has fallen by this factor, and the work since the last check
+  // is this multiple of its cost. Rarer checks waste more steps on a wrongly shrunk set.
+  double unshrinking_factor = 4, unshrinking_work = 2;
+  // A check begins with the variables nearest to violating, if one variable's gradient costs more cycles than this.
+  double partial_unshrinking_cycles = 500;
+  // Partial pricing begins if the bounded variables fill this many parts, and if the free variables' moves cost each of
+  // them this many cycles a round. With more than `most_parts`, each part would be far behind the others.
+  double least_parts = 3, most_parts = 32, pricing_cycles = 40;
+
+  // Throws std::invalid_argument unless the name is one of `heuristics()`.
+  void switch_off(const std::string& heuristic);
+  static std::vector<std::string> heuristics();
+};
+
+}  // namespace widemargin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "solver/subproblem.h"
+
+namespace widemargin {
+
+// With an asymmetric kernel there is no objective that falls, so steps that each seem to gain can cycle for ever.
+// Such a kernel has only float64 values.
+class CycleDetector {
+ public:
+  // Is shown every round: the violation before it, its solved subproblem, and the gain that its steps added up to.
+  bool detects(double violation, const Subproblem& sub, double gain) {
+    return is_overdue(violation) && (net_gain(sub) < gain / 2 || skew(sub) > kSkewShare * violation);
+  }
+
+ private:
+  // Asymmetry is looked for whenever this many rounds have brought no new low, which can happen without it too.
+  static constexpr Index kOverdue = 16;
+  // Asymmetry that moves r by less than this share of the violation is harmless, such as that of float32 values.
+  static constexpr double kSkewShare = 0.02;
+
+  bool is_overdue(double violation) {
+    if (!(violation < 0.9 * lowest_violation_)) return ++rounds_since_lowest_ % kOverdue == 0;
+    lowest_violation_ = violation;
+    rounds_since_lowest_ = 0;
+    return false;
+  }
+
+  // The gain as the two ends of the subproblem's path give it. If K is symmetric, its steps add up to that.
+  static double net_gain(const Subproblem& sub) {
+    double gain = 0;
+    for (Index i = 0; i < sub.size(); ++i) {
+      if (sub.move(i) == 0) continue;
+      const double growth = std::abs(sub.b[i]) - std::abs(sub.initial_b[i]);
+      gain += sub.move(i) * (sub.initial_r[i] + sub.r[i]) / 2 - sub.boxes[i].epsilon * growth;
+    }
+    return gain;
+  }
+
+  // The most that a moved variable's r would differ, had the steps read K transposed.
+  static double skew(const Subproblem& sub) {
+    const std::vector<Index> moved = indices_where(sub.size(), [&](Index i) { return sub.move(i) != 0; });
+    const double* const K = sub.block.f64;
+    double largest = 0;
+    for (const Index i : moved) {
+      double sum = 0;
+      for (const Index j : moved) sum += (K[i * sub.size() + j] - K[j * sub.size() + i]) * sub.move(j);
+      largest = std::max(largest, std::abs(sum));
+    }
+    return largest;
+  }
+
+  double lowest_violation_ = kInfinity;
+  Index rounds_since_lowest_ = 0;
+};
+
+}  // namespace widemargin
