@@ -35,32 +35,22 @@ if TYPE_CHECKING:
     from ._subgradient import SubgradientSVC as SubgradientSVC
 
 # Names load on first use, so that a library which wants only the solver never imports scikit-learn.
-_HOMES = {
-    "SVC": "_classifiers",
-    "NuSVC": "_classifiers",
-    "SVR": "_regressors",
-    "NuSVR": "_regressors",
-    "OneClassSVM": "_one_class",
-    "solve_dual": "_qp.dual",
-    "Solution": "_qp.solution",
-    "recover_bias": "_qp.solution",
-    "support_vectors": "_qp.solution",
-    "SubgradientSVC": "_subgradient",
-    "SVCCV": "_search",
-    "SVRCV": "_search",
-    "margins": "_geometry.margins",
-    "save": "_model_file",
-    "load": "_model_file",
-    "save_libsvm": "_model_file.libsvm",
-    "load_libsvm": "_model_file.libsvm",
-    "patch_sklearn": "_interop.patch",
-    "unpatch_sklearn": "_interop.patch",
-    "to_sklearn": "_interop.convert",
-    "from_sklearn": "_interop.convert",
-    "show_config": "_config",
-    "kernels": "kernels",
-    "plot": "plot",
+_NAMES = {
+    "_classifiers": ["SVC", "NuSVC"],
+    "_regressors": ["SVR", "NuSVR"],
+    "_one_class": ["OneClassSVM"],
+    "_subgradient": ["SubgradientSVC"],
+    "_search": ["SVCCV", "SVRCV"],
+    "_qp.dual": ["solve_dual"],
+    "_qp.solution": ["Solution", "recover_bias", "support_vectors"],
+    "_geometry.margins": ["margins"],
+    "_model_file": ["save", "load"],
+    "_model_file.libsvm": ["save_libsvm", "load_libsvm"],
+    "_interop.patch": ["patch_sklearn", "unpatch_sklearn"],
+    "_interop.convert": ["to_sklearn", "from_sklearn"],
+    "_config": ["show_config"],
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names} | {"kernels": "kernels", "plot": "plot"}
 __all__ = [name for name in _HOMES if name != "plot"]  # which needs an extra
 
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
+from ._base.parameters import ClassifierParameters
 from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels
 from ._svm.formulations import Classification, Formulation, NuClassification
 from ._svm.model import Model
@@ -19,13 +19,7 @@ from ._svm.training import Fit, Setup, train_classifier
 from ._util.arrays import Floats
 
 
-class BaseClassifier(ClassifierMixin, BaseSVM):
-    probability: bool | str
-    class_weight: dict[Any, float] | str | None
-    decision_function_shape: str
-    break_ties: bool
-    random_state: Any
-
+class BaseClassifier(ClassifierParameters, BaseSVM):
     def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
         refuse_missing_labels(y)
         y = checked_targets(self, y, len(weights))
@@ -63,7 +57,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         if (order := self.__dict__.get("tie_order_")) is not None:  # LIBSVM's ties go by its file's order of labels
             votes = count_votes(self._evaluate(Model.scores, X), len(self.classes_))
             return self.classes_[order].take(votes[:, order].argmax(axis=1))
-        places = self._evaluate(Model.classes, X)
+        places = self._evaluate(Model.classes, X)  # first, since it says if the model is not fitted
         return self.classes_.take(places)
 
     def _wants_probability(self) -> bool:
@@ -108,31 +102,7 @@ class SVC(BaseClassifier):
     {attributes}
     """
 
-    C: float
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self._keep(locals())
+    C: float = 1.0
 
     def _formulation(self) -> Formulation:
         return Classification(float(self.C))
@@ -157,31 +127,7 @@ class NuSVC(BaseClassifier):
     {attributes}
     """
 
-    nu: float
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self._keep(locals())
+    nu: float = 0.5
 
     def _formulation(self) -> Formulation:
         return NuClassification(float(self.nu))

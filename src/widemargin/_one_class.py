@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
-from ._svm.formulations import Formulation, Novelty
+from ._svm.formulations import Formulation, OneClass
 from ._svm.model import Model
 from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, Indices
@@ -32,33 +32,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     {attributes}
     """
 
-    nu: float
-
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self._keep(locals())
+    nu: float = 0.5
 
     def fit(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the region that holds most of the rows of X. `y` is ignored; the rest is as in `SVC.fit`."""
         return self._fit_and_warn(X, y, sample_weight)
 
     def _formulation(self) -> Formulation:
-        return Novelty(float(self.nu))
+        return OneClass(float(self.nu))
 
     def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
         return train(X, np.zeros(len(weights)), weights, setup)

@@ -41,28 +41,8 @@ class SVR(BaseRegressor):
     {attributes}
     """
 
-    C: float
-    epsilon: float
-
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self._keep(locals())
+    C: float = 1.0
+    epsilon: float = 0.1
 
     def _formulation(self) -> Formulation:
         return Regression(float(self.C), float(self.epsilon))
@@ -86,28 +66,8 @@ class NuSVR(BaseRegressor):
     {attributes}
     """
 
-    C: float
-    nu: float
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-    ) -> None:
-        self._keep(locals())
+    C: float = 1.0
+    nu: float = 0.5
 
     def _formulation(self) -> Formulation:
         return NuRegression(float(self.C), float(self.nu))

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from ._base.parameters import DeclaredParameters
 from ._base.validation import (
     checked_rows,
     checked_targets,
@@ -38,7 +39,7 @@ _SETTLED_DRIFT = 2e-3
 _EPOCH_LIMIT, _STEP_LIMIT = 1000, 200_000
 
 
-class SubgradientSVC(ClassifierMixin, BaseEstimator):
+class SubgradientSVC(ClassifierMixin, DeclaredParameters):
     """A linear support vector classifier trained by mini-batch subgradient descent, one-vs-rest for several classes.
 
     It minimises `|w|^2 / 2 + C * sum(max(0, 1 - y * (X @ w + b)))`, as `SVC(kernel="linear")` does, but approximately
@@ -74,24 +75,13 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         As in `SVC`.
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        batch_size: int = 32,
-        learning_rate: float = 1.0,
-        max_epochs: int | None = None,
-        class_weight: dict[Any, float] | str | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.max_epochs = max_epochs
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    batch_size: int = 32
+    learning_rate: float = 1.0
+    max_epochs: int | None = None
+    class_weight: dict[Any, float] | str | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,7 +102,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         X, y = draft._validate(X, y, reset=True)
         classes, labels = encode_labels(y)
         draft._start(classes)
-        weights = draft._weigh(y, labels, sample_weight)
+        weights = draft._row_weights(y, labels, sample_weight)
         rows = np.flatnonzero(weights)
         if len(np.unique(labels[rows])) < 2:
             raise ValueError("The weights are zero for all rows, or for all but one class; two classes are needed.")
@@ -172,7 +162,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
         if not (known := np.isin(y, draft.classes_)).all():
             raise ValueError(f"y has labels {np.unique(y[~known])} that are not in classes={draft.classes_}.")
         labels = np.searchsorted(draft.classes_, y)
-        weights = draft._weigh(y, labels, sample_weight)
+        weights = draft._row_weights(y, labels, sample_weight)
         total_rows = draft._count_rows(n_samples, len(y))
         if not first:
             draft._resume_from_coefficients()
@@ -225,7 +215,7 @@ class SubgradientSVC(ClassifierMixin, BaseEstimator):
             moved = {name: np.where(is_edited, given, self._state[name]) for name in ("iterates", "averages")}
             self._state = self._state | moved
 
-    def _weigh(self, y: np.ndarray, labels: Indices, sample_weight: ArrayLike | None) -> Floats:
+    def _row_weights(self, y: np.ndarray, labels: Indices, sample_weight: ArrayLike | None) -> Floats:
         """Each row's factor on C."""
         # Only "balanced" counts the labels, and a chunk may lack some of the classes.
         counted = y if self.class_weight == "balanced" else self.classes_

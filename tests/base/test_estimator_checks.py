@@ -141,3 +141,15 @@ def test_a_memory_mapped_model_predicts(container, tmp_path):
     model = wm.SVC(probability=True).fit(container(X), y)
     joblib.dump(model, tmp_path / "model")
     assert_array_equal(joblib.load(tmp_path / "model", mmap_mode="r").predict_proba(X), model.predict_proba(X))
+
+
+def test_a_users_subclass_keeps_the_constructor_that_it_inherits():
+    class Scaled(wm.SVC):
+        def __init__(self, factor=2.0):
+            super().__init__(C=factor)
+            self.factor = factor
+
+    class Annotated(Scaled):
+        note: str = "no parameter"
+
+    assert (Annotated(3.0).get_params(), Annotated(3.0).C) == ({"factor": 3.0}, 3.0)

@@ -114,6 +114,12 @@ def test_each_point_of_the_convergence_curve_is_a_real_fit(ax):
     assert (len(steps), steps[-1], violations[-1]) == (5, model.fit(X, LABELS).n_iter_[0], model.kkt_violation_)
 
 
+def test_the_convergence_plot_shows_the_tolerance_that_the_fit_had_to_reach(ax):
+    model = SVC(C=1e-3).fit(X, LABELS)
+    plot.convergence(model, X, LABELS, points=2, ax=ax)
+    assert artist(ax, "tol").get_ydata()[0] == model.tol_ < model.tol
+
+
 def test_the_loss_curve(ax):
     model = make_pipeline(StandardScaler(), SubgradientSVC(max_epochs=4)).fit(X, LABELS)
     plot.loss_curve(model, optimum=3.0, label="run", ax=ax)

@@ -14,7 +14,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -31,6 +30,7 @@ from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._forms import is_python_callable
 from ..kernels._names import resolve_kernel
+from .parameters import KernelParameters
 from .validation import checked_rows, checked_weights
 
 # Each estimator's packed model, with the attributes that it was made from. Kept outside the estimator, so that pickles
@@ -42,28 +42,11 @@ _model_arrays = operator.itemgetter(*_MODEL_ARRAYS)
 _OCCASIONAL_ATTRIBUTES = ("_support_objects", "_primal_weights", "tie_order_", "laplace_scale_", "density_marks_")
 
 
-class BaseSVM(BaseEstimator):
-    _is_balanced: bool
+class BaseSVM(KernelParameters):
     _auto_request_sample_weight = True  # as on scikit-learn's own estimators, from its version 1.10
 
-    kernel: Any
-    degree: int
-    gamma: float | str
-    coef0: float
-    tol: float
-    shrinking: bool
-    cache_size: float
-    verbose: bool
-    max_iter: int
-    max_time: float | None
-    n_jobs: int | None
-    warm_start: bool
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Stores the `locals()` of a constructor."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
+    gamma: float | str = "scale"
+    warm_start: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

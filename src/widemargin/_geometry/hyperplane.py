@@ -41,7 +41,7 @@ def validated(estimator: Any, X: Any) -> Any:
     return checked_rows(estimator, X, getattr(estimator, "kernel_", None), reset=False)
 
 
-def knows_its_training(estimator: Any) -> bool:
+def has_training_record(estimator: Any) -> bool:
     """False for a model read from a LIBSVM file, whose C, nu, epsilon and row numbers are stand-ins."""
     return hasattr(estimator, "n_iter_")
 
@@ -83,7 +83,7 @@ class Hyperplane:
     def is_trained_on(self, estimator: Any, X: Any) -> bool:
         """Whether X has as many rows as `fit` had, with the support vectors where they stood then."""
         w = self.w
-        if isinstance(estimator, SubgradientSVC) or not knows_its_training(estimator):
+        if isinstance(estimator, SubgradientSVC) or not has_training_record(estimator):
             return False
         if count_rows(X) != estimator.shape_fit_[0]:
             return False
@@ -99,7 +99,7 @@ class Hyperplane:
         """|w|, or NaN and the reason. Only a precomputed kernel needs X to be the training data."""
         w, b = self.w, self.w.coefficients[0]
         known_valid = isinstance(w.kernel, Kernel) and w.kernel.is_always_valid()
-        if not known_valid and (reason := self._refutation(X)):
+        if not known_valid and (reason := self._why_invalid(X)):
             return math.nan, reason
         if len(b) == 0:
             return 0.0, None
@@ -111,7 +111,7 @@ class Hyperplane:
             return math.nan, _no_geometry(f"indefinite (|w|^2 comes to {square:.3g})")
         return math.sqrt(max(square, 0.0)), None
 
-    def _refutation(self, X: Any) -> str | None:
+    def _why_invalid(self, X: Any) -> str | None:
         has_vectors = self.w.vectors is not None and len(self.w.support) > 0
         for rows in (X, self.w.vectors) if has_vectors else (X,):
             check = check_gram(self.w.kernel, rows)

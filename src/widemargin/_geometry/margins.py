@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from .._base.validation import checked_weights
 from .._subgradient import SubgradientSVC
 from .._util.arrays import Floats, Indices, as_vector, count_rows
-from .hyperplane import Hyperplane, class_indices, knows_its_training, task_of, unwrap, validated
+from .hyperplane import Hyperplane, class_indices, has_training_record, task_of, unwrap, validated
 from .report import ROLES, Margins
 
 # A coefficient this close to its bound, in relative terms, is on it. Nu models reach theirs through a division.
@@ -145,7 +145,7 @@ class _Figures:
     @classmethod
     def of(cls, estimator: Any, plane: Hyperplane, X: Any, rows: _Rows, b: Floats | None) -> "_Figures":
         """`b` holds the rows' coefficients, or None if they are not the training rows."""
-        self = cls(_price(estimator, rows, b), _epsilon(estimator, rows, b), _tolerance(estimator))
+        self = cls(_equivalent_C(estimator, rows, b), _epsilon(estimator, rows, b), _tolerance(estimator))
         if b is None and isinstance(plane.w.kernel, str):
             self.notes += ("|w| needs the training rows' own kernel matrix, which is square and symmetric.",)
         else:
@@ -156,7 +156,7 @@ class _Figures:
         if isinstance(estimator, SubgradientSVC):
             self._add_primal(rows, self.C * rows.weights)
             self.notes += ("Subgradient descent has no dual. The primal objective is over the rows given.",)
-        elif not knows_its_training(estimator):
+        elif not has_training_record(estimator):
             self.notes += ("A LIBSVM file holds neither C nor the training rows, which the objectives need.",)
         elif b is None:
             self.notes += (
@@ -198,11 +198,11 @@ class _Figures:
         self.lambda_ = float(1 / (rows.weights.sum() * self.C))
 
 
-def _price(estimator: Any, rows: _Rows, b: Floats | None) -> float:
+def _equivalent_C(estimator: Any, rows: _Rows, b: Floats | None) -> float:
     """C. The coefficients of a nu-SVC add up to nu of the most that its equivalent C allows."""
     if rows.task == "novelty":
         return 1.0
-    if hasattr(estimator, "C") and knows_its_training(estimator):
+    if hasattr(estimator, "C") and has_training_record(estimator):
         return float(getattr(estimator, "_fitted_C", estimator.C))
     if b is None or not rows.weights.any():
         return math.nan
@@ -213,7 +213,7 @@ def _epsilon(estimator: Any, rows: _Rows, b: Floats | None) -> float | None:
     """A nu-SVR's tube is the narrowest that leaves at most nu of the weight outside."""
     if rows.task != "regression":
         return None
-    if not knows_its_training(estimator):
+    if not has_training_record(estimator):
         raise ValueError("A LIBSVM file does not hold epsilon, so this model's tube is unknown. Fit it again.")
     if hasattr(estimator, "epsilon"):
         return float(estimator.epsilon)

@@ -20,7 +20,6 @@ from .._qp.solution import Solution, recover_bias
 from .._qp.solver import Options
 from .._svm.formulations import (
     DecisionFunction,
-    Formulation,
     NuClassification,
     formulation_of,
 )
@@ -80,12 +79,7 @@ def sparse_fit(call: Call) -> tuple[Any, ...]:
     X = sp.csr_array((call["values"], call["indices"], call["indptr"]), shape=shape)
     renamed = {"X": X, "kernel": _KERNEL_NAMES[call["kernel_type"]], "tol": call["eps"], "epsilon": call["p"]}
     support, vectors, counts, coefficients, intercepts, *rest = dense_fit(call | renamed)
-    return support, backend_csr(vectors), coefficients.ravel(), intercepts, counts, *rest
-
-
-def backend_csr(matrix: Matrix) -> Matrix:
-    """A copy of a CSR matrix with the 32-bit indices that LIBSVM reads, in the class that scikit-learn is set to."""
-    return public_csr(matrix).copy()
+    return support, public_csr(vectors), coefficients.ravel(), intercepts, counts, *rest
 
 
 def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
@@ -96,12 +90,13 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
     verbose = getattr(_thread, "verbose", False)
     options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
     y, weights = _targets_and_weights(call, X.shape[0])
-    formulation = _formulation(call)
+    svm_type, C, nu, epsilon = call["svm_type"], float(call["C"]), float(call["nu"]), float(call["epsilon"])
+    formulation = _LenientNuClassification(nu) if svm_type == NU_SVC else formulation_of(svm_type, C, nu, epsilon)
     setup = Setup(formulation, _kernel(call, X), options)
-    if call["svm_type"] in (C_SVC, NU_SVC):
+    if svm_type in (C_SVC, NU_SVC):
         labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
         # scikit-learn's NuSVC ignores its class weights.
-        applies = call["svm_type"] == C_SVC and len(call["class_weight"]) > 0
+        applies = svm_type == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
         fit = train_classifier(
             X, labels, weights, by_class, setup, call["random_seed"] if call["probability"] else None
@@ -144,13 +139,6 @@ class _LenientNuClassification(NuClassification):
         return DecisionFunction(
             problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled
         )
-
-
-def _formulation(call: Call) -> Formulation:
-    C, nu, epsilon = float(call["C"]), float(call["nu"]), float(call["epsilon"])
-    return (
-        _LenientNuClassification(nu) if call["svm_type"] == NU_SVC else formulation_of(call["svm_type"], C, nu, epsilon)
-    )
 
 
 def _kernel(call: Call, X: Matrix) -> AnyKernel:

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from .._base.estimator import every_entry_csr
+from .._base.estimator import every_entry_csr, public_csr
 from .._base.requests import get_requests, set_requests
 from .._classifiers import SVC, BaseClassifier, NuSVC
 from .._one_class import OneClassSVM
@@ -23,7 +23,7 @@ from .._util.csr import Csr
 from ..kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from ..kernels._forms import as_data
 from ..kernels._names import UNSET, resolve_kernel
-from .backend import backend_counts, backend_csr, backend_model
+from .backend import backend_counts, backend_model
 from .object_graph import ObjectGraph
 
 # In the order of LIBSVM's svm_type.
@@ -95,7 +95,7 @@ def _is_ours(part: Any) -> bool:
 
 def _to_stock(model: Any) -> Any:
     if isinstance(model, BaseSearch):
-        return ObjectGraph(_outcome(model), lambda part: isinstance(part, (*_OURS, BaseSearch))).replaced(_to_stock)
+        return ObjectGraph(_best_model(model), lambda part: isinstance(part, (*_OURS, BaseSearch))).replaced(_to_stock)
     stock = _counterpart(model, _STOCK[_svm_type(model, _OURS)])
     if not _is_fitted(model):
         if type(model.kernel) in _NAMED_KERNELS:
@@ -108,11 +108,10 @@ def _to_stock(model: Any) -> Any:
     stock.dual_coef_, stock.intercept_ = fitted.coefficients.copy(), fitted.intercepts.copy()
     if type(fitted.kernel) in _NAMED_KERNELS:
         stock._gamma = _name_kernel(stock, fitted.kernel)
-        stock._sparse = sp.issparse(model.support_vectors_)
-        stock.support_vectors_ = (
-            backend_csr(fitted.vectors) if stock._sparse else np.array(fitted.vectors, float, order="C")
-        )
-        stock.dual_coef_ = backend_csr(every_entry_csr(fitted.coefficients)) if stock._sparse else stock.dual_coef_
+        vectors, stock._sparse = fitted.vectors, isinstance(fitted.vectors, Csr)
+        stock.support_vectors_ = public_csr(vectors).copy() if stock._sparse else np.array(vectors, float, order="C")
+        if stock._sparse:
+            stock.dual_coef_ = public_csr(every_entry_csr(stock.dual_coef_))
     else:
         stock.kernel = copy.deepcopy(fitted.kernel) if isinstance(fitted.kernel, Kernel) else fitted.kernel
         if callable(fitted.kernel):
@@ -128,7 +127,7 @@ def _to_stock(model: Any) -> Any:
     return stock
 
 
-def _outcome(search: BaseSearch) -> Any:
+def _best_model(search: BaseSearch) -> Any:
     """The model that a search has chosen, or before that the one whose parameters it would choose."""
     if _is_fitted(search):
         return search.best_estimator_

@@ -92,13 +92,8 @@ def _stand_in(module_name: str, name: str, stock: Any) -> Callable[..., Any]:
     if list(parameters) != expected.split():
         raise _refusal(f"{module_name}.{name} takes ({', '.join(parameters)})")
     defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-    return functools.partial(_call_by_name, ours, list(parameters), defaults)
-
-
-def _call_by_name(
-    function: Callable[[backend.Call], Any], names: list[str], defaults: backend.Call, /, *args: Any, **named: Any
-) -> Any:
-    return function(defaults | dict(zip(names, args, strict=False)) | named)
+    names = list(parameters)
+    return lambda *args, **named: ours(defaults | dict(zip(names, args, strict=False)) | named)
 
 
 def _refusal(reason: str) -> RuntimeError:

@@ -15,6 +15,8 @@ from .stand_ins import is_patched, set_patched
 
 _INTERPRETER = uuid.uuid4().int
 _reaches_new_processes = False
+_lock = threading.Lock()
+_states_before: list[bool] = []  # one for each task that is running here, the first being the worker's own
 
 
 @functools.cache  # so that it happens once
@@ -24,7 +26,7 @@ def reach_joblib_workers() -> None:
 
     @functools.wraps(stock_call)
     def call(parallel: joblib.Parallel, iterable: Iterable[Any]) -> Any:
-        # Only a worker that was born patched must be told that the patch is off. Others may not even have widemargin.
+        # Only a worker that started patched needs telling that the patch is off. Others may lack widemargin.
         if is_patched() or _reaches_new_processes or isinstance(parallel._backend, MultiprocessingBackend):
             caller = _this_process(), is_patched()
             tasks = ((functools.partial(_run_task, *caller, f), args, named) for f, args, named in iterable)
@@ -39,40 +41,20 @@ def _this_process() -> tuple[int, int]:
     return _INTERPRETER, os.getpid()
 
 
-class _Worker:
-    """Takes on a caller's patch for a task. Tasks may overlap in threads, so the last to end puts back its own."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._tasks = 0
-        self._was_patched = False
-
-    def begin(self, patched: bool) -> None:
-        with self._lock:
-            was_patched = set_patched(patched)
-            if self._tasks == 0:
-                self._was_patched = was_patched
-            self._tasks += 1
-
-    def end(self) -> None:
-        with self._lock:
-            self._tasks -= 1
-            if self._tasks == 0:
-                set_patched(self._was_patched)
-
-
-_worker = _Worker()
-
-
 def _run_task(caller: tuple[int, int], patched: bool, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+    """Runs under the caller's patch. Tasks may overlap in threads, so the last to end restores the worker's state."""
     if caller == _this_process():
         return function(*args, **named)
     reach_joblib_workers()  # for the task's own tasks
-    _worker.begin(patched)
+    with _lock:
+        _states_before.append(set_patched(patched))
     try:
         return function(*args, **named)
     finally:
-        _worker.end()
+        with _lock:
+            before = _states_before.pop()
+            if not _states_before:
+                set_patched(before)
 
 
 def reach_new_processes() -> None:

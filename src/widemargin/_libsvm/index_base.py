@@ -7,8 +7,8 @@ import numpy as np
 
 from .rows import Pairs
 
-_DECISIVE = math.log(1000)  # a surprise that chance gives once in so many files
-_FAR_BETTER = 3  # a shift must divide the misfit by this, which rows of another kind or class do not bring about
+_DECISIVE = math.log(1000)  # a significance level of 1 in 1,000
+_FAR_BETTER = 3  # a shift must divide the misfit by this, so that rows from another distribution still pass
 
 
 class _Misfit(NamedTuple):
@@ -48,9 +48,9 @@ def _misfit(known: Pairs, new: Pairs, shift: int) -> _Misfit:
     a, b = np.zeros((2, len(every)))  # how many of the known rows, and of the new, have each index
     a[np.searchsorted(every, indices)], b[np.searchsorted(every, new_indices + shift)] = counts, new_counts
 
-    def surprise(counts: np.ndarray) -> float:
-        """That so many rows, drawn from both sets, are all new: Fisher's exact test."""
+    def minus_log_p(counts: np.ndarray) -> float:
+        """Fisher's exact test: the chance that so many rows, drawn from both sets, are all new ones."""
         return float(np.log1p(m / (n - np.arange(counts.max(initial=0)))).sum())
 
     chi_squared = (m + n) * (a * n - b * m) ** 2 / np.maximum(m * n * (a + b) * (m + n - a - b), 1)
-    return _Misfit(surprise(b[a == 0]), surprise(n - b[a == m]), chi_squared.sum() / 2)
+    return _Misfit(minus_log_p(b[a == 0]), minus_log_p(n - b[a == m]), chi_squared.sum() / 2)

@@ -22,7 +22,7 @@ class RowPredictor:
     def __init__(self, saved: LibsvmModel, wants_probabilities: bool, threads: int) -> None:
         self._saved, self._wants_probabilities, self._threads = saved, wants_probabilities, threads
         self._width = saved.width
-        self._columns = min(self._width + 1, MAX_COLUMNS)  # the last one is for `_folded`
+        self._columns = min(self._width + 1, MAX_COLUMNS)  # the last one is for `_fold_extra_features`
         self._is_dense = saved.vectors.is_dense(self._width)
         vectors = None if saved.is_precomputed else saved.vectors.matrix(self._columns, dense=self._is_dense)
         self._model = saved.as_model(vectors)
@@ -34,14 +34,16 @@ class RowPredictor:
         values = kernel_values(rows, self._width - 1) if saved.is_precomputed and len(rows.y) else None
         for i in range(0, len(rows.y), step):
             if values is None:
-                X = _folded(rows.pairs[i : i + step], self._width).matrix(self._columns, dense=self._is_dense)
+                X = _fold_extra_features(rows.pairs[i : i + step], self._width).matrix(
+                    self._columns, dense=self._is_dense
+                )
             else:
                 X = values[i : i + step]
             yield prediction_table(saved, self._model, X, self._wants_probabilities, self._threads)
 
 
-def _folded(pairs: Pairs, width: int) -> Pairs:
-    """Puts the norm of each row's values from index `width` on in their place, which none of the kernels can tell."""
+def _fold_extra_features(pairs: Pairs, width: int) -> Pairs:
+    """Replaces each row's values from index `width` on by their norm. No kernel's value changes."""
     is_beyond = pairs.indices >= width
     if not is_beyond.any():
         return pairs

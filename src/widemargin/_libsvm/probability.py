@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from .._svm.probability import pair_probabilities
+from .._svm.probability import coupling_matrices, pair_probabilities
 from .._util.arrays import Floats
 from .model import DENSITY_MARKS
 
@@ -23,11 +23,7 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
     pairwise = pair_probabilities(scores, A, B)
     if k == 2:
         return np.hstack([pairwise, 1 - pairwise])
-    first, second = np.triu_indices(k, 1)
-    r = np.zeros((len(scores), k, k))
-    r[:, first, second], r[:, second, first] = pairwise, 1 - pairwise
-    Q = np.eye(k) * (r**2).sum(axis=1)[:, None] - r * r.transpose(0, 2, 1)
-    p = np.full((len(scores), k), 1 / k)
+    Q, p = coupling_matrices(pairwise, k), np.full((len(scores), k), 1 / k)
     for _ in range(max(100, k)):
         Qp = np.einsum("nij,nj->ni", Q, p)
         is_open = np.abs(Qp - (p * Qp).sum(axis=1, keepdims=True)).max(axis=1) >= _COUPLING_TOL / k

@@ -36,11 +36,11 @@ class Line(NamedTuple):
         values = np.empty(len(words))
         for i, word in enumerate(words):
             try:
-                values[i] = value = as_number(word)
+                values[i] = as_number(word)
+                if finite and not math.isfinite(values[i]):
+                    raise ValueError
             except ValueError:
-                value = None
-            if value is None or (finite and not math.isfinite(value)):
-                raise self.error(f"{word[:30]!r} is not a finite number")
+                raise self.error(f"{word[:30]!r} is not a finite number") from None
         return values
 
 

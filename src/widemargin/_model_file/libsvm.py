@@ -43,7 +43,7 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
     vectors = (
         Pairs.of_matrix(fitted.vectors, first) if isinstance(fitted.kernel, Kernel) else as_pairs(fitted.support + 1)
     )
-    vectors = _showing_ends(vectors, first, first + getattr(model, "n_features_in_", 1) - 1)
+    vectors = _with_explicit_zeros(vectors, first, first + getattr(model, "n_features_in_", 1) - 1)
     sigmoids = (model.probA_, model.probB_) if len(getattr(model, "probA_", ())) else None
     saved = from_model(fitted, svm_type, vectors, labels, sigmoids)
     saved = replace(saved, density_marks=getattr(model, "density_marks_", None))
@@ -118,7 +118,7 @@ def _integer_labels(model: Any) -> Indices | None:
     return classes.astype(np.int64)
 
 
-def _showing_ends(vectors: Pairs, first: int, last: int) -> Pairs:
+def _with_explicit_zeros(vectors: Pairs, first: int, last: int) -> Pairs:
     """The format has no count of features. So an unused last index, or index 0, is written once with the value 0."""
     for index in {last, 0} if first == 0 else {last}:
         if len(vectors) and index not in vectors.indices:

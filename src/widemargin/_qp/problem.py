@@ -21,7 +21,9 @@ class Problem:
     split: int | None = None  # the variables from here on form a second group
     totals: tuple[float, float] = (0.0, 0.0)
     relative: bool = True  # whether tol follows the spread of the scores, as csrc/solver/tolerance.h describes
-    relative_to_margin: bool = False  # the targets are plus and minus half of the second group's level less the first's
+    relative_to_margin: bool = (
+        False  # the targets are plus and minus half of the second group's multiplier less the first's
+    )
     offset: float = 0.0  # what was taken off the targets to give p, and belongs to the bias
 
     start: Floats | None = None  # need not be feasible

@@ -82,11 +82,11 @@ def recover_bias(solution: Solution) -> float:
     It is the mean of `r - epsilon sign(b)` over the free support vectors. With none it is the middle of the interval
     that the other variables leave, or its finite end. With two groups it is the mean of their two values.
     """
-    found = levels(solution)
+    found = multipliers(solution)
     return sum(found) / len(found)
 
 
-def levels(solution: Solution) -> list[float]:
+def multipliers(solution: Solution) -> list[float]:
     """The multiplier of each group's sum."""
     free = _is_free(solution)
     found = []

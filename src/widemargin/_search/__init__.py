@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from .._base.parameters import ClassifierParameters
 from .._base.validation import encode_labels
 from .._classifiers import SVC
 from .._regressors import SVR
@@ -17,7 +18,7 @@ from .base import BaseSearch, refitted_has
 _OUTLIER_REACH = 5
 
 
-class SVCCV(ClassifierMixin, BaseSearch):
+class SVCCV(ClassifierParameters, BaseSearch):
     """`SVC` with C and gamma chosen by cross-validation.
 
     Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's
@@ -65,33 +66,6 @@ class SVCCV(ClassifierMixin, BaseSearch):
 
     _model = SVC
     score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always accuracy
-
-    def __init__(
-        self,
-        *,
-        Cs: Any = None,
-        gammas: Any = None,
-        preprocessor: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        refit: Any = True,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        max_time: float | None = None,
-        probability: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._keep(locals())
 
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         encode_labels(y)
@@ -153,28 +127,7 @@ class SVRCV(RegressorMixin, BaseSearch):
     _model = SVR
     score = vars(BaseSearch)["score"]  # by `scoring`, where the mixin's is always R squared
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = None,
-        gammas: Any = None,
-        epsilons: Any = None,
-        preprocessor: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        refit: Any = True,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        max_iter: int = -1,
-        max_time: float | None = None,
-    ) -> None:
-        self._keep(locals())
+    epsilons: Any = None
 
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         return as_vector(y, len(y), "y")

@@ -8,7 +8,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
@@ -18,6 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_array, check_is_fitted
 
 from .._base.estimator import BaseSVM
+from .._base.parameters import KernelParameters
 from .._base.validation import checked_targets, checked_weights, refuse_missing_labels
 from .._util.arrays import Floats, Indices, as_matrix
 from .._util.parameters import FLAG, NONE, RULES, Rule, check_parameters, either
@@ -66,25 +67,18 @@ def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
     return check
 
 
-class BaseSearch(BaseEstimator):
+class BaseSearch(KernelParameters):
     _model: ClassVar[type[BaseSVM]]
     # These requests stand for those of the SVM inside, which a user cannot reach.
     __metadata_request__fit: ClassVar = {"sample_weight": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    gammas: Any
-    kernel: Any
-    preprocessor: Any
-    cv: Any
-    scoring: Any
-    refit: Any
-    n_jobs: int | None
-    verbose: bool
-    best_estimator_: Any
-    scorer_: Any
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+    Cs: Any = None
+    gammas: Any = None
+    preprocessor: Any = None
+    cv: Any = 5
+    scoring: Any = None
+    refit: Any = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

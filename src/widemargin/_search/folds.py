@@ -34,7 +34,7 @@ _FOLDS_PER_TASK = 3
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """All that is large. Every task gets this same object, which lets Dask send it once to each worker."""
+    """A search's large inputs. Every task gets this same object, which lets Dask send it once to each worker."""
 
     X: Any
     y: Any

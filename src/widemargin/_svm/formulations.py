@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._qp.problem import Problem
-from .._qp.solution import Solution, duality_gap, levels, recover_bias, slopes
+from .._qp.solution import Solution, duality_gap, multipliers, recover_bias, slopes
 from .._util.arrays import Floats, Indices
 
 
@@ -99,10 +99,10 @@ class NuClassification(Formulation):
 
     def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         assert solution.groups is not None
-        positive, negative = levels(solution)
+        positive, negative = multipliers(solution)
         margin = (negative - positive) / 2
         if solution.status in ("max_iter", "max_time"):
-            # The levels mean little yet. At the optimum, |w|^2 / |b|_1 is a lower bound on the margin.
+            # The multipliers mean little yet. At the optimum, |w|^2 / |b|_1 is a lower bound on the margin.
             margin = max(margin, solution.objective / problem.totals[0])
         elif margin <= solution.violation + solution.rounding:
             margin = 0
@@ -181,7 +181,7 @@ class NuRegression(Formulation):
 
     def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
         n = len(problem.rows) // 2
-        above, below = levels(solution)
+        above, below = multipliers(solution)
         gap = duality_gap(solution, np.repeat([above, below], n))
         coefficients = solution.coefficients[:n] + solution.coefficients[n:]
         bias = (above + below) / 2 + problem.offset
@@ -189,7 +189,7 @@ class NuRegression(Formulation):
 
 
 @dataclass(frozen=True)
-class Novelty(Formulation):
+class OneClass(Formulation):
     """The one-class SVM."""
 
     nu: float
@@ -216,7 +216,9 @@ class Novelty(Formulation):
 
 def formulation_of(svm_type: int, C: float, nu: float, epsilon: float) -> Formulation:
     """By LIBSVM's number for it."""
-    return (Classification(C), NuClassification(nu), Novelty(nu), Regression(C, epsilon), NuRegression(C, nu))[svm_type]
+    return (Classification(C), NuClassification(nu), OneClass(nu), Regression(C, epsilon), NuRegression(C, nu))[
+        svm_type
+    ]
 
 
 def _box(C: float, weights: Floats) -> Floats:

@@ -18,8 +18,8 @@ from .one_vs_one import count_votes, pair_terms
 
 # Given kernel values are read, or asked for, this many at a time.
 _BLOCK_VALUES = 2**20
-# Shares of the coefficients' total size, within which their sum counts as zero. The first allows for a long solve. The
-# second is lost in the rounding of scores, so a model from another program keeps the scores that it has there.
+# The coefficients count as summing to zero if |sum(b)| is at most this share of |b|_1. Our fits get the first, which
+# covers a long solve's drift. Other programs' models get the second, which is too small to change any score.
 SOLVER_DRIFT, SCORE_ROUNDING = 1e-11, 2.0**-50
 
 
@@ -36,7 +36,7 @@ class Model:
     coefficients: Floats  # (max(classes - 1, 1), support vectors)
     intercepts: Floats  # one for each output
     balanced: bool = True  # whether each output's coefficients sum to zero
-    primal_weights: Matrix | None = None  # (outputs, features): a linear model's, where its expansion cancels
+    primal_weights: Matrix | None = None  # (outputs, features): only after `Rescaling`
 
     def __post_init__(self) -> None:
         count, classes = len(self.support), len(self.class_sizes)
@@ -85,7 +85,7 @@ class Model:
             return self._predictor(threads).scores(X, self.intercepts, threads)
         step = max(1, _BLOCK_VALUES // len(self.support))
         blocks = (self._given_values(X, first, step) for first in range(0, count_rows(X), step))
-        return np.concatenate([(self._by_output @ block.T).T for block in blocks]) + self.intercepts
+        return np.concatenate([(self._coefficients_by_output @ block.T).T for block in blocks]) + self.intercepts
 
     def decisions(self, X: Any, threads: int) -> Indices:
         """The class with the most votes, where there are more than two. Otherwise the sign of the score."""
@@ -163,7 +163,7 @@ class Model:
         return len(self.intercepts), *np.shape(self.vectors)[1:]
 
     @cached_property
-    def _by_output(self) -> Any:
+    def _coefficients_by_output(self) -> Any:
         return Csr.from_rows(list(pair_terms(self.class_sizes, self.coefficients)), len(self.support)).to_scipy()
 
     def _given_values(self, X: Any, first: int, count: int) -> np.ndarray:

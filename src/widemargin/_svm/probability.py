@@ -19,7 +19,7 @@ FOLDS = 5  # fewer leave a rare class too few rows to learn from, and ten gain l
 _PRIOR_ROWS = 0.75
 CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 _MOST_RESCALING = FOLDS / (FOLDS - 1)  # what a fold's scores lack when every coefficient is at its bound
-_WILD_SHIFT = 4.0  # twice the distance between the margins, which is about the most that holding out moves a score
+_LARGEST_SHIFT = 4.0  # twice the distance between the margins, which is about the most that holding out moves a score
 _LEAST_PROBABILITY = 1e-7  # keeps the coupling's equations regular, and every logarithm finite
 _COUPLED_ELEMENTS = 2**20
 
@@ -86,13 +86,13 @@ def _aligned(folds: Floats, whole: Floats) -> Floats:
     """Each fold's scores on all the rows, scaled and shifted to the spread and level of the `whole` function's.
 
     The sigmoid will be applied to that function. A fold's own bias is of no use: in a weak fit, one row more of either
-    class moves it by more than the scores vary. Scale and shift are bounded, so that a wild row sets neither.
+    class moves it by more than the scores vary. Scale and shift are bounded, so that one outlier sets neither.
     """
     ratio = whole.std() / np.maximum(folds.std(axis=1, keepdims=True), 1e-100)
     scaled = folds * ratio.clip(1 / _MOST_RESCALING, _MOST_RESCALING)
     shifts = whole - scaled
     typical = np.median(shifts, axis=1, keepdims=True)
-    return scaled + shifts.clip(typical - _WILD_SHIFT, typical + _WILD_SHIFT).mean(axis=1, keepdims=True)
+    return scaled + shifts.clip(typical - _LARGEST_SHIFT, typical + _LARGEST_SHIFT).mean(axis=1, keepdims=True)
 
 
 def fit_sigmoids(
@@ -184,14 +184,19 @@ def probabilities(scores: Floats, A: Floats, B: Floats, present: np.ndarray) -> 
     return out
 
 
-def _couple(pairwise: Floats, k: int) -> Floats:
-    if k == 2:
-        return np.hstack([pairwise, 1 - pairwise])
-    # p minimises the sum of (r_ji p_i - r_ij p_j)^2 = p'Qp with sum(p) = 1, where adding 1 to Q changes nothing.
+def coupling_matrices(pairwise: Floats, k: int) -> Floats:
+    """For each row the Q of Wu, Lin and Weng: p minimises p'Qp, the sum of (r_ji p_i - r_ij p_j)^2, with sum(p) = 1."""
     first, second = np.triu_indices(k, 1)
     r = np.zeros((len(pairwise), k, k))
     r[:, first, second], r[:, second, first] = pairwise, 1 - pairwise
-    Q = 1 - r * r.transpose(0, 2, 1)
-    Q[:, range(k), range(k)] += (r**2).sum(axis=1)
-    p = np.maximum(np.linalg.solve(Q, np.ones((len(r), k, 1)))[..., 0], np.finfo(float).tiny)
+    Q = -r * r.transpose(0, 2, 1)
+    Q[:, range(k), range(k)] = (r**2).sum(axis=1)
+    return Q
+
+
+def _couple(pairwise: Floats, k: int) -> Floats:
+    if k == 2:
+        return np.hstack([pairwise, 1 - pairwise])
+    Q = coupling_matrices(pairwise, k) + 1  # which makes it regular, and leaves the minimum where it is
+    p = np.maximum(np.linalg.solve(Q, np.ones((len(Q), k, 1)))[..., 0], np.finfo(float).tiny)
     return p / p.sum(axis=1, keepdims=True)

@@ -18,7 +18,7 @@ from .model import Model
 # column's, and its rounding a millionth of tol.
 _LARGEST_SPREAD = 1e3
 _NOISY = 1e-3  # of the spread of y
-_OVERFLOWING = 1e100  # the solver refuses such values by name
+_OVERFLOWING = 1e100  # the solver refuses such values, and says why
 _SPREAD_QUANTILE = 0.9  # of the distances from the median, so that a few wild values do not count
 
 

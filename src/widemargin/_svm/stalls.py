@@ -1,11 +1,11 @@
-"""What to make of a problem that float64 could not solve: a refusal if it has no solution, or else the best model."""
+"""After the solver has stalled: an error if the problem has no solution, and otherwise the best model."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from .._qp.problem import Problem
-from .._qp.solution import Solution, duality_gap, levels, slopes
+from .._qp.solution import Solution, duality_gap, multipliers, slopes
 from .._qp.solver import Solver
 from .._util.arrays import Floats, Matrix, used_columns
 from .._util.csr import Csr
@@ -46,7 +46,7 @@ def resolve_stall(solver: Solver, formulation: Formulation, problem: Problem, st
 
     # Whatever it reached in its own box, it does not solve this problem, so its status and certificate must say so.
     solution = replace(solution, status="stalled", rounding=stalled.rounding, steps=stalled.steps + solution.steps)
-    judged, level = replace(solution, lower=problem.lower, upper=problem.upper), _level_of_each(solution)
+    judged, level = replace(solution, lower=problem.lower, upper=problem.upper), _multiplier_of_each(solution)
     up, down = slopes(judged)
     violation = float((up - level).max() + (level - down).max())
     return replace(
@@ -67,18 +67,18 @@ def _scaled(problem: Problem, factor: float) -> Problem:
     return replace(problem, lower=problem.lower * factor, upper=problem.upper * factor, totals=totals)
 
 
-def _level_of_each(solution: Solution) -> Floats:
-    found = levels(solution)
+def _multiplier_of_each(solution: Solution) -> Floats:
+    found = multipliers(solution)
     return np.where(False if solution.groups is None else solution.groups, found[-1], found[0])
 
 
 def _worst_primal(problem: Problem, solution: Solution) -> float:
-    """The problem's primal objective at the solution's model, with every rounding error counted against it."""
-    excess = solution.gradient - _level_of_each(solution)
+    """The problem's primal objective at the solution's model, plus a bound on its rounding error."""
+    excess = solution.gradient - _multiplier_of_each(solution)
     beyond = np.maximum(np.abs(excess) - problem.epsilon, 0) * np.where(excess > 0, problem.upper, -problem.lower)
     doubt = solution.gradient_error * (problem.upper - problem.lower) / 8
     squared_norm = abs((solution.coefficients * (solution.p - solution.gradient)).sum())
-    budget = sum(level * total for level, total in zip(levels(solution), problem.totals, strict=False))
+    budget = sum(level * total for level, total in zip(multipliers(solution), problem.totals, strict=False))
     return float(squared_norm / 2 + (beyond + doubt).sum() + budget)
 
 

@@ -75,25 +75,25 @@ def solve_functions(
 
 def train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
     """Fits a model with one output. Rows whose weight is not positive are left out."""
-    return _or_rescaled(lambda X: _train(X, y, weights, setup), X, y, setup)
-
-
-def _train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
     formulation, kernel, options, warm = setup.formulation, setup.kernel, setup.options, setup.warm
     rows = np.flatnonzero(weights > 0)
     if len(rows) == 0:
         raise ValueError(_NO_WEIGHT)
     start = next(warm.coefficients(len(y)))[rows] if warm else None
     problem = formulation.dual_problem(rows, y[rows], weights[rows], options.tol, start)
-    with Solver(X, kernel, options, balanced=formulation.is_balanced) as solver:
-        (function,) = solve_functions(solver, formulation, [problem])
-    report = Report()
-    report.add(function)
-    used = np.flatnonzero(function.coefficients)
-    support, coefficients = rows[used], function.coefficients[None, used]
-    vectors, sizes = _vectors(X, kernel, support), np.array([len(used)])
-    model = Model(kernel, support, vectors, sizes, coefficients, np.array([function.bias]), formulation.is_balanced)
-    return Fit(model, report)
+
+    def fit(X: Any) -> Fit:
+        with Solver(X, kernel, options, balanced=formulation.is_balanced) as solver:
+            (function,) = solve_functions(solver, formulation, [problem])
+        report = Report()
+        report.add(function)
+        used = np.flatnonzero(function.coefficients)
+        support, coefficients = rows[used], function.coefficients[None, used]
+        vectors, sizes = _vectors(X, kernel, support), np.array([len(used)])
+        model = Model(kernel, support, vectors, sizes, coefficients, np.array([function.bias]), formulation.is_balanced)
+        return Fit(model, report)
+
+    return _or_rescaled(fit, X, y, setup)
 
 
 def train_classifier(
@@ -122,7 +122,7 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> 
     rescaled = functools.cache(lambda: fit(rescaling.apply(X)))
     # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
     if not (rescaling.is_needed(C) and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))):
-        with suppress(ValueError):  # rounding can pass for a margin of zero
+        with suppress(ValueError):  # rounding can make NuSVC's margin seem zero
             if (first := fit(X)).report.status != "stalled":
                 return first
     second = rescaled()
@@ -173,7 +173,7 @@ def _train_pairs(
     steps[is_solved] = report.steps
     report.steps = steps.tolist()
     if calibration:
-        sigmoids[1] = -CERTAIN * intercepts  # certainty, for readers that do not know of a class with no weight
+        sigmoids[1] = -CERTAIN * intercepts  # certainty, for programs that do not know that the class has no weight
         sigmoids[:, is_solved] = np.transpose(fitted_sigmoids)
     solved_pairs = [pair for pair, wanted in zip(pairs, is_solved, strict=True) if wanted]
     support, coefficients = _dual_coef_layout(labels, members, solved_pairs, terms)

@@ -68,7 +68,7 @@ def _as_csr(X: Any, name: str) -> Matrix:
     if X.shape[1] > MAX_COLUMNS:
         raise ValueError(f"{name} has {X.shape[1]} columns, and a sparse matrix may have {MAX_COLUMNS}.")
     X = X.tocsr()
-    # A new object over the same arrays: what the caller's one remembers of its order may be out of date.
+    # A new object over the same arrays: the caller's cached `has_canonical_format` may be out of date.
     X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
     X.check_format(full_check=True)
     if not X.has_canonical_format:

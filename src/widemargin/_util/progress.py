@@ -73,7 +73,7 @@ class SearchProgress:
             raise CancelledError
 
     def count(self, task: int, done: int) -> None:
-        """Takes how many fits a task has finished so far. The same news may come twice."""
+        """Takes how many fits a task has finished so far. A count may be given twice."""
         with self._changed:
             self.raise_if_closed()
             if self._bar is not None:

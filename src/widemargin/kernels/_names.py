@@ -12,20 +12,15 @@ from ._forms import AnyKernel, require_square
 UNSET: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
 
 
-def refuse_numbers_beside(kernel: Kernel, **given: Any) -> None:
-    """A kernel object would ignore them, unless they repeat its own."""
-    for name, value in given.items():
-        if value not in (UNSET[name], getattr(kernel, name, None)):
-            raise ValueError(
-                f"{name}={value!r} applies to a kernel given by name, and {kernel!r} has its own parameters. Leave "
-                f"{name} out, and set the kernel's. In a search, their names begin with 'kernel__'."
-            )
-
-
 def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: float) -> AnyKernel:
     """The kernel that scikit-learn's parameters name, for training data that has been through `as_data`."""
     if isinstance(kernel, Kernel):
-        refuse_numbers_beside(kernel, gamma=gamma, degree=degree, coef0=coef0)
+        for name, value in zip(UNSET, (gamma, degree, coef0), strict=True):
+            if value not in (UNSET[name], getattr(kernel, name, None)):  # it would be ignored
+                raise ValueError(
+                    f"{name}={value!r} applies to a kernel given by name, and {kernel!r} has its own parameters. Leave "
+                    f"{name} out, and set the kernel's. In a search, their names begin with 'kernel__'."
+                )
         return copy.deepcopy(kernel)  # a later `set_params` must not reach into a fitted model
     if kernel == "precomputed":
         require_square(X)

@@ -1,7 +1,7 @@
 """How training went: the exact solver's certificate, and the objective under subgradient descent."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._geometry.hyperplane import unwrap
 from .._subgradient import SubgradientSVC
 from .._util.parameters import FINITE, NONE, check_parameters, either, whole_from
-from ._axes import INK, axes_or_new
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._axes import INK, Axes, axes_or_new
 
 
 def convergence(
@@ -25,8 +22,8 @@ def convergence(
     *,
     sample_weight: ArrayLike | None = None,
     points: int = 20,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The KKT violation and the duality gap of a fit, against the solver's steps.
 
     Each point is what a fit from the start gives when `max_iter` stops it there; resuming one fit would change its
@@ -53,7 +50,7 @@ def convergence(
         trial.fit(X, y, sample_weight=sample_weight)
         return int(np.max(trial.n_iter_)), trial.kkt_violation_, trial.duality_gap_
 
-    path = [measure()]
+    path, tolerance = [measure()], trial.tol_
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for budget in np.unique(np.linspace(1, max(path[0][0], 1), points).astype(int))[-2::-1].tolist():
             trial.set_params(max_iter=budget)
@@ -63,16 +60,14 @@ def convergence(
     ax = axes_or_new(ax)
     ax.plot(steps, gaps, "s-", markersize=3.5, label="duality gap")
     ax.plot(steps, violations, "o-", markersize=3.5, label="KKT violation")
-    ax.axhline(trial.tol, color=INK, linestyle="--", linewidth=0.9, label="tol")
+    ax.axhline(tolerance, color=INK, linestyle="--", linewidth=0.9, label="tol")
     ax.set(yscale="log", xlabel="steps" if np.size(trial.n_iter_) == 1 else "steps of each pair, at most")
     ax.grid(alpha=0.25)
     ax.legend(fontsize="small")
     return ax
 
 
-def loss_curve(
-    model: Any, *, optimum: float | None = None, label: str | None = None, ax: "Axes | None" = None
-) -> "Axes":
+def loss_curve(model: Any, *, optimum: float | None = None, label: str | None = None, ax: Axes | None = None) -> Axes:
     """The objective of a fitted `SubgradientSVC` after each epoch.
 
     Parameters

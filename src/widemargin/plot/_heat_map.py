@@ -1,23 +1,20 @@
 """A search's cross-validated scores over two of its parameters."""
 
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ._axes import axes_or_new, literal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._axes import Axes, axes_or_new, literal
 
 # More cells than this along a side leave no room to print the scores.
 _MAX_ANNOTATED = 10
 
 
 def heat_map(
-    search: Any, *, x: str | None = None, y: str | None = None, metric: str | None = None, ax: "Axes | None" = None
-) -> "Axes":
+    search: Any, *, x: str | None = None, y: str | None = None, metric: str | None = None, ax: Axes | None = None
+) -> Axes:
     """The mean test score of a fitted search over two parameters, with the best cell outlined.
 
     Where more parameters were searched, each cell shows its best score over the others.

@@ -1,6 +1,6 @@
 """A model drawn over its data: the boundary in two features, and the regression tube in one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,10 +11,7 @@ from .._geometry.hyperplane import Hyperplane, class_indices, task_of, unwrap, v
 from .._geometry.margins import margins
 from .._util.arrays import Floats, as_dense, as_matrix
 from .._util.parameters import check_parameters, whole_from
-from ._axes import INK, axes_or_new, literal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ._axes import INK, Axes, axes_or_new, literal
 
 _RULES = {"resolution": whole_from(2)}
 _MARKERS = "os^DvP*"  # seven, against ten colours, so that the two repeat together only after seventy classes
@@ -27,8 +24,8 @@ def boundary(
     *,
     pair: tuple[Any, Any] | None = None,
     resolution: int = 300,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The decision boundary of a model with two features, with its margins dashed and its support vectors ringed.
 
     Parameters
@@ -83,8 +80,8 @@ def tube(
     *,
     sample_weight: ArrayLike | None = None,
     resolution: int = 500,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The prediction of a regressor with one feature, with its tube shaded and its support vectors ringed.
 
     Parameters
@@ -151,7 +148,7 @@ def _support(estimator: Any, X: Any, plane: Hyperplane | None) -> np.ndarray:
     return plane.w.support if plane else estimator.support_
 
 
-def _draw_levels(ax: "Axes", u: Floats, v: Floats, scores: Floats, classes: tuple[int, int] | None) -> list[Any]:
+def _draw_levels(ax: Axes, u: Floats, v: Floats, scores: Floats, classes: tuple[int, int] | None) -> list[Any]:
     far = np.abs(scores).max() + 2
     for sign, c in zip((-1, 1), classes, strict=True) if classes else [(1, 0)]:
         ax.contourf(u, v, sign * scores, [0, far], colors=[f"C{c}"], alpha=0.08)
@@ -165,21 +162,21 @@ def _draw_levels(ax: "Axes", u: Floats, v: Floats, scores: Floats, classes: tupl
     return handles
 
 
-def _draw_rows(ax: "Axes", points: Floats, c: int, label: str) -> Any:
+def _draw_rows(ax: Axes, points: Floats, c: int, label: str) -> Any:
     marker = _MARKERS[c % len(_MARKERS)]
     return ax.scatter(
         points[:, 0], points[:, 1], s=16, color=f"C{c}", marker=marker, linewidths=0, label=label, zorder=3
     )
 
 
-def _draw_rings(ax: "Axes", points: Floats) -> list[Any]:
+def _draw_rings(ax: Axes, points: Floats) -> list[Any]:
     if len(points) == 0:
         return []
     u, v = points.T
     return [ax.scatter(u, v, s=80, facecolors="none", edgecolors=INK, lw=0.8, label="support vectors", zorder=4)]
 
 
-def _finish(ax: "Axes", X: Any, handles: list[Any]) -> None:
+def _finish(ax: Axes, X: Any, handles: list[Any]) -> None:
     for axis, name in zip((ax.xaxis, ax.yaxis), getattr(X, "columns", ()), strict=False):
         axis.set_label_text(literal(name))
     # The texts go in afterwards, since older matplotlib drops an entry whose label starts with an underscore.

@@ -1,0 +1,46 @@
+"""The estimators' parameters, each declared once with its default."""
+
+from dataclasses import make_dataclass
+from inspect import get_annotations
+from typing import Any, dataclass_transform
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class DeclaredParameters(BaseEstimator):
+    """Gives each subclass a constructor whose keywords are the annotated attributes of it and its bases.
+
+    The estimators are not dataclasses themselves, since Dask and others would take their fields for their whole state.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("widemargin.") and "__init__" not in vars(cls):  # users' classes inherit theirs
+            bases = [base for base in cls.__mro__ if issubclass(base, DeclaredParameters)]
+            declared = {name: kind for base in bases for name, kind in get_annotations(base).items() if name[0] != "_"}
+            fields = [(name, kind, getattr(cls, name)) for name, kind in declared.items()]
+            cls.__init__ = make_dataclass(cls.__name__, fields, kw_only=True, eq=False, repr=False).__init__  # type: ignore
+
+
+class KernelParameters(DeclaredParameters):
+    """Those of every kernel estimator, and of the searches over them."""
+
+    kernel: Any = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+
+class ClassifierParameters(ClassifierMixin, DeclaredParameters):
+    probability: bool = False
+    class_weight: dict[Any, float] | str | None = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
