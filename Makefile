@@ -43,6 +43,7 @@ lint: .venv/built .venv/group-lint
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python tests/native/check_layers.py
 
 format: .venv/group-lint
 	$(BIN)/ruff check --fix-only
