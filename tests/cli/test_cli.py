@@ -259,7 +259,7 @@ def test_the_commands_import_no_slow_library(run, width):
     commands = ["train -b 1 rows model", "predict -b 1 rows model out", "scale rows"]
     commands += ["train -v 2 rows", "train -t 0 rows model", "predict rows model out"]
     script = f"import sys; from widemargin._cli import main; assert not any(main(c.split()) for c in {commands})"
-    slow = {"sklearn", "scipy.sparse", "scipy.special", "joblib", "threadpoolctl", "tqdm"}
+    slow = {"sklearn", "scipy", "joblib", "threadpoolctl", "tqdm"}
     subprocess.run([sys.executable, "-c", f"{script}; assert not {slow} & set(sys.modules)"], check=True)
 
 
