@@ -22,9 +22,9 @@ from .._base.estimator import BaseSVM
 from .._qp.solution import Solution
 from .._svm.formulations import Formulation
 from .._util.arrays import Indices
-from .._util.progress import SearchProgress
 from .._util.threads import thread_count, worker_thread_count
 from .metadata import Metadata, evaluate
+from .progress import SearchProgress
 from .starts import Pair, Seed, Seeded
 
 # More folds in a task give more fits a seed, and fewer give more tasks to share out. It must not follow the number of

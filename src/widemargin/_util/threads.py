@@ -5,13 +5,12 @@ import math
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from .version import __version__
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP = "/sys/fs/cgroup"
 # Each holds a quota of CPU time and its period: cgroup v2 in one file, and v1 in two.
 _QUOTA_FILES = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
 
@@ -24,9 +23,14 @@ def _cores(affinity: int | None) -> int:
     limits = [affinity or os.cpu_count() or 1, int(os.environ.get("LOKY_MAX_CPU_COUNT", sys.maxsize))]
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
-            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            quota, period = (int(word) for name in names for word in _cgroup_words(name))
             limits.append(math.ceil(quota / period) if quota > 0 else sys.maxsize)
     return max(1, min(limits))
+
+
+def _cgroup_words(name: str) -> list[str]:
+    with open(os.path.join(_CGROUP, name)) as file:  # pathlib would add 5 ms to every command's start
+        return file.read().split()
 
 
 def thread_count(n_jobs: int | None = None) -> int:
