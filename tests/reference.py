@@ -36,10 +36,25 @@ def gram(A, B, kernel="rbf", gamma=0.5, degree=3, coef0=0.0):
     """The matrix of a named kernel between the rows of A and those of B."""
     if kernel == "rbf":
         return rbf(A, B, gamma)
-    dots = dense(A) @ dense(B).T
+    A, B = dense(A), dense(B)
+    if kernel == "laplacian":
+        return np.exp(-gamma * cdist(A, B, "cityblock"))
+    if kernel == "intersection":
+        return np.array([np.minimum(a, B).sum(axis=1) for a in A])
+    if kernel == "chi2":
+        return np.exp([-gamma * _ratio((a - B) ** 2, a + B, 0).sum(axis=1) for a in A])
+    dots, of_a, of_b = A @ B.T, (A**2).sum(axis=1)[:, None], (B**2).sum(axis=1)
     if kernel == "linear":
         return dots
+    if kernel == "tanimoto":
+        return _ratio(dots, of_a + of_b - dots, 1)
+    if kernel == "cosine":
+        return _ratio(dots, np.sqrt(of_a * of_b), 0)
     return {"poly": lambda t: t**degree, "sigmoid": np.tanh}[kernel](gamma * dots + coef0)
+
+
+def _ratio(a, b, undefined):
+    return np.divide(a, b, out=np.full(a.shape, float(undefined)), where=b != 0)
 
 
 def minimise(P, q, A, b, equalities):

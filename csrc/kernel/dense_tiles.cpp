@@ -1,7 +1,7 @@
 // Tiles of dense rows.
 #include <cmath>
 
-#include "kernel/tiles.h"
+#include "kernel/combination.h"
 #include "simd/dispatch.h"
 
 namespace widemargin {
@@ -13,6 +13,12 @@ constexpr Index kMaxPanelWidth = 512;
 // Strips of very long rows are shortened to this.
 constexpr Index kStripBytes = 1 << 20;
 
+// What one feature adds to a vector of measures.
+double term_cycles(Measure measure) {
+  if (measure == Measure::chi2_distance) return 5;  // a division
+  return measure == Measure::dot || measure == Measure::expansion ? 0.5 : 0.75;
+}
+
 template <class Real>
 class DenseTiles final : public Tiles<Real> {
   using Tiles<Real>::X_;
@@ -20,30 +26,41 @@ class DenseTiles final : public Tiles<Real> {
   using RowFacts = typename Tiles<Real>::RowFacts;
 
  public:
-  DenseTiles(const Matrix& X, const Factor& factor, const Geometry& geometry)
+  DenseTiles(const Matrix& X, const Formula& formula, const Geometry& geometry)
       : Tiles<Real>(X),
-        factor_(factor),
         d_(X.columns),
-        differences_(factor.measure == Measure::l1_distance ||
-                     (factor.is_radial() && !(factor.rate() * geometry.max_squared_norm <= kExpansionLimit))),
         centre_(geometry.centre),
         terms_(std::min(d_, kRunDepth) + d_ / kRunDepth),
-        rounding_(factor, differences_ ? Distances::subtracted : Distances::expanded,
-                  norm_for_bound(geometry.mean_squared_norm), terms_, kMaxPanelWidth / simd_.lanes) {
-    if (differences_) {
-      // Centring would round the very differences that float64 can take exactly.
-      if (std::is_same_v<Real, double>) centre_.assign(d_, 0.0);
-    } else if (factor.is_radial()) {
-      measure_ = Measure::expansion;
-      link_ = {Shape::exponent, 1, 0, 0};
-      scale_ = std::sqrt(2 * factor.rate());
+        factors_(formula) {
+    const bool expands = every_factor(formula, [&](const Factor& factor) {
+      return !factor.is_radial() ||
+             (factor.is_quadratic() && factor.link_norm(geometry.largest_size()) <= kExpansionLimit);
+    });
+    const Factor* sole = sole_factor(formula);
+    const Distances distances = !expands ? Distances::subtracted : sole ? Distances::prescaled : Distances::expanded;
+    // Centring would round the very differences that float64 can take exactly.
+    if (!expands && std::is_same_v<Real, double>) centre_.assign(d_, 0.0);
+    for (const Term& term : formula) {
+      for (const Factor& factor : term.factors) {
+        const Rounding<Real> rounding(factor, distances, factor.norm(geometry.typical_size()), terms_,
+                                      kMaxPanelWidth / simd_.lanes);
+        if (!factor.is_radial() || !expands) {
+          factors_.add(factor, factor.measure, factor.link<Real>(), rounding);
+        } else if (sole) {
+          factors_.add(factor, Measure::expansion, {Shape::exponent, 1, 0, 0}, rounding);
+          scale_ = std::sqrt(2 * factor.rate());
+        } else {
+          factors_.add(factor, Measure::dot, factor.expansion_link<Real>(), rounding);
+        }
+      }
     }
-    const Index row_bytes = d_ * sizeof(Real), unit = round_up(simd_.group, kPad);
+    const Index row_bytes = (d_ + factors_.size() - 1) * sizeof(Real), unit = round_up(simd_.group, kPad);
     traits_.panel_width = std::clamp(kPanelBytes / row_bytes / unit * unit, unit, kMaxPanelWidth);
     traits_.strip_rows = std::clamp<Index>(kStripBytes / row_bytes / kTileRows * kTileRows, kTileRows, kStripRows);
     traits_.row_bytes = row_bytes;
-    traits_.cycles = (d_ * (differences_ ? 0.75 : 0.5) + 6) / simd_.lanes;
-    traits_.relative = factor.is_radial();
+    traits_.cycles = factors_.link_cycles() / simd_.lanes;
+    for (const Measure measure : factors_.measures()) traits_.cycles += d_ * term_cycles(measure) / simd_.lanes;
+    traits_.relative = sole && sole->is_radial();
   }
 
   void keep_rows_ready(ThreadPool& pool) override {
@@ -58,6 +75,7 @@ class DenseTiles final : public Tiles<Real> {
 
   void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const override {
     strip.count = rows.size();
+    Real* const norms = strip.norms.reserve(factors_.size() * kStripRows);
     const bool ready = &from == &X_ && ready_features_.data();
     if (!ready) {
       strip.storage.reserve(rows.size() * d_);
@@ -68,7 +86,7 @@ class DenseTiles final : public Tiles<Real> {
       const RowFacts facts = ready ? ready_[rows[r]] : convert(from, rows[r], scratch.row.data(), features);
       if (ready) __builtin_prefetch(features);
       strip.features[r] = features;
-      strip.norms[r] = facts.norm;
+      factors_.write_norms(facts.size, norms + r, kStripRows);
       strip.bounds[r] = facts.bound;
     }
   }
@@ -79,7 +97,8 @@ class DenseTiles final : public Tiles<Real> {
     panel.width = round_up(count, kPad);
     Real* values = panel.values.reserve(round_up(panel.width, group) * d_);
     std::fill(values + count / group * group * d_, values + round_up(panel.width, group) * d_, Real{0});
-    panel.norms.zeros(panel.width);
+    panel.norms.zeros(factors_.size() * panel.width);
+    panel.excess_bytes = (factors_.size() - 1) * panel.width * sizeof(Real);
     panel.errors.resize(count);
     Strip<Real>& strip = scratch.strip;
     const Index step = traits_.strip_rows >= kPad ? std::min(kPad, group) : 4;  // divides the group
@@ -91,40 +110,34 @@ class DenseTiles final : public Tiles<Real> {
         for (Index l = 0; l < std::min(kPad, d_ - k); ++l) lines[l] = lanes + (k + l) * group;
         simd_.transpose(strip.features, k, strip.count, std::min(kPad, d_ - k), lines, 0);
       }
-      for (int r = 0; r < strip.count; ++r) {
-        panel.norms[first + r] = strip.norms[r];
-        panel.errors[first + r] = strip.bounds[r].error;
+      for (Index f = 0; f < factors_.size(); ++f) {
+        std::copy_n(&strip.norms[f * kStripRows], strip.count, &panel.norms[f * panel.width + first]);
       }
+      for (int r = 0; r < strip.count; ++r) panel.errors[first + r] = strip.bounds[r].error;
     }
   }
 
   Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Scratch<Real>& scratch) const override {
-    Real* out = scratch.tile.reserve(kTileRows * panel.width);
-    simd_.measure(measure_, {strip.features + first, count, 1, panel.values.data(), width, d_, simd_.group,
-                             simd_.group * d_, out, width, strip.norms + first, panel.norms.data()});
-    return {link_, out, width, count, nullptr, nullptr};
+    const auto write = [&](Measure measure, Real* out) {
+      simd_.measure(measure, {strip.features + first, count, 1, panel.values.data(), width, d_, simd_.group,
+                              simd_.group * d_, out, width, &strip.norms[first], panel.norms.data()});
+    };
+    return factors_.measure(strip, first, count, panel, width, width, scratch, write,
+                            [](const Factor&, Measures<Real>&) {});
   }
 
  private:
-  double norm_for_bound(double squared_norm) const {
-    return factor_.measure == Measure::l1_distance ? std::sqrt(d_ * squared_norm) : squared_norm;
-  }
-
   RowFacts convert(const Matrix& from, Index i, double* scratch, Real* out) const {
-    const double squared_norm = simd_.centre_row(from.dense_row(i, scratch), centre_.data(), scale_, d_, out);
-    return {static_cast<Real>(factor_.rate() * squared_norm), rounding_(norm_for_bound(squared_norm), terms_)};
+    const RowSize size = RowSize::of(simd_.centre_row(from.dense_row(i, scratch), centre_.data(), scale_, d_, out), d_);
+    return {size, factors_.bound(size, terms_)};
   }
 
   const Loops<Real>& simd_ = loops<Real>();
-  const Factor factor_;
   const Index d_;
-  const bool differences_;
   std::vector<double> centre_;
   const double terms_;
-  const Rounding<Real> rounding_;
-  Measure measure_ = factor_.measure;
-  Link<Real> link_ = factor_.link<Real>();
+  Combination<Real> factors_;
   double scale_ = 1;
   Buffer<Real> ready_features_;
   Buffer<RowFacts> ready_;
@@ -133,11 +146,11 @@ class DenseTiles final : public Tiles<Real> {
 }  // namespace
 
 template <class Real>
-std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry) {
-  return std::make_unique<DenseTiles<Real>>(X, factor, geometry);
+std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Formula& formula, const Geometry& geometry) {
+  return std::make_unique<DenseTiles<Real>>(X, formula, geometry);
 }
 
-template std::unique_ptr<Tiles<float>> dense_tiles(const Matrix&, const Factor&, const Geometry&);
-template std::unique_ptr<Tiles<double>> dense_tiles(const Matrix&, const Factor&, const Geometry&);
+template std::unique_ptr<Tiles<float>> dense_tiles(const Matrix&, const Formula&, const Geometry&);
+template std::unique_ptr<Tiles<double>> dense_tiles(const Matrix&, const Formula&, const Geometry&);
 
 }  // namespace widemargin

@@ -43,7 +43,7 @@ class FormulaKernel final : public Kernel {
       : tiles_(X, formula, centred, pool), symmetric_share_(tuning.symmetric_share) {
     if (is_linear(formula)) {
       linear_rows_.emplace(X, centred, pool);
-    } else if (X.sparse()) {
+    } else if (tiles_.f64->matrix().sparse()) {
       if (tiles_.f32) tiles_.f32->keep_rows_ready(pool);
       tiles_.f64->keep_rows_ready(pool);
     } else if (tiles_.f32 && !is_worth_caching(tuning)) {

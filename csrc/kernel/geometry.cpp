@@ -18,14 +18,15 @@ std::vector<double> sample_mean(const Matrix& X) {
   return mean;
 }
 
-Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool) {
+Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool)
+    : row_entries(std::max(1.0, static_cast<double>(X.entries()) / std::max<Index>(X.rows, 1))) {
   if (!X.sparse()) centre = centred ? sample_mean(X) : std::vector<double>(X.columns);
   const Loops<double>& simd = loops<double>();
   constexpr Index kStep = 512;
-  std::vector<double> sums(ceil_div(X.rows, kStep)), maxima(sums.size());
+  std::vector<double> sums(ceil_div(X.rows, kStep)), maxima(sums.size()), minima(sums.size());
   pool.run_ranges(X.rows, kStep, X.entries() + 20.0 * X.rows, [&](Index first, Index last, int) {
     Buffer<double> scratch(length(centre));
-    double sum = 0, maximum = 0;
+    double sum = 0, maximum = 0, minimum = kInfinity;
     for (Index i = first; i < last; ++i) {
       double norm;
       if (X.sparse()) {
@@ -36,20 +37,23 @@ Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool) {
       }
       sum += norm;
       maximum = std::max(maximum, norm);
+      if (norm > 0) minimum = std::min(minimum, norm);
     }
     sums[first / kStep] = sum;
     maxima[first / kStep] = maximum;
+    minima[first / kStep] = minimum;
   });
   for (Index t = 0; t < length(sums); ++t) {
     mean_squared_norm += sums[t] / X.rows;
     max_squared_norm = std::max(max_squared_norm, maxima[t]);
+    min_squared_norm = std::min(min_squared_norm, minima[t]);
   }
 }
 
 double Geometry::largest_value(const Factor& factor) const {
   if (factor.is_radial()) return 1;
-  if (factor.is_linear() || std::isinf(max_squared_norm)) return max_squared_norm;
-  if (factor.shape == Shape::tanh) return 1;
+  if (factor.shape == Shape::identity || std::isinf(max_squared_norm)) return factor.norm(largest_size());
+  if (factor.shape != Shape::power) return 1;
   return std::pow(factor.gamma * max_squared_norm + std::abs(factor.coef0), factor.degree);
 }
 
@@ -57,7 +61,7 @@ bool Geometry::fits_f32(const Factor& factor) const {
   // Leaves room to square a value and to sum many.
   const auto moderate = [](double x) { return x > 1e-15 && x < 1e15; };
   return moderate(max_squared_norm) && moderate(largest_value(factor)) &&
-         (factor.is_linear() || moderate(factor.gamma));
+         (factor.is_linear() || moderate(factor.gamma)) && (!factor.is_normalised() || moderate(min_squared_norm));
 }
 
 }  // namespace widemargin

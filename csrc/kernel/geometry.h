@@ -15,12 +15,17 @@ struct Geometry {
 
   // Whether float32 has the range for this factor on these rows.
   bool fits_f32(const Factor& factor) const;
-  // A bound on |K|; infinite if it overflows.
+  // About the largest |K|; infinite if it overflows.
   double largest_value(const Factor& factor) const;
 
+  RowSize typical_size() const { return RowSize::of(mean_squared_norm, row_entries); }
+  RowSize largest_size() const { return RowSize::of(max_squared_norm, row_entries); }
+
+  double row_entries;          // on average, and at least 1
   std::vector<double> centre;  // zeros if dense and not centred; empty if sparse
   double mean_squared_norm = 0;
   double max_squared_norm = 0;
+  double min_squared_norm = kInfinity;  // of those above zero
 };
 
 // The mean of an evenly spaced sample of a dense matrix's rows.

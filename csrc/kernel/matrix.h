@@ -20,6 +20,7 @@ struct Matrix {
 
   // Dense only. The strides count elements.
   bool is_f32 = false;
+  bool is_u8 = false;  // only for a kernel formula
   Index row_stride = 0;
   Index column_stride = 0;
 
@@ -29,19 +30,20 @@ struct Matrix {
 
   bool sparse() const { return row_starts != nullptr; }
   Index entries() const { return sparse() ? row_starts[rows] : rows * columns; }
-  bool has_float64_rows() const { return !is_f32 && (column_stride == 1 || columns == 1); }
+  bool has_float64_rows() const { return !is_f32 && !is_u8 && (column_stride == 1 || columns == 1); }
 
   // Row i as contiguous float64: in place if it is stored so, and otherwise in `scratch`.
   const double* dense_row(Index i, double* scratch) const {
     if (has_float64_rows()) return static_cast<const double*>(values) + i * row_stride;
-    with_elements([&](const auto* elements) {
+    const auto convert = [&](const auto* elements) {
       const auto* row = elements + i * row_stride;
       if (column_stride == 1) {
         std::copy_n(row, columns, scratch);
       } else {
         for (Index k = 0; k < columns; ++k) scratch[k] = row[k * column_stride];
       }
-    });
+    };
+    is_u8 ? convert(static_cast<const std::uint8_t*>(values)) : with_elements(convert);
     return scratch;
   }
 
@@ -50,7 +52,7 @@ struct Matrix {
     return {column_of + first, static_cast<const double*>(values) + first, row_starts[i + 1] - first};
   }
 
-  // Calls use(pointer to the dense elements, in their own type).
+  // Calls use(pointer to the dense float32 or float64 elements).
   template <class Use>
   void with_elements(Use use) const {
     is_f32 ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));

@@ -32,7 +32,8 @@ double relative_error(double roundings) {
 
 // How a radial kernel comes by its distances.
 enum class Distances {
-  expanded,          // from norms and a dot product
+  prescaled,         // from norms and a dot product, of rows that are scaled by gamma
+  expanded,          // likewise, of rows as they are
   expanded_if_near,  // likewise up to kExpansionLimit, and in double beyond it
   subtracted,        // from differences
 };
@@ -45,8 +46,8 @@ struct RowBound {
 template <class Real>
 class Rounding {
  public:
-  // A norm is |x|^2, or |x|_1 for the Laplacian. `terms` counts the additions in a row that one measure takes, and
-  // `sum_terms` those of a weighted sum of kernel values.
+  // A norm is Factor::norm. `terms` counts the additions in a row that one measure takes, and `sum_terms` those of a
+  // weighted sum of kernel values.
   Rounding(const Factor& factor, Distances distances, double typical_norm, double typical_terms, Index sum_terms)
       : factor_(factor),
         distances_(distances),
@@ -60,7 +61,11 @@ class Rounding {
       const double share = radial_share(norm, terms);
       return {1, share < kLinearRange ? std::sqrt(share * share / pivot_ + pivot_) : kHuge};
     }
-    if (factor_.is_linear()) return scaled(std::sqrt(norm), growth(terms + 2));
+    if (factor_.shape == Shape::identity) return scaled(std::sqrt(norm), growth(terms + 2));
+    if (factor_.is_normalised()) {
+      if (kWorstCase && norm != 0 && !(norm > 0x1p-64 && norm < 0x1p64)) return {1, kHuge};
+      return scaled(1, growth(factor_.shape == Shape::cosine ? terms + 6 : 2 * terms + 10));
+    }
     const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
     if (factor_.shape == Shape::tanh) {
       return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * common_)};
@@ -100,12 +105,16 @@ class Rounding {
   }
 
   double exponent_error(double h, double terms) const {
-    if (distances_ == Distances::expanded) return error_of(terms + 6) * h;
-    if (distances_ == Distances::expanded_if_near) return error_of(terms + 6) * std::min(h, kExpansionLimit);
-    const bool squared = factor_.measure == Measure::squared_distance;
+    if (distances_ == Distances::prescaled) return error_of(terms + 6) * h;
+    if (distances_ == Distances::expanded_if_near) h = std::min(h, kExpansionLimit);
+    if (distances_ != Distances::subtracted) return error_of(terms + 9) * h;
     // Double takes its differences from the caller's own values.
-    const double of_inputs = !kWorstCase ? 0 : squared ? 2 * std::sqrt(kLargestExponent * h) : h;
-    return error_of(terms + 4) * std::min(squared ? 2 * h : h, kLargestExponent) + kRoundoff<Real> * of_inputs;
+    const double of_inputs = !kWorstCase                               ? 0
+                             : factor_.measure == Measure::l1_distance ? h
+                                                                       : 2 * std::sqrt(kLargestExponent * h);
+    const double steps = terms + (factor_.measure == Measure::chi2_distance ? 6 : 4);
+    return error_of(steps) * std::min(factor_.is_quadratic() ? 2 * h : h, kLargestExponent) +
+           kRoundoff<Real> * of_inputs;
   }
 
   Factor factor_;

@@ -1,6 +1,5 @@
 #include "kernel/tiles.h"
 
-#include <optional>
 #include <stdexcept>
 
 namespace widemargin {
@@ -10,24 +9,42 @@ namespace {
 constexpr double kLargestKernelValue = 1e200;
 constexpr double kF32Range = 1e15;
 
-template <class Real>
-std::unique_ptr<Tiles<Real>> make_tiles(const Matrix& X, const Formula& formula,
-                                        const std::vector<const Geometry*>& geometries) {
-  std::vector<std::unique_ptr<Tiles<Real>>> parts;
-  for (const Term& term : formula) {
-    for (const Factor& factor : term.factors) {
-      const Geometry& geometry = *geometries[parts.size()];
-      parts.push_back(X.sparse() ? sparse_tiles<Real>(X, factor, geometry) : dense_tiles<Real>(X, factor, geometry));
+// A dense matrix is copied to sparse rows if it is this wide, and at most this share of it is not zero. With a larger
+// share the copy would take more memory than it saves, and narrower rows spend their time on the link.
+constexpr Index kLeastSparseColumns = 128;
+constexpr double kSparseShare = 1.0 / 8;
+
+// X, or its sparse copy if that is quicker.
+std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& formula, ThreadPool& pool) {
+  const Factor* sole = sole_factor(formula);
+  if (!X.sparse() && X.columns >= kLeastSparseColumns && !(sole && sole->is_linear())) {
+    const auto copy = std::make_shared<SparseCopy>();
+    if (copy->assign(X, first_indices(X.rows), kSparseShare * X.entries())) {
+      // Sparse rows far from the origin have their distances taken one at a time.
+      const RowSize largest = Geometry(*copy, false, pool).largest_size();
+      const auto is_near = [&](const Factor& f) {
+        return !f.is_radial() || 2 * f.link_norm(largest) <= kExpansionLimit;
+      };
+      if (every_factor(formula, is_near)) return copy;
     }
   }
-  return sole_factor(formula) ? std::move(parts[0]) : combined_tiles<Real>(formula, std::move(parts));
+  return std::make_shared<Matrix>(X);
+}
+
+template <class Real>
+std::unique_ptr<Tiles<Real>> make_tiles(std::shared_ptr<const Matrix> X, const Formula& formula,
+                                        const Geometry& geometry) {
+  return X->sparse() ? sparse_tiles<Real>(X, formula, geometry) : dense_tiles<Real>(*X, formula, geometry);
 }
 
 }  // namespace
 
-TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, ThreadPool& pool) {
-  std::optional<Geometry> about[2];  // the origin, and the centre
-  std::vector<const Geometry*> geometries;
+TilePair::TilePair(const Matrix& given, const Formula& formula, bool may_centre, ThreadPool& pool) {
+  const std::shared_ptr<const Matrix> X = quickest_form(given, formula, pool);
+  const bool centred = every_factor(formula, [&](const Factor& factor) {
+    return factor.is_stationary() || (may_centre && sole_factor(formula) && factor.is_linear());
+  });
+  const Geometry geometry(*X, centred, pool);
   bool fits_f32 = true;
   double largest = 0;
   for (const Term& term : formula) {
@@ -35,11 +52,8 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Thr
     // Factors are multiplied before their weight is, so a tiny one could hide an overflow.
     fits_f32 = fits_f32 && term.weight > 1 / kF32Range;
     for (const Factor& factor : term.factors) {
-      const bool centred = factor.is_radial() || (may_centre && sole_factor(formula) && factor.is_linear());
-      if (!about[centred]) about[centred].emplace(X, centred, pool);
-      geometries.push_back(&*about[centred]);
-      product *= about[centred]->largest_value(factor);
-      fits_f32 = fits_f32 && about[centred]->fits_f32(factor) && product < kF32Range;
+      product *= geometry.largest_value(factor);
+      fits_f32 = fits_f32 && geometry.fits_f32(factor) && product < kF32Range;
     }
     largest += product;
   }
@@ -48,8 +62,8 @@ TilePair::TilePair(const Matrix& X, const Formula& formula, bool may_centre, Thr
         "The dual coefficients or intercepts are not finite, because kernel values overflow float64 on this data. "
         "Scale the features, or lower gamma or degree.");
   }
-  if (fits_f32 && largest > 1 / kF32Range) f32 = make_tiles<float>(X, formula, geometries);
-  f64 = make_tiles<double>(X, formula, geometries);
+  if (fits_f32 && largest > 1 / kF32Range) f32 = make_tiles<float>(X, formula, geometry);
+  f64 = make_tiles<double>(X, formula, geometry);
 }
 
 }  // namespace widemargin

@@ -11,6 +11,7 @@
 #include "kernel/geometry.h"
 #include "kernel/matrix.h"
 #include "kernel/rounding.h"
+#include "kernel/sparse_copy.h"
 #include "simd/loops.h"
 
 namespace widemargin {
@@ -21,12 +22,12 @@ constexpr Index kStripRows = 8 * kTileRows;
 template <class Real>
 struct Strip {
   int count = 0;
-  Real norms[kStripRows];
+  Buffer<Real> norms;  // kStripRows for each factor
   RowBound bounds[kStripRows];
   const Real* features[kStripRows];  // dense
   SparseRow entries[kStripRows];     // sparse
   Buffer<Real> storage;
-  std::vector<Strip> parts;  // one for each factor of a combination
+  SparseCopy copy;  // of dense rows that meet sparse panels
 };
 
 // Rows packed side by side, one to a SIMD lane.
@@ -35,7 +36,7 @@ struct Panel {
   Indices rows;
   Index width = 0;  // the row count, padded
   Buffer<Real> values;
-  Buffer<Real> norms;
+  Buffer<Real> norms;  // `width` for each factor
   std::vector<double> errors;
   // Sparse: features that many rows share are dense rows of `values`; the others are lists of entries.
   // In a table every feature is such a row, at its own number, and there is no index.
@@ -44,16 +45,15 @@ struct Panel {
   Buffer<Lane> lanes;
   Buffer<Real> listed;
   Index entered = 0;  // the rows whose entries are in
-  double max_norm = 0;
+  RowSize largest{};
   double excess_bytes = 0;  // what it takes beyond a float64 copy of its entries
-  std::vector<Panel> parts;
 };
 
 // One thread's working memory.
 template <class Real>
 struct alignas(64) Scratch {
   Strip<Real> strip;
-  Buffer<Real> tile, term, total;
+  Buffer<Real> tile, exponents, combined;
   Buffer<double> row, sums;
   Buffer<const Real*> pointers;
   Buffer<Real> factors;
@@ -74,7 +74,7 @@ class Tiles {
  public:
   virtual ~Tiles() = default;
 
-  // Readies rows of any matrix that has this one's form and width.
+  // Readies rows of any matrix that has this one's width, and is dense if this one is.
   virtual void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const = 0;
   // Packs rows of this matrix, as part of a set of `total` rows that are packed at once. `rows` must outlive the panel.
   virtual void pack(Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const = 0;
@@ -104,7 +104,7 @@ class Tiles {
 
  protected:
   struct RowFacts {
-    Real norm;
+    RowSize size;
     RowBound bound;
   };
 
@@ -115,14 +115,12 @@ class Tiles {
 };
 
 template <class Real>
-std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry);
+std::unique_ptr<Tiles<Real>> dense_tiles(const Matrix& X, const Formula& formula, const Geometry& geometry);
 template <class Real>
-std::unique_ptr<Tiles<Real>> sparse_tiles(const Matrix& X, const Factor& factor, const Geometry& geometry);
-// `parts` holds the tiles of the formula's factors, in order.
-template <class Real>
-std::unique_ptr<Tiles<Real>> combined_tiles(const Formula& formula, std::vector<std::unique_ptr<Tiles<Real>>> parts);
+std::unique_ptr<Tiles<Real>> sparse_tiles(std::shared_ptr<const Matrix> X, const Formula& formula,
+                                          const Geometry& geometry);
 
-// One kernel on one matrix, in both precisions.
+// One kernel on one matrix, in both precisions. The tiles of a dense matrix that is mostly zeros have a sparse copy.
 struct TilePair {
   // With `may_centre`, a linear kernel is that of the centred rows.
   // Throws std::domain_error if float64 cannot hold the values.

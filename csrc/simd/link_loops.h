@@ -19,8 +19,13 @@ struct Linked {
   WM_INLINE void get(Index column, Vec<Real> (&k)[Rows]) const {
     WM_EACH(r, Rows) {
       k[r] = load(m.values + (first + r) * m.stride + column);
+      if (S == Shape::decay || S == Shape::expansion) k[r] *= m.link.scale;
       if (S == Shape::expansion) k[r] -= load(m.column_norms + column) + m.row_norms[first + r];
-      if (S == Shape::decay) k[r] *= m.link.scale;
+      if (S == Shape::cosine) k[r] *= load(m.column_norms + column) * m.row_norms[first + r];
+      if (S == Shape::tanimoto) {
+        const Vec<Real> either = load(m.column_norms + column) + m.row_norms[first + r] - k[r];
+        k[r] = either == 0 ? splat<Real>(1) : k[r] / either;
+      }
       if (S == Shape::power || S == Shape::tanh) k[r] = fma(k[r], splat(m.link.scale), splat(m.link.offset));
       if (S == Shape::tanh) k[r] = tanh<Real>(k[r]);
     }
@@ -58,6 +63,10 @@ WM_INLINE void with_link(const Measures<Real>& m, Use use) {
       return for_row_groups<Shape::power>(m, use);
     case Shape::tanh:
       return for_row_groups<Shape::tanh>(m, use);
+    case Shape::tanimoto:
+      return for_row_groups<Shape::tanimoto>(m, use);
+    case Shape::cosine:
+      return for_row_groups<Shape::cosine>(m, use);
   }
 }
 

@@ -21,6 +21,9 @@ enum class Measure {
   expansion,  // the dot product - row norm - column norm
   squared_distance,
   l1_distance,
+  // These two are for rows with no negative value.
+  chi2_distance,  // the sum of (x - z)^2 / (x + z)
+  overlap,        // the sum of min(x, z)
 };
 
 // out[r][c] = the measure between row r and column c, over `depth` features.
@@ -46,10 +49,12 @@ struct Tile {
 enum class Shape {
   identity,
   exponent,   // 2^m
-  expansion,  // 2^(m - row norm - column norm)
+  expansion,  // 2^(scale m - row norm - column norm)
   decay,      // 2^(scale m)
   power,      // (scale m + offset)^degree
   tanh,       // tanh(scale m + offset)
+  tanimoto,   // m / (row norm + column norm - m), or 1 if that is 0 / 0
+  cosine,     // m * row norm * column norm, where the norms are reciprocal lengths
 };
 
 template <class Real>
@@ -123,10 +128,10 @@ struct Loops {
   // out[c] = sum over k < terms of values[k] * table[lines[k] * stride + c], for c < count, which is padded.
   void (*combine_lines)(const Real* table, Index stride, const std::int32_t* lines, const double* values, Index terms,
                         Index count, Real* out);
-  // out[lanes[e]] += weight * values[e] for each list's entries e. With `overlaps` it adds the smaller of the two sizes
-  // instead, where their signs agree. No list is empty, and up to kPad entries past the end of one may be read.
-  void (*scatter)(bool overlaps, const List<Real>* lists, Index list_count, const Lane* lanes, const Real* values,
-                  Real* out);
+  // out[lanes[e]] += a term of the weight and values[e], for each list's entries e. For a dot product that is their
+  // product, for an overlap the smaller size if their signs agree, and for the chi-squared distance their harmonic
+  // mean. No list is empty, and up to kPad entries past the end of one may be read.
+  void (*scatter)(Measure, const List<Real>* lists, Index list_count, const Lane* lanes, const Real* values, Real* out);
   // As `combine`, and masses[c] += sum over k of magnitudes[k] * |rows[k][first + c]|. `count` is padded.
   void (*combine_with_mass)(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                             Index first, Index count, Real* out, Real* masses);

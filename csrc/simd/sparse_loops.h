@@ -65,11 +65,13 @@ WM_INLINE void scatter_terms(const List<Real>* lists, Index list_count, const La
 }
 
 template <class Real>
-void scatter(bool overlaps, const List<Real>* lists, Index list_count, const Lane* lanes, const Real* values,
+void scatter(Measure kind, const List<Real>* lists, Index list_count, const Lane* lanes, const Real* values,
              Real* out) {
   using V = Vec<Real>;
-  if (!overlaps) return scatter_terms(lists, list_count, lanes, values, out, [](V a, V b) { return a * b; });
-  scatter_terms(lists, list_count, lanes, values, out, [](V a, V b) { return min(max(a < 0 ? -b : b, V{}), abs(a)); });
+  const auto add = [=](auto term) { scatter_terms(lists, list_count, lanes, values, out, term); };
+  if (kind == Measure::overlap) return add([](V a, V b) { return min(max(a < 0 ? -b : b, V{}), abs(a)); });
+  if (kind == Measure::chi2_distance) return add([](V a, V b) { return (a + a) * share_of(b, a + b); });
+  add([](V a, V b) { return a * b; });
 }
 
 }  // namespace

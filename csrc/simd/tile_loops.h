@@ -12,6 +12,8 @@ WM_INLINE V add_term(V sum, V a, V b) {
   if constexpr (M == Measure::dot || M == Measure::expansion) return fma(a, b, sum);
   if constexpr (M == Measure::squared_distance) return fma(a - b, a - b, sum);
   if constexpr (M == Measure::l1_distance) return sum + abs(a - b);
+  if constexpr (M == Measure::chi2_distance) return fma(a - b, share_of(a - b, a + b), sum);
+  if constexpr (M == Measure::overlap) return sum + min(a, b);
 }
 
 // Rows x Vectors accumulators over features [first, last). The first run sets `out`, and later ones add to it.
@@ -105,6 +107,10 @@ void measure(Measure kind, const Tile<Real>& tile) {
       return measure_tile<Measure::squared_distance>(tile);
     case Measure::l1_distance:
       return measure_tile<Measure::l1_distance>(tile);
+    case Measure::chi2_distance:
+      return measure_tile<Measure::chi2_distance>(tile);
+    case Measure::overlap:
+      return measure_tile<Measure::overlap>(tile);
   }
 }
 

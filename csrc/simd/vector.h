@@ -85,6 +85,13 @@ WM_INLINE V abs(V a) {
   return (V)((Bits<V>)a & ~(Bits<V>)(-V{}));
 }
 
+// a / b for b >= |a|, and zero where both are.
+template <class V>
+WM_INLINE V share_of(V a, V b) {
+  constexpr auto kLeastNormal = static_cast<decltype(+b[0])>(sizeof(b[0]) == 4 ? 0x1p-126 : 0x1p-1022);
+  return a / max(b, splat(kLeastNormal));
+}
+
 // Multiply-adds are explicit, and the compiler contracts nothing, so every tile shape rounds alike.
 #if defined(__AVX512F__)
 WM_INLINE Vec<float> fma(Vec<float> a, Vec<float> b, Vec<float> c) { return _mm512_fmadd_ps(a, b, c); }

@@ -8,11 +8,22 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import audit, blobs, gram, one_class_scores, rbf, scores, svc_scores, svr_scores
-from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from widemargin import SVC, SVR, OneClassSVM, kernels
-from widemargin.kernels import RBF, Laplacian, Linear, Polynomial, Product, Scaled, Sigmoid, Sum, check_gram
+from widemargin.kernels import (
+    RBF,
+    Cosine,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Product,
+    Scaled,
+    Sigmoid,
+    Sum,
+    Tanimoto,
+    check_gram,
+)
 
 
 def brute(kernel, A, B):
@@ -24,7 +35,9 @@ def brute(kernel, A, B):
         case Scaled():
             return kernel.weight * brute(kernel.kernel, A, B)
         case Laplacian():
-            return np.exp(-kernel.gamma * cdist(A, B, "cityblock"))
+            return gram(A, B, "laplacian", kernel.gamma)
+        case Tanimoto() | Cosine():
+            return gram(A, B, type(kernel).__name__.lower())
         case RBF():
             return rbf(A, B, kernel.gamma if kernel.sigma is None else 1 / (2 * kernel.sigma**2))
     name = {Linear: "linear", Polynomial: "poly", Sigmoid: "sigmoid"}[type(kernel)]
@@ -44,6 +57,8 @@ families = st.one_of(
     st.builds(RBF, sigma=st.sampled_from([0.3, 2])),
     st.builds(Sigmoid, numbers, st.sampled_from([-1, 0, 0.5])),
     st.builds(Laplacian, numbers),
+    st.builds(Tanimoto),
+    st.builds(Cosine),
 )
 formulas = st.recursive(
     families,
@@ -184,6 +199,33 @@ def test_a_term_of_weight_zero_is_not_evaluated():
 def test_bad_input_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: RBF() + np.dot, r"lambda A, B: native\(A, B\) \+"),
+        (lambda: np.dot + RBF(), r"lambda A, B: native\(A, B\) \+"),
+        (lambda: np.dot * RBF(), r"lambda A, B: native\(A, B\) \*"),
+        (lambda: RBF() + 1, r"1 \* Polynomial\(degree=0\)"),
+        (lambda: type("Mine", (kernels.Kernel,), {})(), "Mine derives from Kernel.*Remove that base class"),
+        (lambda: type("Mine", (RBF,), {"__call__": lambda _, A, B: A @ B.T})(), "Remove that base class"),
+        (lambda: type("Mine", (RBF,), {"__call__": lambda _, A, B: A @ B.T})() + RBF(), "Remove that base class"),
+    ],
+)
+def test_what_the_core_cannot_run_says_what_to_do(make, message):
+    with pytest.raises(TypeError, match=message):
+        SVC(kernel=make()).fit(*blobs())
+
+
+def test_a_subclass_may_fix_parameters():
+    class Quadratic(Polynomial):
+        def __init__(self, gamma=1.0):
+            super().__init__(2, gamma)
+
+    X, y = blobs()
+    found, expected = (cross_val_score(SVC(kernel=kernel), X, y) for kernel in (Quadratic(0.5), Polynomial(2, 0.5)))
+    np.testing.assert_array_equal(found, expected)
 
 
 @given(formulas)

@@ -59,6 +59,13 @@ def test_the_boundary_and_margins_are_level_sets(model, form, ax):
     assert ringed(ax) == sorted(X[model.support_].tolist())
 
 
+def test_a_kernel_for_histograms_is_drawn_where_it_is_defined(ax):
+    X, y = blobs()
+    X -= X.min(axis=0)
+    plot.boundary(SVC(kernel="chi2").fit(X, y), X, y, ax=ax)
+    assert ax.get_xlim()[0] == ax.get_ylim()[0] == 0
+
+
 def test_a_pipeline_is_drawn_in_the_units_and_names_of_its_input(ax):
     frame = pd.DataFrame(X * [1000, 0.01], columns=["$^ to $", "rate"])
     names = np.array(["$_ or $", "_hidden"])[LABELS]

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from scipy.spatial.distance import cdist
+from reference import gram
 
 from widemargin._native import _widemargin
-from widemargin.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from widemargin.kernels import RBF, Chi2, Cosine, Intersection, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 
 U = 2.0**-24
 LANES = {"avx2": 8, "avx512": 16}.get(_widemargin.instruction_set(), 4)
-RADIAL = ("rbf", "laplacian")
+RADIAL, IN_L1 = {"rbf", "laplacian", "chi2"}, {"laplacian", "chi2", "intersection"}
 LN2 = np.log(2)
 
 forms = pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
@@ -31,12 +31,7 @@ def computed(route, kernel, X, weights, form, queries=None):
 
 def exact(kernel, A, B):
     def values(family, gamma, coef0, degree):
-        if family in RADIAL:
-            return np.exp(-gamma * cdist(A, B, "sqeuclidean" if family == "rbf" else "cityblock"))
-        dots = A @ B.T
-        if family == "linear":
-            return dots
-        return np.tanh(gamma * dots + coef0) if family == "sigmoid" else (gamma * dots + coef0) ** degree
+        return gram(A, B, family, gamma, degree, coef0)
 
     return sum(weight * np.prod([values(*f) for f in factors], axis=0) for weight, factors in kernel.terms())
 
@@ -45,70 +40,92 @@ def g(roundings):
     return roundings * U * (1 + roundings * U)
 
 
-def panel_width(family, X, sparse):
-    if not sparse:
-        return 512
-    return 128 if family != "laplacian" and np.count_nonzero(X) * 32 >= X.size else 2048
+def factors_of(kernel):
+    return [factor for _, factors in kernel.terms() for factor in factors]
 
 
-def documented_factor(factor, rows, X, sparse):
+def families_of(kernel):
+    return {factor[0] for factor in factors_of(kernel)}
+
+
+def is_sole(kernel):
+    return len(factors_of(kernel)) == 1 and kernel.terms()[0][0] == 1
+
+
+def largest_exponent(kernel, X, entries):
+    """The largest h of any radial factor."""
+    square = (X**2).sum(axis=1).max()
+    norms = {"rbf": square} | dict.fromkeys(RADIAL & IN_L1, np.sqrt(entries * square))
+    return max(gamma / LN2 * norms.get(family, 0) for family, gamma, _, _ in factors_of(kernel))
+
+
+def is_copied_to_sparse(kernel, X):
+    is_empty = X.shape[1] >= 128 and np.count_nonzero(X) <= X.size / 8
+    return is_empty and kernel != Linear() and largest_exponent(kernel, X, np.count_nonzero(X) / len(X)) <= 256
+
+
+def documented_factor(factor, kernel, rows, X, sparse):
     """The squares of m and e for each row. X has at most 512 rows, so that the centre is its mean."""
     family, gamma, coef0, degree = factor
-    d = X.shape[1]
-    c = max(panel_width(family, X, sparse) / LANES, 32) + 16
+    d, families = X.shape[1], families_of(kernel)
+    W = 512 if not sparse else 128 if not families & IN_L1 and np.count_nonzero(X) * 32 >= X.size else 2048
+    c = max(W / LANES, 32) + 16
     T = np.count_nonzero(rows, axis=1) if sparse else min(d, 128) + d // 128
-    if family in RADIAL and not sparse:
+    if families <= {"rbf", "laplacian"} and not sparse:
         rows, X = rows - X.mean(axis=0), X - X.mean(axis=0)
-    squares, of_vectors = (rows**2).sum(axis=1), (X**2).sum(axis=1)
-    a = gamma * squares + abs(coef0)
+    entries = max(np.count_nonzero(X) / len(X), 1) if sparse else d
+    norms, typical, ones = (rows**2).sum(axis=1), (X**2).sum(axis=1).mean(), np.ones(len(rows))
+    if family in IN_L1:
+        norms, typical = np.abs(rows).sum(axis=1) if sparse else np.sqrt(d * norms), np.sqrt(entries * typical)
+    a = gamma * norms + abs(coef0)
     if family == "sigmoid":
-        return np.ones(len(rows)), g(T + 5) * a + c * U
+        return ones, g(T + 5) * a + c * U
+    if family in ("tanimoto", "cosine"):
+        return ones, ones * g(c + (T + 6 if family == "cosine" else 2 * T + 10))
     if family not in RADIAL:
-        M = np.maximum(squares if family == "linear" else a**degree, 2.0**-64)
-        return M, M * g(c + (T + 2 if family == "linear" else degree * (T + 6)))
+        M = np.maximum(a**degree if family == "poly" else norms, 2.0**-64)
+        return M, M * g(c + (degree * (T + 6) if family == "poly" else T + 2))
 
     def share(norm, T):
         h = gamma / LN2 * norm
         if sparse:
-            exponent_error = g(T + 6) * np.minimum(h, 512)
-        elif family == "laplacian":
-            exponent_error = g(T + 4) * np.minimum(h, 35) + U * h
-        elif gamma / LN2 * of_vectors.max() > 512:
-            exponent_error = g(T + 4) * np.minimum(2 * h, 35) + 2 * U * np.sqrt(35 * h)
+            exponent_error = g(T + 9) * np.minimum(h, 512)
+        elif not families & RADIAL & IN_L1 and largest_exponent(kernel, X, d) <= 512:
+            exponent_error = g(T + (6 if is_sole(kernel) else 9)) * h
         else:
-            exponent_error = g(T + 6) * h
+            exponent_error = {
+                "rbf": g(T + 4) * np.minimum(2 * h, 35) + 2 * U * np.sqrt(35 * h),
+                "laplacian": g(T + 4) * np.minimum(h, 35) + U * h,
+                "chi2": g(T + 6) * np.minimum(h, 35) + 2 * U * np.sqrt(35 * h),
+            }[family]
         return 0.71 * exponent_error + c * U / 2
 
-    entries = max(np.count_nonzero(X) / len(X), 1) if sparse else d
-    norms, typical = squares, of_vectors.mean()
-    if family == "laplacian":
-        norms, typical = np.abs(rows).sum(axis=1) if sparse else np.sqrt(d * squares), np.sqrt(entries * typical)
     s, pivot = share(norms, T), share(typical, entries if sparse else T)
-    return np.ones(len(rows)), np.where(s < 0.01, s**2 / pivot + pivot, 2.0**42)
+    return ones, np.where(s < 0.01, s**2 / pivot + pivot, 2.0**42)
 
 
 def documented_errors(kernel, rows, X, sparse):
     """Each row's error factor e."""
-    terms = kernel.terms()
-    every = [factor for _, factors in terms for factor in factors]
-    if len(every) == 1 and terms[0][0] == 1:
-        return np.sqrt(documented_factor(every[0], rows, X, sparse)[1])
+    every = factors_of(kernel)
+    if is_sole(kernel):
+        return np.sqrt(documented_factor(every[0], kernel, rows, X, sparse)[1])
     total, error = 2.0**-64, 0
-    for weight, factors in terms:
+    for weight, factors in kernel.terms():
         M, E = 1, 0
         for factor in factors:
-            m2, e2 = documented_factor(factor, rows, X, sparse)
+            m2, e2 = documented_factor(factor, kernel, rows, X, sparse)
             M, E = np.maximum(M * m2, 2.0**-64), E * (m2 + e2) + M * e2
         total, error = total + weight * M, error + weight * E
-    widths = [panel_width(factor[0], X, sparse) for factor in every]
-    return np.sqrt(error + g(len(every) + 1 + (widths[0] - min(widths)) / LANES) * (total + error))
+    return np.sqrt(error + g(len(every) + 1) * (total + error))
 
 
 def assert_bound_is_as_documented(route, kernel, X, form, queries=None):
+    if families_of(kernel) & {"chi2", "intersection"}:
+        X, queries = np.abs(X), None if queries is None else np.abs(queries)
     weights = np.random.default_rng(1).normal(size=len(X)) * 1e3
     sums, bounds = computed(route, kernel, X, weights, form, queries)
-    rows, sparse = X if queries is None else queries, form is sp.csr_array
-    K, relative = exact(kernel, rows, X), isinstance(kernel, RBF | Laplacian)
+    rows, sparse = X if queries is None else queries, form is sp.csr_array or is_copied_to_sparse(kernel, X)
+    K, relative = exact(kernel, rows, X), isinstance(kernel, RBF | Laplacian | Chi2)
     magnitudes = np.abs(weights) * documented_errors(kernel, X, X, sparse)
     mass = (K + 2.0**-40) @ magnitudes if relative else magnitudes.sum()
     expected = documented_errors(kernel, rows, X, sparse) * mass * (3 if route == "pairs" else 1)
@@ -133,6 +150,13 @@ KERNELS = {
     "rbf": RBF(20.0),
     "narrow rbf": RBF(500.0),
     "laplacian": Laplacian(5.0),
+    "chi2": Chi2(5.0),
+    "narrow chi2": Chi2(300.0),
+    "intersection": Intersection(),
+    "tanimoto": Tanimoto(),
+    "cosine": Cosine(),
+    "widths": RBF(0.1) + RBF(20.0),
+    "histograms": Chi2(1.0) * Tanimoto() + Intersection() * Cosine() * 0.1 + RBF(1.0),
     "sum": Laplacian(1.0) * 0.5 + RBF(1.0) * Polynomial(2, 1.0, 1.0) * 3.0,
     "product": Linear() * Polynomial(5, 1.0, 0.0) * Sigmoid(1.0, 0.0) * 1e-3,
 }
@@ -143,7 +167,7 @@ kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 @kernels
 def test_the_bound_is_as_documented(kernel, form):
     for route in ["tiles", "cache", "prediction", "pairs"]:
-        for X in scattered(), scattered(d=300, density=0.02):
+        for X in scattered(), scattered(d=300, density=0.02), scattered(d=300, density=0.2):
             assert_bound_is_as_documented(route, kernel, X, form)
 
 
@@ -173,12 +197,51 @@ def used_share(route, kernel, X, weights, form=np.asarray):
 @forms
 @pytest.mark.parametrize(
     ("kernel", "least"),
-    [(Linear(), 0.4), (Polynomial(16, 1.0, 0.0), 0.85), (Sigmoid(1.0, -1.0), 0.25), (RBF(128 * LN2), 0.85)],
-    ids=["linear", "poly", "sigmoid", "rbf"],
+    [
+        (Linear(), 0.4),
+        (Polynomial(16, 1.0, 0.0), 0.85),
+        (Sigmoid(1.0, -1.0), 0.25),
+        (RBF(128 * LN2), 0.85),
+        (Tanimoto(), 0.45),
+        (Cosine(), 0.3),
+    ],
+    ids=["linear", "poly", "sigmoid", "rbf", "tanimoto", "cosine"],
 )
 def test_a_dot_product_that_loses_every_term(kernel, least, form, route):
     share = used_share(route, kernel, [absorbed(1), -absorbed(1)], [1, 0], form)
     assert least / (3 if route == "pairs" else 1) < share <= 1
+
+
+@routes
+@forms
+def test_an_overlap_that_loses_every_term(form, route):
+    share = used_share(route, Intersection(), [absorbed(1, power=1)], [1], form)
+    assert (0.3 if form is sp.csr_array else 0.05) / (3 if route == "pairs" else 1) < share <= 1
+
+
+@forms
+@pytest.mark.parametrize("exponent", [1, 20, 35.5, 63.9])
+def test_a_chi2_distance_that_loses_every_term(exponent, form):
+    x = absorbed(1, power=1)
+    assert used_share("tiles", Chi2(exponent * LN2), [0 * x, x, 2 * x], [0, 1, 0], form) <= 1
+
+
+@forms
+@pytest.mark.parametrize("offset", [2.0**8, 2.0**12, 2.0**16, 2.0**24])
+def test_histograms_that_are_rounded_apart(offset, form):
+    pair = offset * (1 + U * np.array([1 - 2.0**-20, 1 + 2.0**-20])) + [0, 4 * offset**0.5]
+    assert used_share("tiles", Chi2(LN2), pair[:, None], [1, 0], form) <= 1
+
+
+@forms
+@pytest.mark.parametrize("kernel", [Tanimoto(), Cosine()], ids=repr)
+def test_rows_out_of_range_for_a_ratio(kernel, form):
+    X, weights = scattered(), np.ones(40)
+    queries = X[-1] * np.geomspace(1e-50, 1e50, 101)[:, None]
+    sums, bounds = computed("prediction", kernel, X, weights, form, queries)
+    assert (~np.isfinite(sums) | (np.abs(sums - exact(kernel, queries, X) @ weights) <= bounds)).all()
+    with pytest.raises(ValueError, match="no float32 form"):
+        computed("tiles", kernel, np.r_[X[1:], queries[:1]], weights, form)
 
 
 @pytest.mark.parametrize(("family", "power"), [(RBF, 2), (Laplacian, 1)])

@@ -177,7 +177,7 @@ def test_fits_in_several_threads_share_no_state():
 MEMORY_PRELUDE = """
 import re, resource
 import numpy as np
-from widemargin import solve_dual
+from widemargin import kernels, solve_dual
 
 def megabytes(field):
     return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
@@ -185,11 +185,11 @@ def megabytes(field):
 def allow(more):
     resource.setrlimit(resource.RLIMIT_AS, (int((megabytes("VmSize") + more) * 2**20), resource.RLIM_INFINITY))
 
-def problem(n, d, apart):
+def problem(n, d, apart, kernel="rbf"):
     p = np.resize([1.0, -1.0], n)
     X = np.random.default_rng(0).standard_normal((n, d))
     X[::2] += apart
-    return lambda **options: solve_dual(X, p, np.minimum(p, 0), np.maximum(p, 0), kernel="rbf", **options)
+    return lambda **options: solve_dual(X, p, np.minimum(p, 0), np.maximum(p, 0), kernel=kernel, **options)
 
 problem(500, 2, 1)()
 """
@@ -229,6 +229,15 @@ def test_memory_stays_within_the_cache_one_copy_and_the_workspace():
     code = f"solve = problem(8000, {COSTLY}, 0); start = megabytes('VmRSS'); solve(cache_size=20)\n"
     (grown,) = printed_by(code + "print(megabytes('VmHWM') - start)")
     assert 10 < float(grown) < 20 + 8000 * COSTLY * 8 / 2**20 + 64
+
+
+@linux_only
+@pytest.mark.no_sanitizer
+def test_the_factors_of_a_combination_share_one_copy():
+    code = "kernel = sum(kernels.RBF(k / 4000) for k in range(1, 17)) + kernels.Cosine()\n"
+    code += "solve = problem(4000, 400, 0.2, kernel); start = megabytes('VmRSS'); solve(cache_size=20)\n"
+    (grown,) = printed_by(code + "print(megabytes('VmHWM') - start)")
+    assert 10 < float(grown) < 20 + 4000 * 400 * 8 / 2**20 + 64
 
 
 def test_an_enormous_cache_size_is_harmless():

@@ -7,13 +7,16 @@ T = TypeVar("T", bound=type)
 
 _PARTS = {
     "kernel_parameters": """
-        kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, Kernel or callable, default="rbf"
+        kernel : str, Kernel or callable, default="rbf"
+            "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "intersection", "tanimoto", "cosine" or
+            "precomputed".
             A `widemargin.kernels.Kernel` is evaluated natively. Any other callable is given two sets of rows, and
             returns the matrix of their kernel values.
         degree : int, default=3
             The degree of "poly".
         gamma : {"scale", "auto"} or float, default="scale"
             For "rbf", "poly" and "sigmoid". "scale" is 1 / (n_features * X.var()), and "auto" is 1 / n_features.
+            For "laplacian" and "chi2" too, where "scale" is 1 / (the rows' mean distance from their mean).
         coef0 : float, default=0.0
             The constant in "poly" and "sigmoid".
     """,

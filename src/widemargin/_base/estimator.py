@@ -28,6 +28,7 @@ from .._util.csr import Csr
 from .._util.parameters import check_parameters
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
+from ..kernels._base import refuses_negatives
 from ..kernels._forms import is_python_callable
 from ..kernels._names import resolve_kernel
 from .parameters import KernelParameters
@@ -52,6 +53,7 @@ class BaseSVM(KernelParameters):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.positive_only = refuses_negatives(self.kernel)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -24,9 +24,8 @@ def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) 
     if is_plain and reset:
         state["n_features_in_"] = X.shape[1]
     if not is_plain or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
-        X = validate_data(
-            estimator, X, reset=reset, accept_sparse=["csr"], dtype=[np.float64, np.float32], ensure_all_finite=False
-        )
+        kept = [np.float64, np.float32, np.uint8, np.int8, np.bool_]
+        X = validate_data(estimator, X, reset=reset, accept_sparse=["csr"], dtype=kept, ensure_all_finite=False)
     try:
         return as_data(X, kernel)
     except ValueError as error:

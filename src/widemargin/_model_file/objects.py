@@ -23,7 +23,8 @@ from ..kernels._forms import is_python_callable
 from .fitted import TRANSFORMERS, Record, require, restore
 
 ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV, SVRCV
-_KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Sum", "Product", "Scaled"
+_KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Chi2", "Intersection", "Tanimoto", "Cosine"
+_COMBINATIONS = "Sum", "Product", "Scaled"
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
@@ -31,7 +32,7 @@ _SPLITTERS = (
 )
 _CLASSES: dict[str, Any] = (
     {kind.__name__: kind for kind in ESTIMATORS}
-    | {f"kernels.{name}": getattr(kernels, name) for name in _KERNELS}
+    | {f"kernels.{name}": getattr(kernels, name) for name in _KERNELS + _COMBINATIONS}
     | {f"sklearn.{name}": getattr(model_selection, name) for name in _SPLITTERS}
     | {f"sklearn.{kind.__name__}": kind for kind in (Pipeline, *TRANSFORMERS)}
 )

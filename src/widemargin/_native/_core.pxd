@@ -37,6 +37,7 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         Index rows, columns, row_stride, column_stride
         const void* values
         cbool is_f32
+        cbool is_u8
         const Index* row_starts
         const int32_t* column_of
     cdef cppclass Factor:

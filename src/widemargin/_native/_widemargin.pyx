@@ -109,6 +109,7 @@ cdef class View:
     cdef object arrays
 
     def __cinit__(self, X):
+        cdef const unsigned char[:, :] u8
         cdef const float[:, :] f32
         cdef const double[:, :] f64
         cdef const Index[::1] starts
@@ -127,11 +128,15 @@ cdef class View:
             return
         self.arrays = X
         self.matrix.is_f32 = X.itemsize == 4
+        self.matrix.is_u8 = X.itemsize == 1
         self.matrix.row_stride = X.strides[0] // X.itemsize
         self.matrix.column_stride = X.strides[1] // X.itemsize
         if self.matrix.is_f32:
             f32 = X
             self.matrix.values = &f32[0, 0]
+        elif self.matrix.is_u8:
+            u8 = X
+            self.matrix.values = &u8[0, 0]
         else:
             f64 = X
             self.matrix.values = &f64[0, 0]

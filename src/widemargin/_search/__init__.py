@@ -29,7 +29,7 @@ class SVCCV(ClassifierParameters, BaseSearch):
     Cs : list of float, optional
         The values of C. By default 0.1, 1, 10, 100 and 1000.
     gammas : list of float, "scale" or "auto", optional
-        The values of gamma, for the kernels named "rbf", "poly" and "sigmoid". By default, gamma="scale" of the
+        The values of gamma, for a kernel that has one and is given by name. By default, gamma="scale" of the
         preprocessed data times the powers of 4 from 1/64 to 16 ("poly": 1/16 to 1; "sigmoid": 1/64 to 1).
     preprocessor : transformer, optional
         Fitted inside each training fold, and on all the rows for the refitted model.

@@ -20,16 +20,18 @@ from sklearn.utils.validation import _num_samples, check_array, check_is_fitted
 from .._base.estimator import BaseSVM
 from .._base.parameters import KernelParameters
 from .._base.validation import checked_targets, checked_weights, refuse_missing_labels
-from .._util.arrays import Floats, Indices, as_matrix
+from .._util.arrays import Floats, Indices
 from .._util.parameters import FLAG, NONE, RULES, Rule, check_parameters, either
 from .._util.threads import thread_count
+from ..kernels._forms import as_data
 from ..kernels._names import resolve_kernel
 from .folds import Data, Plan, run_search
 from .metadata import Metadata, evaluate_one, route
 from .results import choose_best, report_failures, require_metric, tabulate
 
 # Multiples of gamma="scale". Above it, a polynomial's values explode and a sigmoid's saturate.
-_GAMMA_FACTORS = {"rbf": 4.0 ** np.arange(-3, 3), "poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
+_GAMMA_FACTORS = {"poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
+_GAMMA_FACTORS |= dict.fromkeys(["rbf", "laplacian", "chi2"], 4.0 ** np.arange(-3, 3))
 _SEARCHED = ("C", "gamma", "epsilon")
 
 
@@ -176,14 +178,14 @@ class BaseSearch(KernelParameters):
     def _gamma_grid(self, data: Data) -> dict[str, Any]:
         if callable(self.kernel) and self.gammas is not None:
             raise ValueError(
-                f"gammas applies to the kernels named 'rbf', 'poly' and 'sigmoid', and {self.kernel!r} has its own "
+                f"gammas applies to a kernel given by name, and {self.kernel!r} has its own "
                 "parameters. Leave gammas out, or search those parameters with GridSearchCV."
             )
         if callable(self.kernel) or self.kernel not in _GAMMA_FACTORS:
             return {}
         if self.gammas is not None:
             return {"gamma": self.gammas}
-        scaled: Any = resolve_kernel("rbf", as_matrix(self._preprocess(data)[1]), "scale", 0, 0.0)
+        scaled: Any = resolve_kernel(self.kernel, as_data(self._preprocess(data)[1], self.kernel), "scale", 0, 0.0)
         return {"gamma": scaled.gamma * _GAMMA_FACTORS[self.kernel]}
 
     def _shared_parameters(self) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def _has_no_solution(solver: Solver, problem: Problem) -> bool:
     if not isinstance(solver.kernel, Kernel):
         return _diverges(solver, problem)
     factors = [factor for weight, product in solver.kernel.terms() if weight > 0 for factor in product]
-    if any(family in ("rbf", "laplacian") and gamma > 0 for family, gamma, _, _ in factors):
+    if any(family in ("rbf", "laplacian", "chi2") and gamma > 0 for family, gamma, _, _ in factors):
         return _has_conflicting_duplicates(solver.X, problem)  # these kernels fit any distinct rows
     kernel, X = solver.kernel, used_columns(solver.X[problem.rows])[0]
     if not isinstance(kernel, Linear | Polynomial) or getattr(kernel, "coef0", 0) < 0:

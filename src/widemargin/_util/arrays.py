@@ -35,8 +35,8 @@ def stored_values(X: Matrix) -> np.ndarray:
     return X.data if isinstance(X, Csr) else X
 
 
-def as_matrix(X: Any, name: str = "X") -> Matrix:
-    """X as a `Matrix`, copied only if it must be."""
+def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False) -> Matrix:
+    """X as a `Matrix`, copied only if it must be. With `keep_bytes` it may be uint8, which kernel formulas can read."""
     if isinstance(X, Csr):
         return X
     X = X if is_scipy_sparse(X) else np.asarray(X)
@@ -45,6 +45,8 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
     is_integer = X.dtype.kind in "biu"
     if is_scipy_sparse(X):
         X = _as_csr(_as_float64(X, name), name)
+    elif keep_bytes and is_integer and X.itemsize == 1 and (X.dtype.kind != "i" or X.min() >= 0):
+        X = X.view(np.uint8)
     elif X.dtype not in _FLOATS:
         # float32 holds pixels and other small integers exactly, in half the memory.
         X = X.astype(np.float32) if np.can_cast(X.dtype, np.float32) else _as_float64(X, name)

@@ -42,11 +42,13 @@ POSITIVE: Rule = "a finite number above 0", lambda value: _is_real(value) and 0 
 NON_NEGATIVE: Rule = "a finite number from 0 up", lambda value: _is_real(value) and 0 <= value < math.inf
 POSITIVE_OR_INFINITE: Rule = "a number above 0, which may be inf", lambda value: _is_real(value) and value > 0
 
+_KERNEL_NAMES = "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "intersection", "tanimoto", "cosine"
+
 RULES: dict[str, Rule] = {
     "C": POSITIVE_OR_INFINITE,
     "nu": ("a number above 0 and at most 1", lambda value: _is_real(value) and 0 < value <= 1),
     "epsilon": NON_NEGATIVE,
-    "kernel": either(one_of("rbf", "linear", "poly", "sigmoid", "precomputed"), ("a kernel or a callable", callable)),
+    "kernel": either(one_of(*_KERNEL_NAMES, "precomputed"), ("a kernel or a callable", callable)),
     "degree": ("an integer from 0 to 2**31 - 1", lambda value: _is_whole(value) and 0 <= value < 2**31),
     "gamma": either(one_of("scale", "auto"), NON_NEGATIVE),
     "coef0": FINITE,

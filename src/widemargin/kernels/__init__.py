@@ -14,7 +14,10 @@ from ._gram import GramCheck, check_gram
 
 __all__ = [
     "RBF",
+    "Chi2",
+    "Cosine",
     "GramCheck",
+    "Intersection",
     "Kernel",
     "Laplacian",
     "Linear",
@@ -23,6 +26,7 @@ __all__ = [
     "Scaled",
     "Sigmoid",
     "Sum",
+    "Tanimoto",
     "check_gram",
 ]
 
@@ -39,6 +43,8 @@ class Kernel(NativeKernel):
 
     def terms(self) -> Terms:
         """The kernel multiplied out, as the core takes it."""
+        if type(self).__call__ is not Kernel.__call__:
+            self._refuse_subclass()
         self._check()
         terms = self._terms()
         if not all(math.isfinite(weight) and all(math.isfinite(f[1]) for f in factors) for weight, factors in terms):
@@ -54,22 +60,33 @@ class Kernel(NativeKernel):
         )
 
     def _terms(self) -> Terms:
-        raise NotImplementedError
+        if not self._family:
+            self._refuse_subclass()
+        numbers = vars(self)
+        return [(1.0, [(self._family, numbers.get("gamma", 1.0), numbers.get("coef0", 0.0), numbers.get("degree", 1))])]
+
+    def _refuse_subclass(self) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} derives from Kernel, whose values come from the native core and never from Python "
+            "code. Remove that base class: kernel= takes any function or object that, called with two sets of rows, "
+            "returns the matrix of their values."
+        )
 
     def _check(self) -> None:
         check_parameters(type(self).__name__, vars(self), self._rules)
 
     # The operators copy their operands, so that setting a parameter of one part changes no other kernel.
     def __add__(self, other: "Kernel") -> "Kernel":
-        return Sum(deepcopy(self), deepcopy(other)) if isinstance(other, Kernel) else NotImplemented
+        return Sum(deepcopy(self), deepcopy(other)) if isinstance(other, Kernel) else _refuse_operand(other, "+")
 
     def __radd__(self, other: int) -> "Kernel":
-        return deepcopy(self) if isinstance(other, int) and other == 0 else NotImplemented  # how `sum` starts
+        starts_a_sum = isinstance(other, int) and other == 0
+        return deepcopy(self) if starts_a_sum else _refuse_operand(other, "+")
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
         if isinstance(other, Kernel):
             return Product(deepcopy(self), deepcopy(other))
-        return Scaled(other, deepcopy(self)) if isinstance(other, Real) else NotImplemented
+        return Scaled(other, deepcopy(self)) if isinstance(other, Real) else _refuse_operand(other, "*")
 
     __rmul__ = __mul__
 
@@ -113,12 +130,13 @@ class Kernel(NativeKernel):
 class Linear(Kernel):
     """x . z"""
 
-    def _terms(self) -> Terms:
-        return [(1.0, [("linear", 1.0, 0.0, 1)])]
+    _family = "linear"
 
 
 class Polynomial(Kernel):
     """(gamma x . z + coef0) ** degree"""
+
+    _family = "poly"
 
     def __init__(self, degree: int = 3, gamma: float = 1.0, coef0: float = 1.0) -> None:
         self.degree = degree
@@ -126,13 +144,11 @@ class Polynomial(Kernel):
         self.coef0 = coef0
         self._check()
 
-    def _terms(self) -> Terms:
-        return [(1.0, [("poly", self.gamma, self.coef0, self.degree)])]
-
 
 class RBF(Kernel):
     """exp(-gamma |x - z|^2). Give `gamma`, or `sigma` for gamma = 1 / (2 sigma^2). With neither, gamma is 1."""
 
+    _family = "rbf"
     _rules: ClassVar[dict[str, Rule]] = {"gamma": either(NONE, NON_NEGATIVE), "sigma": either(NONE, POSITIVE)}
 
     def __init__(self, gamma: float | None = None, *, sigma: float | None = None) -> None:
@@ -153,24 +169,48 @@ class RBF(Kernel):
 class Sigmoid(Kernel):
     """tanh(gamma x . z + coef0), which is in general not positive semi-definite."""
 
+    _family = "sigmoid"
+
     def __init__(self, gamma: float = 1.0, coef0: float = 0.0) -> None:
         self.gamma = gamma
         self.coef0 = coef0
         self._check()
 
-    def _terms(self) -> Terms:
-        return [(1.0, [("sigmoid", self.gamma, self.coef0, 1)])]
 
-
-class Laplacian(Kernel):
-    """exp(-gamma |x - z|_1)"""
-
+class _WithGamma(Kernel):
     def __init__(self, gamma: float = 1.0) -> None:
         self.gamma = gamma
         self._check()
 
-    def _terms(self) -> Terms:
-        return [(1.0, [("laplacian", self.gamma, 0.0, 1)])]
+
+class Laplacian(_WithGamma):
+    """exp(-gamma |x - z|_1)"""
+
+    _family = "laplacian"
+
+
+class Chi2(_WithGamma):
+    """exp(-gamma sum (x - z)^2 / (x + z)), for rows with no negative value. A feature that both lack adds nothing."""
+
+    _family = "chi2"
+
+
+class Intersection(Kernel):
+    """sum min(x, z), for rows with no negative value."""
+
+    _family = "intersection"
+
+
+class Tanimoto(Kernel):
+    """x . z / (x . x + z . z - x . z), which on bits is Jaccard's index. It is 1 between two rows of zeros."""
+
+    _family = "tanimoto"
+
+
+class Cosine(Kernel):
+    """x . z / (|x| |z|), or 0 if either row is all zeros."""
+
+    _family = "cosine"
 
 
 class _Pair(Kernel):
@@ -221,6 +261,19 @@ class Scaled(Kernel):
 
     def __repr__(self) -> str:
         return f"{self.weight!r} * {_operand(self.kernel, Sum, Product, Scaled)}"
+
+
+def _refuse_operand(other: object, operator: str) -> Any:
+    if callable(other):
+        raise TypeError(
+            f"A native kernel cannot be combined with the Python callable {other!r:.60}. Make a callable of both: "
+            f"kernel=lambda A, B: native(A, B) {operator} function(A, B)."
+        )
+    if isinstance(other, Real):
+        raise TypeError(
+            f"A number cannot be added to a kernel. Add {other!r} * Polynomial(degree=0), which is constant."
+        )
+    return NotImplemented
 
 
 def _collect(terms: Iterable[Term]) -> Terms:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from .._util.arrays import Floats, as_dense, as_matrix, count_rows, is_scipy_sparse
-from ._base import NativeKernel
+from ._base import NativeKernel, as_rows
 
 AnyKernel: TypeAlias = NativeKernel | Literal["precomputed"] | Callable[[Any, Any], Any]
 
@@ -23,7 +23,7 @@ def as_data(X: Any, kernel: object) -> Any:
         return X.tocsr() if is_scipy_sparse(X) else X
     if kernel == "precomputed" and is_scipy_sparse(X):
         raise TypeError("Sparse precomputed kernels are not supported.")
-    return as_matrix(X)
+    return as_rows(X, kernel)
 
 
 def require_square(X: Any) -> None:

@@ -2,14 +2,20 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
-from .._util.arrays import variance
-from . import RBF, Kernel, Linear, Polynomial, Sigmoid
+import numpy as np
+
+from .._util.arrays import Floats, Matrix, used_columns, variance
+from .._util.csr import Csr
+from . import RBF, Chi2, Cosine, Intersection, Kernel, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 from ._forms import AnyKernel, require_square
 
 # The parameters that go with a kernel's name, as they are when left out.
 UNSET: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
+_BLOCK = 2**15  # elements, which stay in cache
+_WITHOUT_GAMMA = {"linear": Linear, "tanimoto": Tanimoto, "intersection": Intersection, "cosine": Cosine}
 
 
 def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: float) -> AnyKernel:
@@ -26,11 +32,11 @@ def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: 
         require_square(X)
     if kernel == "precomputed" or callable(kernel):
         return kernel
-    if kernel == "linear":
-        return Linear()
+    if kernel in _WITHOUT_GAMMA:
+        return _WITHOUT_GAMMA[kernel]()
     if isinstance(gamma, str):
-        spread = variance(X) if gamma == "scale" else 1.0
-        gamma = 1 / (X.shape[1] * spread) if spread != 0 else 1.0
+        spread = _spread(kernel, X) if gamma == "scale" else X.shape[1]
+        gamma = 1 / spread if spread != 0 else 1.0
         if not 0 < gamma < math.inf:
             raise ValueError(
                 "The dual coefficients or intercepts are not finite, because gamma='scale' overflows float64 on this "
@@ -38,4 +44,29 @@ def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: 
             )
     if kernel == "poly":
         return Polynomial(int(degree), float(gamma), float(coef0))
-    return RBF(float(gamma)) if kernel == "rbf" else Sigmoid(float(gamma), float(coef0))
+    if kernel == "sigmoid":
+        return Sigmoid(float(gamma), float(coef0))
+    return {"rbf": RBF, "laplacian": Laplacian, "chi2": Chi2}[kernel](float(gamma))
+
+
+def _spread(kernel: str, X: Matrix) -> float:
+    """The reciprocal of gamma="scale"."""
+    if kernel == "laplacian":
+        return _mean_distance(X, lambda x, z: np.abs(x - z))
+    if kernel == "chi2":
+        return _mean_distance(X, lambda x, z: (x - z) * ((x - z) / np.maximum(x + z, np.finfo(float).tiny)))
+    return X.shape[1] * variance(X)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _mean_distance(X: Matrix, term: Callable[[Floats, Floats], Floats]) -> float:
+    """Of the rows from their mean, for a distance that adds up term(x, z), which is |z| where x is zero."""
+    X, n = used_columns(X)[0], len(X)
+    if isinstance(X, Csr):
+        mean = np.bincount(X.indices, X.data, X.columns) / n
+        total = float(np.abs(mean) @ (n - np.bincount(X.indices, minlength=X.columns)))
+        blocks = ((X.data[i : i + _BLOCK], mean[X.indices[i : i + _BLOCK]]) for i in range(0, len(X.data), _BLOCK))
+    else:
+        mean, total, step = X.mean(axis=0, dtype=np.float64), 0.0, max(1, _BLOCK // X.shape[1])
+        blocks = ((X[i : i + step], mean) for i in range(0, n, step))
+    return float(total + sum(term(x, z).sum() for x, z in blocks)) / n

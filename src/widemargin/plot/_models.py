@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from .._geometry.hyperplane import Hyperplane, class_indices, task_of, unwrap, validated
@@ -56,7 +57,7 @@ def boundary(
     plane = Hyperplane.of(estimator, pair) if pair is not None or len(classes) <= 2 else None
     shown = plane.classes if plane and plane.classes else range(len(classes))
     visible = points[np.isin(labels, shown)]
-    u, v = np.meshgrid(*(_span(column, resolution, 0.08) for column in (visible if len(visible) else points).T))
+    u, v = np.meshgrid(*(_span(model, column, resolution, 0.08) for column in (visible if len(visible) else points).T))
     grid = _like(X, np.column_stack([u.ravel(), v.ravel()]))
 
     ax = axes_or_new(ax)
@@ -101,7 +102,7 @@ def tube(
         raise TypeError("tube draws a regressor. For a classifier or a one-class model, use boundary.")
     report = margins(model, X, y, sample_weight=sample_weight)
     points = np.column_stack([x, column_or_1d(y, dtype=np.float64)])
-    u = _span(x, resolution, 0.02)
+    u = _span(model, x, resolution, 0.02)
     f = model.predict(_like(X, u[:, None]))
 
     ax = axes_or_new(ax)
@@ -125,9 +126,10 @@ def _coordinates(model: Any, X: Any, features: int, name: str) -> Floats:
     return as_dense(X).astype(np.float64)
 
 
-def _span(values: Floats, count: int, padding: float) -> Floats:
+def _span(model: Any, values: Floats, count: int, padding: float) -> Floats:
     room = padding * np.ptp(values) or 0.5
-    return np.linspace(values.min() - room, values.max() + room, count)
+    least = 0 if get_tags(model).input_tags.positive_only else -np.inf
+    return np.linspace(max(values.min() - room, least), values.max() + room, count)
 
 
 def _like(X: Any, points: Floats) -> Any:
