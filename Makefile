@@ -5,15 +5,18 @@ NEWEST_PYTHON ?= python3.13
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
-SANITIZED := build/sanitized/site
-# Tests that are slow under the sanitizers, and reach no part of the core that the others miss.
-UNSANITIZED := native cli plot test_documents.py interop/test_stock_suite.py
+# The tests of the solver and its loops; of all that keeps native code busy; and of what a dependency's version can break.
+SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
+NATIVE_TESTS := $(SOLVER_TESTS) $(addprefix tests/,libsvm base/test_input_forms.py model_file/test_file_fuzz.py \
+	svm/test_multiclass.py svm/test_warm_start.py test_subgradient.py)
+VERSION_TESTS := $(addprefix tests/,base svm interop search model_file util)
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 CYTHON_FILES = $(filter %.pyx %.pxd,$(NATIVE))
 
-.PHONY: demo test test-ecosystem test-oldest test-newest test-sanitized lint format race bench clean
+.PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-sanitized test-threads
+.PHONY: lint format race bench clean
 .PRECIOUS: %/pyvenv.stamp
 
 demo: .venv/built
@@ -22,19 +25,32 @@ demo: .venv/built
 test: .venv/built .venv/group-test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
-test-ecosystem: .venv/built .venv/group-test .venv/group-ecosystem
-	$(BIN)/python -m pytest tests/ecosystem $(PYTEST_ARGS)
+# These have their own dependencies, and share the core that was compiled into src/. Each end of scikit-learn's range
+# needs its own Python.
+test-ecosystem: TESTS = tests/ecosystem
+test-oldest test-newest: TESTS = $(VERSION_TESTS)
+test-ecosystem test-oldest test-newest: test-%: .venv/built .venv-%/installed
+	PYTHONPATH="$(CURDIR)/src" .venv-$*/bin/python -m pytest $(TESTS) $(PYTEST_ARGS)
 
-# One wheel at both ends of the supported range. Each end of scikit-learn's range needs its own Python.
-test-oldest test-newest: test-%: .venv-%/built
-	.venv-$*/bin/python -m pytest $(PYTEST_ARGS)
+# `make test` runs on the widest.
+test-instruction-sets: .venv/built .venv/group-test
+	names=$$($(BIN)/python -c 'from widemargin._native import _widemargin as w; print(*w.supported_instruction_sets()[:-1])') && \
+	for name in $$names; do \
+		echo "WIDEMARGIN_ISA=$$name"; WIDEMARGIN_ISA=$$name $(BIN)/python -m pytest $(SOLVER_TESTS) $(PYTEST_ARGS) || exit; \
+	done
 
-# Needs GCC. The C++ library is preloaded too, or the sanitizer cannot intercept exceptions. Python never frees all of
-# its memory, so leaks go unreported. A report ends the process, so it must get past pytest's capture.
-test-sanitized: $(SANITIZED)/built .venv/built .venv/group-test
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH="$(CURDIR)/$(SANITIZED)" \
-	$(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' $(addprefix --ignore tests/,$(UNSANITIZED)) $(PYTEST_ARGS)
+# Needs GCC. The C++ library is preloaded too, or a sanitizer cannot intercept exceptions. A report ends the process, so
+# it must get past pytest's capture.
+sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' $(NATIVE_TESTS)
+
+# Python never frees all of its memory, so leaks go unreported.
+test-sanitized: build/address/site/built .venv/built .venv/group-test
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(call sanitized_pytest,libasan) $(PYTEST_ARGS)
+
+# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread.
+test-threads: build/thread/site/built .venv/built .venv/group-test
+	TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) -k 'thread or ctrl_c' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check
@@ -77,19 +93,15 @@ clean:
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
 
-build/wheel/built: .venv/pyvenv.stamp $(SOURCES)
-	rm -rf $(@D)
-	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $(@D) .
-	@touch $@
-
+DEPENDENCIES = $(shell $(PYTHON) -c 'import shlex, tomllib; \
+	print(shlex.join(tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]))')
 .venv-oldest/pyvenv.stamp: override PYTHON = $(OLDEST_PYTHON)
 .venv-newest/pyvenv.stamp: override PYTHON = $(NEWEST_PYTHON)
-.venv-oldest/built: PINS = --group oldest
-.venv-oldest/built .venv-newest/built: %/built: %/pyvenv.stamp build/wheel/built
-	$*/bin/python -m pip install --quiet --no-deps --force-reinstall build/wheel/*.whl
-	$*/bin/python -m pip install --quiet --group test $(PINS) build/wheel/*.whl
+.venv-%/installed: .venv-%/pyvenv.stamp pyproject.toml
+	$(@D)/bin/python -m pip install --quiet --no-compile --group test $(addprefix --group ,$(filter-out newest,$*)) $(DEPENDENCIES)
 	@touch $@
 
-$(SANITIZED)/built: .venv/pyvenv.stamp $(SOURCES)
-	WIDEMARGIN_SANITIZE=1 $(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(SANITIZED) .
+# Installed from a wheel, so these also show that the wheel is whole.
+build/%/site/built: .venv/pyvenv.stamp $(SOURCES)
+	WIDEMARGIN_SANITIZE=$* $(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) .
 	@touch $@

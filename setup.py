@@ -23,7 +23,12 @@ X86_FLAGS = {
 MAY_BE_X86 = sys.platform == "darwin" or sysconfig.get_platform().endswith(("x86_64", "amd64"))
 # One wheel serves Python 3.11 and later. Free-threaded Python has no such stable ABI.
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
-SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if os.getenv("WIDEMARGIN_SANITIZE") else []
+SANITIZER = os.getenv("WIDEMARGIN_SANITIZE", "")  # "address" or "thread"
+SANITIZE = {
+    "": [],
+    "address": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+    "thread": ["-fsanitize=thread"],
+}[SANITIZER]
 
 
 def compile_flags(source: str) -> list[str]:
@@ -77,7 +82,7 @@ setup(
     ext_modules=cythonize([extension("_widemargin", core), extension("_text", text)], build_dir="build"),
     cmdclass={"build_ext": BuildCore},
     options={
-        "build": {"build_base": "build/sanitized" if SANITIZE else "build"},
+        "build": {"build_base": f"build/{SANITIZER}" if SANITIZE else "build"},
         "bdist_wheel": {"py_limited_api": "cp311"} if ABI3 else {},
     },
 )
