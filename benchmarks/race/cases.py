@@ -54,6 +54,9 @@ class Case:
     estimator: str
     parameters: dict[str, Any]
 
+    def load(self, folder: Path) -> Data:
+        return self.data.load(self.data.find(folder)) if isinstance(self.data, PublicSet) else self.data()
+
 
 def _tfidf(X: sp.csr_matrix) -> sp.csr_matrix:
     return TfidfTransformer(sublinear_tf=True).fit_transform(X).sorted_indices()
@@ -109,5 +112,4 @@ CASES = {name: case for suite in SUITES.values() for name, case in suite.items()
 
 
 def load(name: str, folder: Path) -> Data:
-    data = CASES[name].data
-    return data.load(data.find(folder)) if isinstance(data, PublicSet) else data()
+    return CASES[name].load(folder)
