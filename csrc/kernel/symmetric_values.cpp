@@ -62,12 +62,12 @@ void SymmetricValues::product(Indices rows, Indices columns, const double* weigh
   }
 }
 
-// Packs `count` members from `start` on as columns. Each meets itself and the members after it.
+// Packs `count` members from `start` on as columns. Each is evaluated against itself and all later members.
 void SymmetricValues::meet_batch(Index start, Index count) {
   const TileTraits& traits = tiles_.traits();
   const Index width = traits.panel_width, padded = round_up(count, kPad);
   batch_.panels.resize(std::max(length(batch_.panels), ceil_div(count, width)));
-  // The first panel has met itself, so the other members start after it. Each task has a line of sums and of masses.
+  // The first loop does each panel's own triangle, so the second starts after one panel. Tasks keep separate sums.
   const Index top = start + std::min(width, count), height = length(members_) - top;
   const Index step = round_up(ceil_div(height, kMaxTasks) + 1, traits.strip_rows), tasks = ceil_div(height, step);
   double* const lines = lines_.reserve((2 * tasks + 4) * padded);
@@ -84,8 +84,8 @@ void SymmetricValues::meet_batch(Index start, Index count) {
     tiles_.begin_packing(Indices(members_).slice(start + left, right - left), count, panel, scratch);
     const Tally<double> columns = tally(0, left);
     for (Index at = left; at < right; at += kTileRows) {
-      // One tile at a time. Later lanes have no weight yet. The tile's own lanes get their sums as rows, so those as
-      // columns are void.
+      // Lanes past this tile still have zero weight. The tile's own members get their sums as rows, so the sums that
+      // they get as columns would count twice, and are cleared.
       const Index begin = at - left, end = std::min(begin + kTileRows, right - left);
       load(start + at, end - begin, scratch);
       tiles_.extend(panel, end);
@@ -102,7 +102,7 @@ void SymmetricValues::meet_batch(Index start, Index count) {
     const Index line = 1 + begin / step;
     std::fill_n(tally(line, 0).sums, 2 * padded, 0.0);
     for (Index at = top + begin, size; at < top + end; at += size) {
-      // No strip straddles two panels, since a member meets just the panels before its own.
+      // No strip straddles two panels, since a member is evaluated only against the panels before its own.
       const Index reach = at < start + count ? (at - start) / width * width : count;
       const Index edge = at < start + count ? start + std::min(reach + width, count) : length(members_);
       size = std::min({traits.strip_rows, top + end - at, edge - at});

@@ -7,8 +7,8 @@ namespace {
 
 // A sum that misses by less than this share of its terms' sizes is not worth taking a variable off its bound.
 constexpr double kSumTolerance = 1e-14;
-// Free variables mend it down to this share of the largest term. Where two groups cancel, as in nu-SVR, what is left
-// is the error of a much smaller sum.
+// Free variables correct a sum further, to this share of its largest term. In nu-SVR the two groups' sums cancel, so
+// their errors must be small beside the difference too.
 constexpr double kFreeTolerance = 16 * kRoundoff<double>;
 // A certificate allows this many times more, since a total may lie that far outside the box by the caller's rounding.
 constexpr double kCertifiedSlack = 100;

@@ -28,7 +28,7 @@ class BlockGradient final : public Gradient {
       if (solved.positions[i] >= 0) b_[solved.variables[i]] = solved.b[i];
     }
     compute();
-    return 0;
+    return solved.discrepancy([&](Index i) { return r_[solved.variables[i]]; });
   }
 
   Certificate certify(double tolerance) override {

@@ -22,8 +22,8 @@ struct Certificate {
   double bound = kInfinity;      // the violation with every error counted against it
   double objective_error = 0;
   bool is_feasible = false;
-  double score_spread = kInfinity,
-         influence = 0;  // see tolerance.h; the influence is measured only if the spread is below 1
+  // See tolerance.h. The influence is measured only if the spread is below 1.
+  double score_spread = kInfinity, influence = 0;
 };
 
 // Removes the rounding that steps have left in the sums, and in coefficients that should be at a bound.

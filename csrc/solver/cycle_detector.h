@@ -1,16 +1,21 @@
 #pragma once
 
+#include <utility>
+
 #include "solver/subproblem.h"
 
 namespace widemargin {
 
 // With an asymmetric kernel there is no objective that falls, so steps that each seem to gain can cycle for ever.
-// Such a kernel has only float64 values.
+// The same holds for a callable whose values depend on which rows it is given. Such kernels have only float64 values.
 class CycleDetector {
  public:
-  // Is shown every round: the violation before it, its solved subproblem, and the gain that its steps added up to.
-  bool detects(double violation, const Subproblem& sub, double gain) {
-    return is_overdue(violation) && (net_gain(sub) < gain / 2 || skew(sub) > kSkewShare * violation);
+  // Is shown every round: the violation before it, its solved subproblem, its steps' gains, and its discrepancy.
+  bool detects(double violation, const Subproblem& sub, double gain, double discrepancy) {
+    largest_discrepancy_ = std::max(largest_discrepancy_, discrepancy / violation);
+    if (!is_overdue(violation)) return false;
+    const bool is_inconsistent = std::exchange(largest_discrepancy_, 0) > kInconsistentShare;
+    return is_inconsistent || net_gain(sub) < gain / 2 || skew(sub) > kSkewShare * violation;
   }
 
  private:
@@ -18,6 +23,8 @@ class CycleDetector {
   static constexpr Index kOverdue = 16;
   // Asymmetry that moves r by less than this share of the violation is harmless, such as that of float32 values.
   static constexpr double kSkewShare = 0.02;
+  // A discrepancy of this share of the violation means that the block and the update have used different values.
+  static constexpr double kInconsistentShare = 0.1;
 
   bool is_overdue(double violation) {
     if (!(violation < 0.9 * lowest_violation_)) return ++rounds_since_lowest_ % kOverdue == 0;
@@ -51,6 +58,7 @@ class CycleDetector {
   }
 
   double lowest_violation_ = kInfinity;
+  double largest_discrepancy_ = 0;  // as a share of the violation, since the last search for a cycle
   Index rounds_since_lowest_ = 0;
 };
 

@@ -13,10 +13,10 @@ namespace {
 
 // The steps aim this far inside the tolerance, which leaves room for the error of the gradient.
 constexpr double kAim = 0.9;
-// On this few variables a step costs far less than the call does, so a further digit is had for nothing.
+// On this few variables a step costs far less than the call from Python, so the steps aim one digit further.
 constexpr Index kTinyProblem = 32;
 constexpr double kTinyAim = kAim / 16;
-// The error that r really has, as a share of its bound: that is a worst case for float32, and an estimate for float64.
+// The typical error of r, as a share of its bound. The bound is a worst case for float32, and an estimate for float64.
 constexpr double kLikelyF32Error = 1.0 / 1024, kLikelyF64Error = 1.0 / 4;
 // Rounds in a row that may gain nothing beyond rounding, and certificates in a row that may fail with no progress.
 constexpr int kMaxFutileRounds = 8, kMaxFutileCertificates = 3;
@@ -66,7 +66,7 @@ class Decomposition {
     return std::nullopt;
   }
 
-  // Makes every variable active and returns true, unless it finds on the way that the problem is not solved after all.
+  // Makes every variable active and returns true. At apparent convergence, returns false at the first new violator.
   bool unshrink(Status reason) {
     while (gradient_.unshrink(tolerance_(gradient_.ranges()))) {
       if (reason == Status::converged && !looks_optimal()) return false;
@@ -82,6 +82,7 @@ class Decomposition {
     tolerance_met_ = tolerance_(certificate_.ranges);
     if (certificate_.proves(tolerance_met_)) return Status::converged;
     if (reason == Status::time_limit || reason == Status::step_limit) return reason;
+    if (monitor_.seconds_left() <= 0) return Status::time_limit;
 
     if (certificate_.violation <= tolerance_met_) aim_ /= 2;
     count_futile_certificates();
@@ -95,7 +96,7 @@ class Decomposition {
   void count_futile_certificates() {
     const bool is_lower = certificate_.bound < kAim * lowest_bound_;
     const bool has_gained = std::exchange(gain_, 0) > certificate_.objective_error;
-    // An asymmetric kernel can seem to progress for ever.
+    // With an asymmetric kernel the gains add up to no objective, so they do not count as progress.
     futile_certificates_ = (is_lower || has_gained) && !may_be_asymmetric_ ? 0 : futile_certificates_ + !is_lower;
     lowest_bound_ = std::min(lowest_bound_, certificate_.bound);
   }
@@ -123,15 +124,15 @@ class Decomposition {
   // The violation that a subproblem should reach.
   double target(const Subproblem& sub, double violation) const {
     const double goal = aim_ * tolerance_(gradient_.ranges());
-    constexpr double kDepthWithEverything = 1e-6;  // past this, r is first computed afresh
+    constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
     const double depth = sub.size() >= problem_.size() ? kDepthWithEverything
                          : sub.has_all_active          ? tuning_.depth_with_all_active
                                                        : tuning_.depth;
-    // Near the goal it goes past it, and further if the variables outside may take some of that back.
+    // The last rounds aim below the goal, and lower still if variables outside the working set may undo some gain.
     return violation * depth > 2 * goal ? violation * depth : goal * (sub.has_all_active ? 0.9 : 0.6);
   }
 
-  // By pair steps until they have cost as much as Newton steps would, and from then on by those.
+  // Takes pair steps. Once a round of them exceeds the cost of Newton steps, this and later rounds take Newton steps.
   Progress minimise(Subproblem& sub, double target) {
     Progress progress;
     if (!needs_newton_ || is_indefinite_) {
@@ -147,15 +148,14 @@ class Decomposition {
     return progress;
   }
 
-  // Notes a round's progress, and the signs that rounding or asymmetry has made it an illusion.
+  // Adds up a round's progress. Asks for more precision if its gain may be due to rounding or to an asymmetric kernel.
   void record(const Subproblem& sub, const Progress& progress, double violation, double discrepancy) {
     steps_ += progress.steps;
     gain_ += progress.gain;
     futile_rounds_ = progress.gain > gain_from_rounding(sub) ? 0 : futile_rounds_ + 1;
     if (sub.block.f32 && !(discrepancy < violation / 2)) needs_newton_ = true;
-    if (futile_rounds_ == kMaxFutileRounds || (may_be_asymmetric_ && cycles_.detects(violation, sub, progress.gain))) {
-      refine(violation_of(gradient_.ranges()));
-    }
+    const bool is_cycling = may_be_asymmetric_ && cycles_.detects(violation, sub, progress.gain, discrepancy);
+    if (is_cycling || futile_rounds_ == kMaxFutileRounds) refine(violation_of(gradient_.ranges()));
   }
 
   // How much of a subproblem's gain the errors in r could explain. Infinite if nothing has moved.

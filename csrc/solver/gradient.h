@@ -18,8 +18,7 @@ class Gradient {
   // A working set with both extremes of each violated group, and its block. With `all_free` it has every free variable,
   // as far as memory allows. It is valid until the next call.
   virtual Subproblem& candidates(bool all_free) = 0;
-  // Takes in that subproblem's solution, which cost about `cycles`. Returns how far the free variables' r then lies
-  // from what the subproblem expected.
+  // Takes in that subproblem's solution, which cost about `cycles`. Returns its `discrepancy` from the new r.
   virtual double update(const Subproblem& solved, double cycles) = 0;
 
   // Sets aside variables that are unlikely to move, and now and then brings back those that were set aside wrongly.

@@ -8,7 +8,11 @@ namespace widemargin {
 KernelMatrix::KernelMatrix(Indices rows, Workspace& workspace)
     : rows_(rows), workspace_(workspace), exact_(*workspace.f64, rows, {}, workspace.pool) {
   if (is_small()) return;
-  workspace.f32 ? void(f32_.emplace(*workspace.f32, rows, workspace.cache, workspace.pool)) : use_f64();
+  if (workspace.f32) {
+    f32_.emplace(*workspace.f32, rows, workspace.cache, workspace.pool);
+  } else {
+    use_f64();
+  }
 }
 
 void KernelMatrix::use_f64() {

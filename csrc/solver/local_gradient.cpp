@@ -24,7 +24,7 @@ void LocalGradient::find_first_gradient() {
   if (std::isinf(monitor_.seconds_left()) || b_.support_size() == 0 || workspace_.kernel.linear_rows()) {
     return activate(std::move(order));
   }
-  shuffle(order.data(), length(order), 1);  // not the order in which the start was filled
+  shuffle(order.data(), length(order), 1);  // make_feasible fills a start in the order of seed 0
   Index done = 0;
   for (; done == 0 || (done < length(order) && monitor_.seconds_left() > 0); done += kBatch) {
     catch_up(Indices(order).slice(done, kBatch));
@@ -63,7 +63,7 @@ double LocalGradient::update(const Subproblem& solved, double cycles) {
   }
   has_checked_ = is_settled_ = false;
   selection_.remember_free(solved);
-  // Cached rows span the whole active set, and every turn adds to the journal.
+  // Partial pricing changes the active set every round, which would empty a cache and which lengthens the journal.
   const bool may_rotate = settings_.shrinking && !matrix_.is_cached() && !b_.is_journal_long();
   const Index part =
       pricing_.next_part(active_, selection_.size(false), selection_.carried() * value_cycles_, may_rotate);
@@ -90,7 +90,7 @@ Change LocalGradient::accept(const Subproblem& solved) {
   return change;
 }
 
-// The bounded variables go to wait or are shrunk, and the next `part` of the waiting ones joins the free ones.
+// Queues or shrinks the bounded variables. The new active set is the free ones and the next `part` of the queue.
 void LocalGradient::accept_and_rotate(const Subproblem& solved, Index part) {
   const std::vector<Index> kept = active_.contenders(tuning_.shrinking_slack);
   active_.store(b_, lazy());
@@ -103,20 +103,18 @@ void LocalGradient::accept_and_rotate(const Subproblem& solved, Index part) {
 }
 
 double LocalGradient::discrepancy(const Subproblem& solved) const {
-  Ranges ranges;
-  for (Index i = 0, a = 0; i < solved.size(); ++i) {
-    if (!solved.is_free(i)) continue;
+  Index a = 0;
+  return solved.discrepancy([&](Index i) {
     a = active_.position_of(solved.variables[i], a);
-    ranges[i >= solved.split].see(active_.r[a] - solved.r[i], active_.r[a] - solved.r[i]);
-  }
-  return violation_of(ranges);
+    return a < active_.size() && active_.variables[a] == solved.variables[i] ? active_.r[a] : std::nan("");
+  });
 }
 
 void LocalGradient::shrink() {
   if (!settings_.shrinking || (uses_whole_ && matrix_.is_f32())) return;
   if (is_time_to_unshrink() && !unshrink_nearest()) unshrink_all();
   if (shrunk() == 0 || unshrunk_at_ == 0) unshrunk_at_ = violation_of(active_.ranges);
-  if (pricing_.waiting() > 0) return;  // each turn shrinks
+  if (pricing_.waiting() > 0) return;  // accept_and_rotate does the shrinking
   std::vector<Index> kept = active_.contenders(tuning_.shrinking_slack);
   if (length(kept) > tuning_.shrinking_share * active_.size()) return;
   if (matrix_.is_cached()) {
@@ -129,7 +127,7 @@ void LocalGradient::shrink() {
   is_settled_ = false;
 }
 
-// Only the free variables add to the cost of a check: the other changes must be paid for in any case.
+// An early check costs extra only for the free variables, which will move again. Other changes are applied just once.
 bool LocalGradient::is_time_to_unshrink() const {
   constexpr double kCyclesPerVariable = 100;
   const double cycles = shrunk() * (active_.free_count * value_cycles_ + kCyclesPerVariable);
@@ -148,7 +146,7 @@ bool LocalGradient::unshrink(double tolerance) {
   std::vector<double> b = b_.values();
   if (restore_feasibility(problem_, b, tolerance, matrix_.exact())) {
     b_.assign(b);
-    active_ = {};  // it lags behind b now, and the lazy gradient has it
+    active_ = {};  // its r is for the old b, and must not be stored as current
   }
   unshrink_all();
   return is_settled_ = true;
@@ -178,9 +176,13 @@ void LocalGradient::unshrink_all() {
 }
 
 Certificate LocalGradient::certify(double tolerance) {
+  // What the first gradient had no time for stays unknown, even if the variables that it reached are optimal.
+  const auto is_known = [&](Index v) { return active_.error[v] < kInfinity; };
+  const std::vector<Index> known = indices_where(problem_.size(), is_known);
+  if (length(known) < problem_.size() && monitor_.seconds_left() <= 0) tolerance = kInfinity;
   // Updates may have read an asymmetric kernel transposed, so only a fresh product counts.
   if (workspace_.kernel.may_be_asymmetric() || (settings_.exact_gradient && matrix_.is_f32())) {
-    recompute(indices_where(problem_.size(), [&](Index v) { return active_.error[v] < kInfinity; }));
+    recompute(known);
   } else {
     recompute_doubtful(tolerance);
   }
@@ -242,7 +244,7 @@ void LocalGradient::catch_up(Indices variables) {
   matrix_.visit([&](auto& gram) { lazy().catch_up(variables, b_, gram); });
 }
 
-// The lazy gradient must have what is known of the variables that are active now.
+// Replaces the active set. The caller must first store the old one in the lazy gradient.
 void LocalGradient::activate(std::vector<Index> variables) {
   catch_up(variables);
   active_.load(std::move(variables), problem_, b_, lazy());
@@ -257,7 +259,7 @@ double LocalGradient::cycles_to_f64() const {
   return matrix_.is_f32() ? value_cycles_ * problem_.size() * b_.support_size() : 0;
 }
 
-// At the pace so far. The waiting variables may have had no values yet, so each costs what one did in the last turn.
+// Shrunk variables are costed at the mean time of a kernel value so far, and waiting ones at that of the last rotation.
 double LocalGradient::seconds_to_finish() const {
   const double seconds = monitor_.seconds_used() - started_;
   const double values_done = workspace_.values_computed() + matrix_.cache_hits() - work_before_;

@@ -3,7 +3,7 @@
 //
 // The face's matrix is K plus a tiny ridge, so a singular block (duplicate rows, a low-rank kernel) still factors: the
 // direction then runs along the null space to the nearest bound. The ridge penalises the step and not b, so it does
-// not move the optimum. A constant is added within each group too, which steps of zero sum do not feel.
+// not move the optimum. A constant is added within each group too, which has no effect on a step of zero sum.
 #include "solver/newton.h"
 
 #include <utility>
@@ -14,11 +14,11 @@
 namespace widemargin {
 namespace {
 
-// The ridge, relative to the diagonal. It grows when rounding defeats it; needing the last means K is indefinite.
+// The ridge, relative to the diagonal. It grows whenever a factor or a step fails. Past the last, K is indefinite.
 constexpr double kFirstRidge = 0x1p-47, kRidgeGrowth = 16, kLastRidge = 0x1p-18;
 // Violators admitted at once: more need fewer passes over the factor, but more of them are dropped again.
 constexpr Index kMinAdmitted = 16, kFacePerAdmitted = 8;
-// The share of the blocking members that are dropped at once falls whenever that gains nothing, to zero from here.
+// The share of blocking members dropped at once falls whenever such a step gains nothing. Below this it becomes zero.
 constexpr double kLeastDropShare = 0.02;
 constexpr int kMaxIdleSteps = 3;
 
@@ -70,7 +70,7 @@ class Newton {
     Index i;
     double low, high;  // its side of the kink
     double offset;     // what that side adds to r
-    double b = 0;      // on the way
+    double b = 0;      // its present value during the walk
     double goal = b;
     bool dropped = false;
 
@@ -163,7 +163,7 @@ class Newton {
       owed_[g] = 0;
     }
     factor_.solve_transposed(solved_);
-    // Newcomers that would leave their box are found from the last items of the solve alone, which come cheaply.
+    // New members that would leave their box are dropped first. They come last, so a partial back-substitution serves.
     for (bool any = settled > 0; any;) {
       aim(settled);
       std::vector<Index> leaving;

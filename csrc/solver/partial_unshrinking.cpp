@@ -3,11 +3,11 @@
 namespace widemargin {
 namespace {
 
-// The first batch is the nearest one in so many of the shrunk variables, as a sample finds them.
+// The first batch is the 1 / kFirstShare of the shrunk variables with the least slack, as estimated from a sample.
 constexpr Index kFirstShare = 16, kSample = 512;
-// Far variables drift the most. So once the drift reaches the nearest one in so many, none is safe.
+// Variables with more slack also drift more. So if the drift exceeds the slack of 1 / kHorizonShare, all are checked.
 constexpr Index kHorizonShare = 3;
-// Each further batch goes this far past the drift seen so far, so that there are few.
+// Each further batch covers this multiple of the drift seen so far, which keeps the batches few.
 constexpr double kOverreach = 1.25;
 
 }  // namespace

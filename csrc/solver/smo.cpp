@@ -56,7 +56,7 @@ class Smo {
       is_live_[g] = std::isfinite(ranges[g].violation());
       const double top = is_live_[g] ? ranges[g].max_up : 0;
       for (Index i = sub_.first_of(g); i < sub_.end_of(g); ++i) {
-        // The nearer side of the kink is folded into r, or epsilon would take the digits of a small violation.
+        // The nearer side of the kink is folded into r, or a small violation would be lost beside epsilon.
         const double b = sub_.b[i], epsilon = sub_.boxes[i].epsilon;
         kink_[i] = either((b > 0) | ((b == 0) & (sub_.r[i] > top)), epsilon, -epsilon);
         shift_[i] = top + kink_[i] - kTop * unit_;
@@ -139,7 +139,7 @@ Progress run(Subproblem& sub, const Real* K, double relaxation, double target, I
 
 }  // namespace
 
-// Float64 has the small problems, where the exact step often ends the matter. So only float32 is over-relaxed.
+// Only float32 is over-relaxed. Small problems are solved in float64, and there an exact step often ends the solve.
 Progress smo(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, Monitor& monitor) {
   return sub.block.f32 ? run(sub, sub.block.f32, tuning.over_relaxation, target, max_steps, monitor)
                        : run(sub, sub.block.f64, 1, target, max_steps, monitor);

@@ -60,6 +60,18 @@ struct Subproblem {
     return ranges;
   }
 
+  // How far the free and the moved variables' r lies from `true_r(i)`, which is asked in order, and is NaN if unknown.
+  template <class TrueR>
+  double discrepancy(TrueR true_r) const {
+    Ranges ranges;
+    for (Index i = 0; i < size(); ++i) {
+      if (!is_free(i) && move(i) == 0) continue;
+      const double difference = true_r(i) - r[i];
+      ranges[i >= split].see(difference, difference);
+    }
+    return violation_of(ranges);
+  }
+
   // About how far rounding in the block, whose items are Real, moves r when b moves from `origin`.
   // A rounded block is slightly indefinite, so a method that goes on past this can chase the noise without end.
   template <class Real>

@@ -4,16 +4,13 @@ import warnings
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from duals import COSTLY, LARGE, classification, duals
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import audit, blobs, gram, rbf, violation
-from scipy.spatial.distance import cdist
 
 import widemargin
 from widemargin import solve_dual
-from widemargin.kernels import RBF, Laplacian, Polynomial
 
 MODELS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
@@ -39,7 +36,7 @@ def test_converged_means_that_no_row_violates_tol(dual, tight, cramped):
 @pytest.mark.parametrize("max_iter", [0, 1, 7, 200])
 @settings(max_examples=settings().max_examples // 3)
 @given(duals(range(2, 800)))
-def test_a_solution_that_stops_early_is_feasible_and_honest(max_iter, dual):
+def test_a_solution_that_stops_early_is_feasible_and_reports_its_violation(max_iter, dual):
     solution = dual.solve(max_iter=max_iter)
     reached = dual.violation(solution.coefficients)
     assert solution.steps <= max_iter
@@ -50,26 +47,11 @@ def test_a_solution_that_stops_early_is_feasible_and_honest(max_iter, dual):
     assert solution.gradient_error.max() < 1e-11 * (1 + np.abs(K).max() * np.abs(solution.coefficients).sum())
 
 
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("d", [4, COSTLY])
-@pytest.mark.parametrize("kernel, spread", [("rbf", 0), ("rbf", 5), ("rbf", 1e3), ("poly", 0), ("sigmoid", 0)])
-def test_the_error_bound_covers_float32_rows(kernel, spread, d, form):
-    X, y = blobs(1000, d=d, apart=3 / np.sqrt(d))
-    X[:500] += spread  # two clusters, which no one centre serves
-    dual = classification(form(X), y, kernel=kernel, gamma=0.3 / d, coef0=0.5)
-    kept_float32 = assert_gradient_is_within_its_error(dual.certified(exact_gradient=False), dual.matrix())
-    assert kept_float32 or spread == 1e3
-
-
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("d", [4, COSTLY])
-def test_the_error_bound_covers_combined_kernels(d, form):
-    X, y = blobs(600, d=d, apart=3 / np.sqrt(d))
-    laplacian, dots = np.exp(-cdist(X, X, "cityblock") / d), X @ X.T / d
-    combination = Laplacian(1 / d) * Polynomial(2, 1 / d, 1.0) + RBF(1 / d) * 3.0
-    for kernel, K in [(Laplacian(1 / d), laplacian), (combination, laplacian * (dots + 1) ** 2 + 3 * rbf(X, X, 1 / d))]:
-        solution = classification(form(X), y, kernel=kernel).solve(exact_gradient=False)
-        assert assert_gradient_is_within_its_error(solution, K)
+def test_rows_that_stay_in_float32_carry_their_error_bound(d):
+    """test_error_bound.py checks the bound of one product. Here the solver must add those up."""
+    dual = classification(*blobs(1000, d=d, apart=3 / np.sqrt(d)), kernel="rbf", gamma=0.3 / d)
+    assert assert_gradient_is_within_its_error(dual.certified(exact_gradient=False), dual.matrix())
 
 
 def test_far_from_the_origin_a_linear_gradient_is_exact_up_to_a_common_shift():
@@ -116,7 +98,7 @@ def test_an_asymmetric_kernel_is_never_certified_falsely(form, n):
 @pytest.mark.parametrize("n", [10, 100, 600])
 @pytest.mark.parametrize("fault", ["noise", "nearest ten", "triangle", "shuffled rows"])
 @pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
-def test_steps_that_an_asymmetric_kernel_sends_in_circles_end_by_themselves(name, fault, n):
+def test_cycling_on_an_asymmetric_kernel_is_detected(name, fault, n):
     random = np.random.RandomState(0)
     X, y = blobs(n, d=3, apart=0)
     K = rbf(X, X, 0.5)
@@ -131,6 +113,19 @@ def test_steps_that_an_asymmetric_kernel_sends_in_circles_end_by_themselves(name
         model = getattr(widemargin, name)(kernel="precomputed", C=100, max_iter=10**7).fit(K, y)
     assert np.max(model.n_iter_) < 10**7
     assert "must be symmetric" in str(caught[0].message) if caught else audit(model, K, y, K) <= 1e-3
+
+
+@pytest.mark.parametrize("n", [5, 60, 400])
+@pytest.mark.parametrize("fault", ["standardises each block", "fills half of each block", "noise"])
+def test_cycling_on_a_kernel_that_depends_on_its_batch_is_detected(fault, n):
+    random = np.random.RandomState(0)
+    kernel = {
+        "standardises each block": lambda A, B: rbf(A - A.mean(axis=0), 2 * (B - B.mean(axis=0))),
+        "fills half of each block": lambda A, B: A @ B.T if len(A) == len(B) else np.triu(A @ B.T),
+        "noise": lambda A, B: rbf(A, B) + (len(A) != len(B)) * random.rand(len(A), len(B)),
+    }[fault]
+    solution = classification(*blobs(n, apart=1), 10.0, kernel=kernel).solve(max_iter=10**6, cache_size=1e-9)
+    assert solution.status in ("converged", "stalled")
 
 
 def test_the_asymmetry_of_float32_does_not_stop_a_long_fit():

@@ -77,6 +77,16 @@ def test_a_violation_that_there_was_no_time_to_measure_is_infinite():
     assert model.kkt_violation_ == model.duality_gap_ == np.inf
 
 
+@pytest.mark.parametrize("exact_gradient", [False, True])
+@pytest.mark.parametrize("kernel", ["rbf", rbf], ids=["native", "callable"])
+def test_max_time_holds_when_the_start_looks_optimal(kernel, exact_gradient):
+    X = blobs(2500)[0]
+    solution = widemargin.solve_dual(
+        X, 0, 0, 1, total=2500, kernel=kernel, max_time=1e-9, exact_gradient=exact_gradient
+    )
+    assert (solution.status, solution.violation) == ("max_time", np.inf)
+
+
 def test_the_gradient_is_exact_at_max_time_too():
     X, y = blobs(1500, apart=1)
     dual = classification(X, y, kernel="rbf", gamma=0.5)
