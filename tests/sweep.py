@@ -102,6 +102,12 @@ def violation_over_tolerance(case, model):
     return violation(low) / (model.tol * scale)
 
 
+def is_beyond_float64(case, model):
+    """Whether one rounding of each term of a score comes within two digits of `tol`, which excuses a stall."""
+    terms = np.abs(extended_gram(model.kernel, case.X))[:, model.support_] @ np.abs(model.dual_coef_[0])
+    return terms.max() * np.finfo(np.float64).eps > model.tol / 100
+
+
 def run_case(case):
     """The outcome in a word or two, and the seconds that the fit took."""
     model = getattr(widemargin, case.name)(**case.params)
@@ -115,8 +121,10 @@ def run_case(case):
                 raise
             return "zero margin", time.perf_counter() - start
     seconds = time.perf_counter() - start
+    if caught and "float64 cannot resolve" not in str(caught[0].message):
+        return "other warning", seconds
     if caught:
-        return ("stalled" if "float64 cannot resolve" in str(caught[0].message) else "other warning"), seconds
+        return ("stalled" if is_beyond_float64(case, model) else "NEEDLESS STALL"), seconds
     return ("certified" if violation_over_tolerance(case, model) <= 1.001 else "FALSE CLAIM"), seconds
 
 
@@ -129,7 +137,7 @@ def main(count=500, max_rows=300):
         slowest = max(slowest, seconds)
         if outcome != "certified" or seconds > 1:
             size = f"{case.X.shape} of size {np.abs(case.X).max():.0e}"
-            print(f"{seed:4} {outcome:12} {seconds:5.2f} s  {case.name} {size} {case.params}", flush=True)
+            print(f"{seed:4} {outcome:14} {seconds:5.2f} s  {case.name} {size} {case.params}", flush=True)
     print(f"{dict(outcomes)}; slowest {slowest:.2f} s")
 
 

@@ -94,16 +94,29 @@ def test_the_optimum_is_the_same_without_shrinking_and_in_the_other_format(dual)
 
 
 @pytest.mark.parametrize("d, cache_size", [(3, 200), (COSTLY, 0.5)])
-def test_shrinking_keeps_the_optimum_and_without_a_cache_saves_work(d, cache_size):
-    saved = 0
+def test_shrinking_keeps_the_optimum_and_saves_work(d, cache_size):
+    work = np.zeros(2)
     for seed in range(3):
         X, y = blobs(2000, d=3, apart=1.5, seed=seed)
         dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 10.0, kernel="rbf", gamma=1.0)
         on, off = (dual.certified(1e-8, shrinking=shrinking, cache_size=cache_size) for shrinking in (True, False))
         assert_same_optimum(on, off)
-        saved += off.kernel_values - on.kernel_values
-    # Rows that leave a cache need a repair, which costs about as many values as the shorter rows save.
-    assert saved > 0 if d == 3 else saved != 0
+        work += on.kernel_values + on.cache_hits, off.kernel_values + off.cache_hits
+    assert work[0] < 0.95 * work[1]
+
+
+@pytest.mark.parametrize("heuristic", _widemargin.heuristics())
+def test_no_heuristic_is_needed_for_the_optimum(heuristic, monkeypatch):
+    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", heuristic)
+    for n, classes, d, C in [(20, 2, 2, 1), (1000, 2, 3, 1e3), (1050, 3, COSTLY, 1)]:
+        X, y = blobs(n, classes, d, apart=1 / np.sqrt(d))
+        assert audit(widemargin.SVC(C=C).fit(X, y), X, y) <= 1e-3
+
+
+def test_an_unknown_heuristic_is_refused(monkeypatch):
+    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "luck")
+    with pytest.raises(ValueError, match="no heuristic named 'luck'"):
+        widemargin.SVC().fit(*blobs())
 
 
 def unaligned(X):

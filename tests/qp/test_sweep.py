@@ -8,15 +8,19 @@ import widemargin
 pytestmark = pytest.mark.skipif(not HAS_EXTENDED_PRECISION, reason="long double is no wider than double here")
 
 
-@pytest.mark.parametrize("seeds, max_rows", [(range(100), 300), (range(15), 900)], ids=["one block", "two levels"])
-def test_no_fit_claims_convergence_falsely(seeds, max_rows):
-    outcomes = [run_case(make_case(seed, max_rows))[0] for seed in seeds]
-    assert set(outcomes) <= {"certified", "stalled", "zero margin"}
-    assert outcomes.count("certified") > len(outcomes) / 2
+# The listed seeds are nu-SVC on classes that overlap in a feature space of few dimensions, so the margin is zero.
+@pytest.mark.parametrize(
+    "count, max_rows, no_margin", [(100, 300, [6, 21, 56, 61, 71, 91, 96]), (15, 900, [11])], ids=["small", "large"]
+)
+def test_every_fit_is_certified_unless_float64_cannot_resolve_it(count, max_rows, no_margin):
+    outcomes = {seed: run_case(make_case(seed, max_rows))[0] for seed in range(count)}
+    others = {seed: outcome for seed, outcome in outcomes.items() if outcome not in ("certified", "stalled")}
+    assert others == dict.fromkeys(no_margin, "zero margin")
+    assert list(outcomes.values()).count("stalled") <= 5
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_judge_rejects_a_spoilt_model(seed):
+def test_the_check_rejects_a_wrong_intercept(seed):
     case = make_case(seed)
     case.params.update(kernel=widemargin.kernels.RBF(1 / case.X.var(axis=0).sum()))
     case.params.update({name: value for name, value in [("C", 10), ("nu", 0.3)] if name in case.params})
@@ -26,7 +30,7 @@ def test_the_judge_rejects_a_spoilt_model(seed):
     assert violation_over_tolerance(case, model) > 1
 
 
-def test_a_float32_block_that_is_all_noise_is_given_up():
+def test_a_float32_block_whose_curvature_is_below_rounding_does_not_hang():
     assert run_case(make_case(431, 1500))[0] == "zero margin"  # one feature, so every true curvature is tiny
 
 

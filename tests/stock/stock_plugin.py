@@ -42,6 +42,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     reasons = EXPECTED_FAILURES[config.getoption("widemargin")]
+    if not sklearn.__version__.startswith("1.6."):
+        reasons = {name: reason for name, reason in reasons.items() if not reason.startswith("in 1.6")}
     for item in items:
         if reason := reasons.get(item.name) or reasons.get(item.originalname):
-            item.add_marker(pytest.mark.xfail(reason=reason))
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
