@@ -9,17 +9,20 @@ namespace {
 constexpr double kLargestKernelValue = 1e200;
 constexpr double kF32Range = 1e15;
 
-// A dense matrix is copied to sparse rows if it is this wide, and at most this share of it is not zero. With a larger
-// share the copy would take more memory than it saves, and narrower rows spend their time on the link.
+// A dense matrix is copied to sparse rows if it is this wide, and at most this share of it is not zero. Near that share
+// the two forms take about the same time, and narrower rows spend theirs on the link.
 constexpr Index kLeastSparseColumns = 128;
 constexpr double kSparseShare = 1.0 / 8;
+// The chi-squared distance of dense rows costs a division for every feature, so its copy pays up to this share.
+constexpr double kSparseShareForChi2 = 1.0 / 3;
 
 // X, or its sparse copy if that is quicker.
 std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& formula, ThreadPool& pool) {
   const Factor* sole = sole_factor(formula);
   if (!X.sparse() && X.columns >= kLeastSparseColumns && !(sole && sole->is_linear())) {
+    const bool divides = !every_factor(formula, [](const Factor& f) { return f.measure != Measure::chi2_distance; });
     const auto copy = std::make_shared<SparseCopy>();
-    if (copy->assign(X, first_indices(X.rows), kSparseShare * X.entries())) {
+    if (copy->assign(X, first_indices(X.rows), (divides ? kSparseShareForChi2 : kSparseShare) * X.entries())) {
       // Sparse rows far from the origin have their distances taken one at a time.
       const RowSize largest = Geometry(*copy, false, pool).largest_size();
       const auto is_near = [&](const Factor& f) {

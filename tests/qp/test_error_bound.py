@@ -60,7 +60,7 @@ def largest_exponent(kernel, X, entries):
 
 
 def is_copied_to_sparse(kernel, X):
-    is_empty = X.shape[1] >= 128 and np.count_nonzero(X) <= X.size / 8
+    is_empty = X.shape[1] >= 128 and np.count_nonzero(X) <= X.size / (3 if "chi2" in families_of(kernel) else 8)
     return is_empty and kernel != Linear() and largest_exponent(kernel, X, np.count_nonzero(X) / len(X)) <= 256
 
 
@@ -167,7 +167,7 @@ kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 @kernels
 def test_the_bound_is_as_documented(kernel, form):
     for route in ["tiles", "cache", "prediction", "pairs"]:
-        for X in scattered(), scattered(d=300, density=0.02), scattered(d=300, density=0.2):
+        for X in scattered(), scattered(d=300, density=0.02), scattered(d=300, density=0.4):
             assert_bound_is_as_documented(route, kernel, X, form)
 
 
