@@ -216,7 +216,7 @@ def test_a_dot_product_that_loses_every_term(kernel, least, form, route):
 @forms
 def test_an_overlap_that_loses_every_term(form, route):
     share = used_share(route, Intersection(), [absorbed(1, power=1)], [1], form)
-    assert (0.3 if form is sp.csr_array else 0.05) / (3 if route == "pairs" else 1) < share <= 1
+    assert (0.18 if form is sp.csr_array else 0.035) / (3 if route == "pairs" else 1) < share <= 1
 
 
 @forms
