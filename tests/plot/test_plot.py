@@ -4,16 +4,20 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from matplotlib import pyplot
+from matplotlib.collections import PathCollection
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from reference import blobs, rbf
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVR, OneClassSVM, SubgradientSVC, margins, plot
 from widemargin.kernels import RBF, Linear
@@ -41,8 +45,17 @@ def contours(ax):
     return {level: path.vertices for c in lines for level, path in zip(c.levels, c.get_paths(), strict=True)}
 
 
+def marked(ax, *labels):
+    return sorted(point for c in ax.collections if c.get_label() in labels for point in c.get_offsets().tolist())
+
+
 def ringed(ax):
-    return sorted(artist(ax, "support vectors").get_offsets().tolist())
+    return marked(ax, "free vector", "bounded vector")
+
+
+def slacks(ax):
+    """Where each line starts, and where it ends."""
+    return np.swapaxes(artist(ax, "slacks").get_segments(), 0, 1)
 
 
 def legend(ax):
@@ -96,7 +109,96 @@ def test_without_a_pair_each_class_has_its_region(ax):
 @pytest.mark.parametrize(("model", "rows"), [(SVC(), X + 0.1), (SubgradientSVC(), X)])
 def test_only_support_vectors_are_ringed(model, rows, ax):
     plot.boundary(model.fit(X, LABELS), rows, LABELS, ax=ax)
-    assert legend(ax) == ["0", "1", "boundary", "margins"]
+    assert legend(ax) == ["0", "1", "boundary", "margins", "slack", "misclassified"]
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(0.5, 2, len(X))])
+def test_free_bounded_and_misclassified_rows_are_told_apart(weights, ax):
+    model = SVC(C=2, class_weight={0: 3}).fit(X, LABELS, sample_weight=weights)
+    plot.boundary(model, X, LABELS, sample_weight=weights, resolution=20, ax=ax)
+    bounds = np.where(LABELS, 2, 6) * (1 if weights is None else weights)
+    is_bounded = np.isclose(np.abs(model.dual_coef_[0]), bounds[model.support_])
+    assert marked(ax, "bounded vector") == sorted(model.support_vectors_[is_bounded].tolist()) != []
+    assert marked(ax, "free vector") == sorted(model.support_vectors_[~is_bounded].tolist()) != []
+    assert marked(ax, "misclassified") == sorted(X[model.predict(X) != LABELS].tolist()) != []
+
+
+def test_among_many_classes_a_vector_is_bounded_if_it_is_so_in_any_pair(ax):
+    data, y = blobs(90, classes=3)
+    model = SVC().fit(data, y)
+    plot.boundary(model, data, y, resolution=20, ax=ax)
+    is_bounded = np.abs(model.dual_coef_).max(axis=0) == 1
+    assert marked(ax, "bounded vector") == sorted(model.support_vectors_[is_bounded].tolist())
+    assert marked(ax, "misclassified") == sorted(data[model.predict(data) != y].tolist()) != []
+
+
+def test_a_linear_models_slack_lines_have_the_length_of_slack_over_w(ax):
+    model = SVC(kernel="linear").fit(X, LABELS)
+    plot.boundary(model, X, LABELS, ax=ax)
+    slack = 1 - (2 * LABELS - 1) * model.decision_function(X)
+    starts, ends = slacks(ax)
+    np.testing.assert_array_equal(starts, X[rows := slack > model.tol_])
+    np.testing.assert_allclose(model.decision_function(ends), 2 * LABELS[rows] - 1, atol=1e-9)
+    np.testing.assert_allclose(np.hypot(*(ends - starts).T), slack[rows] / np.linalg.norm(model.coef_), atol=0.02)
+
+
+def test_no_slack_line_goes_to_a_margin_that_is_out_of_sight(ax):
+    plot.boundary(SVC(kernel="linear", C=1e-5).fit(X, LABELS), X, LABELS, resolution=20, ax=ax)
+    assert "slack" not in legend(ax)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix, pd.DataFrame])
+def test_two_features_of_a_wider_model_are_drawn_with_the_rest_at_their_medians(form, ax):
+    wide = np.c_[X[1:, 1], X[:-1, 0] + 5, np.arange(79) % 5 == 0, X[1:, 0]]
+    model = SVC().fit(form(wide), LABELS[1:])
+    plot.boundary(model, form(wide), LABELS[1:], features=(-1, 0), resolution=100, ax=ax)
+    rows = np.tile(np.median(wide, axis=0), (len(contours(ax)[0]), 1))
+    rows[:, [3, 0]] = contours(ax)[0]
+    np.testing.assert_allclose(model.decision_function(rows), 0, atol=0.01)
+    assert ringed(ax) == sorted(wide[model.support_][:, [3, 0]].tolist()) and "slack" not in legend(ax)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_features_of_a_mixed_table_go_by_name(library, ax):
+    table = library.DataFrame({"kind": ["a", "b", "b", "b"] * 20, "u": np.r_[np.nan, X[1:, 0]], "v": X[:, 1]})
+    columns = make_column_transformer((OneHotEncoder(), ["kind"]), (SimpleImputer(), ["u", "v"]))
+    model = make_pipeline(columns, SVC()).fit(table, LABELS)
+    plot.boundary(model, table, LABELS, features=("v", "u"), resolution=60, ax=ax)
+    v, u = contours(ax)[0].T
+    rows = library.DataFrame({"kind": ["b"] * len(u), "u": u, "v": v})
+    np.testing.assert_allclose(model.decision_function(rows), 0, atol=0.02)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("v", "u")
+    with pytest.raises(ValueError, match="must be numbers"):
+        plot.boundary(model, table, LABELS, features=("kind", "u"))
+
+
+@pytest.mark.parametrize("colours", [{"colors": ["blue", "red"]}, {"cmap": "bwr"}])
+def test_the_style_reaches_the_rows(colours, ax):
+    options = {"s": np.arange(80), "alpha": 0.5, "ec": "k", "lw": 2, "legend": False, "slacks": False}
+    plot.boundary(SVC().fit(X, LABELS), X, LABELS, resolution=20, ax=ax, **colours, **options)
+    dots = artist(ax, "1")
+    assert (dots.get_facecolor().tolist(), dots.get_edgecolor().tolist()) == ([[1, 0, 0, 0.5]], [[0, 0, 0, 0.5]])
+    assert dots.get_sizes().tolist() == np.flatnonzero(LABELS).tolist() and list(dots.get_linewidth()) == [2]
+    assert ax.get_legend() is None and "slacks" not in [c.get_label() for c in ax.collections]
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+def test_a_legend_covers_no_axes_and_stays_in_the_figure(layout):
+    figure = Figure((11, 4), layout=layout)
+    left, right = figure.subplots(1, 2)
+    plot.boundary(SVC().fit(X, LABELS), X, LABELS, resolution=20, ax=left)
+    plot.convergence(SVC(), X, LABELS, points=2, ax=right)
+    figure.draw_without_rendering()
+    for box in (left.get_legend().get_window_extent(), right.get_legend().get_window_extent()):
+        assert not box.overlaps(left.bbox) and not box.overlaps(right.bbox) and box.x1 <= figure.bbox.x1
+
+
+def test_thousands_of_rows_leave_most_of_the_picture_clear(ax):
+    data, y = blobs(3000)
+    plot.boundary(SVC().fit(data, y), data, y, resolution=20, ax=ax)
+    dots_and_marks = (c for c in ax.collections if isinstance(c, PathCollection))
+    area = sum(len(c.get_offsets()) * c.get_sizes()[0] for c in dots_and_marks) * (ax.figure.dpi / 72) ** 2
+    assert area < 0.5 * ax.bbox.width * ax.bbox.height
 
 
 @pytest.mark.parametrize("model", [SVR(epsilon=0.3), NuSVR(nu=0.3)], ids=repr)
@@ -108,6 +210,23 @@ def test_the_tube_holds_every_row_that_is_not_ringed(model, ax):
     inside = ax.collections[0].get_paths()[0].contains_points(points)
     assert inside[report.role == "inside tube"].all() and not inside[report.role == "outside tube"].any()
     assert ringed(ax) == sorted(points[model.support_].tolist())
+
+
+@pytest.mark.parametrize("x", [LINE[:, 0], LINE[:, 0].tolist(), pd.Series(LINE[:, 0], name="x")], ids=type)
+def test_a_transformed_targets_tube_and_slacks_are_in_the_units_of_y(x, ax):
+    y, column = np.exp(TARGETS), x.to_frame() if isinstance(x, pd.Series) else LINE
+    inner = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), SVR(epsilon=0.2)), func=np.log, inverse_func=np.exp
+    )
+    model = make_pipeline(StandardScaler(), inner).fit(column, y)
+    plot.tube(model, x, y, color="green", ax=ax)
+    u, f = artist(ax, "prediction").get_data()
+    np.testing.assert_allclose(np.interp(LINE[:, 0], u, f), model.predict(column), rtol=1e-3)
+    residuals, svr = TARGETS - np.log(model.predict(column)), inner.regressor_[-1]
+    starts, ends = slacks(ax)
+    np.testing.assert_array_equal(starts, np.c_[LINE, y][rows := np.abs(residuals) > 0.2 + svr.tol_])
+    np.testing.assert_allclose(ends[:, 1], (model.predict(column) * np.exp(0.2 * np.sign(residuals)))[rows])
+    assert marked(ax, "bounded vector") == sorted(np.c_[LINE, y][svr.support_[np.abs(svr.dual_coef_[0]) == 1]].tolist())
 
 
 def test_each_point_of_the_convergence_curve_is_a_real_fit(ax):
@@ -176,6 +295,11 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
     ("draw", "error", "message"),
     [
         (lambda: plot.boundary(SVC().fit(LINE, LABELS), LINE, LABELS), ValueError, "2 features, but X has 1"),
+        (lambda: plot.boundary(SVC(), np.c_[X, X], LABELS), ValueError, "X has 4. Choose them"),
+        (lambda: plot.boundary(SVC(), X, LABELS, features=(0, 2)), ValueError, "no feature 2"),
+        (lambda: plot.boundary(SVC(), X, LABELS, features=(0, -2)), ValueError, "different columns"),
+        (lambda: plot.boundary(SVC(), X, LABELS, features="uv"), ValueError, "two columns"),
+        (lambda: plot.boundary(SVC().fit(X, LABELS), X, LABELS, colors=["red"]), ValueError, "2 classes"),
         (lambda: plot.boundary(SVC().fit(X, LABELS), X), ValueError, "y is None"),
         (lambda: plot.boundary(SVC(kernel="precomputed"), X, LABELS), ValueError, "precomputed"),
         (lambda: plot.boundary(SVC(), X, LABELS), ValueError, "not fitted"),

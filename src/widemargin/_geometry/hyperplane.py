@@ -21,12 +21,16 @@ from ..kernels._gram import check_gram
 Task: TypeAlias = Literal["classification", "regression", "novelty"]
 
 
-def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
-    """The SVM inside any fitted pipelines and searches, and X, unless it is None, as it reaches that SVM."""
+def final_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """The estimator inside any fitted pipelines and searches, and X, unless it is None, as it reaches that one."""
     if isinstance(model, Pipeline):
-        return unwrap(model[-1], model[:-1].transform(X) if len(model) > 1 and X is not None else X)
-    if hasattr(model, "best_estimator_"):
-        return unwrap(model.best_estimator_, X)
+        return final_step(model[-1], model[:-1].transform(X) if len(model) > 1 and X is not None else X)
+    return final_step(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
+
+
+def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+    """`final_step`, where that must be an SVM."""
+    model, X = final_step(model, X)
     if not isinstance(model, BaseSVM | SubgradientSVC):
         check_is_fitted(model)
         raise TypeError(

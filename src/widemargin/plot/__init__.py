@@ -3,8 +3,9 @@
 They need matplotlib, which `pip install "widemargin[plot]"` brings.
 """
 
+from ._boundary import boundary
 from ._curves import convergence, loss_curve
 from ._heat_map import heat_map
-from ._models import boundary, tube
+from ._tube import tube
 
 __all__ = ["boundary", "convergence", "heat_map", "loss_curve", "tube"]

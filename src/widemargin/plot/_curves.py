@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._geometry.hyperplane import unwrap
 from .._subgradient import SubgradientSVC
 from .._util.parameters import FINITE, NONE, check_parameters, either, whole_from
-from ._axes import INK, Axes, axes_or_new
+from ._axes import INK, Axes, axes_or_new, legend_beside
 
 
 def convergence(
@@ -63,7 +63,7 @@ def convergence(
     ax.axhline(tolerance, color=INK, linestyle="--", linewidth=0.9, label="tol")
     ax.set(yscale="log", xlabel="steps" if np.size(trial.n_iter_) == 1 else "steps of each pair, at most")
     ax.grid(alpha=0.25)
-    ax.legend(fontsize="small")
+    legend_beside(ax, ax.get_legend_handles_labels()[0])
     return ax
 
 
@@ -95,5 +95,5 @@ def loss_curve(model: Any, *, optimum: float | None = None, label: str | None = 
     ax.locator_params(axis="x", integer=True)
     ax.grid(alpha=0.25)
     if label is not None or optimum is not None:
-        ax.legend(fontsize="small")
+        legend_beside(ax, ax.get_legend_handles_labels()[0])
     return ax
