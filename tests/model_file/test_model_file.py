@@ -1,5 +1,6 @@
 """save and load."""
 
+import gzip
 import io
 import json
 import os
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from reference import blobs
 from sklearn import config_context, decomposition, feature_selection, model_selection, preprocessing
@@ -21,8 +23,10 @@ from sklearn.pipeline import make_pipeline
 
 import widemargin as wm
 from widemargin import kernels
+from widemargin._util.object_graph import ObjectGraph
 
 VERSION_1 = Path(__file__).parents[1] / "files" / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 X = np.random.default_rng(0).normal(size=(45, 4))
 y = np.digitize(X[:, 0] + 0.3 * X[:, 1], [-0.4, 0.4])
 GRID = {"Cs": [1, 10], "gammas": ["scale", 0.1], "cv": 2}
@@ -165,6 +169,10 @@ def test_a_search_without_its_functions_predicts_and_says_what_it_lacks(path):
         loaded.fit(X, y)
 
 
+class OwnScaler(preprocessing.StandardScaler):
+    pass
+
+
 class OwnKernel(kernels.RBF):
     pass
 
@@ -175,7 +183,11 @@ class OwnKernel(kernels.RBF):
         (wm.SVC(kernel=lambda A, B: A @ B.T), "kernel is a Python callable"),
         (wm.SVCCV(Cs=[1], cv=2, kernel=lambda A, B: A @ B.T), "kernel is a Python callable"),
         (wm.SVC(kernel=OwnKernel()), "cannot hold OwnKernel"),
-        (wm.SVCCV(**GRID, preprocessor=preprocessing.FunctionTransformer(np.tanh)), "preprocessor.*FunctionTransf"),
+        (wm.SVCCV(**GRID, preprocessor=preprocessing.FunctionTransformer(lambda X: X)), "preprocessor.*<lambda>"),
+        (make_pipeline(OwnScaler(), wm.SVC()), "steps.*cannot hold OwnScaler"),
+        (model_selection.GridSearchCV(make_pipeline(OwnScaler(), wm.SVC()), {}, cv=2), r"cannot hold \S*OwnScaler"),
+        (model_selection.GridSearchCV(wm.SVC(kernel=OwnKernel()), {}, cv=2), "cannot hold OwnKernel"),
+        (model_selection.GridSearchCV(wm.SVC(), {}, cv=2, scoring=lambda *_: 1.0), "<lambda>"),
     ],
 )
 def test_code_is_refused_and_the_old_file_stays(model, cause, path):
@@ -183,6 +195,42 @@ def test_code_is_refused_and_the_old_file_stays(model, cause, path):
     with pytest.raises(ValueError, match=cause):
         wm.save(model.fit(X, y), path)
     assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize(("opener", "mode"), [(open, "wb"), (open, "ab"), (gzip.open, "wb")])
+def test_file_objects_are_used_from_their_position_and_left_open(opener, mode, path):
+    model = wm.SVC().fit(X, y)
+    with opener(path, mode) as file:
+        file.write(b"header")
+        wm.save(model, file)
+        assert not file.closed
+    with opener(path, "rb") as file:
+        assert file.read(6) == b"header"
+        assert_equal(outputs(wm.load(file), X), outputs(model, X))
+        assert not file.closed
+
+
+def test_a_file_in_text_mode_is_refused():
+    with pytest.raises(TypeError, match="mode 'wb'"):
+        wm.save(wm.SVC().fit(X, y), io.StringIO())
+    with pytest.raises(TypeError, match="mode 'rb'"):
+        wm.load(io.StringIO())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("last", "dtype"),
+    [(255, "u1"), (-1, "i1"), (256, "u2"), (-129, "i2"), (0.5, "f2"), (2**24 + 1, "u4"), (2**-30, "f4"), (0.1, "f8")],
+)
+def test_vectors_are_stored_in_the_smallest_type_that_loses_nothing(last, dtype, form, path):
+    rows = np.random.default_rng(0).integers(1, 100, (45, 1000)).astype(float)
+    rows[-1, -1] = last
+    model = wm.OneClassSVM(nu=0.99).fit(form(rows))
+    loaded = round_trip(model, path, form(rows))
+    assert_array_equal(*(sp.csr_array(each.support_vectors_).toarray() for each in (loaded, model)), strict=True)
+    with np.load(path) as archive:
+        stored = [archive[name].dtype for name in archive if np.size(archive[name]) == rows.size]
+    assert stored == [dtype] + ["u2"] * (form is sp.csr_array)
 
 
 def test_only_a_fitted_estimator_is_saved(path):
@@ -229,7 +277,12 @@ def test_an_inconsistent_array_is_named(name, change, cause, path):
     model = wm.SVC(probability=True).fit(X, y)
     wm.save(model, path)
     data = npy(change(getattr(model, name)))
-    rewrite(path, lambda doc, members: members.update({doc["model"]["fitted"][name]["name"] + ".npy": data}))
+
+    def replace(document, members):
+        members[(member := document["model"]["fitted"][name]["name"]) + ".npy"] = data
+        document["dtypes"].pop(member, None)
+
+    rewrite(path, replace)
     with pytest.raises(ValueError, match=cause):
         wm.load(path)
 
@@ -237,11 +290,13 @@ def test_an_inconsistent_array_is_named(name, change, cause, path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda doc, _: doc.update(version=2, written_by="9.0", model=0), "version 2, from the newer widemargin 9.0"),
+        (lambda doc, _: doc.update(version=3, written_by="9.0", model=0), "version 3, from the newer widemargin 9.0"),
         (lambda doc, _: doc["model"].update({"class": "os.system"}), "does not know"),
         (lambda doc, _: doc["model"]["parameters"].update(speed=1), "no parameter .'speed'"),
         (lambda doc, _: doc["model"]["parameters"].update(C=-1), "'C' parameter"),
         (lambda doc, _: doc["model"]["fitted"].update(predict=1), "not public"),
+        (lambda doc, _: doc["model"].pop("fitted"), "not fitted"),
+        (lambda doc, _: doc["dtypes"].update({"arrays/0": "U1000000"}), "cannot stand for one of U1000000"),
         (lambda _, members: members.pop("arrays/0.npy"), "arrays/0 is missing"),
     ],
 )
@@ -280,19 +335,41 @@ def test_other_and_truncated_files_are_named(path):
 EXPECTED = json.loads((VERSION_1 / "expected.json").read_text())
 
 
+EXPECTED_2 = json.loads((VERSION_2 / "expected.json").read_text())
+
+
+def rows_of(expected):
+    return pd.DataFrame(expected["rows"], columns=expected["columns"]) if expected["columns"] else expected["rows"]
+
+
+def assert_as_expected(model, expected):
+    assert type(model).__name__ == expected["class"]
+    assert all(hasattr(model, attribute) for attribute in expected["attributes"])
+    for method, values in expected["outputs"].items():
+        check = assert_array_equal if isinstance(values[0], str) else lambda a, b: assert_allclose(a, b, atol=1e-9)
+        check(getattr(model, method)(rows_of(expected)), values)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_files_of_version_1_still_open(name):
-    """These files stand for those that users hold. They must never be written again."""
-    model, expected = wm.load(VERSION_1 / f"{name}.wm"), EXPECTED[name]
-    assert type(model).__name__ == expected["class"]
-    assert all(hasattr(model, attribute) for attribute in expected["attributes"])
-    rows = pd.DataFrame(expected["rows"], columns=expected["columns"]) if expected["columns"] else expected["rows"]
-    for method, values in expected["outputs"].items():
-        check = assert_array_equal if isinstance(values[0], str) else lambda a, b: assert_allclose(a, b, atol=1e-9)
-        check(getattr(model, method)(rows), values)
+    """These files, like those of version 2, stand for the ones that users hold. They must never be written again."""
+    assert_as_expected(wm.load(VERSION_1 / f"{name}.wm"), EXPECTED[name])
 
 
-def test_there_is_a_version_1_file_of_each_estimator():
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_files_of_version_2_still_open(name):
+    """scikit-learn's own objects are sure to work only in the version that saved them, which is the oldest."""
+    model, expected = wm.load(VERSION_2 / f"{name}.wm"), EXPECTED_2[name]
+    if "inner" not in expected or sklearn.__version__.startswith(expected["sklearn"]):
+        assert_as_expected(model, expected)
+    if "inner" in expected:
+        ours = ObjectGraph(model, lambda each: isinstance(each, wm.SVC | wm.SVR)).found
+        (fitted,) = (each for each in ours if hasattr(each, "support_"))
+        assert_as_expected(fitted, expected["inner"])
+
+
+def test_there_is_a_file_of_each_estimator():
     estimators = {name for name in wm.__all__ if name[0].isupper() and hasattr(getattr(wm, name), "fit")}
-    assert {expected["class"] for expected in EXPECTED.values()} == estimators
+    assert {expected["class"] for expected in [*EXPECTED.values(), *EXPECTED_2.values()]} >= estimators

@@ -12,12 +12,12 @@ from matplotlib.collections import PathCollection
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from reference import blobs, rbf
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from widemargin import SVC, SVCCV, SVR, SVRCV, NuSVR, OneClassSVM, SubgradientSVC, margins, plot
 from widemargin.kernels import RBF, Linear
@@ -161,8 +161,8 @@ def test_two_features_of_a_wider_model_are_drawn_with_the_rest_at_their_medians(
 @pytest.mark.parametrize("library", [pd, pl])
 def test_features_of_a_mixed_table_go_by_name(library, ax):
     table = library.DataFrame({"kind": ["a", "b", "b", "b"] * 20, "u": np.r_[np.nan, X[1:, 0]], "v": X[:, 1]})
-    columns = make_column_transformer((OneHotEncoder(), ["kind"]), (SimpleImputer(), ["u", "v"]))
-    model = make_pipeline(columns, SVC()).fit(table, LABELS)
+    columns = FunctionTransformer(lambda rows: np.c_[rows["kind"] == "a", rows["u"], rows["v"]])
+    model = make_pipeline(columns, SimpleImputer(), SVC()).fit(table, LABELS)
     plot.boundary(model, table, LABELS, features=("v", "u"), resolution=60, ax=ax)
     v, u = contours(ax)[0].T
     rows = library.DataFrame({"kind": ["b"] * len(u), "u": u, "v": v})

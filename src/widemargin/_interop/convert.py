@@ -20,11 +20,11 @@ from .._search.base import BaseSearch
 from .._svm.model import SCORE_ROUNDING, Model
 from .._util.arrays import as_dense, take_rows
 from .._util.csr import Csr
+from .._util.object_graph import ObjectGraph
 from ..kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from ..kernels._forms import as_data
 from ..kernels._names import UNSET, resolve_kernel
 from .backend import backend_counts, backend_model
-from .object_graph import ObjectGraph
 
 # In the order of LIBSVM's svm_type.
 _OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)

@@ -1,67 +1,86 @@
 """widemargin's own model files: plain arrays and JSON, with no pickle."""
 
+import io
 import os
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, BinaryIO
 
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._util.atomic import PathLike
+from .._util.atomic import PathLike, replacing
 from .archive import read_archive, write_archive
 from .fitted import require
-from .objects import ESTIMATORS
 from .values import Encoder, decode
 
 
-def save(model: Any, path: PathLike) -> None:
-    """Write a fitted estimator to a file that this and every later version can `load`.
+def save(model: Any, path: PathLike | BinaryIO) -> None:
+    """Write a fitted model to a file that this and every later version can `load`.
 
-    The file is written whole or not at all.
+    A path is written whole or not at all.
 
     Parameters
     ----------
-    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV or SVRCV
-    path : str or path
+    model : estimator
+        One of widemargin's, or a pipeline, search or other estimator of scikit-learn's that holds them. Most of
+        scikit-learn's need `pip install "widemargin[skops]"`, both to save and to load.
+    path : str, path or binary file object
 
     Raises
     ------
     ValueError
-        If prediction needs something that only pickle could hold, such as a Python callable for a kernel.
+        If the model holds something that only pickle could, such as a lambda or a class of your own.
     """
-    if type(model) not in ESTIMATORS:
-        names = ", ".join(kind.__name__ for kind in ESTIMATORS)
-        raise TypeError(
-            f"save takes one of widemargin's {names}, and then a path. Got {type(model)}. For an SVM of "
-            "scikit-learn's, call from_sklearn first. Of a pipeline, only such a step can be saved."
-        )
+    if not isinstance(model, BaseEstimator):
+        raise TypeError(f"save takes a fitted estimator, and then a path or a file. Got {type(model)}.")
+    _require_binary(path, "wb")
     check_is_fitted(model)
     encoder = Encoder()
     try:
         node = encoder.encode(model)
         _decode_model(node, dict(encoder.arrays))  # so that nothing is saved that would not load
-    except ValueError as error:
-        raise ValueError(f"This {type(model).__name__} cannot be saved: {str(error).rstrip('.')}.") from None
-    write_archive(path, node, encoder.arrays)
+    except (ValueError, ImportError) as error:
+        raise _reworded(error, f"This {type(model).__name__} cannot be saved") from None
+    with replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
+        write_archive(file, node, encoder.arrays)
 
 
-def load(path: PathLike) -> Any:
-    """Read an estimator that `save` wrote. No code from the file is run.
+def load(path: PathLike | BinaryIO) -> Any:
+    """Read a model that `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str, path or binary file object
+        A file object is read from its position to its end, and is left open.
 
     Raises
     ------
     ValueError
         If the file is truncated, damaged, inconsistent, or in a newer version of the format.
     """
-    with open(os.fspath(path), "rb") as file:
+    _require_binary(path, "rb")
+    with open(path, "rb") if isinstance(path, str | os.PathLike) else io.BytesIO(path.read()) as file:
         try:
             return _decode_model(*read_archive(file))
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"Cannot load {path}: {str(error).rstrip('.')}.") from None
+        except (ValueError, RecursionError, ImportError) as error:
+            raise _reworded(error, f"Cannot load {getattr(file, 'name', getattr(path, 'name', 'the file'))}") from None
+
+
+def _require_binary(path: Any, mode: str) -> None:
+    is_file = hasattr(path, "read" if mode == "rb" else "write") and not isinstance(path, io.TextIOBase)
+    if not (is_file or isinstance(path, str | os.PathLike)):
+        raise TypeError(f"Expected a path, or a file opened with the mode {mode!r}, but got {type(path).__name__}.")
+
+
+def _reworded(error: Exception, failure: str) -> Exception:
+    return (ImportError if isinstance(error, ImportError) else ValueError)(f"{failure}: {str(error).rstrip('.')}.")
 
 
 def _decode_model(node: Any, arrays: dict[str, Any]) -> Any:
     try:
         model = decode(node, arrays)
+        require(isinstance(model, BaseEstimator), "it holds no estimator")
+        check_is_fitted(model)
     except (ValueError, TypeError, OverflowError) as error:  # a constructor may raise any of these
         raise ValueError(f"it is inconsistent: {error}") from None
-    require(type(model) in ESTIMATORS, "it holds no estimator")
     return model

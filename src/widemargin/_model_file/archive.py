@@ -10,27 +10,46 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._util.atomic import PathLike, replacing
 from .._util.version import __version__
+from .narrowing import narrowed, widened
 
-VERSION = 1
+VERSION = 2
 PLAIN_KINDS = "biufSUMm"
 _DOCUMENT = "model.json"
 _ZIP_START = b"PK\x03\x04"
 
 
-def write_archive(path: PathLike, model: Any, arrays: dict[str, np.ndarray]) -> None:
-    document = {"format": "widemargin", "version": VERSION, "written_by": __version__, "model": model}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
-        for name, array in arrays.items():
+class _Stream:
+    """Hides `seek` from a zip's writer. Compressed files and those opened to append have one that would mislead it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, data: bytes, /) -> int:
+        self._file.write(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
+
+    close = flush
+
+
+def write_archive(file: BinaryIO, model: Any, arrays: dict[str, np.ndarray]) -> None:
+    stored = {name: narrowed(array) for name, array in arrays.items()}
+    dtypes = {name: array.dtype.name for name, array in arrays.items() if stored[name] is not array}
+    document = {"format": "widemargin", "version": VERSION, "written_by": __version__, "dtypes": dtypes, "model": model}
+    with zipfile.ZipFile(_Stream(file), "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same document and arrays give the same bytes.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        for name, array in stored.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.ravel("A").view(np.uint8).data)  # where `write_array` would copy it
 
 
 def read_archive(file: BinaryIO) -> tuple[Any, dict[str, np.ndarray]]:
-    """The model's JSON and its arrays, which together are no larger than the file."""
+    """The model's JSON and its arrays, which as stored are together no larger than the file."""
     start = file.read(16)
     if not start.startswith(_ZIP_START[: len(start)]):
         if start.startswith(b"\x80"):
@@ -43,10 +62,10 @@ def read_archive(file: BinaryIO) -> tuple[Any, dict[str, np.ndarray]]:
             if _DOCUMENT not in archive.namelist():
                 raise ValueError(f"it has no {_DOCUMENT}, so it is damaged or not a file from widemargin.save")
             _require_stored([archive.getinfo(_DOCUMENT)], size)
-            model = _read_document(archive.read(_DOCUMENT))  # first, since a later version may change the other rules
+            model, dtypes = _read_document(archive.read(_DOCUMENT))  # first: a later version may change the other rules
             _require_stored(members, size)
-            arrays = [member for member in members if member.filename.endswith(".npy")]
-            return model, {member.filename.removesuffix(".npy"): _read_array(archive, member) for member in arrays}
+            arrays = {member.filename[:-4]: member for member in members if member.filename.endswith(".npy")}
+            return model, {name: widened(_read_array(archive, each), dtypes.get(name)) for name, each in arrays.items()}
     except (zipfile.BadZipFile, EOFError, OSError, NotImplementedError, UnicodeError, OverflowError) as error:
         raise ValueError(f"it is truncated or damaged ({error})") from None
 
@@ -58,7 +77,7 @@ def _require_stored(members: list[zipfile.ZipInfo], size: int) -> None:
         raise ValueError(f"it is damaged: its members claim {claimed} bytes, but it has {size}")
 
 
-def _read_document(text: bytes) -> Any:
+def _read_document(text: bytes) -> tuple[Any, dict[str, Any]]:
     try:
         document = json.loads(text)
     except ValueError as error:
@@ -73,7 +92,9 @@ def _read_document(text: bytes) -> Any:
             f"it has format version {version}, from the newer widemargin {document.get('written_by')}, and widemargin "
             f"{__version__} reads up to version {VERSION}. Upgrade widemargin"
         )
-    return document.get("model")
+    if not isinstance(dtypes := document.get("dtypes", {}), dict):
+        raise ValueError("its dtypes are not a JSON object")
+    return document.get("model"), dtypes
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

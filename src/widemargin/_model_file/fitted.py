@@ -49,6 +49,8 @@ def require(holds: object, cause: str) -> None:
 
 
 def restore(value: Any, record: Record) -> None:
+    if not record.fitted and not isinstance(value, Pipeline):  # such as the estimator that a search was given
+        return
     if isinstance(value, BaseSVM):
         _restore_kernel_model(value, record)
     elif isinstance(value, SubgradientSVC):
@@ -60,7 +62,7 @@ def restore(value: Any, record: Record) -> None:
     elif isinstance(value, Pipeline):
         is_chain = all(hasattr(step, "fit") for step in _steps(value))
         require(is_chain and len(value.steps) > 0, "a Pipeline has no steps, or one that is not an estimator")
-    elif type(value) in TRANSFORMERS and record.fitted:
+    elif type(value) in TRANSFORMERS:
         _check_transformer(TRANSFORMERS[type(value)], record)
 
 
@@ -159,16 +161,22 @@ def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
         require("best_estimator_" in record.fitted, f"{record.name} has no best_estimator_")
     if "best_estimator_" in record.fitted:
         *transformers, svm = steps = _steps(search.best_estimator_) or [None]
-        is_chain = type(svm) is search._model and all(type(step) in TRANSFORMERS for step in transformers)
-        require(is_chain, f"best_estimator_ is not an {search._model.__name__}, alone or after transformers")
-        require(all(hasattr(step, "n_features_in_") for step in steps), "a step of best_estimator_ is not fitted")
-        if "n_features_in_" in record.fitted:
-            require(_feature_count(record) == steps[0].n_features_in_, "best_estimator_ has another number of features")
-        for step, following in pairwise(steps):
-            require(_width_after(step) == following.n_features_in_, "the steps of best_estimator_ differ in width")
-            if hasattr(following, "feature_names_in_"):  # which it can only have had from set_output
-                step.set_output(transform="pandas")
+        is_chain = type(svm) is search._model and hasattr(svm, "n_features_in_")
+        require(is_chain, f"best_estimator_ does not end in a fitted {search._model.__name__}")
+        if all(type(step) in TRANSFORMERS for step in transformers):
+            _check_widths(steps, record)
     search.__dict__["scorer_"] = check_scoring(search._svm(), search.scoring)
+
+
+def _check_widths(steps: list[Any], search: Record) -> None:
+    require(all(hasattr(step, "n_features_in_") for step in steps), "a step of best_estimator_ is not fitted")
+    if "n_features_in_" in search.fitted:
+        require(_feature_count(search) == steps[0].n_features_in_, "best_estimator_ has another number of features")
+    for step, following in pairwise(steps):
+        require(_width_after(step) == following.n_features_in_, "the steps of best_estimator_ differ in width")
+        # Version 1 does not record set_output, but nothing else gives the next step names.
+        if hasattr(following, "feature_names_in_") and not hasattr(step, "_sklearn_output_config"):
+            step.set_output(transform="pandas")
 
 
 def _steps(model: Any) -> list[Any]:

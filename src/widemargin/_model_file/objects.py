@@ -1,6 +1,7 @@
-"""The classes that a file may hold, each as its parameters and public attributes.
+"""The classes that a file holds in a form of its own, each as its parameters and public attributes.
 
-The names here are part of the format. A file never names a module, so loading one imports and runs nothing else.
+The names here are part of the format. Those of scikit-learn's classes are the ones that version 1 had, and they need no
+skops. Any other goes to `foreign`.
 """
 
 import inspect
@@ -43,6 +44,22 @@ _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
 class UnsavableError(ValueError):
     """The format has no place for an object."""
 
+    @classmethod
+    def of(cls, names: list[str]) -> "UnsavableError":
+        return cls(
+            f"a model file cannot hold {', '.join(names)}. It holds no code, and only known types of widemargin, "
+            "scikit-learn, NumPy and SciPy. Use one of those, or else pickle the model"
+        )
+
+
+def is_ours(value: Any) -> bool:
+    return isinstance(value, (*ESTIMATORS, kernels.Kernel))
+
+
+def has_record(value: Any) -> bool:
+    """Whether `describe` is the one to take the value, or to refuse it."""
+    return type(value) in _NAMES or is_ours(value)
+
 
 def describe(value: Any) -> Record:
     if isinstance(value, BaseSVM | SVCCV | SVRCV) and any(
@@ -53,26 +70,25 @@ def describe(value: Any) -> Record:
             "kernel='precomputed', or else pickle the model"
         )
     if type(value) not in _NAMES:
-        known = ", ".join(kind.__name__ for kind in (Pipeline, *TRANSFORMERS))
-        hint = f"The transformers that it can hold are {known}. " if hasattr(value, "transform") else ""
-        name = getattr(value, "__name__", type(value).__name__)
-        raise UnsavableError(f"a model file cannot hold {name}. {hint}For other objects, use pickle")
+        raise UnsavableError.of([type(value).__name__])
     name, signature = _NAMES[type(value)], inspect.signature(type(value)).parameters
     parameters = {key: getattr(value, key) for key in signature}
     if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
         parameters = {key: given for key, given in parameters.items() if repr(given) != repr(signature[key].default)}
     fitted = {key: given for key, given in vars(value).items() if _FITTED_NAME.fullmatch(key) and key != "scorer_"}
     state: dict[str, Any] = {}
-    if isinstance(value, BaseSVM):
+    if isinstance(value, BaseSVM) and fitted:
         model = value._model()
         fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
         state = {"balanced": model.balanced} | ({"C": value._fitted_C} if hasattr(value, "_fitted_C") else {})
         if model.primal_weights is not None:
             state["primal_weights"] = model.primal_weights
-    elif isinstance(value, SubgradientSVC):
+    elif isinstance(value, SubgradientSVC) and fitted:
         state = {"n_samples": value._n_samples, **value._state}
     if requests := get_requests(value):
         state["requests"] = requests
+    if output := getattr(value, "_sklearn_output_config", {}).get("transform"):
+        state["output"] = output
     return Record(name, parameters, fitted, state)
 
 
@@ -86,5 +102,8 @@ def build(record: Record) -> Any:
     if kind in ESTIMATORS:
         check_parameters(record.name, record.parameters)
     restore(value, record)
+    if "output" in record.state:
+        require(hasattr(value, "set_output"), f"{record.name} has no output to set")
+        value.set_output(transform=record.state["output"])
     set_requests(value, record.state.get("requests", {}))
     return value

@@ -1,6 +1,7 @@
 """Python values as JSON and arrays. Whatever JSON lacks is an object with a "type"."""
 
 import math
+from collections import UserList
 from collections.abc import Mapping
 from dataclasses import dataclass
 from inspect import isfunction
@@ -8,11 +9,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 
 from .._util.csr import MAX_COLUMNS, Csr
 from .archive import PLAIN_KINDS
+from .by_name import call_of, distribution, is_distribution, is_ufunc, ufunc
 from .fitted import Record, require
-from .objects import UnsavableError, build, describe
+from .foreign import pack, unpack
+from .objects import UnsavableError, build, describe, has_record
 
 # Parameters of a search that prediction does not use.
 _DISPENSABLE = "cv", "scoring", "refit"
@@ -40,6 +44,9 @@ class Encoder:
 
     def encode(self, value: Any, is_dispensable: bool = False) -> Any:
         def each(items: Any) -> list[Any]:
+            # A vocabulary may have millions of words, and of integers, which scikit-learn leaves as NumPy's.
+            if (kinds := set(map(type, items))) <= {str} or kinds <= {int, np.int64}:
+                return list(items if str in kinds else map(int, items))
             return [self.encode(item, is_dispensable) for item in items]
 
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
@@ -51,6 +58,8 @@ class Encoder:
                 return value
             case list() | range():
                 return each(value)
+            case UserList():
+                return each(value.data)
             case tuple():
                 return {"type": "tuple", "items": each(value)}
             case set():
@@ -72,12 +81,22 @@ class Encoder:
             return {"type": "csr", "shape": each(X.shape), "arrays": each([X.data, X.indices, X.indptr])}
         if hasattr(value, "__array__") and not isinstance(value, type):
             return self._array(np.asarray(value))
+        if is_ufunc(value):
+            return {"type": "ufunc", "name": value.__name__}
+        if is_distribution(value):
+            return {"type": "distribution", "call": each(call_of(value))}
+        name = value.__name__ if isfunction(value) else type(value).__name__
         try:
-            return self._object(describe(value))
-        except UnsavableError:
+            return self._object(describe(value)) if has_record(value) else self._foreign(value, name, is_dispensable)
+        except (UnsavableError, ImportError):
             if not is_dispensable:
                 raise
-            return self.encode(NotSaved(value.__name__ if isfunction(value) else type(value).__name__))
+            return self.encode(NotSaved(name))
+
+    def _foreign(self, value: Any, name: str, is_dispensable: bool) -> dict[str, Any]:
+        data, parts = pack(value, name)
+        node = {"type": "skops", "name": name, "sklearn": sklearn.__version__, "dispensable": is_dispensable}
+        return node | {"parts": self.encode(parts), "data": self._array(np.frombuffer(data, np.uint8))}
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype.kind not in PLAIN_KINDS:
@@ -107,7 +126,7 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
         case None | bool() | int() | float() | str():
             return node
         case list():
-            return [inner(item) for item in node]
+            return node if set(map(type, node)) <= {str, int} else [inner(item) for item in node]
         case {"type": "float", "value": "inf" | "-inf" | "nan" as text}:
             return float(text)
         case {"type": "tuple", "items": list(items)}:
@@ -134,6 +153,17 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return generator
         case {"type": "not_saved", "name": str(name)}:
             return NotSaved(name)
+        case {"type": "ufunc", "name": str(name)}:
+            return ufunc(name)
+        case {"type": "distribution", "call": [str(name), arguments, keywords]}:
+            return distribution(name, inner(arguments), inner(keywords))
+        case {"type": "skops", "name": str(name), "sklearn": str(version), "parts": list(parts), "data": data}:
+            try:
+                return unpack(np.asarray(inner(data)).tobytes(), inner(parts), name, version)
+            except (ValueError, ImportError):
+                if not node.get("dispensable"):
+                    raise
+                return NotSaved(name)
         case {"type": "object", "class": str(name)}:
             parts = [node.get(part, {}) for part in ("parameters", "fitted", "state")]
             require(all(isinstance(part, dict) for part in parts), f"a part of {name} is not a JSON object")

@@ -21,7 +21,8 @@ class Section:
         if getattr(estimator, "kernel", None) == "precomputed":
             raise ValueError("A picture scores new points, which a precomputed kernel cannot. Give it as a callable.")
         self._columns = list(getattr(X, "columns", ()))
-        self._X = X = X if self._columns else sp.csc_array(X) if sp.issparse(X) else np.asarray(X)
+        X = X if self._columns else sp.csc_array(X) if sp.issparse(X) else np.asarray(X)
+        self._X: Any = X
         self._places = [self._place(feature) for feature in features]
         if len(set(self._places)) < len(self._places):
             raise ValueError(f"features must be different columns, but is {features!r}.")
@@ -33,7 +34,7 @@ class Section:
         except (ValueError, TypeError) as error:
             raise ValueError(f"The features that are drawn must be numbers: {error}.") from None
         # A sparse column that is mostly zeros has the median 0.
-        held = np.flatnonzero(2 * np.diff(X.indptr) >= X.shape[0]) if sp.issparse(X) else range(X.shape[1])
+        held = np.flatnonzero(2 * np.diff(X.indptr) >= X.shape[0]).tolist() if sp.issparse(X) else range(X.shape[1])
         self._held = {j: _typical(self._column(j)) for j in held if j not in self._places}
 
     def evaluate(self, function: Callable[[Any], np.ndarray], points: Floats) -> np.ndarray:
@@ -50,7 +51,7 @@ class Section:
         if not sp.issparse(self._X):
             return np.array(columns, object if self._X.dtype == object else np.float64).T
         rows = sp.csr_array(np.column_stack(columns))
-        return sp.csr_array((rows.data, np.take(places, rows.indices), rows.indptr), (len(points), self._X.shape[1]))
+        return sp.csr_array((rows.data, np.array(places)[rows.indices], rows.indptr), (len(points), self._X.shape[1]))
 
     def _place(self, feature: Any) -> int:
         width = self._X.shape[1]

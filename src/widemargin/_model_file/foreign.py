@@ -1,0 +1,90 @@
+"""Objects that the format has no form of its own for. skops carries each, with some of its parts taken out."""
+
+import copy
+from collections import UserList
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._util.object_graph import ObjectGraph
+from .by_name import is_distribution, is_ufunc
+from .objects import UnsavableError, is_ours
+from .trusted import trusted_names
+
+_PACKAGES = "sklearn", "numpy", "scipy"
+_SCALARS = str, int, float, np.number, type(None)
+# skops is far slower than JSON for each item. No object has this many attributes, so none loses its dict.
+_LONG = 100
+# slice(_HOLE, i) stands where part i was. It names no class of ours, so those are free to move.
+_HOLE = "widemargin part"
+
+
+def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
+    """The value as skops writes it, and the parts that were taken out."""
+    package = (getattr(value, "__module__", None) or type(value).__module__).partition(".")[0]
+    if package not in _PACKAGES and not isinstance(value, slice):  # which installing skops would not mend
+        raise UnsavableError.of([f"{name} (from {package})"])
+    skops = _skops(name)
+    parts: list[Any] = []
+
+    def stand_in(found: Any) -> Any:
+        if isinstance(found, MetadataRequest):  # skops cannot write the cycle through its owner, so that gets a name
+            owner = found.owner
+            return copy.deepcopy(found, {id(owner): owner if isinstance(owner, str) else type(owner).__name__})
+        parts.append(found)
+        return slice(_HOLE, len(parts) - 1)
+
+    try:
+        graph = ObjectGraph(value, lambda each: _is_part(each) or isinstance(each, MetadataRequest))
+        data = skops.dumps(graph.replaced(stand_in))
+    except (TypeError, RecursionError) as error:
+        raise UnsavableError(f"skops cannot write this {name} ({error}). Use pickle") from None
+    if unknown := _untrusted(skops, data):
+        raise UnsavableError.of(unknown)
+    return data, parts
+
+
+def unpack(data: bytes, parts: list[Any], name: str, written_with: str) -> Any:
+    skops = _skops(name)
+    try:
+        value = skops.loads(data, trusted=list(trusted_names()))
+        graph = ObjectGraph(value, lambda each: isinstance(each, slice) and each.start == _HOLE)
+        return graph.replaced(lambda hole: parts[hole.stop])
+    except skops.exceptions.UntrustedTypesFoundException:
+        raise ValueError(f"it holds {', '.join(_untrusted(skops, data))}, which is not trusted") from None
+    except Exception as error:  # whatever another library's class makes of a state that it did not write
+        versions = f"saved with scikit-learn {written_with}, does not open with {sklearn.__version__}"
+        raise ValueError(f"its {name}, {versions} ({error!r})") from None
+
+
+def _is_part(value: Any) -> bool:
+    """Ours, which must outlast any version, and what skops is slow at, gets wrong, or could only load unsafely."""
+    if is_ours(value) or is_ufunc(value) or is_distribution(value) or isinstance(value, UserList):
+        return True
+    if type(value) is dict and set(map(type, value)) - {str}:  # it reads the key False as True
+        return True
+    if type(value) in (list, set, dict) or (type(value) is np.ndarray and value.dtype == object and value.ndim):
+        return len(value) >= _LONG and _is_plain(value)
+    return type(value).__module__.startswith("pandas") and getattr(value, "ndim", 0) == 1  # names of columns
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, set, dict) or (type(value) is np.ndarray and value.ndim):
+        items = value.values() if isinstance(value, dict) else value
+        return all(issubclass(kind, _SCALARS) for kind in set(map(type, items))) or all(map(_is_plain, items))
+    return isinstance(value, _SCALARS)
+
+
+def _untrusted(skops: ModuleType, data: bytes) -> list[str]:
+    return [name for name in skops.get_untrusted_types(data=data) if name not in trusted_names()]
+
+
+def _skops(name: str) -> ModuleType:
+    try:
+        import skops.io
+    except ImportError as error:
+        raise ImportError(f'its {name} needs skops: pip install "widemargin[skops]"') from error
+    return skops.io
