@@ -1,7 +1,10 @@
 // Kernels whose values the user supplies: as a matrix, or through a callback. The values are taken as exact.
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "kernel/kernel.h"
+#include "simd/dispatch.h"
 
 namespace widemargin {
 namespace {
@@ -34,7 +37,7 @@ class GivenValues : public Values<double> {
   }
 };
 
-class PrecomputedValues final : public GivenValues {
+class PrecomputedValues : public GivenValues {
  public:
   PrecomputedValues(const Matrix& K, ThreadPool& pool)
       : K_(K),
@@ -46,8 +49,15 @@ class PrecomputedValues final : public GivenValues {
     const Index count = length(columns.rows);
     K_.with_elements([&](const auto* K) {
       pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * count, [&](Index first, Index last, int) {
-        for (Index r = first; r < last; ++r) {
-          for (Index c = 0; c < count; ++c) out[r][c] = K[rows[r] * long_stride_ + columns.rows[c] * short_stride_];
+        const auto read = [&](Index r, Index c) {
+          out[r][c] = K[rows[r] * K_.row_stride + columns.rows[c] * K_.column_stride];
+        };
+        // Along memory, whichever way that runs.
+        for (Index r = first; r < last && K_.row_stride == long_stride_; ++r) {
+          for (Index c = 0; c < count; ++c) read(r, c);
+        }
+        for (Index c = 0; c < count && K_.row_stride != long_stride_; ++c) {
+          for (Index r = first; r < last; ++r) read(r, c);
         }
       });
     });
@@ -74,6 +84,7 @@ class PrecomputedValues final : public GivenValues {
   }
 
   void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    if (K_.row_stride != long_stride_) return product(rows, columns, weights, sums, errors);
     K_.with_elements([&](const auto* K) {
       pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
         for (Index r = first; r < last; ++r) {
@@ -113,14 +124,23 @@ class CallbackValues final : public GivenValues {
       : callback_(callback), context_(context), monitor_(monitor) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
-    for_each_line(rows, columns.rows, [&](Index r, Index first, Span<double> line) {
-      std::copy(line.begin(), line.end(), out[r] + first);
+    for_each_block(rows, columns.rows, [&](Index top, Index left, Span<const double*> lines, Index width) {
+      for (Index r = 0; r < lines.size(); ++r) std::copy_n(lines[r], width, out[top + r] + left);
+    });
+  }
+
+  // out[c][r] = K(rows[r], columns[c]).
+  void fill_transposed(Indices rows, Indices columns, double* const* out) {
+    for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
+      loops<double>().transpose(lines.begin(), 0, lines.size(), width, out + left, top);
     });
   }
 
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    for_each_line(rows, columns, [&](Index r, Index first, Span<double> line) {
-      add_weighted(weights + first, line.size(), [&](Index c) { return line[c]; }, sums[r], errors[r]);
+    for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
+      for (Index r = 0; r < lines.size(); ++r) {
+        add_weighted(weights + left, width, [&](Index c) { return lines[r][c]; }, sums[top + r], errors[top + r]);
+      }
     });
   }
 
@@ -128,9 +148,9 @@ class CallbackValues final : public GivenValues {
   // The side of the blocks asked for: large enough to hide the call, small enough for the callee's temporaries.
   static constexpr Index kSide = 1024;
 
-  // Calls use(row, first column, values) until K[rows, columns] is covered.
+  // Calls use(first row, first column, lines, their length) until K[rows, columns] is covered.
   template <class Use>
-  void for_each_line(Indices rows, Indices columns, Use use) {
+  void for_each_block(Indices rows, Indices columns, Use use) {
     for (Index top = 0; top < rows.size(); top += kSide) {
       for (Index left = 0; left < columns.size(); left += kSide) {
         const Indices some_rows = rows.slice(top, kSide), some_columns = columns.slice(left, kSide);
@@ -139,7 +159,9 @@ class CallbackValues final : public GivenValues {
         if (!call_back(callback_, context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
           monitor_.stop();
         monitor_.check();
-        for (Index r = 0; r < some_rows.size(); ++r) use(top + r, left, Span<double>(block + r * width, width));
+        const double* lines[kSide];
+        for (Index r = 0; r < some_rows.size(); ++r) lines[r] = block + r * width;
+        use(top, left, Span<const double*>(lines, some_rows.size()), width);
       }
     }
     computed += rows.size() * columns.size();
@@ -151,28 +173,89 @@ class CallbackValues final : public GivenValues {
   Buffer<double> block_;
 };
 
+// The columns that a callback has given so far, each for all the rows.
+class StoredColumns {
+ public:
+  explicit StoredColumns(Index rows) : all_(first_indices(rows)), is_known_(rows), values_(rows * rows) {}
+
+  Matrix matrix() const {
+    Matrix K;
+    K.rows = K.columns = K.column_stride = length(all_);
+    K.row_stride = 1;
+    K.values = values_.data();
+    return K;
+  }
+
+  void require(Indices columns, CallbackValues& source) {
+    std::vector<Index> missing;
+    std::vector<double*> lines;
+    for (const Index j : columns) {
+      if (std::exchange(is_known_[j], true)) continue;
+      missing.push_back(j);
+      lines.push_back(values_.data() + j * length(all_));
+    }
+    source.fill_transposed(all_, missing, lines.data());
+  }
+
+ private:
+  const std::vector<Index> all_;
+  std::vector<char> is_known_;
+  Buffer<double> values_;
+};
+
+// Reads stored columns as a precomputed kernel does. Only the callback's work counts as computing.
+class StoredValues final : public PrecomputedValues {
+ public:
+  StoredValues(StoredColumns& stored, CallbackValues source, ThreadPool& pool)
+      : PrecomputedValues(stored.matrix(), pool), stored_(stored), source_(std::move(source)) {}
+
+  void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
+    stored_.require(columns.rows, source_);
+    PrecomputedValues::fill(rows, columns, out);
+    computed = source_.computed;
+  }
+
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    stored_.require(columns, source_);
+    PrecomputedValues::product(rows, columns, weights, sums, errors);
+    computed = source_.computed;
+  }
+
+ private:
+  StoredColumns& stored_;
+  CallbackValues source_;
+};
+
 class CallbackKernel final : public Kernel {
  public:
-  CallbackKernel(BlockCallback callback, void* context) : callback_(callback), context_(context) {}
+  CallbackKernel(BlockCallback callback, void* context, Index rows, double cache_bytes)
+      : callback_(callback), context_(context), bytes_(8.0 * rows * rows) {
+    if (bytes_ <= cache_bytes && rows > 1) stored_.emplace(rows);
+  }
 
   std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const override {
-    return std::make_unique<CallbackValues>(callback_, context_, pool.monitor());
+    CallbackValues source(callback_, context_, pool.monitor());
+    if (stored_) return std::make_unique<StoredValues>(*stored_, std::move(source), pool);
+    return std::make_unique<CallbackValues>(std::move(source));
   }
-  double cycles() const override { return 30; }
+  double cycles() const override { return stored_ ? 2 : 30; }
+  double stored_bytes() const override { return stored_ ? bytes_ : 0; }
   bool may_be_asymmetric() const override { return true; }
   bool is_thread_safe() const override { return false; }
 
  private:
   const BlockCallback callback_;
   void* const context_;
+  const double bytes_;
+  mutable std::optional<StoredColumns> stored_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K) { return std::make_unique<PrecomputedKernel>(K); }
 
-std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context) {
-  return std::make_unique<CallbackKernel>(callback, context);
+std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context, Index rows, double cache_bytes) {
+  return std::make_unique<CallbackKernel>(callback, context, rows, cache_bytes);
 }
 
 }  // namespace widemargin

@@ -88,7 +88,7 @@ void Gram<Real>::block(Indices variables, Real* out, Index stride) {
   std::vector<Real*> lines;
   for (const Index i : missing) lines.push_back(out + i * stride);
   const std::vector<Index> missing_rows = gather(rows.data(), missing);
-  if (!missing.empty()) values_.square(missing_rows, lines.data());
+  if (!missing.empty()) values_.square(missing_rows, lines.data(), nullptr);
   if (cached.empty()) return;
 
   const std::vector<Index> positions = gather(position_of_row_.data(), rows);

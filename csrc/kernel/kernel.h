@@ -28,8 +28,10 @@ class Kernel {
   virtual bool is_radial() const { return false; }
   // The data, if the kernel is linear.
   virtual const LinearRows* linear_rows() const { return nullptr; }
-  // Whether blocks and updates may have read K transposed, so that only a fresh product counts.
+  // Whether updates may have read K transposed, so that only a fresh product counts.
   virtual bool may_be_asymmetric() const { return false; }
+  // The part of the cache that the kernel takes for itself.
+  virtual double stored_bytes() const { return 0; }
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
@@ -47,6 +49,7 @@ std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K);
 // Writes K[rows, columns] to `out`, row by row. Returns false if it failed, which interrupts the computation.
 using BlockCallback = bool (*)(void* context, const Index* rows, Index row_count, const Index* columns,
                                Index column_count, double* out);
-std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context);
+// If the matrix of all its `rows` fits `cache_bytes`, no value is asked for twice.
+std::unique_ptr<Kernel> callback_kernel(BlockCallback callback, void* context, Index rows, double cache_bytes);
 
 }  // namespace widemargin

@@ -74,33 +74,23 @@ void TiledValues<Real>::visit_pairs(Indices all_rows, const Columns<Real>& colum
   }
 }
 
-// out[r][offset + c] = the value between the strip's row r and the panel's lane c, for c < count.
-template <class Real>
-void TiledValues<Real>::write(const Strip<Real>& strip, const Panel<Real>& panel, Index count, Real* const* out,
-                              Index offset, Scratch<Real>& scratch) const {
-  tiles_.for_each_tile(strip, panel, round_up(count, kPad), scratch, [&](int first, const Measures<Real>& tile) {
-    Real* places[kTileRows];
-    for (int r = 0; r < tile.row_count; ++r) places[r] = out[first + r] + offset;
-    loops<Real>().apply(tile, count, places);
-  });
-}
-
 template <class Real>
 void TiledValues<Real>::fill(Indices rows, const Columns<Real>& columns, Real* const* out) {
   touch(out, rows.size(), length(columns.rows), pool_);
   visit_pairs(rows, columns, [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
-    write(strip, panel, panel.rows.size(), out + top, left, scratch);
+    write_strip(tiles_, strip, panel, panel.rows.size(), out + top, left, scratch);
   });
   this->computed += rows.size() * length(columns.rows);
 }
 
 // A strip computes its values as far as its own last row, and mirrors those before its first.
 template <class Real>
-void TiledValues<Real>::square(Indices rows, Real* const* out) {
+void TiledValues<Real>::square(Indices rows, Real* const* out, double* errors) {
   touch(out, rows.size(), rows.size(), pool_);
   const Index batch = batch_size(tiles_.traits().panel_width), height = tiles_.traits().strip_rows;
   for (Index start = 0; start < rows.size(); start += batch) {
     pack(rows.slice(start, batch), batch_);
+    if (errors) std::copy(batch_.errors.begin(), batch_.errors.end(), errors + start);
     // Strips keep their places from batch to batch, so that each value is either computed or mirrored.
     const Index skipped = start / height * height;
     visit_pairs(rows.slice(skipped, rows.size()), batch_,
@@ -108,7 +98,8 @@ void TiledValues<Real>::square(Indices rows, Real* const* out) {
                   top += skipped;
                   left += start;
                   if (top + strip.count <= left) return;
-                  write(strip, panel, std::min(top + strip.count - left, panel.rows.size()), out + top, left, scratch);
+                  write_strip(tiles_, strip, panel, std::min(top + strip.count - left, panel.rows.size()), out + top,
+                              left, scratch);
                   const Index before = std::clamp<Index>(top - left, 0, panel.rows.size());
                   loops<Real>().transpose(out + top, left, strip.count, before, out + left, top);
                 });
@@ -133,33 +124,19 @@ template <class Real>
 void TiledValues<Real>::product(Indices rows, Indices all_columns, const double* weights, double* sums,
                                 double* errors) {
   const TileTraits& traits = tiles_.traits();
-  const Loops<Real>& simd = loops<Real>();
   const Index batch = batch_size(traits.panel_width);
   for (Index start = 0; start < all_columns.size() && !rows.empty(); start += batch) {
     const Indices columns = all_columns.slice(start, batch);
     pack(columns, batch_);
-    scaled_.reset({weights + start, columns.size()}, columns.size());
-    for (Index c = 0; c < columns.size(); ++c) scaled_.set(c, weights[start + c], batch_.errors[c]);
+    scaled_.assign({weights + start, columns.size()}, batch_.errors.data());
 
     const double row_cycles = traits.cycles * columns.size();
     const Index step = traits.strip_rows * std::max<Index>(kTaskCycles / (row_cycles * traits.strip_rows), 1);
     pool_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int thread) {
       Scratch<Real>& scratch = scratch_[thread];
-      Strip<Real>& strip = scratch.strip;
       for (Index at = begin; at < end; at += traits.strip_rows) {
-        tiles_.load(from_, rows.slice(at, traits.strip_rows), strip, scratch);
-        double strip_sums[kStripRows] = {}, masses[kStripRows] = {};
-        for (Index c = 0; c < columns.size(); c += traits.panel_width) {
-          const Panel<Real>& panel = batch_.panels[c / traits.panel_width];
-          tiles_.for_each_tile(strip, panel, panel.width, scratch, [&](int first, const Measures<Real>& tile) {
-            simd.apply_and_sum(tile, panel.width, &scaled_.weights[c], &scaled_.magnitudes[c], strip_sums + first,
-                               masses + first);
-          });
-        }
-        for (int r = 0; r < strip.count; ++r) {
-          sums[at + r] += strip_sums[r] * scaled_.unit;
-          errors[at + r] += scaled_.error(strip.bounds[r].error, masses[r], traits.relative);
-        }
+        tiles_.load(from_, rows.slice(at, traits.strip_rows), scratch.strip, scratch);
+        sum_strip(tiles_, batch_, scaled_, sums + at, errors + at, scratch);
       }
     });
   }

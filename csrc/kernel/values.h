@@ -42,8 +42,13 @@ class Values {
     fill(rows, packed, out);
   }
 
-  // The block between the rows and themselves.
-  virtual void square(Indices rows, Real* const* out) { block(rows, rows, out); }
+  // The block between the rows and themselves, and their error factors unless that is null.
+  virtual void square(Indices rows, Real* const* out, double* errors) {
+    Columns<Real> packed;
+    pack(rows, packed);
+    fill(rows, packed, out);
+    if (errors) std::copy(packed.errors.begin(), packed.errors.end(), errors);
+  }
 
   // Which form the bound of rounding.h takes.
   virtual bool has_relative_errors() const { return true; }
@@ -76,6 +81,11 @@ struct ScaledWeights {
     weights.zeros(round_up(count, kPad));
     magnitudes.zeros(round_up(count, kPad));
     total_magnitude = 0;
+  }
+
+  void assign(Span<double> all, const double* errors) {
+    reset(all, all.size());
+    for (Index k = 0; k < all.size(); ++k) set(k, all[k], errors[k]);
   }
 
   void set(Index k, double weight, double error) {

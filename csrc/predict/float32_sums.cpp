@@ -29,14 +29,4 @@ void float32_product(const Matrix& X, const Formula& formula, const double* weig
   gram.update(change, sums, errors);
 }
 
-void float32_outputs(const Matrix& X, const Formula& formula, const Support& support, double* sums, double* errors,
-                     ThreadPool& pool) {
-  const auto tiles = float32_tiles(support.vectors, formula, pool);
-  const Expansion<float> expansion(support, *tiles, pool);
-  Scratch<float> scratch;
-  for (Index i = 0; i < X.rows; ++i) {
-    expansion.evaluate(X, {&i, 1}, sums + i * support.outputs(), errors + i * support.outputs(), scratch);
-  }
-}
-
 }  // namespace widemargin

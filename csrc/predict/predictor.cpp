@@ -1,57 +1,45 @@
 #include "predict/predictor.h"
 
+#include <tuple>
+
+#include "predict/coupling.h"
+#include "simd/dispatch.h"
+
 namespace widemargin {
 namespace {
 
-constexpr Index kInDoubt = -2;
 constexpr double kTaskCycles = 1e5;
+// All the threads' strips of kernel values stay within this, and one thread's scores of pairs within that.
+constexpr double kValuesBytes = 16 << 20, kScoresBytes = 1 << 20;
+// Rows are listed this many at a time.
+constexpr Index kBatch = 1 << 16;
+// How far two orders of summing given values may differ, beside the sum of their terms' sizes.
+constexpr double kSumError = 0x1p-44;
 
-// Calls use(some rows, position of the first, scratch) for strips that cover `rows`.
-template <class Real, class Use>
-void for_each_strip(const Expansion<Real>& expansion, Indices rows, ThreadPool& pool, Use use) {
-  const double row_cycles = expansion.row_cycles() + 100;
-  // A few costly rows are still spread over the threads.
-  const Index strip = std::min(expansion.strip_rows(), round_up(ceil_div(rows.size() + 1, pool.size()), kTileRows));
-  const Index step = strip * std::max<Index>(kTaskCycles / (row_cycles * strip), 1);
-  std::vector<Scratch<Real>> scratch(rows.size() > step ? pool.size() : 1);
-  pool.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int thread) {
-    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), at, scratch[thread]);
-  });
-}
-
-// `errors` is null if the scores are final.
-Index sign_of(const double* sums, const double* errors, const double* intercepts) {
-  const double score = sums[0] + intercepts[0];
-  if (errors && !(std::abs(score) > errors[0] && std::isfinite(score))) return kInDoubt;
-  return (score > 0) - (score < 0);
-}
-
-// `votes` has room for two counts for each class: the votes that it surely has, and those that it may have.
-Index winner_of(const double* sums, const double* errors, const double* intercepts, Index classes, Index* votes) {
-  Index* const possible = votes + classes;
-  std::fill_n(votes, 2 * classes, 0);
-  for (Index i = 0, pair = 0; i < classes; ++i) {
-    for (Index j = i + 1; j < classes; ++j, ++pair) {
-      const double score = sums[pair] + intercepts[pair];
-      const bool sure = !errors || ((std::abs(score) > errors[pair]) & (std::abs(score) < kInfinity));
-      const bool first_wins = score > 0;
-      votes[i] += sure & first_wins;
-      votes[j] += sure & !first_wins;
-      possible[i] += !sure | first_wins;
-      possible[j] += !sure | !first_wins;
-    }
+template <class Use>
+void for_each_batch(Index rows, Use use) {
+  for (Index first = 0; first < rows; first += kBatch) {
+    std::vector<Index> batch(std::min(kBatch, rows - first));
+    std::iota(batch.begin(), batch.end(), first);
+    use(batch);
   }
-  const Index winner = std::max_element(votes, votes + classes) - votes;
-  for (Index c = 0; c < classes; ++c) {
-    if (c != winner && possible[c] + (c < winner) > votes[winner]) return kInDoubt;
-  }
-  return winner;
 }
 
 }  // namespace
 
-Predictor::Predictor(Support support, const Formula& formula, ThreadPool& pool)
-    : support_(std::move(support)), tiles_(support_.vectors, formula, false, pool) {}
+// One thread's working memory.
+template <class Real>
+struct Predictor::Work {
+  Scratch<Real> tiles;
+  Buffer<Real> values;
+  Buffer<double> scores, spare;
+  std::vector<Index> opponents;
+};
+
+Predictor::Predictor(Support support, const Formula& formula, ThreadPool& pool) : support_(std::move(support)) {
+  if (!formula.empty()) tiles_.emplace(support_.vectors, formula, false, pool);
+  if (support_.has_pairs() && support_.coefficients) pairs_.emplace(support_.class_sizes, support_.coefficients);
+}
 
 template <class Real>
 const Expansion<Real>& Predictor::expansion(ThreadPool& pool) const {
@@ -60,56 +48,183 @@ const Expansion<Real>& Predictor::expansion(ThreadPool& pool) const {
     std::unique_lock<std::mutex> lock(mutex_);
     if (kept) return *kept;
     lock.unlock();
-    auto made = std::make_shared<const Expansion<Real>>(support_, tiles, pool);
+    auto made = std::make_shared<const Expansion<Real>>(tiles, pairs_ ? nullptr : support_.coefficients, pool);
     lock.lock();
     if (!kept) kept = std::move(made);
     return *kept;
   };
   if constexpr (std::is_same_v<Real, float>) {
-    return get(f32_, *tiles_.f32);
+    return get(f32_, *tiles_->f32);
   } else {
-    return get(f64_, *tiles_.f64);
+    return get(f64_, *tiles_->f64);
   }
 }
 
-void Predictor::scores(const Matrix& X, const double* intercepts, double* out, ThreadPool& pool) const {
-  const Expansion<double>& sums = expansion<double>(pool);
-  const Index outputs = support_.outputs();
-  for_each_strip(sums, first_indices(X.rows), pool, [&](Indices rows, Index at, Scratch<double>& scratch) {
-    sums.evaluate(X, rows, out + at * outputs, nullptr, scratch);
-    for (const Index i : rows) {
-      for (Index o = 0; o < outputs; ++o) out[i * outputs + o] += intercepts[o];
+const Predictor::Magnitudes& Predictor::magnitudes(const double* factors) const {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  if (magnitudes_) return *magnitudes_;
+  Magnitudes made{pairs_->magnitudes(factors), std::vector<double>(support_.classes())};
+  pairs_->sum_by_class(made.of_vector.data(), nullptr, made.of_class.data());
+  return magnitudes_.emplace(std::move(made));
+}
+
+void Predictor::read_values(const Matrix& X, Index row, double* out) const {
+  X.with_elements([&](const auto* K) {
+    for (Index s = 0; s < support_.count; ++s) out[s] = K[row * X.row_stride + support_.columns[s] * X.column_stride];
+  });
+}
+
+// Calls use(some rows, work) for strips that cover `rows`.
+template <class Real, class Use>
+void Predictor::for_each_strip(Indices rows, ThreadPool& pool, Use use) const {
+  const double value_cycles = tiles_ ? tiles_->f64->traits().cycles * sizeof(Real) / 8 : 2;
+  const double pair_cycles = sizeof(Real) == 8 && pairs_ ? support_.classes() / 8.0 : 0;
+  const double row_cycles = (value_cycles + pair_cycles) * support_.count + 100;
+  Index strip = tiles_ ? tiles_->f64->traits().strip_rows : kTileRows;
+  // A few costly rows are still spread over the threads.
+  strip = std::min(strip, round_up(ceil_div(rows.size() + 1, pool.size()), kTileRows));
+  if (support_.outputs() > 1)
+    strip = std::clamp<double>(kValuesBytes / pool.size() / sizeof(Real) / support_.count, 1, strip);
+  const Index step = strip * std::max<Index>(kTaskCycles / (row_cycles * strip), 1);
+  std::vector<Work<Real>> work(rows.size() > step ? pool.size() : 1);
+  pool.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int thread) {
+    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), work[thread]);
+  });
+}
+
+// Calls use(row, its scores, work). The scores may be overwritten, and read as padded.
+template <class Use>
+void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double* intercepts, ThreadPool& pool,
+                                Use use) const {
+  if (all_rows.empty()) return;
+  const Expansion<double>* const vectors = tiles_ ? &expansion<double>(pool) : nullptr;
+  const Index outputs = support_.outputs(), stride = round_up(support_.count, kPad);
+  const Index together = std::clamp<Index>(kScoresBytes / (8 * outputs), 1, kTileRows);
+  for_each_strip<double>(all_rows, pool, [&](Indices rows, Work<double>& work) {
+    const auto finish = [&](Index r, double* scores) {
+      for (Index o = 0; o < outputs; ++o) scores[o] += intercepts[o];
+      use(rows[r], scores, work);
+    };
+    if (vectors && support_.coefficients && !pairs_) {
+      double sums[kStripRows], errors[kStripRows];
+      vectors->sums(X, rows, sums, errors, work.tiles);
+      for (Index r = 0; r < rows.size(); ++r) finish(r, sums + r);
+      return;
+    }
+    double* const values = work.values.reserve(rows.size() * stride);
+    if (vectors) vectors->values(X, rows, values, stride, work.tiles);
+    for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
+    for (Index r = 0; r < rows.size() && !pairs_; ++r) {
+      double* const own = values + r * stride;
+      if (support_.coefficients) own[0] = loops<double>().dot(own, support_.coefficients, support_.count);
+      finish(r, own);
+    }
+    for (Index first = 0; first < rows.size() && pairs_; first += together) {
+      const int count = std::min(together, rows.size() - first);
+      const double* lines[kTileRows];
+      for (int r = 0; r < count; ++r) lines[r] = values + (first + r) * stride;
+      double* const scores = work.scores.reserve(together * outputs + kPad);
+      pairs_->all_scores(lines, count, scores, work.spare);
+      // From the last, since a row's padding lies over the next one's scores.
+      for (int r = count - 1; r >= 0; --r) finish(first + r, scores + r * outputs);
     }
   });
 }
 
-template <class Real>
-std::vector<Index> Predictor::decide(const Matrix& X, Indices all_rows, const double* intercepts, Index* out,
-                                     ThreadPool& pool) const {
-  if (all_rows.empty()) return {};
-  const Expansion<Real>& sums = expansion<Real>(pool);
+void Predictor::evaluate(const Matrix& X, Output output, const Readout& readout, double* out, ThreadPool& pool) const {
   const Index outputs = support_.outputs(), classes = support_.classes();
-  for_each_strip(sums, all_rows, pool, [&](Indices rows, Index, Scratch<Real>& scratch) {
-    double* values = scratch.sums.reserve(2 * rows.size() * outputs);
-    double* errors = sizeof(Real) == 4 ? values + rows.size() * outputs : nullptr;
-    sums.evaluate(X, rows, values, errors, scratch);
-    std::vector<Index> votes(2 * classes);
-    for (Index r = 0; r < rows.size(); ++r) {
-      const double *row = values + r * outputs, *bounds = errors ? errors + r * outputs : nullptr;
-      out[rows[r]] = support_.has_pairs() ? winner_of(row, bounds, intercepts, classes, votes.data())
-                                          : sign_of(row, bounds, intercepts);
-    }
+  for_each_batch(X.rows, [&](Indices rows) {
+    for_each_scores(X, rows, readout.intercepts, pool, [&](Index i, double* scores, Work<double>& work) {
+      if (output == Output::scores) std::copy_n(scores, outputs, out + i * outputs);
+      if (output == Output::class_scores) one_vs_rest(scores, classes, out + i * classes, work.spare);
+      if (output == Output::probabilities)
+        couple(scores, readout.A, readout.B, support_.class_sizes, out + i * classes, work.spare);
+    });
   });
-  std::vector<Index> doubtful;
-  std::copy_if(all_rows.begin(), all_rows.end(), std::back_inserter(doubtful),
-               [&](Index i) { return out[i] == kInDoubt; });
-  return doubtful;
 }
 
-void Predictor::decisions(const Matrix& X, const double* intercepts, Index* out, ThreadPool& pool) const {
-  std::vector<Index> rows = first_indices(X.rows);
-  if (tiles_.f32 && support_.coefficients) rows = decide<float>(X, rows, intercepts, out, pool);
-  decide<double>(X, rows, intercepts, out, pool);
+// It is float32 for a kernel formula. With pairs it also scores only those that the vote needs.
+bool Predictor::has_quick_way() const {
+  return support_.coefficients && (tiles_ ? tiles_->f32 != nullptr : support_.has_pairs());
+}
+
+// Calls use(row, output, opponents), where output(i, j) gives a sum and its error bound. Without pairs, i and j are
+// unused.
+template <class Use>
+void Predictor::for_each_quick(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
+  const Expansion<float>* const vectors = tiles_ ? &expansion<float>(pool) : nullptr;
+  const Magnitudes* const sizes = pairs_ ? &magnitudes(vectors ? vectors->errors().data() : nullptr) : nullptr;
+  const Index count = support_.count, classes = support_.classes();
+  for_each_strip<float>(all_rows, pool, [&](Indices rows, Work<float>& work) {
+    if (!pairs_) {
+      double sums[kStripRows], errors[kStripRows];
+      vectors->sums(X, rows, sums, errors, work.tiles);
+      for (Index r = 0; r < rows.size(); ++r) {
+        use(rows[r], [&](Index, Index) { return std::pair(sums[r], errors[r]); }, work.opponents);
+      }
+      return;
+    }
+    if (vectors) vectors->values(X, rows, work.values.reserve(rows.size() * count), count, work.tiles);
+    double *const values = work.scores.reserve(2 * count + classes), *const absolute = values + count,
+                  *const errors = absolute + count;
+    for (Index r = 0; r < rows.size(); ++r) {
+      if (vectors) {
+        // Relative errors are those of radial kernels, whose values are positive.
+        const bool relative = vectors->traits().relative;
+        std::copy_n(work.values.data() + r * count, count, values);
+        if (relative) pairs_->sum_by_class(sizes->of_vector.data(), values, errors);
+        for (Index c = 0; c < classes; ++c) {
+          errors[c] = sum_error<float>(work.tiles.strip.bounds[r].error, relative ? errors[c] : 0, sizes->of_class[c],
+                                       relative);
+        }
+      } else {
+        read_values(X, rows[r], values);
+        for (Index s = 0; s < count; ++s) absolute[s] = kSumError * std::abs(values[s]);
+        pairs_->sum_by_class(sizes->of_vector.data(), absolute, errors);
+      }
+      use(
+          rows[r], [&](Index i, Index j) { return std::pair(pairs_->score(values, i, j), errors[i] + errors[j]); },
+          work.opponents);
+    }
+  });
+}
+
+void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, ThreadPool& pool) const {
+  const Index classes = support_.classes();
+  // sign(i, j, output) gives the sign of a score, or kInDoubt.
+  const auto decide = [&](std::vector<Index>& opponents, auto sign) -> Index {
+    if (!support_.has_pairs()) return sign(0, 0, 0);
+    return winner(classes, readout.rank, opponents, [&](Index i, Index j) {
+      const Index found = sign(i, j, pair_index(i, j, classes));
+      return found == kInDoubt ? -1 : found > 0;
+    });
+  };
+  for_each_batch(X.rows, [&](std::vector<Index>& rows) {
+    if (has_quick_way()) {
+      for_each_quick(X, rows, pool, [&](Index row, auto output, std::vector<Index>& opponents) {
+        out[row] = decide(opponents, [&](Index i, Index j, Index o) -> Index {
+          const auto [sum, error] = output(i, j);
+          const double score = sum + readout.intercepts[o];
+          return !(std::abs(score) > error && std::isfinite(score)) ? kInDoubt : score > 0 ? 1 : -1;
+        });
+      });
+      rows.erase(std::remove_if(rows.begin(), rows.end(), [&](Index row) { return out[row] != kInDoubt; }), rows.end());
+    }
+    for_each_scores(X, rows, readout.intercepts, pool, [&](Index row, const double* scores, Work<double>& work) {
+      out[row] =
+          decide(work.opponents, [&](Index, Index, Index o) -> Index { return (scores[o] > 0) - (scores[o] < 0); });
+    });
+  });
+}
+
+void Predictor::quick_outputs(const Matrix& X, Index row, double* sums, double* errors, ThreadPool& pool) const {
+  if (!has_quick_way()) throw std::domain_error("The kernel has no float32 form on this data.");
+  const Index classes = std::max<Index>(support_.classes(), 2);
+  for_each_quick(X, {&row, 1}, pool, [&](Index, auto output, std::vector<Index>&) {
+    for (Index i = 0; i < classes; ++i) {
+      for (Index j = i + 1; j < classes; ++j) std::tie(*sums++, *errors++) = output(i, j);
+    }
+  });
 }
 
 }  // namespace widemargin

@@ -2,39 +2,83 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "predict/expansion.h"
+#include "predict/one_vs_one.h"
 
 namespace widemargin {
 
+// A model's support vectors and coefficients. The arrays must outlive whatever is made from this.
+struct Support {
+  Index count = 0;
+  // For a kernel formula, the vectors. Otherwise rows hold kernel values, and each vector has a column there.
+  Matrix vectors;
+  const Index* columns = nullptr;
+  // With three or more classes there is one output for each pair: see one_vs_one.h. With fewer there is one output.
+  std::vector<Index> class_sizes;
+  // Null if the outputs are the kernel values themselves, as when each vector is an output's weights.
+  const double* coefficients = nullptr;
+
+  Index classes() const { return length(class_sizes); }
+  bool has_pairs() const { return classes() > 2; }
+  Index outputs() const { return !coefficients ? count : has_pairs() ? classes() * (classes() - 1) / 2 : 1; }
+};
+
+// What may change between predictions.
+struct Readout {
+  const double* intercepts = nullptr;
+  const double *A = nullptr, *B = nullptr;  // for probabilities
+  const Index* rank = nullptr;              // for tied votes; null for the order of the classes
+};
+
+enum class Output { scores, class_scores, probabilities };
+
 // A fitted model made ready to meet rows, which must have the form (dense or sparse) and width of its vectors.
-// Safe to share among threads.
+// A row's results do not depend on the other rows. Safe to share among threads.
 class Predictor {
  public:
-  // Throws std::domain_error if float64 cannot hold the kernel values.
+  // The formula is empty if rows hold kernel values. Throws std::domain_error if float64 cannot hold the values.
   Predictor(Support support, const Formula& formula, ThreadPool& pool);
 
-  // out[i * outputs + o] = output o for row i, plus its intercept, in float64.
-  void scores(const Matrix& X, const double* intercepts, double* out, ThreadPool& pool) const;
+  // For each row in turn, in float64: each output's score or, only with pairs, an item for each class.
+  void evaluate(const Matrix& X, Output output, const Readout& readout, double* out, ThreadPool& pool) const;
 
-  // With pairs, the class with the most votes: a pair votes for its first class if its score is positive, and a tie
-  // goes to the earlier class. Otherwise the sign of the one score. Float32 decides wherever its error bound shows that
-  // `scores` would agree.
-  void decisions(const Matrix& X, const double* intercepts, Index* out, ThreadPool& pool) const;
+  // With pairs, the class with the most votes: a pair votes for its first class if its score is positive.
+  // Otherwise the sign of the one score. A quicker way decides wherever its error bound shows that `evaluate` would
+  // agree.
+  void decisions(const Matrix& X, const Readout& readout, Index* out, ThreadPool& pool) const;
+
+  // Each output without its intercept, as that quicker way finds it for one row, and its error bound. For tests.
+  void quick_outputs(const Matrix& X, Index row, double* sums, double* errors, ThreadPool& pool) const;
 
  private:
   template <class Real>
-  const Expansion<Real>& expansion(ThreadPool& pool) const;
-  // Returns the rows that this precision leaves in doubt.
+  struct Work;
+  // What bounds the error of a pair: see OneVsOne::magnitudes.
+  struct Magnitudes {
+    std::vector<double> of_vector, of_class;
+  };
+
   template <class Real>
-  std::vector<Index> decide(const Matrix& X, Indices rows, const double* intercepts, Index* out,
-                            ThreadPool& pool) const;
+  const Expansion<Real>& expansion(ThreadPool& pool) const;
+  template <class Real, class Use>
+  void for_each_strip(Indices rows, ThreadPool& pool, Use use) const;
+  template <class Use>
+  void for_each_scores(const Matrix& X, Indices rows, const double* intercepts, ThreadPool& pool, Use use) const;
+  template <class Use>
+  void for_each_quick(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
+  void read_values(const Matrix& X, Index row, double* out) const;
+  bool has_quick_way() const;
+  const Magnitudes& magnitudes(const double* factors) const;
 
   const Support support_;
-  const TilePair tiles_;
-  // Each precision is packed when it is first needed.
+  std::optional<TilePair> tiles_;
+  std::optional<OneVsOne> pairs_;
+  // Each of these is made when it is first needed.
   mutable std::shared_ptr<const Expansion<float>> f32_;
   mutable std::shared_ptr<const Expansion<double>> f64_;
+  mutable std::optional<Magnitudes> magnitudes_;
   mutable std::mutex mutex_;
 };
 

@@ -1,6 +1,7 @@
 #include "solver/certificate.h"
 
 #include "qp/feasibility.h"
+#include "qp/optimality.h"
 #include "qp/spread.h"
 
 namespace widemargin {
@@ -26,7 +27,7 @@ double squared_distance(Index variables, Gram<double>& gram) {
 Certificate::Certificate(const Problem& problem, const std::vector<double>& b, Span<double> r, Span<double> error,
                          Gram<double>& gram) {
   Ranges widest;
-  double largest = 0;
+  const double largest = largest_size(b);
   bool is_known = true;
   for (Index v = 0; v < problem.size(); ++v) {
     const Box box = box_of(problem, v);
@@ -34,7 +35,6 @@ Certificate::Certificate(const Problem& problem, const std::vector<double>& b, S
     ranges[problem.group_of(v)].see(up, down);
     widest[problem.group_of(v)].see(up + error[v], down - error[v]);
     objective_error += std::abs(b[v]) * error[v];
-    largest = std::max(largest, std::abs(b[v]));
     is_known &= std::isfinite(r[v] + error[v]);
   }
   if (!is_known) return;

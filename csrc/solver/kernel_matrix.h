@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "kernel/class_blocks.h"
 #include "kernel/gram.h"
 #include "kernel/kernel.h"
 #include "solver/subproblem.h"
@@ -27,6 +28,8 @@ struct Workspace {
   CachePlan cache;
   const double block_bytes;  // for a working set's block and its Cholesky factor
   Buffer<char> arena, block;
+  Subproblem subproblem;
+  std::vector<double> block_errors;
 };
 
 // The kernel matrix of some variables in the working precision, which is float32 until that proves too coarse.
@@ -53,6 +56,14 @@ class KernelMatrix {
   Index max_block_size() const;
   // Valid until the next call.
   Block block(const std::vector<Index>& variables);
+  // For a small problem: the float64 block of its padded variables, whose second group begins at `split`, exactly as
+  // the kernel gives it, and their error factors.
+  Block small_block(const std::vector<Index>& variables, Index split);
+  const double* small_block_errors() const { return workspace_.block_errors.data(); }
+  // Says that the variables are those of two classes in a tile, of which the first has `first_size`.
+  void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j, Index first_size) {
+    source_ = {&tile, i, j, first_size};
+  }
   // The block of all the variables, if the class store makes it cheap and the cache has room. Otherwise null.
   const float* whole_block() { return f32_ ? f32_->whole_block() : nullptr; }
 
@@ -61,6 +72,8 @@ class KernelMatrix {
   }
 
  private:
+  char* reserve_block(Index size);
+
   const Indices rows_;
   Workspace& workspace_;
   Gram<double> exact_;
@@ -68,6 +81,10 @@ class KernelMatrix {
   std::optional<Gram<double>> f64_;  // only with a cache
   std::vector<Index> block_variables_;
   Block block_;
+  struct {
+    const ClassBlocks::Tile* tile = nullptr;
+    Index i, j, first_size;
+  } source_;
   Index earlier_hits_ = 0;
 };
 

@@ -59,7 +59,7 @@ class LocalGradient final : public Gradient {
   WorkingSetSelection selection_{problem_, matrix_, active_};
   PartialPricing pricing_{tuning_};
   PartialUnshrinking unshrinking_{problem_};
-  Subproblem sub_;
+  Subproblem& sub_ = workspace_.subproblem;
 
   bool is_focused_ = false;   // whether the matrix knows the active set
   bool uses_whole_ = false;   // whether every round is on the whole Gram matrix

@@ -11,10 +11,8 @@ from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._base.parameters import ClassifierParameters
 from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels
-from ._svm.formulations import Classification, Formulation, NuClassification
+from ._svm.formulations import C_SVC, NU_SVC, Formulation
 from ._svm.model import Model
-from ._svm.one_vs_one import count_votes, one_vs_rest
-from ._svm.probability import model_probabilities
 from ._svm.training import Fit, Setup, train_classifier
 from ._util.arrays import Floats
 
@@ -39,14 +37,9 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
         With two classes there is one score, positive for `classes_[1]`. With more there is one for each class ("ovr"),
         or one for each pair, positive for its first class ("ovo").
         """
-        scores = self._evaluate(Model.scores, X)
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        if self.decision_function_shape == "ovo":
-            return scores
-        # As in scikit-learn, a score of zero counts for the pair's first class here, though `predict` takes the second.
-        scores[scores == 0] = np.finfo(float).tiny
-        return one_vs_rest(scores, len(self.classes_))
+        by_class = self.decision_function_shape != "ovo" and len(self._model().class_sizes) > 2
+        scores = self._evaluate(Model.class_scores if by_class else Model.scores, X)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of each row of X."""
@@ -54,10 +47,8 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self._model().class_sizes) > 2:
             return self.classes_.take(self.decision_function(X).argmax(axis=1))
-        if (order := self.__dict__.get("tie_order_")) is not None:  # LIBSVM's ties go by its file's order of labels
-            votes = count_votes(self._evaluate(Model.scores, X), len(self.classes_))
-            return self.classes_[order].take(votes[:, order].argmax(axis=1))
-        places = self._evaluate(Model.classes, X)  # first, since it says if the model is not fitted
+        # LIBSVM's ties go by its file's order of labels.
+        places = self._evaluate(Model.classes, X, self.__dict__.get("tie_order_"))
         return self.classes_.take(places)
 
     def _wants_probability(self) -> bool:
@@ -71,10 +62,10 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
     @available_if(_offers_probability)
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, in the order of `classes_`. Needs a fit with `probability=True`."""
-        scores = self._evaluate(Model.scores, X)
+        self._model()  # which says if the model is not fitted
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return model_probabilities(self._model(), scores, self.probA_, self.probB_)
+        return self._evaluate(Model.probabilities, X, self.probA_, self.probB_)
 
     @available_if(_offers_probability)
     def predict_log_proba(self, X: Any) -> Floats:
@@ -105,7 +96,7 @@ class SVC(BaseClassifier):
     C: float = 1.0
 
     def _formulation(self) -> Formulation:
-        return Classification(float(self.C))
+        return Formulation(C_SVC, float(self.C))
 
 
 @with_shared_docs
@@ -130,4 +121,4 @@ class NuSVC(BaseClassifier):
     nu: float = 0.5
 
     def _formulation(self) -> Formulation:
-        return NuClassification(float(self.nu))
+        return Formulation(NU_SVC, nu=float(self.nu))

@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
-from ._svm.formulations import Formulation, OneClass
+from ._svm.formulations import ONE_CLASS, Formulation
 from ._svm.model import Model
 from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, Indices
@@ -39,7 +39,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return self._fit_and_warn(X, y, sample_weight)
 
     def _formulation(self) -> Formulation:
-        return OneClass(float(self.nu))
+        return Formulation(ONE_CLASS, nu=float(self.nu))
 
     def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
         return train(X, np.zeros(len(weights)), weights, setup)

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._base.validation import checked_targets
-from ._svm.formulations import Formulation, NuRegression, Regression
+from ._svm.formulations import EPSILON_SVR, NU_SVR, Formulation
 from ._svm.model import Model
 from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, as_vector
@@ -45,7 +45,7 @@ class SVR(BaseRegressor):
     epsilon: float = 0.1
 
     def _formulation(self) -> Formulation:
-        return Regression(float(self.C), float(self.epsilon))
+        return Formulation(EPSILON_SVR, float(self.C), epsilon=float(self.epsilon))
 
 
 @with_shared_docs
@@ -70,4 +70,4 @@ class NuSVR(BaseRegressor):
     nu: float = 0.5
 
     def _formulation(self) -> Formulation:
-        return NuRegression(float(self.C), float(self.nu))
+        return Formulation(NU_SVR, float(self.C), float(self.nu))

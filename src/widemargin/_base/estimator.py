@@ -77,7 +77,7 @@ class BaseSVM(KernelParameters):
     def _fit_and_warn(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
         options = self._options()
-        if message := self._fit(X, y, sample_weight, self._formulation(), options).warning(options):
+        if message := self._fit(X, y, sample_weight, options).warning(options):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
@@ -90,7 +90,7 @@ class BaseSVM(KernelParameters):
         raise NotImplementedError
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None, formulation: Formulation, options: Options
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, options: Options, start: WarmStart | None = None
     ) -> Report:
         """Fits with parameters that are already checked, and leaves it to the caller to warn."""
         draft = copy.copy(self)
@@ -98,7 +98,7 @@ class BaseSVM(KernelParameters):
         n = count_rows(X)
         weights = checked_weights(sample_weight, n)
         kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
-        fit = draft._train(X, y, weights, Setup(formulation, kernel, options, self._warm_start(n)))
+        fit = draft._train(X, y, weights, Setup(self._formulation(), kernel, options, start or self._warm_start(n)))
         draft._adopt(fit.model)
         draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
         draft._record(fit)
@@ -114,7 +114,7 @@ class BaseSVM(KernelParameters):
             return None
         # Most support vectors sit at their bound, so they follow it when C changes.
         ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)
-        return WarmStart(self._model(), ratio if 0 < ratio < math.inf else 1.0)
+        return WarmStart.of(self._model(), n, ratio if 0 < ratio < math.inf else 1.0)
 
     def _adopt(self, model: Model) -> None:
         """Sets the attributes that prediction reads."""
@@ -143,7 +143,7 @@ class BaseSVM(KernelParameters):
         self.kkt_violation_ = fit.report.violation
         self.tol_ = fit.report.tolerance
         self.duality_gap_ = fit.report.gap
-        self.n_iter_: Any = fit.report.steps[0]
+        self.n_iter_: Any = int(fit.report.steps[0])
         self.n_kernel_values_ = fit.report.kernel_values
         self._fitted_C = float(getattr(self, "C", 1.0))
 
@@ -179,7 +179,7 @@ class BaseSVM(KernelParameters):
         if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
             _models[self] = _sources(state), model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.
-            for name in ("support_vectors_", "n_support_", "dual_coef_"):
+            for name in ("support_" if isinstance(kernel, str) else "support_vectors_", "n_support_", "dual_coef_"):
                 _make_read_only(state[name])
         return model
 
@@ -193,10 +193,10 @@ class BaseSVM(KernelParameters):
         _make_read_only(view)
         return view
 
-    def _evaluate(self, method: Callable[[Model, Any, int], np.ndarray], X: Any) -> np.ndarray:
+    def _evaluate(self, method: Callable[..., np.ndarray], X: Any, *more: Any) -> np.ndarray:
         """One of `Model`'s predictions, for rows as the user gave them."""
         model = self._model()
-        return method(model, checked_rows(self, X, model.kernel, reset=False), thread_count(self.n_jobs))
+        return method(model, checked_rows(self, X, model.kernel, reset=False), thread_count(self.n_jobs), *more)
 
 
 def _checksum(model: Model) -> int:

@@ -7,7 +7,6 @@ whole model, whoever fitted it and however they are changed.
 import math
 import threading
 import warnings
-from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,16 +14,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import public_csr
-from .._qp.problem import Problem
-from .._qp.solution import Solution, recover_bias
 from .._qp.solver import Options
-from .._svm.formulations import (
-    DecisionFunction,
-    NuClassification,
-    formulation_of,
-)
+from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, Formulation
 from .._svm.model import Model
-from .._svm.probability import model_probabilities
 from .._svm.training import Fit, Setup, train, train_classifier
 from .._util.arrays import Floats, Matrix, as_matrix, as_vector, variance
 from .._util.csr import Csr
@@ -34,7 +26,6 @@ from ..kernels._names import resolve_kernel
 
 Call: TypeAlias = dict[str, Any]
 
-C_SVC, NU_SVC, ONE_CLASS, EPSILON_SVR, NU_SVR = range(5)
 _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _thread = threading.local()  # verbosity arrives in a call of its own, just before the fit
 
@@ -91,7 +82,7 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
     options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
     y, weights = _targets_and_weights(call, X.shape[0])
     svm_type, C, nu, epsilon = call["svm_type"], float(call["C"]), float(call["nu"]), float(call["epsilon"])
-    formulation = _LenientNuClassification(nu) if svm_type == NU_SVC else formulation_of(svm_type, C, nu, epsilon)
+    formulation = Formulation(svm_type, C, nu, epsilon, needs_margin=False)  # as for the stock NuSVC
     setup = Setup(formulation, _kernel(call, X), options)
     if svm_type in (C_SVC, NU_SVC):
         labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
@@ -103,9 +94,7 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
         )
     else:
         fit = train(X, y, weights, setup)
-    message = fit.report.warning(options)
-    if isinstance(formulation, _LenientNuClassification) and formulation.complaints:
-        message = formulation.complaints[0]
+    message = formulation.no_margin() if fit.report.status == "no_margin" else fit.report.warning(options)
     if message:
         # The stock estimators have no warm start to go on with.
         warnings.warn(message.replace(", or go on with warm_start=True", ""), ConvergenceWarning, stacklevel=2)
@@ -121,24 +110,6 @@ def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:
         )
         y, weights = y[:n], weights[:n]
     return as_vector(y, n, "y"), as_vector(weights if len(weights) else 1.0, n, "sample_weight")
-
-
-@dataclass(frozen=True)
-class _LenientNuClassification(NuClassification):
-    """The stock NuSVC returns a model even if a pair has no margin to scale by. Its scores then stay near zero."""
-
-    complaints: list[str] = field(default_factory=list)
-
-    def decision_function(self, problem: Problem, solution: Solution) -> DecisionFunction:
-        try:
-            return super().decision_function(problem, solution)
-        except ValueError as error:
-            self.complaints.append(str(error))
-        y = np.sign(problem.lower + problem.upper)
-        unscaled = replace(solution, p=y, gradient=y + solution.gradient, groups=None)
-        return DecisionFunction(
-            problem.rows, solution.coefficients, recover_bias(solution), math.inf, math.inf, unscaled
-        )
 
 
 def _kernel(call: Call, X: Matrix) -> AnyKernel:
@@ -183,4 +154,4 @@ def predict(call: Call) -> Floats:
 
 def predict_proba(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return model_probabilities(model, model.scores(X, thread_count()), call["probA"], call["probB"])
+    return model.probabilities(X, thread_count(), call["probA"], call["probB"])

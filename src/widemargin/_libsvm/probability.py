@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from .._svm.probability import coupling_matrices, pair_probabilities
+from .._svm.probability import pair_probabilities
 from .._util.arrays import Floats
 from .model import DENSITY_MARKS
 
@@ -23,7 +23,7 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
     pairwise = pair_probabilities(scores, A, B)
     if k == 2:
         return np.hstack([pairwise, 1 - pairwise])
-    Q, p = coupling_matrices(pairwise, k), np.full((len(scores), k), 1 / k)
+    Q, p = _coupling_matrices(pairwise, k), np.full((len(scores), k), 1 / k)
     for _ in range(max(100, k)):
         Qp = np.einsum("nij,nj->ni", Q, p)
         is_open = np.abs(Qp - (p * Qp).sum(axis=1, keepdims=True)).max(axis=1) >= _COUPLING_TOL / k
@@ -34,6 +34,15 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
             p[:, [t]] += step
             p, Qp = p / (1 + step), (Qp + step * Q[:, t]) / (1 + step)
     return p
+
+
+def _coupling_matrices(pairwise: Floats, k: int) -> Floats:
+    r = np.zeros((len(pairwise), k, k))
+    first, second = np.triu_indices(k, 1)
+    r[:, first, second], r[:, second, first] = pairwise, 1 - pairwise
+    Q = -r * r.transpose(0, 2, 1)
+    Q[:, range(k), range(k)] = (r * r).sum(axis=1)
+    return Q
 
 
 def density_marks(scores: Floats) -> Floats | None:

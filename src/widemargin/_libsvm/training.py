@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._qp.solver import Options
-from .._svm.formulations import (
-    formulation_of,
-)
+from .._svm.formulations import Formulation
 from .._svm.model import Model
 from .._svm.probability import CERTAIN
 from .._svm.report import Report
@@ -114,7 +112,7 @@ class Trainer:
     def _fit(self, rows: Indices, X: Any, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
         given, y, weights = self._parameters, self._y[rows], np.ones(len(rows))
         options = Options(given.tol, -1, None, bool(given.shrinking), given.cache_size, given.threads, verbose)
-        setup = Setup(formulation_of(given.svm_type, given.C, given.nu, given.epsilon), self._kernel, options)
+        setup = Setup(Formulation(given.svm_type, given.C, given.nu, given.epsilon), self._kernel, options)
         if self._labels is None:
             fit = train(X, y, weights, setup)
         elif len(left := np.flatnonzero(np.bincount(y, self._class_weights[y]))) == 1:
@@ -139,7 +137,7 @@ class Trainer:
         coefficients, sizes = np.empty((max(classes - 1, 1), 0)), np.zeros(classes, np.int64)
         model = Model.from_pairs(self._kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
         sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
-        return Fit(model, Report(), sigmoids)
+        return Fit(model, Report(np.zeros(len(intercepts), np.int64)), sigmoids)
 
 
 def _classes(rows: Rows) -> tuple[Indices, Indices]:

@@ -1,5 +1,5 @@
 # The C++ core's declarations. Their contracts are in the headers.
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
 from libcpp.string cimport string
@@ -55,21 +55,18 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     cbool is_far_from_origin(const Matrix&) except +
     unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
-    unique_ptr[Kernel] callback_kernel(BlockCallback, void*) except +
+    unique_ptr[Kernel] callback_kernel(BlockCallback, void*, Index, double) except +
 
-cdef extern from "train/batch.h" namespace "widemargin" nogil:
+cdef extern from "qp/problem.h" namespace "widemargin" nogil:
     cdef cppclass Problem:
         Indices rows
         const double* p
         const double* lower
         const double* upper
         const double* start
-        const double* start_gradient
-        const double* start_error
         double epsilon, tol
         Index split
         double totals[2]
-        cbool relative, relative_to_margin
     cdef cppclass Settings:
         Index max_steps
         cbool shrinking, exact_gradient
@@ -82,21 +79,67 @@ cdef extern from "train/batch.h" namespace "widemargin" nogil:
         Status status
         double violation, rounding, tolerance
         Index steps, kernel_values, cache_hits
-    vector[Solution] solve_all(const vector[Problem]&, const Kernel&, const Settings&, Indices, int, Monitor&) except +
+
+cdef extern from "qp/optimality.h" namespace "widemargin" nogil:
+    double level_of(const Problem&, const double*, const double*)
+
+cdef extern from "train/training.h" namespace "widemargin" nogil:
+    const int kFolds
+    cdef enum class SvmType:
+        pass
+    cdef cppclass Formulation:
+        SvmType type
+        double C, nu, epsilon, tol
+        cbool may_reduce_C
+    cdef cppclass TrainingSet:
+        Index rows, classes
+        const Index* labels
+        const Index* folds
+        const double* y
+        const double* weights
+        const double* start
+        const double* start_intercepts
+        const double* prior_weights
+        double prior_rows
+        Index outputs()
+    cdef struct Fit:
+        Index* support
+        Index* class_sizes
+        double* coefficients
+        double* intercepts
+        Index* steps
+        uint8_t* statuses
+        double* sigmoids
+    cdef struct Report:
+        double violation, rounding, tolerance, gap
+        Index kernel_values, uncertified
+    Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&, int,
+                 Monitor&) except +
+    Solution solve_alone(const Problem&, const Kernel&, const Settings&, int, Monitor&) except +
 
 cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
     cdef cppclass Support:
+        Index count
         Matrix vectors
+        const Index* columns
         vector[Index] class_sizes
         const double* coefficients
+    cdef cppclass Readout:
+        const double* intercepts
+        const double* A
+        const double* B
+        const Index* rank
+    cdef enum class Output:
+        pass
     cdef cppclass Predictor:
         Predictor(Support, const vector[Term]&, ThreadPool&) except +
-        void scores(const Matrix&, const double*, double*, ThreadPool&) except +
-        void decisions(const Matrix&, const double*, Index*, ThreadPool&) except +
+        void evaluate(const Matrix&, Output, const Readout&, double*, ThreadPool&) except +
+        void decisions(const Matrix&, const Readout&, Index*, ThreadPool&) except +
+        void quick_outputs(const Matrix&, Index, double*, double*, ThreadPool&) except +
 
 cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
-    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*, ThreadPool&) except +
-    void float32_outputs(const Matrix&, const vector[Term]&, const Support&, double*, double*, ThreadPool&) except +
+    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*,
+                         ThreadPool&) except +
 
 cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
     cdef cppclass LabelledRows:

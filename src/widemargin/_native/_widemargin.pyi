@@ -1,20 +1,21 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from .._qp.problem import Problem
 from .._util.arrays import Floats, Indices, Matrix
-from .predictor import Terms
+from .predictor import Output, Terms
+
+STATUSES: tuple[Any, ...]
+FOLDS: int
 
 def instruction_set() -> str: ...
 def heuristics() -> list[str]: ...
 def supported_instruction_sets() -> list[str]: ...
+def is_far_from_origin(X: Matrix) -> bool: ...
 def weighted_sums(
     X: Matrix, combinations: Iterable[tuple[Indices, Floats]], balanced: bool, threads: int
 ) -> Iterator[Floats]: ...
 def float32_product(X: Matrix, terms: Terms, weights: Floats, cache_bytes: float) -> tuple[Floats, Floats]: ...
-def float32_outputs(
-    X: Matrix, terms: Terms, vectors: Matrix, class_sizes: Sequence[int], coefficients: Floats
-) -> tuple[Floats, Floats]: ...
+def level(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: float) -> float: ...
 def subgradient_descent(
     X: Matrix,
     rows: Indices,
@@ -40,24 +41,51 @@ class Kernel:
     @staticmethod
     def from_matrix(K: Matrix) -> Kernel: ...
     @staticmethod
-    def from_callback(block: Callable[[Indices, Indices], Floats]) -> Kernel: ...
+    def from_callback(block: Callable[[Indices, Indices], Floats], rows: int, cache_bytes: float) -> Kernel: ...
     def solve(
         self,
-        problems: Sequence[Problem],
-        class_of: Indices | None,
+        options: Any,
         threads: int,
-        seconds: float,
         progress: Callable[[float, int], None] | None,
-        *,
-        max_steps: int,
-        shrinking: bool,
-        exact_gradient: bool,
-        cache_bytes: float,
-    ) -> list[dict[str, Any]]: ...
+        rows: Indices,
+        p: Floats,
+        lower: Floats,
+        upper: Floats,
+        epsilon: float,
+        split: int,
+        totals: tuple[float, float],
+        start: Floats | None,
+    ) -> dict[str, Any]: ...
+    def train(
+        self,
+        options: Any,
+        threads: int,
+        progress: Callable[[float, int], None] | None,
+        targets: Any,
+        given: Any,
+        start: Any,
+        may_reduce_C: bool,
+    ) -> dict[str, Any]: ...
 
 class Predictor:
     def __init__(
-        self, vectors: Matrix, terms: Terms, class_sizes: Sequence[int], coefficients: Floats | None, threads: int
+        self,
+        vectors: Matrix | None,
+        columns: Indices | None,
+        terms: Terms,
+        class_sizes: Sequence[int],
+        coefficients: Floats | None,
+        threads: int,
     ) -> None: ...
-    def scores(self, X: Matrix, intercepts: Floats, threads: int) -> Floats: ...
-    def decisions(self, X: Matrix, intercepts: Floats, threads: int) -> Indices: ...
+    def run(
+        self,
+        X: Matrix,
+        output: Output,
+        intercepts: Floats,
+        A: Floats | None,
+        B: Floats | None,
+        rank: Indices | None,
+        out: Any,
+        threads: int,
+    ) -> None: ...
+    def quick_outputs(self, X: Matrix, outputs: int) -> tuple[Floats, Floats]: ...

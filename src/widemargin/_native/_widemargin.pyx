@@ -1,13 +1,13 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
 """The bridge to the C++ core: const views in, arrays out, the GIL released and signals polled.
 
-Nothing here validates. Matrices come from `_arrays.as_matrix`, and vectors are contiguous and of the right length.
+Nothing here validates. Matrices come from `as_matrix`, and vectors are contiguous and of the right length.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.operator cimport dereference as deref
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
@@ -25,7 +25,9 @@ import numpy as np
 cdef extern from "Python.h":
     int Py_IsInitialized() nogil
 
-STATUSES = ("converged", "max_iter", "max_time", "stalled")
+STATUSES = ("converged", "max_iter", "max_time", "stalled", "no_margin")
+OUTPUTS = ("scores", "class_scores", "probabilities")
+FOLDS = core.kFolds
 
 if os.environ.get("WIDEMARGIN_ISA"):
     core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
@@ -92,7 +94,18 @@ cdef const double* doubles(const double[::1] values) except? NULL:
 
 
 cdef core.Indices indices(const Index[::1] values) except *:
-    return core.Indices() if values is None else core.Indices(&values[0], values.shape[0])
+    return core.Indices(&values[0], values.shape[0])
+
+
+cdef const Index* integers(const Index[::1] values) except? NULL:
+    if values is None:
+        return NULL
+    return &values[0]
+
+
+cdef double* writable(array) except? NULL:
+    cdef double[::1] values = array.reshape(-1)
+    return &values[0]
 
 
 cdef object to_array(const vector[double]& values):
@@ -184,30 +197,115 @@ cdef class Kernel:
         return self
 
     @staticmethod
-    def from_callback(block):
+    def from_callback(block, Index rows, double cache_bytes):
         cdef Kernel self = Kernel()
         self.source = block
-        self.kernel = move(core.callback_kernel(fill_block, <void*>self))
+        self.kernel = move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))
         return self
 
-    def solve(self, problems, class_of, int threads, double seconds, progress, *, max_steps, shrinking,
-              exact_gradient, cache_bytes):
+    cdef core.Settings settings_of(self, options) except *:
         cdef core.Settings settings
-        settings.max_steps = max_steps
-        settings.shrinking = shrinking
-        settings.exact_gradient = exact_gradient
-        settings.cache_bytes = cache_bytes
+        settings.max_steps = min(options.max_iter, 2**62)
+        settings.shrinking = options.shrinking
+        settings.exact_gradient = options.exact_gradient
+        settings.cache_bytes = options.cache_size * 2.0**20
         settings.tuning = self.tuning
-        cdef vector[core.Problem] views
-        for problem in problems:
-            views.push_back(view_problem(problem))
-        cdef core.Indices classes = indices(class_of)
-        cdef vector[core.Solution] found
-        cdef Call call = Call(threads, seconds, progress)
+        return settings
+
+    def solve(self, options, int threads, progress, rows, p, lower, upper, epsilon, split, totals, start):
+        cdef core.Problem problem = problem_of(lower, upper, epsilon)
+        problem.rows = indices(rows)
+        problem.p = doubles(p)
+        problem.start = doubles(start)
+        problem.tol = options.tol
+        problem.split = split
+        problem.totals[0], problem.totals[1] = totals
+        cdef core.Settings settings = self.settings_of(options)
+        cdef core.Solution solution
+        cdef Call call = Call(threads, options.seconds_left(), progress)
         self.call = call
         with call, nogil:
-            found = core.solve_all(views, deref(self.kernel), settings, classes, threads, deref(call.monitor))
-        return [solution_fields(found[k]) for k in range(found.size())]
+            solution = core.solve_alone(problem, deref(self.kernel), settings, threads, deref(call.monitor))
+        return {
+            "coefficients": to_array(solution.b),
+            "gradient": to_array(solution.gradient),
+            "gradient_error": to_array(solution.error),
+            "status": STATUSES[<int>solution.status],
+            "violation": solution.violation,
+            "rounding": solution.rounding,
+            "steps": solution.steps,
+            "kernel_values": solution.kernel_values,
+            "cache_hits": solution.cache_hits,
+        }
+
+    def train(self, options, int threads, progress, targets, given, start, cbool may_reduce_C):
+        cdef core.TrainingSet data = training_set_of(targets, start)
+        cdef core.Formulation formulation
+        formulation.type = <core.SvmType><int>given.svm_type
+        formulation.C, formulation.nu, formulation.epsilon = given.C, given.nu, given.epsilon
+        formulation.tol, formulation.may_reduce_C = options.tol, may_reduce_C
+        cdef core.Settings settings = self.settings_of(options)
+
+        cdef Index outputs = data.outputs(), lines = max(data.classes - 1, 1)
+        support, sizes = np.empty(data.rows, np.int64), np.zeros(data.classes, np.int64)
+        steps, statuses = np.zeros(outputs, np.int64), np.zeros(outputs, np.uint8)
+        coefficients, intercepts = np.zeros(lines * data.rows), np.zeros(outputs)
+        sigmoids = np.zeros((2, outputs)) if data.folds else None
+        cdef core.Fit fit
+        fit.support, fit.class_sizes = <Index*>integers(support), <Index*>integers(sizes)
+        fit.coefficients, fit.intercepts = <double*>doubles(coefficients), <double*>doubles(intercepts)
+        fit.steps, fit.statuses = <Index*>integers(steps), bytes_of(statuses)
+        fit.sigmoids = writable(sigmoids) if data.folds else NULL
+        cdef core.Report report
+        cdef Call call = Call(threads, options.seconds_left(), progress)
+        self.call = call
+        with call, nogil:
+            report = core.train(data, formulation, deref(self.kernel), settings, fit, threads, deref(call.monitor))
+        cdef Index count = 0, c
+        for c in range(data.classes):
+            count += fit.class_sizes[c]
+        coefficients.resize((lines, count), refcheck=False)
+        cdef dict certificate = report
+        return {
+            "support": support[:count],
+            "class_sizes": sizes,
+            "coefficients": coefficients,
+            "intercepts": intercepts,
+            "sigmoids": sigmoids,
+            "steps": steps,
+            "statuses": statuses,
+            "uncertified": certificate.pop("uncertified"),
+            "certificate": certificate,
+        }
+
+
+cdef uint8_t* bytes_of(uint8_t[::1] values) except NULL:
+    return &values[0]
+
+
+cdef core.TrainingSet training_set_of(targets, start) except *:
+    cdef core.TrainingSet data
+    data.rows, data.classes = len(targets.weights), targets.classes
+    data.labels, data.y, data.weights = integers(targets.labels), doubles(targets.y), doubles(targets.weights)
+    if start is not None:
+        data.start, data.start_intercepts = doubles(start.coefficients.reshape(-1)), doubles(start.intercepts)
+    if targets.calibration is not None:
+        folds, weights, data.prior_rows = targets.calibration
+        data.folds, data.prior_weights = integers(folds), doubles(weights)
+    return data
+
+
+cdef core.Problem problem_of(lower, upper, double epsilon) except *:
+    cdef core.Problem problem
+    problem.lower, problem.upper, problem.epsilon = doubles(lower), doubles(upper), epsilon
+    return problem
+
+
+def level(b, gradient, lower, upper, double epsilon):
+    cdef core.Problem problem = problem_of(lower, upper, epsilon)
+    problem.split = len(b)
+    problem.rows = core.Indices(NULL, problem.split)
+    return core.level_of(problem, doubles(b), doubles(gradient))
 
 
 cdef cbool fill_block(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
@@ -228,37 +326,8 @@ cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const 
     return kernel.call.error is None
 
 
-cdef core.Problem view_problem(problem) except *:
-    cdef core.Problem view
-    view.rows = indices(problem.rows)
-    view.p = doubles(problem.p)
-    view.lower = doubles(problem.lower)
-    view.upper = doubles(problem.upper)
-    view.start = doubles(problem.start)
-    view.start_gradient = doubles(problem.start_gradient)
-    view.start_error = doubles(problem.start_error)
-    view.epsilon = problem.epsilon
-    view.tol = problem.tol
-    view.split = len(problem.rows) if problem.split is None else problem.split
-    view.totals[0], view.totals[1] = problem.totals
-    view.relative = problem.relative
-    view.relative_to_margin = problem.relative_to_margin
-    return view
-
-
-cdef dict solution_fields(const core.Solution& solution):
-    return {
-        "coefficients": to_array(solution.b),
-        "gradient": to_array(solution.gradient),
-        "gradient_error": to_array(solution.error),
-        "status": STATUSES[<int>solution.status],
-        "violation": solution.violation,
-        "rounding": solution.rounding,
-        "tolerance": solution.tolerance,
-        "steps": solution.steps,
-        "kernel_values": solution.kernel_values,
-        "cache_hits": solution.cache_hits,
-    }
+def is_far_from_origin(X):
+    return core.is_far_from_origin(View(X).matrix)
 
 
 def weighted_sums(X, combinations, cbool balanced, int threads):
@@ -278,40 +347,48 @@ cdef class Predictor:
     cdef unique_ptr[core.Predictor] predictor
     cdef object arrays
 
-    def __cinit__(self, vectors, terms, class_sizes, coefficients, int threads):
-        cdef View view = View(vectors)
+    def __cinit__(self, vectors, columns, terms, class_sizes, coefficients, int threads):
         cdef vector[core.Term] formula = formula_of(terms)
         cdef core.Support support
-        support.vectors = view.matrix
+        cdef View view = None
+        if vectors is not None:
+            view = View(vectors)
+            support.vectors = view.matrix
+        support.count = len(columns) if view is None else view.matrix.rows
+        support.columns = integers(columns)
         support.class_sizes = class_sizes
         support.coefficients = doubles(coefficients)
-        self.arrays = view, coefficients
+        self.arrays = view, columns, coefficients
         cdef Call call = Call(threads)
         with call, nogil:
             self.predictor.reset(new core.Predictor(support, formula, deref(call.pool)))
 
-    def scores(self, X, const double[::1] intercepts, int threads):
+    def run(self, X, str output, intercepts, A, B, rank, out, int threads):
         cdef View view = View(X)
-        scores = np.empty((view.matrix.rows, intercepts.shape[0]))
-        cdef double[:, ::1] out = scores
+        cdef core.Readout readout
+        readout.intercepts, readout.rank = doubles(intercepts), integers(rank)
+        readout.A, readout.B = doubles(A), doubles(B)
         cdef Call call = Call(threads)
+        cdef Index* decisions
+        if output == "decisions":
+            decisions = <Index*>integers(out)
+            with call, nogil:
+                self.predictor.get().decisions(view.matrix, readout, decisions, deref(call.pool))
+            return
+        cdef double* values = writable(out)
+        cdef core.Output kind = <core.Output><int>OUTPUTS.index(output)
         with call, nogil:
-            self.predictor.get().scores(view.matrix, &intercepts[0], &out[0, 0], deref(call.pool))
-        return scores
+            self.predictor.get().evaluate(view.matrix, kind, readout, values, deref(call.pool))
 
-    def decisions(self, X, const double[::1] intercepts, int threads):
+    def quick_outputs(self, X, Index outputs):
         cdef View view = View(X)
-        decisions = np.empty(view.matrix.rows, np.int64)
-        cdef Index[::1] out = decisions
-        cdef Call call = Call(threads)
-        with call, nogil:
-            self.predictor.get().decisions(view.matrix, &intercepts[0], &out[0], deref(call.pool))
-        return decisions
-
-
-cdef double* writable(array) except NULL:
-    cdef double[::1] values = array.reshape(-1)
-    return &values[0]
+        cdef Call call = Call(1)
+        sums, errors = np.zeros((2, X.shape[0], outputs))
+        with call:
+            for i in range(len(sums)):
+                self.predictor.get().quick_outputs(view.matrix, i, writable(sums[i]), writable(errors[i]),
+                                                   deref(call.pool))
+        return sums, errors
 
 
 def float32_product(X, terms, weights, double cache_bytes):
@@ -321,20 +398,6 @@ def float32_product(X, terms, weights, double cache_bytes):
     with call:
         core.float32_product(view.matrix, formula_of(terms), doubles(weights), cache_bytes, writable(sums),
                              writable(errors), deref(call.pool))
-    return sums, errors
-
-
-def float32_outputs(X, terms, vectors, class_sizes, coefficients):
-    cdef View view = View(X), of_vectors = View(vectors)
-    cdef core.Support support
-    support.vectors = of_vectors.matrix
-    support.class_sizes = class_sizes
-    support.coefficients = doubles(coefficients)
-    cdef Call call = Call(1)
-    sums, errors = np.zeros((2, X.shape[0], len(class_sizes) * (len(class_sizes) - 1) // 2))
-    with call:
-        core.float32_outputs(view.matrix, formula_of(terms), support, writable(sums), writable(errors),
-                             deref(call.pool))
     return sums, errors
 
 

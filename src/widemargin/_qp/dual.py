@@ -10,7 +10,6 @@ from .._util.arrays import Floats, Indices, as_vector, count_rows
 from .._util.parameters import check_parameters
 from ..kernels._forms import as_data
 from ..kernels._names import resolve_kernel
-from .problem import Problem
 from .solution import Solution
 from .solver import Options, Solver
 
@@ -85,20 +84,17 @@ def solve_dual(
     _require_feasible(lower, upper, second, totals)
 
     order = np.argsort(second, kind="stable")  # the core wants each group in one piece
-    problem = Problem(
-        rows[order],
-        p[order],
-        lower[order],
-        upper[order],
-        tol,
-        epsilon,
-        split=None if groups is None else int(n - second.sum()),
-        totals=(totals[0], totals[1:].sum()),
-        relative=False,
-        start=None if start is None else as_vector(start, n, "start")[order],
-    )
     with Solver(X, kernel, options, balanced=totals.sum() == 0) as solver:
-        (solution,) = solver.solve([problem])
+        solution = solver.solve(
+            rows[order],
+            p[order],
+            lower[order],
+            upper[order],
+            epsilon,
+            split=None if groups is None else int(n - second.sum()),
+            totals=(totals[0], totals[1:].sum()),
+            start=None if start is None else as_vector(start, n, "start")[order],
+        )
     back = np.argsort(order, kind="stable")
     arrays: dict[str, Any] = {name: v[back] for name, v in vars(solution).items() if isinstance(v, np.ndarray)}
     return replace(solution, **arrays)

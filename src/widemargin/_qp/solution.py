@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native._widemargin import level
 from .._util.arrays import Floats, Indices
 
 Status = Literal["converged", "max_iter", "max_time", "stalled"]
@@ -30,8 +31,6 @@ class Solution:
         Infinite if `max_time` ran out before it could be measured.
     rounding : float
         How far rounding may have moved `violation`.
-    tolerance : float
-        What each group's violation had to reach.
     steps, kernel_values, cache_hits : int
         The steps taken, the kernel values computed, and those read from the cache instead.
     """
@@ -42,7 +41,6 @@ class Solution:
     status: Status
     violation: float
     rounding: float
-    tolerance: float = field(repr=False)
     steps: int
     kernel_values: int
     cache_hits: int
@@ -73,7 +71,8 @@ class SupportVectors(NamedTuple):
 def support_vectors(solution: Solution) -> SupportVectors:
     """The indices of the support vectors, and which of them are free or at a bound."""
     indices = np.flatnonzero(solution.coefficients)
-    return SupportVectors(indices, _is_free(solution)[indices])
+    b = solution.coefficients
+    return SupportVectors(indices, ((b > solution.lower) & (b < solution.upper))[indices])
 
 
 def recover_bias(solution: Solution) -> float:
@@ -82,51 +81,7 @@ def recover_bias(solution: Solution) -> float:
     It is the mean of `r - epsilon sign(b)` over the free support vectors. With none it is the middle of the interval
     that the other variables leave, or its finite end. With two groups it is the mean of their two values.
     """
-    found = multipliers(solution)
-    return sum(found) / len(found)
-
-
-def multipliers(solution: Solution) -> list[float]:
-    """The multiplier of each group's sum."""
-    free = _is_free(solution)
-    found = []
-    for members in (True,) if solution.groups is None else (~solution.groups, solution.groups):
-        chosen = np.flatnonzero(free if members is True else free & members)
-        if len(chosen):
-            values = solution.gradient[chosen] - solution.epsilon * np.sign(solution.coefficients[chosen])
-        else:
-            up, down = slopes(solution)
-            values = np.array([up.max(where=members, initial=-np.inf), down.min(where=members, initial=np.inf)])
-            values = values[np.isfinite(values)]
-        found.append(float(values.sum()) / max(len(values), 1))
-    return found
-
-
-def slopes(solution: Solution) -> tuple[Floats, Floats]:
-    """The gain from raising each coefficient, and the loss from lowering it. At a bound they are infinite."""
-    b, r, epsilon = solution.coefficients, solution.gradient, solution.epsilon
-    up = np.where(b < solution.upper, r + np.where(b < 0, epsilon, -epsilon), -np.inf)
-    down = np.where(b > solution.lower, r - np.where(b > 0, epsilon, -epsilon), np.inf)
-    return up, down
-
-
-def duality_gap(solution: Solution, level: float | Floats) -> float:
-    """The primal objective less the dual one, with `level` as the multiplier of the sums.
-
-    An infinite bound counts as the largest coefficient, which gives the gap of the equivalent finite problem.
-    """
-    if solution.violation == np.inf:
-        return np.inf
-    b, excess, epsilon = solution.coefficients, solution.gradient - level, solution.epsilon
-    bound = np.where(excess > 0, solution.upper, solution.lower)
-    if np.isinf(bound).any():
-        bound = np.where(np.isinf(bound), np.sign(bound) * np.abs(b).max(), bound)
-    if epsilon == 0:
-        return float((excess * (bound - b)).sum())
-    best = np.where(np.abs(excess) > epsilon, bound, 0.0)
-    return float((excess * (best - b) - epsilon * (np.abs(best) - np.abs(b))).sum())
-
-
-def _is_free(solution: Solution) -> NDArray[np.bool_]:
-    b = solution.coefficients
-    return (b > solution.lower) & (b < solution.upper) & (b != 0)
+    b, r, lower, upper = solution.coefficients, solution.gradient, solution.lower, solution.upper
+    groups = [np.ones(len(b), bool)] if solution.groups is None else [~solution.groups, solution.groups]
+    levels = (level(b[group], r[group], lower[group], upper[group], solution.epsilon) for group in groups)
+    return sum(levels) / len(groups)

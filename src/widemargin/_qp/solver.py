@@ -2,19 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from .._native import _widemargin
-from .._util.arrays import Indices, take_rows, used_columns
+from .._util.arrays import Floats, Indices, count_rows, take_rows, used_columns
 from .._util.progress import ProgressBar
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._forms import AnyKernel, call_kernel
-from .problem import Problem
 from .solution import Solution
 
 
@@ -40,17 +39,16 @@ class Options:
 
 
 class Solver:
-    """Solves any number of problems on the rows of X, which is prepared once. Use it in a `with` block.
+    """The core on the rows of X, which is prepared once. Use it in a `with` block.
 
     `balanced` promises that every problem's coefficients sum to zero. `problems` is how many the progress bar expects.
     """
 
-    def __init__(self, X: Any, kernel: AnyKernel, options: Options, *, balanced: bool, problems: int = 1) -> None:
-        self.X = X
-        self.kernel = kernel
-        self.options = options
+    def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
+        self._options = options
         self._threads = thread_count(options.n_jobs)
-        self._native = _bind_kernel(kernel, X, balanced, self._threads)
+        self._native = _bind_kernel(kernel, X, options, balanced, self._threads)
+        self._problems = problems
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
 
     def __enter__(self) -> Self:
@@ -60,48 +58,52 @@ class Solver:
         if self._bar:
             self._bar.close()
 
+    def solve(
+        self,
+        rows: Indices,
+        p: Floats,
+        lower: Floats,
+        upper: Floats,
+        epsilon: float = 0.0,
+        split: int | None = None,
+        totals: tuple[float, float] = (0.0, 0.0),
+        start: Floats | None = None,
+    ) -> Solution:
+        """One feasible problem, with `tol` as it is given. The variables from `split` on form a second group."""
+        end = len(rows) if split is None else split
+        found = self._native.solve(*self._context(), rows, p, lower, upper, epsilon, end, totals, start)
+        self._finish(found["violation"])
+        groups = None if split is None else np.arange(len(rows)) >= split
+        return Solution(**found, p=p, lower=lower, upper=upper, epsilon=epsilon, groups=groups)
+
+    def train(self, targets: Any, formulation: Any, start: Any, may_reduce_C: bool) -> dict[str, Any]:
+        """A whole model: see csrc/train/training.h."""
+        found = self._native.train(*self._context(), targets, formulation, start, may_reduce_C)
+        self._finish(found["certificate"]["violation"])
+        return found
+
+    def _context(self) -> tuple[Options, int, Callable[[float, int], None] | None]:
+        return self._options, self._threads, self._poll if self._bar or self._options.callback else None
+
     def _poll(self, violation: float, finished: int) -> None:
-        if self.options.callback:
-            self.options.callback()
+        if self._options.callback:
+            self._options.callback()
         if self._bar:
             self._bar.update(violation, finished)
 
-    def solve(self, problems: Sequence[Problem], class_of: Indices | None = None) -> list[Solution]:
-        """Solves the problems side by side, within one memory budget.
-
-        If each consists of two whole classes, `class_of` (each row's class, or -1) lets them share kernel values.
-        """
-        options = self.options
-        found = self._native.solve(
-            problems,
-            class_of,
-            self._threads,
-            options.seconds_left(),
-            self._poll if self._bar or options.callback else None,
-            max_steps=min(options.max_iter, 2**62),
-            shrinking=options.shrinking,
-            exact_gradient=options.exact_gradient,
-            cache_bytes=options.cache_size * 2.0**20,
-        )
+    def _finish(self, violation: float) -> None:
         if self._bar:
-            self._bar.finish_batch(max(fields["violation"] for fields in found), len(found))
-        return [
-            Solution(
-                **fields,
-                p=problem.p,
-                lower=problem.lower,
-                upper=problem.upper,
-                epsilon=problem.epsilon,
-                groups=None if problem.split is None else np.arange(len(problem.p)) >= problem.split,
-            )
-            for problem, fields in zip(problems, found, strict=True)
-        ]
+            self._bar.update(violation, self._problems)
 
 
-def _bind_kernel(kernel: AnyKernel, X: Any, balanced: bool, threads: int) -> _widemargin.Kernel:
+def _bind_kernel(kernel: AnyKernel, X: Any, options: Options, balanced: bool, threads: int) -> _widemargin.Kernel:
     if isinstance(kernel, Kernel):
         data = used_columns(X)[0] if isinstance(kernel, Linear) else X
         return _widemargin.Kernel.from_formula(data, kernel.terms(), balanced, threads)
     if isinstance(kernel, str):
         return _widemargin.Kernel.from_matrix(X)
-    return _widemargin.Kernel.from_callback(lambda i, j: call_kernel(kernel, take_rows(X, i), take_rows(X, j)))
+
+    def block(rows: Indices, columns: Indices) -> Floats:
+        return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
+
+    return _widemargin.Kernel.from_callback(block, count_rows(X), options.cache_size * 2.0**20)

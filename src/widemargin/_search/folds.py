@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from joblib.parallel import get_active_backend
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _check_method_params, column_or_1d
 
 from .._base.estimator import BaseSVM
-from .._qp.solution import Solution
-from .._svm.formulations import Formulation
+from .._base.validation import checked_weights
+from .._svm.training import WarmStart
 from .._util.arrays import Indices
 from .._util.threads import thread_count, worker_thread_count
 from .metadata import Metadata, evaluate
 from .progress import SearchProgress
-from .starts import Pair, Seed, Seeded
+from .starts import Seed, start_from
 
 # More folds in a task give more fits a seed, and fewer give more tasks to share out. It must not follow the number of
 # workers, since a start affects the last digits of a model.
@@ -117,12 +117,12 @@ def _run_task(
 ) -> tuple[int, list[Trial]]:
     """Each path along C is seeded by the same path on the fold before or, failing that, by that of the last epsilon."""
     trials = []
-    paths: dict[int, list[Seed]] = {}
+    paths: dict[int, list[Seed | None]] = {}
     with progress.task():
         for index in folds:
             fold = _Fold(data, plan, index, threads or worker_thread_count(workers), progress.raise_if_closed)
             for k, epsilon in enumerate(plan.epsilons):
-                seeds = paths.get(k) or paths.get(k - 1) or [{} for _ in plan.Cs]
+                seeds = paths.get(k) or paths.get(k - 1) or [None for _ in plan.Cs]
                 paths[k] = []
                 for trial, seed in fold.path(gamma | epsilon, seeds):
                     trials.append(trial)
@@ -136,7 +136,7 @@ class _Fold:
 
     def __init__(self, data: Data, plan: Plan, index: int, threads: int, callback: Callable[[], None]) -> None:
         self._plan, self._index, self._threads, self._callback = plan, index, threads, callback
-        self._scratch = np.zeros(len(data.y))
+        self._count = len(data.y)
         self._train, test = data.folds[index]
         self._X, y, train_params = data.take(self._train, self._train)
         self._X_test, self._y_test, test_params = data.take(test, self._train)
@@ -146,24 +146,23 @@ class _Fold:
             self._X_test = preprocessor.transform(self._X_test, **test_params.transform)
         self._y, self._weights = column_or_1d(y), train_params.svm.get("sample_weight")
         self._score_params = test_params.scorer
-        self._labels = self._y if issubclass(plan.model, ClassifierMixin) else np.zeros(len(y))
 
-    def path(self, fixed: dict[str, Any], seeds: list[Seed]) -> Iterator[tuple[Trial, Seed]]:
+    def path(self, fixed: dict[str, Any], seeds: list[Seed | None]) -> Iterator[tuple[Trial, Seed | None]]:
         """Fits and scores each C in turn. `seeds` has an item for each."""
-        plan = self._plan
-        last: dict[Pair, Solution] = {}
-        for last_C, C, last_seed, seed in zip([math.inf, *plan.Cs], plan.Cs, [{}, *seeds], seeds, strict=False):
+        plan, last = self._plan, None
+        for last_C, C, last_seed, seed in zip([math.inf, *plan.Cs], plan.Cs, [None, *seeds], seeds, strict=False):
             svm = plan.model(**plan.parameters, **fixed, C=C, n_jobs=self._threads)
-            seeded = Seeded(
-                svm._formulation(), self._train, self._labels, self._scratch, C / last_C, last, seed, last_seed
-            )
-            yield self._fit_and_score(svm, seeded, {"C": C} | fixed), seeded.next_seed
-            last = seeded.solutions
+            start = start_from(self._train, self._count, C / last_C, last, seed, last_seed)
+            trial = self._fit_and_score(svm, start, {"C": C} | fixed)
+            # A stalled fit may have run far towards an optimum that does not exist.
+            is_sound = trial.status not in ("failed", "stalled")
+            last = Seed.of(svm, self._train, checked_weights(self._weights, len(self._y))) if is_sound else None
+            yield trial, last
 
-    def _fit_and_score(self, svm: BaseSVM, formulation: Formulation, parameters: dict[str, Any]) -> Trial:
+    def _fit_and_score(self, svm: BaseSVM, start: WarmStart | None, parameters: dict[str, Any]) -> Trial:
         began, options = time.perf_counter(), replace(svm._options(), callback=self._callback)
         try:
-            report = svm._fit(self._X, self._y, self._weights, formulation, options)
+            report = svm._fit(self._X, self._y, self._weights, options, start)
         except ValueError as error:  # such as a hard margin that this fold does not allow
             return Trial(parameters, self._index, error=error.with_traceback(None))
         fitted = time.perf_counter()

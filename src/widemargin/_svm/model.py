@@ -9,15 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
-from .._native.predictor import Predictor
-from .._util.arrays import Floats, Indices, Matrix, count_rows, take_rows, used_columns
+from .._native.predictor import Given, Output, Predictor
+from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_rows, used_columns
 from .._util.csr import Csr
 from ..kernels import Kernel, Linear
 from ..kernels._forms import AnyKernel, call_kernel
-from .one_vs_one import count_votes, pair_terms
+from .one_vs_one import pair_sums, pair_terms
+from .probability import pair_probabilities
 
-# Given kernel values are read, or asked for, this many at a time.
-_BLOCK_VALUES = 2**20
 # The coefficients count as summing to zero if |sum(b)| is at most this share of |b|_1. Our fits get the first, which
 # covers a long solve's drift. Other programs' models get the second, which is too small to change any score.
 SOLVER_DRIFT, SCORE_ROUNDING = 1e-11, 2.0**-50
@@ -63,41 +62,48 @@ class Model:
         balanced: bool = True,
     ) -> Self:
         """From coefficients and biases in the signs of the solver and LIBSVM: positive for each pair's first class."""
-        sign = _first_class_sign(sizes)
-        return cls(kernel, support, vectors, sizes, sign * b, sign * biases, balanced)
+        return cls(kernel, support, vectors, sizes, _signed(sizes, b), _signed(sizes, biases), balanced)
 
     def in_pair_signs(self, values: Any) -> Any:
         """The model's coefficients, intercepts or scores, in the signs that `from_pairs` takes."""
-        return _first_class_sign(self.class_sizes) * values
+        return _signed(self.class_sizes, values)
 
     def with_checked_balance(self, share: float = SOLVER_DRIFT) -> Self:
         """A linear model's weights rely on its coefficients summing to zero, which edited or rounded ones may not."""
         if not (self.balanced and isinstance(self.kernel, Linear)):
             return self
-        holds = all(abs(b.sum()) <= share * np.abs(b).sum() for _, b in pair_terms(self.class_sizes, self.coefficients))
-        return self if holds else replace(self, balanced=False)
+        sums, sizes = (pair_sums(self.class_sizes, values) for values in (self.coefficients, np.abs(self.coefficients)))
+        return self if (np.abs(sums) <= share * sizes).all() else replace(self, balanced=False)
 
     def scores(self, X: Any, threads: int) -> Floats:
         """(rows, outputs), in float64. X has been through `as_data`."""
-        if len(self.support) == 0:
-            return np.tile(self.intercepts, (count_rows(X), 1))
-        if isinstance(self.kernel, Kernel):
-            return self._predictor(threads).scores(X, self.intercepts, threads)
-        step = max(1, _BLOCK_VALUES // len(self.support))
-        blocks = (self._given_values(X, first, step) for first in range(0, count_rows(X), step))
-        return np.concatenate([(self._coefficients_by_output @ block.T).T for block in blocks]) + self.intercepts
+        return self._predict(X, "scores", threads)
 
-    def decisions(self, X: Any, threads: int) -> Indices:
-        """The class with the most votes, where there are more than two. Otherwise the sign of the score."""
-        if len(self.support) and isinstance(self.kernel, Kernel):
-            return self._predictor(threads).decisions(X, self.intercepts, threads)
-        scores, classes = self.scores(X, threads), len(self.class_sizes)
-        return count_votes(scores, classes).argmax(axis=1) if classes > 2 else np.sign(scores[:, 0]).astype(np.int64)
+    def class_scores(self, X: Any, threads: int) -> Floats:
+        """(rows, classes), for three or more: the votes, plus summed scores that only break ties."""
+        return self._predict(X, "class_scores", threads)
 
-    def classes(self, X: Any, threads: int) -> Indices:
+    def decisions(self, X: Any, threads: int, order: Indices | None = None) -> Indices:
+        """The class with the most votes, where there are more than two. Otherwise the sign of the score.
+
+        Of tied classes, the one that comes first wins: in `order`, if that is given.
+        """
+        return self._predict(
+            X, "decisions", threads, rank=None if order is None else np.argsort(order).astype(np.int64)
+        )
+
+    def classes(self, X: Any, threads: int, order: Indices | None = None) -> Indices:
         """A classifier's choice for each row. A score of zero goes to the pair's second class."""
-        decisions = self.decisions(X, threads)
+        decisions = self.decisions(X, threads, order)
         return decisions if len(self.class_sizes) > 2 else (decisions >= 0).astype(np.int64)
+
+    def probabilities(self, X: Any, threads: int, A: Floats, B: Floats) -> Floats:
+        """(rows, classes), from each pair's sigmoid. A class of weight zero gets zero."""
+        A, B = (as_vector(values, len(self.intercepts), "a sigmoid's parameters") for values in (A, B))
+        if len(self.class_sizes) > 2:
+            return self._predict(X, "probabilities", threads, sigmoids=(A, B))
+        first = pair_probabilities(self.in_pair_signs(self.scores(X, threads)), A, B)
+        return np.hstack([first, 1 - first])
 
     def one_output(self, classes: tuple[int, int] | None) -> Self:
         """The model's only function, or that of two classes, which is then positive for the second one given."""
@@ -162,29 +168,36 @@ class Model:
     def _weights_shape(self) -> tuple[int, ...]:
         return len(self.intercepts), *np.shape(self.vectors)[1:]
 
-    @cached_property
-    def _coefficients_by_output(self) -> Any:
-        return Csr.from_rows(list(pair_terms(self.class_sizes, self.coefficients)), len(self.support)).to_scipy()
+    def _predict(self, X: Any, output: Output, threads: int, **readout: Any) -> np.ndarray:
+        if "_predictor" not in self.__dict__:
+            self.__dict__["_predictor"] = self._pack(threads)
+        return self.__dict__["_predictor"](X, output, self.intercepts, threads, **readout)
 
-    def _given_values(self, X: Any, first: int, count: int) -> np.ndarray:
-        if isinstance(self.kernel, str):
-            return X[first : first + count, self.support]
-        return call_kernel(self.kernel, take_rows(X, np.arange(first, min(first + count, count_rows(X)))), self.vectors)
+    def _pack(self, threads: int) -> Predictor:
+        kernel, vectors, sizes, count = self.kernel, self.vectors, self.class_sizes.tolist(), len(self.support)
+        if count == 0:  # a constant, as one vector of weight zero in each class
+            zeros = Given(np.zeros(len(sizes), np.int64), lambda X, first, rows: np.zeros((rows, 1)))
+            return Predictor(zeros, [], [1] * len(sizes), np.zeros((len(self.coefficients), len(sizes))), threads)
+        if isinstance(kernel, str):
+            return Predictor(Given(self.support.astype(np.int64)), [], sizes, self.coefficients, threads)
+        if not isinstance(kernel, Kernel):
 
-    def _predictor(self, threads: int) -> Predictor:
-        assert isinstance(self.kernel, Kernel)
-        if "_packed" not in self.__dict__:
-            vectors, coefficients = (
-                (self.weights, None) if isinstance(self.kernel, Linear) else (self.vectors, self.coefficients)
-            )
-            sizes = self.class_sizes.tolist()
-            self.__dict__["_packed"] = Predictor(vectors, self.kernel.terms(), sizes, coefficients, threads)
-        return self.__dict__["_packed"]
+            def values(X: Any, first: int, rows: int) -> Floats:
+                return call_kernel(kernel, take_rows(X, np.arange(first, first + rows)), vectors)
+
+            return Predictor(Given(np.arange(count, dtype=np.int64), values), [], sizes, self.coefficients, threads)
+        if isinstance(kernel, Linear):
+            # With many classes, the pairs' weights would be larger and slower than the support vectors.
+            if len(self.intercepts) <= count or self.primal_weights is not None:
+                return Predictor(self.weights, kernel.terms(), sizes, None, threads)
+            if self.balanced and not isinstance(vectors, Csr) and _widemargin.is_far_from_origin(vectors):
+                vectors = vectors - vectors.mean(axis=0, dtype=np.float64)  # which coefficients that sum to zero ignore
+        return Predictor(vectors, kernel.terms(), sizes, self.coefficients, threads)
 
 
-def _first_class_sign(class_sizes: np.ndarray) -> float:
+def _signed(class_sizes: np.ndarray, values: Any) -> Any:
     """scikit-learn reverses the signs of a binary model, and of no other."""
-    return -1.0 if len(class_sizes) == 2 else 1.0
+    return -values if len(class_sizes) == 2 else values
 
 
 def _scaled_rows(X: Matrix, rows: Indices, factors: Floats) -> Matrix:

@@ -1,14 +1,11 @@
 """The bookkeeping of pairs of classes. Pairs run (0, 1), (0, 2), ..., and score positive for their first class."""
 
-import functools
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from .._util.arrays import Floats, Indices
-from .._util.csr import Csr
 
 
 def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Indices, Floats]]:
@@ -23,23 +20,10 @@ def pair_terms(class_sizes: Indices, coefficients: Floats) -> Iterator[tuple[Ind
         yield np.concatenate([spans[i], spans[j]])[used], weights[used]
 
 
-@functools.lru_cache(maxsize=8)
-def _incidence(classes: int) -> Any:
-    """(classes, pairs): +1 for a pair's first class, and -1 for its second."""
-    sides = np.column_stack(np.triu_indices(classes, 1))
-    return (
-        Csr(2 * np.arange(len(sides) + 1), sides.ravel(), np.tile([1.0, -1.0], len(sides)), classes)
-        .to_scipy()
-        .T.tocsr()
-    )
-
-
-def count_votes(scores: Floats, classes: int) -> Floats:
-    """The votes of each row for each class. A score of zero votes for the pair's second class."""
-    return (_incidence(classes) @ (scores.T > 0)).T + np.arange(classes)
-
-
-def one_vs_rest(scores: Floats, classes: int) -> Floats:
-    """The votes, plus each class's summed scores squeezed into (-1/3, 1/3), where they only break ties."""
-    confidence = (_incidence(classes) @ scores.T).T
-    return count_votes(scores, classes) + confidence / (3 * (np.abs(confidence) + 1))
+def pair_sums(class_sizes: Indices, values: Floats) -> Floats:
+    """For each output of a model, the sum of the values that stand in the places of its coefficients."""
+    by_class = np.array([part.sum(axis=1) for part in np.split(values, np.cumsum(class_sizes)[:-1], axis=1)])
+    if len(class_sizes) == 1:
+        return by_class[0]
+    first, second = np.triu_indices(len(class_sizes), 1)
+    return by_class[first, second - 1] + by_class[second, first]

@@ -4,38 +4,23 @@ import math
 import reprlib
 from dataclasses import dataclass, field
 
-from .._qp.solution import Status
 from .._qp.solver import Options
-from .formulations import DecisionFunction
+from .._util.arrays import Indices
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Report:
     """The certificate of a fit, over all of its problems."""
 
-    steps: list[int] = field(default_factory=list)  # for each output
+    steps: Indices  # for each output
+    # That of the first problem that fell short, as in `Solution`, or "no_margin" for a nu-SVC without one.
+    status: str = "converged"
     violation: float = 0.0  # the worst
     gap: float = 0.0  # the sum
     rounding: float = 0.0
     tolerance: float = 0.0  # the loosest
-    status: Status = "converged"  # of the first problem that fell short
     kernel_values: int = 0
     rescaled_columns: list[int] = field(default_factory=list)
-
-    def add(self, function: DecisionFunction) -> None:
-        """Takes in one of the model's own functions."""
-        self.steps.append(function.solution.steps)
-        self.gap += function.gap
-        self.tolerance = max(self.tolerance, function.solution.tolerance)
-        self.add_work(function)
-
-    def add_work(self, function: DecisionFunction) -> None:
-        """Takes in a machine that the fit relies on but does not keep, such as a fold's."""
-        solution = function.solution
-        self.violation = max(self.violation, function.violation)
-        self.rounding = max(self.rounding, solution.rounding)
-        self.status = solution.status if self.status == "converged" else self.status
-        self.kernel_values += solution.kernel_values
 
     def warning(self, options: Options) -> str | None:
         """Why the fit is not certified, and what to try. None if it is."""

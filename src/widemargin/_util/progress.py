@@ -11,23 +11,18 @@ class ProgressBar:
 
         self._tol = tol
         self._problems = problems
-        self._solved = 0
         self._first = 0.0
         self._bar = tqdm(total=problems, desc="widemargin", bar_format="{l_bar}{bar}| {elapsed}{postfix}")
 
     def update(self, violation: float, finished: int) -> None:
-        """Takes the latest violation, and how many problems of the running batch are finished."""
-        done: float = self._solved + finished
+        """Takes the latest violation, and how many problems are finished."""
+        done: float = finished
         if self._problems == 1 and not done and self._tol < violation < math.inf:
             self._first = max(self._first, violation)
             done = math.log(self._first / violation) / math.log(self._first / self._tol)
         self._bar.n = min(max(self._bar.n, done), self._problems)
         count = f"{int(self._bar.n)}/{self._problems} problems, " if self._problems > 1 else ""
         self._bar.set_postfix_str(f"{count}violation {violation:.1e}, tol {self._tol:g}")
-
-    def finish_batch(self, violation: float, problems: int) -> None:
-        self._solved += problems
-        self.update(violation, 0)
 
     def close(self) -> None:
         self._bar.close()

@@ -22,7 +22,7 @@ class NativeKernel:
         X = as_rows(X, self)
         Y = X if Y is None else as_rows(Y, self, "Y")
         threads = thread_count()
-        return Predictor(Y, self.terms(), [], None, threads).scores(X, np.zeros(len(Y)), threads)
+        return Predictor(Y, self.terms(), [], None, threads)(X, "scores", np.zeros(len(Y)), threads)
 
 
 def _families(kernel: object) -> set[str]:

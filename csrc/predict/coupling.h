@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/buffer.h"
+#include "common/span.h"
+
+namespace widemargin {
+
+// Each class's probability, by the second method of Wu, Lin and Weng (2004). A pair's first class has the probability
+// 1 / (1 + exp(A s + B)). `scores` is overwritten, and must have room to be read as padded.
+// A class with no support vector has no weight and gets zero, unless no class has any.
+void couple(double* scores, const double* A, const double* B, Indices class_sizes, double* out, Buffer<double>& work);
+
+}  // namespace widemargin

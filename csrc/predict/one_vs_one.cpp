@@ -1,0 +1,110 @@
+#include "predict/one_vs_one.h"
+
+#include <cmath>
+
+#include "simd/dispatch.h"
+
+namespace widemargin {
+namespace {
+
+// With more classes, a vector's coefficients fill enough lanes to beat one dot product for each pair.
+constexpr Index kFewClasses = 8;
+
+}  // namespace
+
+OneVsOne::OneVsOne(Indices class_sizes, const double* coefficients)
+    : starts_(class_sizes.size() + 1), coefficients_(coefficients), line_(round_up(class_sizes.size() - 1, kPad)) {
+  std::partial_sum(class_sizes.begin(), class_sizes.end(), starts_.begin() + 1);
+}
+
+double OneVsOne::score(const double* values, Index i, Index j) const {
+  const auto part = [&](Index c, Index line) {
+    const double* const coefficients = coefficients_ + line * starts_.back() + starts_[c];
+    const Index size = starts_[c + 1] - starts_[c];
+    if (size >= kPad) return loops<double>().dot(coefficients, values + starts_[c], size);
+    return std::inner_product(coefficients, coefficients + size, values + starts_[c], 0.0);
+  };
+  return part(i, j - 1) + part(j, i);
+}
+
+void OneVsOne::pack() const {
+  const Index count = starts_.back(), others = classes() - 1;
+  double* const packed = packed_.zeros(count * line_);
+  std::vector<const double*> from(others);
+  std::vector<double*> to(count);
+  for (Index o = 0; o < others; ++o) from[o] = coefficients_ + o * count;
+  for (Index s = 0; s < count; ++s) to[s] = packed + s * line_;
+  loops<double>().transpose(from.data(), 0, others, count, to.data(), 0);
+}
+
+void OneVsOne::all_scores(const double* const* values, int count, double* scores, Buffer<double>& work) const {
+  const Index k = classes(), pairs = k * (k - 1) / 2;
+  if (k <= kFewClasses) {
+    for (int r = 0; r < count; ++r) {
+      for (Index i = 0; i < k; ++i) {
+        for (Index j = i + 1; j < k; ++j) *scores++ = score(values[r], i, j);
+      }
+    }
+    return;
+  }
+  std::call_once(is_packed_, [&] { pack(); });
+  const Loops<double>& simd = loops<double>();
+  double* const sums = work.reserve(kTileRows * line_);
+  for (Index c = 0; c < k; ++c) {
+    const Index size = starts_[c + 1] - starts_[c];
+    const double* own[kTileRows];
+    for (int r = 0; r < count; ++r) own[r] = values[r] + starts_[c];
+    if (size == 0) std::fill_n(sums, count * line_, 0.0);
+    simd.measure(Measure::dot,
+                 {own, count, 1, packed_.data() + starts_[c] * line_, line_, size, line_, simd.group, sums, line_});
+    // A class begins its pairs with later classes, and completes those with earlier ones.
+    for (int r = 0; r < count; ++r) {
+      double* const row = scores + r * pairs;
+      const double* const against = sums + r * line_;
+      std::copy(against + c, against + k - 1, row + pair_index(c, c + 1, k));
+      for (Index o = 0, at = c - 1; o < c; at += k - 2 - o++) row[at] += against[o];
+    }
+  }
+}
+
+std::vector<double> OneVsOne::magnitudes(const double* factors) const {
+  const Index count = starts_.back();
+  std::vector<double> largest(count);
+  for (Index line = 0; line < classes() - 1; ++line) {
+    for (Index s = 0; s < count; ++s) largest[s] = std::max(largest[s], std::abs(coefficients_[line * count + s]));
+  }
+  for (Index s = 0; s < count && factors; ++s) largest[s] *= factors[s];
+  return largest;
+}
+
+void OneVsOne::sum_by_class(const double* weights, const double* sizes, double* totals) const {
+  for (Index c = 0; c < classes(); ++c) {
+    const Index first = starts_[c], last = starts_[c + 1];
+    totals[c] = sizes ? loops<double>().dot(weights + first, sizes + first, last - first)
+                      : std::accumulate(weights + first, weights + last, 0.0);
+  }
+}
+
+void one_vs_rest(const double* scores, Index classes, double* votes, Buffer<double>& work) {
+  double* const sums = work.zeros(classes);
+  std::fill_n(votes, classes, 0.0);
+  for (Index i = 0; i < classes; scores += classes - ++i) {
+    const Index later = classes - i - 1;
+    double *const later_votes = votes + i + 1, *const later_sums = sums + i + 1;
+    for (Index j = 0; j < later; ++j) {
+      later_votes[j] += scores[j] < 0 ? 1.0 : 0.0;
+      later_sums[j] -= scores[j];
+    }
+    double sum[2] = {0, 0};
+    Index lost = 0;
+    for (Index j = 0; j + 1 < later; j += 2) {
+      sum[0] += scores[j], sum[1] += scores[j + 1];
+      lost += (scores[j] < 0) + (scores[j + 1] < 0);
+    }
+    if (later % 2) sum[0] += scores[later - 1], lost += scores[later - 1] < 0;
+    sums[i] += sum[0] + sum[1];
+    votes[i] += later - lost + sums[i] / (3 * (std::abs(sums[i]) + 1));
+  }
+}
+
+}  // namespace widemargin

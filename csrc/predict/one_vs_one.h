@@ -1,0 +1,87 @@
+// From a row's kernel values to the scores of its pairs of classes, and from those to a class.
+// Pairs run (0, 1), (0, 2), ..., and score positive for their first class.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "common/buffer.h"
+#include "common/pairs.h"
+#include "common/span.h"
+
+namespace widemargin {
+
+class OneVsOne {
+ public:
+  // The vectors are grouped by class. One of class c has its coefficient against class o in line o - (o > c) of
+  // `coefficients`, which must outlive this.
+  OneVsOne(Indices class_sizes, const double* coefficients);
+
+  Index classes() const { return length(starts_) - 1; }
+
+  // Without the intercept, as are those below.
+  double score(const double* values, Index i, Index j) const;
+  // scores[r * pairs + p] for `count` rows of values, which are at most kTileRows.
+  void all_scores(const double* const* values, int count, double* scores, Buffer<double>& work) const;
+
+  // For each vector, its largest coefficient times its factor, or times 1 if there are no factors.
+  std::vector<double> magnitudes(const double* factors) const;
+  // totals[c] = the sum of weights[s] * sizes[s] over class c, or of the weights alone if there are no sizes.
+  void sum_by_class(const double* weights, const double* sizes, double* totals) const;
+
+ private:
+  void pack() const;
+
+  std::vector<Index> starts_;
+  const double* const coefficients_;
+  const Index line_;               // the padded number of other classes
+  mutable Buffer<double> packed_;  // a line for each vector, made when first needed
+  mutable std::once_flag is_packed_;
+};
+
+constexpr Index kInDoubt = -2;
+
+// The class with the fewest lost pairs, and of several the one with the lowest rank (their own order if null).
+// first_wins(i, j), for i < j, is 1 or 0, or negative if it cannot tell, which makes the result kInDoubt.
+// A class that wins all its pairs is found in two passes over the classes. Otherwise each rival plays only until it has
+// lost too often, against the strongest first, so few of the pairs are ever scored.
+template <class FirstWins>
+Index winner(Index classes, const Index* rank, std::vector<Index>& opponents, FirstWins first_wins) {
+  bool is_doubtful = false;
+  const auto beats = [&](Index a, Index b) {
+    const int outcome = a < b ? first_wins(a, b) : first_wins(b, a);
+    is_doubtful |= outcome < 0;
+    return (outcome > 0) == (a < b);
+  };
+  Index best = 0;
+  for (Index c = 1; c < classes; ++c) best = beats(best, c) ? best : c;
+  // It has beaten every later class.
+  Index fewest = 0;
+  opponents.assign(1, best);
+  for (Index c = 0; c < best; ++c) {
+    if (!beats(best, c)) opponents.push_back(c), ++fewest;
+  }
+  if (fewest == 0 || is_doubtful) return is_doubtful ? kInDoubt : best;
+
+  for (Index c = 0; c < classes; ++c) {
+    if (c != best && !std::binary_search(opponents.begin() + 1, opponents.begin() + 1 + fewest, c))
+      opponents.push_back(c);
+  }
+  const std::vector<Index> rivals(opponents.begin() + 1, opponents.end());
+  for (const Index rival : rivals) {
+    const Index allowed = fewest - (rank ? rank[rival] > rank[best] : rival > best);
+    Index losses = 0;
+    for (Index k = 0; k < classes && losses <= allowed; ++k) {
+      if (opponents[k] == rival || beats(rival, opponents[k])) continue;
+      std::swap(opponents[k], opponents[losses++]);  // winners move to the front
+    }
+    if (losses <= allowed) best = rival, fewest = losses;
+  }
+  return is_doubtful ? kInDoubt : best;
+}
+
+// Each class's votes, plus its summed scores squeezed into (-1/3, 1/3), where they only break ties.
+// As in scikit-learn, a score of zero counts for the pair's first class here.
+void one_vs_rest(const double* scores, Index classes, double* out, Buffer<double>& work);
+
+}  // namespace widemargin
