@@ -14,13 +14,12 @@ constexpr double kSumError = 4 * kRoundoff<double>;
 // Sums are taken in runs of this many terms, to keep them within that estimate.
 constexpr Index kRun = 64;
 
-// Adds the sum over c < count of weights[c] * value(c), and its error.
-template <class Value>
-void add_weighted(const double* weights, Index count, Value value, double& total, double& error) {
+// Adds a weighted sum, and its error.
+void add_weighted(const double* weights, const double* values, Index count, double& total, double& error) {
   for (Index first = 0; first < count; first += kRun) {
     double sum = 0, mass = 0;
     for (Index c = first; c < std::min(first + kRun, count); ++c) {
-      const double term = weights[c] * value(c);
+      const double term = weights[c] * values[c];
       sum += term;
       mass += std::abs(term);
     }
@@ -88,8 +87,12 @@ class PrecomputedValues : public GivenValues {
     K_.with_elements([&](const auto* K) {
       pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
         for (Index r = first; r < last; ++r) {
-          const auto value = [&](Index c) { return K[rows[r] * K_.row_stride + columns[c] * K_.column_stride]; };
-          add_weighted(weights, columns.size(), value, sums[r], errors[r]);
+          double sum = sums[r], error = errors[r];  // in the order of `product`, so that the layout changes nothing
+          for (Index c = 0; c < columns.size(); ++c) {
+            const double term = weights[c] * K[rows[r] * K_.row_stride + columns[c] * K_.column_stride];
+            sum += term, error += kSumError * std::abs(term);
+          }
+          sums[r] = sum, errors[r] = error;
         }
       });
     });
@@ -139,7 +142,7 @@ class CallbackValues final : public GivenValues {
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
     for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
       for (Index r = 0; r < lines.size(); ++r) {
-        add_weighted(weights + left, width, [&](Index c) { return lines[r][c]; }, sums[top + r], errors[top + r]);
+        add_weighted(weights + left, lines[r], width, sums[top + r], errors[top + r]);
       }
     });
   }

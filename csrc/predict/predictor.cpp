@@ -3,7 +3,6 @@
 #include <tuple>
 
 #include "predict/coupling.h"
-#include "simd/dispatch.h"
 
 namespace widemargin {
 namespace {
@@ -116,7 +115,7 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
     for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
     for (Index r = 0; r < rows.size() && !pairs_; ++r) {
       double* const own = values + r * stride;
-      if (support_.coefficients) own[0] = loops<double>().dot(own, support_.coefficients, support_.count);
+      if (support_.coefficients) own[0] = std::inner_product(own, own + support_.count, support_.coefficients, 0.0);
       finish(r, own);
     }
     for (Index first = 0; first < rows.size() && pairs_; first += together) {

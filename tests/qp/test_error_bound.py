@@ -22,10 +22,12 @@ def computed(route, kernel, X, weights, form, queries=None):
     """The float32 sums K(queries, X) @ weights and their bounds. Only predictions take queries other than X."""
     if route in ("tiles", "cache"):
         return _widemargin.float32_product(form(X), kernel.terms(), weights, 1e8 if route == "cache" else 0)
-    sizes = [len(X), 0, 0] if route == "pairs" else [len(X), 0]
+    sizes, outputs = ([len(X), 0, 0], 3) if route == "pairs" else ([len(X), 0], 1)
     coefficients = np.r_[weights, weights / 2] if route == "pairs" else weights
     rows = form(X if queries is None else queries)
-    sums, bounds = _widemargin.float32_outputs(rows, kernel.terms(), form(X), sizes, coefficients)
+    sums, bounds = _widemargin.Predictor(form(X), None, kernel.terms(), sizes, coefficients, 1).quick_outputs(
+        rows, outputs
+    )
     return sums[:, 0], bounds[:, 0]
 
 
@@ -128,7 +130,7 @@ def assert_bound_is_as_documented(route, kernel, X, form, queries=None):
     K, relative = exact(kernel, rows, X), isinstance(kernel, RBF | Laplacian | Chi2)
     magnitudes = np.abs(weights) * documented_errors(kernel, X, X, sparse)
     mass = (K + 2.0**-40) @ magnitudes if relative else magnitudes.sum()
-    expected = documented_errors(kernel, rows, X, sparse) * mass * (3 if route == "pairs" else 1)
+    expected = documented_errors(kernel, rows, X, sparse) * mass
     # The relative form is made of the float32 values themselves.
     assert_allclose(bounds, expected, rtol=3e-4 if relative else 1e-10)
     assert (np.abs(sums - K @ weights) <= bounds).all()
@@ -209,7 +211,7 @@ def used_share(route, kernel, X, weights, form=np.asarray):
 )
 def test_a_dot_product_that_loses_every_term(kernel, least, form, route):
     share = used_share(route, kernel, [absorbed(1), -absorbed(1)], [1, 0], form)
-    assert least / (3 if route == "pairs" else 1) < share <= 1
+    assert least < share <= 1
 
 
 @routes
@@ -262,13 +264,13 @@ def test_rows_that_are_rounded_apart(gamma, gap, offset, family):
     assert used_share("tiles", family(gamma), np.r_[pair, -pair][:, None], [1, 0, 0, 0]) <= 1
 
 
-@routes
+@pytest.mark.parametrize("route", ["tiles", "cache", "prediction"])
 @forms
 @pytest.mark.parametrize("kernel", [RBF(1e-6), Laplacian(1e-6), Laplacian(1.0) * 1e-6 + RBF(1e-6)], ids=repr)
 def test_a_weighted_sum_that_loses_every_term(kernel, form, route):
     X = np.full((2048, 1), 1e-3)
     X[0] = 0
-    weights = np.where(np.arange(len(X)) < (1 if route in ("cache", "pairs") else LANES), 1, ALMOST_U)
+    weights = np.where(np.arange(len(X)) < (1 if route == "cache" else LANES), 1, ALMOST_U)
     sums, bounds = computed(route, kernel, X, weights, form, queries=X[-1:])
     assert 0.01 < abs(sums[-1] - exact(kernel, X[-1:], X)[0] @ weights) / bounds[-1] <= 1
 

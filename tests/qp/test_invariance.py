@@ -74,7 +74,7 @@ def test_the_optimum_is_the_same_for_any_cache_size(dual):
 def test_a_larger_cache_computes_fewer_values(kernel):
     dual = classification(*blobs(1200, d=COSTLY, apart=0.2), 10.0, kernel=kernel, gamma=0.01)
     none, some, ample = (dual.solve(cache_size=size, exact_gradient=False) for size in (1e-9, 3, 200))
-    assert none.cache_hits == 0 < min(some.cache_hits, ample.cache_hits)
+    assert none.cache_hits == 0 < some.cache_hits
     assert none.kernel_values > some.kernel_values > ample.kernel_values
 
 

@@ -34,7 +34,7 @@ def ctrl_c_in_the_core():
 
     def interrupt():
         while not finished.wait(0.02):
-            if sys._current_frames()[main].f_code.co_qualname in ("Solver.solve", "Predictor._run"):
+            if sys._current_frames()[main].f_code.co_qualname in ("Solver.train", "Predictor.__call__"):
                 return signal.raise_signal(signal.SIGINT)
 
     # A shell's background jobs start with the signal ignored.
@@ -64,7 +64,7 @@ def test_max_iter_is_reported(name, kernel):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_max_time_ends_a_fit_and_is_reported(endless, classes):
     X, y = endless
-    with pytest.warns(ConvergenceWarning, match=r"max_time=0\.3\b.*violation reached.*Raise max_time"):
+    with pytest.warns(ConvergenceWarning, match=r"max_time=0\.3\b.*KKT violation.*Raise max_time"):
         model = SVC(max_time=0.3).fit(X[:500_000], y[:500_000] % classes)
     assert model.fit_status_ == 1
     assert np.isfinite(model.decision_function(X[:10])).all()

@@ -11,7 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 import widemargin as wm
-from widemargin._svm.probability import _aligned, fit_sigmoids, probabilities
+from widemargin._svm import training
+from widemargin._svm.model import Model
+from widemargin._svm.probability import Calibration
 
 
 def classes_of(sizes, apart=2, seed=0):
@@ -45,28 +47,32 @@ def test_probability_rises_with_the_score_even_on_noise(seed):
     assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) > 0).all()
 
 
-def test_each_sigmoid_has_the_greatest_likelihood():
-    random, sizes = np.random.RandomState(0), np.array([200, 30, 500, 60])
-    scores, weights = random.randn(790), random.randint(1, 4, 790) * 1.0
-    positive = random.rand(790) < expit(np.repeat([2, 1e3, 0.5, -3], sizes) * scores + 1)
-    units = np.array([1, 1e-6, 1e6, 1])
-    A, B = fit_sigmoids(scores * units.repeat(sizes), positive, weights, sizes, 0.5, np.zeros(4))
+@pytest.mark.parametrize("rows, apart, C", [(200, 1, 1), (30, 4, 1), (500, 1, 1e-4), (60, 1, 100)])
+def test_the_sigmoid_has_the_greatest_likelihood(rows, apart, C, monkeypatch):
+    X, y = blobs(rows, apart=apart)
+    w, side = np.random.RandomState(0).randint(1, 4, rows) * 1.0, y == 0
+    monkeypatch.setattr(training, "calibration_of", lambda *_: Calibration(np.full(rows, -1), w, 0.5))  # no folds
+    model = wm.SVC(C=C, probability=True).fit(X, y)
+    scores = -model.decision_function(X)
+    above, below = w[side].sum() / w.mean(), w[~side].sum() / w.mean()
+    target = np.where(side, (above + 0.5) / (above + 1), 0.5 / (below + 1))
 
-    def loss(ab, s, w, side):
-        above, below = w[side].sum() / w.mean(), w[~side].sum() / w.mean()
-        target, z = np.where(side, (above + 0.5) / (above + 1), 0.5 / (below + 1)), ab[0] * s + ab[1]
+    def loss(ab):
+        z = ab[0] * (scores - scores.mean()) / scores.std() + ab[1]
         return w @ (target * np.logaddexp(0, z) + (1 - target) * np.logaddexp(0, -z))
 
-    runs = zip(*(np.split(each, sizes.cumsum()[:-1]) for each in (scores, weights, positive)), strict=True)
-    expected = [minimize(loss, [0, 0], run, bounds=[(None, 0), (None, None)], tol=1e-14).x for run in runs]
-    assert_allclose(np.c_[A * units, B], expected, atol=5e-3)
+    A, B = model.probA_[0], model.probB_[0]
+    assert_allclose([A * scores.std(), B + A * scores.mean()], minimize(loss, [0, 0], tol=1e-14).x, atol=5e-3)
 
 
-def test_coupling_recovers_probabilities_that_the_pairs_agree_on():
-    truth = np.random.RandomState(0).dirichlet(np.ones(5), 20)
-    first, second = np.triu_indices(5, 1)
-    odds = np.log(truth[:, first] / truth[:, second])
-    assert_allclose(probabilities(odds, -np.ones(10), np.zeros(10), np.ones(5, bool)), truth, atol=1e-9)
+@pytest.mark.parametrize("classes", [3, 5, 40])
+def test_coupling_recovers_probabilities_that_the_pairs_agree_on(classes):
+    truth = np.random.RandomState(0).dirichlet(np.full(classes, 3), 20)
+    first, second = np.triu_indices(classes, 1)
+    identity, zeros = np.eye(classes), np.zeros(len(first))
+    arrays = np.arange(classes), identity, np.ones(classes, int), np.ones((classes - 1, classes)), zeros
+    differences = Model(wm.kernels.Linear(), *arrays, primal_weights=identity[first] - identity[second])
+    assert_allclose(differences.probabilities(np.log(truth), 1, zeros - 1, zeros), truth, atol=1e-9)
 
 
 def test_only_the_seed_decides_the_probabilities():
@@ -111,10 +117,11 @@ def test_the_doubt_of_many_small_classes_does_not_add_up():
 
 
 def test_a_wild_row_does_not_move_its_folds_scores():
-    whole = np.random.RandomState(0).randn(100)
-    fold = whole + 3
-    fold[0] = 1e6
-    assert_allclose(_aligned(fold[None], whole)[0, 1:], whole[1:], atol=0.6)
+    X, y = blobs(200, apart=2)
+    plain, disturbed = (wm.SVC(kernel="linear", probability=True, random_state=0) for _ in range(2))
+    plain.fit(X, y)
+    disturbed.fit(np.r_[X, np.full_like(X[:1], 1e6)], np.r_[y, 1], np.r_[np.ones(200), 1e-12])
+    assert log_loss(y, disturbed.predict_proba(X)) < log_loss(y, plain.predict_proba(X)) + 0.02
 
 
 @pytest.mark.parametrize("model, spread", [(wm.SVC(), 0), (wm.SVC(kernel="linear"), 0), (wm.SVC(gamma=1e6), 1)])
@@ -124,7 +131,7 @@ def test_scores_that_say_nothing_give_the_classes_shares(model, spread):
     assert_allclose(model.predict_proba(1 + spread * (X + 0.1))[:, 1], y.mean(), atol=0.02)
 
 
-@pytest.mark.parametrize("classes, most_fits", [(2, 3.5), (20, 7)])
+@pytest.mark.parametrize("classes, most_fits", [(2, 3.5), (20, 3)])
 def test_calibration_changes_no_score_and_reuses_the_fit(classes, most_fits):
     X, y = blobs(2000, classes, 5, apart=0.67)
     plain, calibrated = (wm.SVC(probability=flag, random_state=0).fit(X, y) for flag in (False, True))

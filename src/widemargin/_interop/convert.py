@@ -166,7 +166,7 @@ def _from_stock(model: Any) -> Any:
         "sv_coef": as_dense(model._dual_coef_),
         "intercept": model._intercept_,
     }
-    ours._adopt(backend_model(arrays, kernel, vectors).with_checked_balance(SCORE_ROUNDING))
+    ours._adopt(backend_model(copy.deepcopy(arrays), kernel, vectors).with_checked_balance(SCORE_ROUNDING))
     ours.kkt_violation_ = ours.duality_gap_ = math.nan
     ours.n_kernel_values_ = 0
     ours._fitted_C = float(getattr(ours, "C", 1.0))

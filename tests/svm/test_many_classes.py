@@ -1,0 +1,89 @@
+"""One-vs-one with many small classes, whose pairs share kernel blocks and are voted on without all their scores."""
+
+import tracemalloc
+from itertools import combinations
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import blobs, rbf
+from sklearn.exceptions import ConvergenceWarning
+
+import widemargin as wm
+
+
+def uneven(classes=30, d=6):
+    """Classes of 1 to 11 rows, and one that is too large to share a block."""
+    random = np.random.RandomState(0)
+    y = random.permutation(np.repeat(range(classes), [*random.randint(1, 12, classes - 1), 400]))
+    return random.randn(classes, d)[y] + random.randn(len(y), d), y
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", rbf], ids=["rbf", "linear", "callable"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+def test_each_pair_is_the_binary_model_of_its_rows(kernel, form):
+    X, y = uneven()
+    form = np.asarray if callable(kernel) else form
+    options = {"kernel": kernel, "gamma": 0.2, "tol": 1e-9}
+    scores = wm.SVC(decision_function_shape="ovo", **options).fit(form(X), y).decision_function(form(X))
+    for output, pair in list(enumerate(combinations(range(30), 2)))[::7]:
+        rows = np.isin(y, pair)
+        assert_allclose(scores[:, output], -wm.SVC(**options).fit(X[rows], y[rows]).decision_function(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "precomputed"])
+def test_predictions_are_the_vote_of_every_pair(kernel):
+    X, y = uneven(d=2)
+    queries = np.random.RandomState(1).randn(500, 2) * 2
+    X, queries = (rbf(X, X), rbf(queries, X)) if kernel == "precomputed" else (X, queries)
+    model = wm.SVC(kernel=kernel, class_weight="balanced", decision_function_shape="ovo").fit(X, y)
+    first, second = np.triu_indices(30, 1)
+    winners = np.where(model.decision_function(queries) > 0, first, second)
+    votes = (winners[:, :, None] == np.arange(30)).sum(axis=1)
+    assert ((votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1).any()
+    assert_array_equal(model.predict(queries), votes.argmax(axis=1))
+    assert_array_equal(model.set_params(decision_function_shape="ovr").decision_function(queries).round(), votes)
+
+
+def test_a_kernel_value_serves_all_the_pairs_that_need_it():
+    X, y = blobs(600, classes=100)
+    assert wm.SVC().fit(X, y).n_kernel_values_ <= len(X) ** 2
+
+
+def test_a_callable_is_asked_for_no_value_twice():
+    X, y = blobs(900, classes=3, apart=1)
+    asked = []
+
+    def kernel(A, B):
+        asked.append(len(A) * len(B))
+        return rbf(A, B)
+
+    wm.SVC(kernel=kernel, probability=True).fit(X, y)
+    assert sum(asked) <= len(X) ** 2 + 100
+
+
+@pytest.mark.parametrize("method", ["predict", "decision_function", "predict_proba"])
+def test_prediction_does_not_hold_every_pairs_score(method):
+    X, y = blobs(400, classes=100)
+    model = wm.SVC(probability=True).fit(X, y)
+    tracemalloc.start()
+    getattr(model, method)(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * len(X) * model.intercept_.nbytes
+
+
+def test_pairs_that_there_is_no_time_for_are_reported_and_can_be_finished():
+    X, y = blobs(400, classes=100)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = wm.SVC(max_time=1e-9, warm_start=True, tol=1e-9).fit(X, y)
+    assert (model.fit_status_, model.kkt_violation_) == (1, np.inf)
+    model.set_params(max_time=None).fit(X, y)
+    assert_allclose(model.intercept_, wm.SVC(tol=1e-9).fit(X, y).intercept_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_too_many_classes_are_refused():
+    with pytest.raises(ValueError, match=r"10001 classes.*at most 10000.*SVR"):
+        wm.SVC().fit(np.zeros((10_001, 1)), np.arange(10_001))
