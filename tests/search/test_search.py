@@ -316,7 +316,7 @@ def test_a_candidate_that_cannot_be_fitted_ranks_last():
     X[:, 0] = 1e200
     X[::2, 0] = 0
     with pytest.warns(FitFailedWarning, match="3 of 6 fits failed.*overflows"):
-        search = SVCCV(Cs=[1], gammas=["scale", 0], cv=3).fit(X, y)
+        search = SVCCV(Cs=[1], gammas=["scale", 1], cv=3).fit(X, y)
     assert_array_equal(search.cv_results_["rank_test_score"], [2, 1])
 
 
