@@ -48,9 +48,10 @@ sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -prin
 test-sanitized: build/address/site/built .venv/built .venv/group-test
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(call sanitized_pytest,libasan) $(PYTEST_ARGS)
 
-# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread.
+# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is serial, and slow here.
 test-threads: build/thread/site/built .venv/built .venv/group-test
-	TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) -k 'thread or ctrl_c' $(PYTEST_ARGS)
+	TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
+		-k '(thread or ctrl_c) and not partial_pricing' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check

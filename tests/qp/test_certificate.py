@@ -54,6 +54,16 @@ def test_rows_that_stay_in_float32_carry_their_error_bound(d):
     assert assert_gradient_is_within_its_error(dual.certified(exact_gradient=False), dual.matrix())
 
 
+@pytest.mark.parametrize("n", [60, 600])
+def test_the_certificate_counts_every_error_against_itself(n):
+    dual = classification(*blobs(n, apart=1), 1e4, kernel="rbf", gamma=0.5)
+    solution = dual.certified(exact_gradient=False)
+    b, r, error = solution.coefficients, solution.gradient, solution.gradient_error
+    widest = (r + error)[b < dual.upper].max() - (r - error)[b > dual.lower].min()
+    assert solution.rounding == pytest.approx(widest - solution.violation, rel=1e-3, abs=0)
+    assert solution.rounding > 0
+
+
 def test_far_from_the_origin_a_linear_gradient_is_exact_up_to_a_common_shift():
     X, y = blobs(600, apart=1)
     X = np.round(X * 16) / 16

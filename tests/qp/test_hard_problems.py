@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from duals import classification
 from numpy.testing import assert_allclose
 from reference import audit, blobs, linear_optimum, rbf, scores, svc_scores
 from sklearn.exceptions import ConvergenceWarning
@@ -33,6 +34,9 @@ class TestIllConditioned:
         model.fit(X, y)
         assert audit(model, X, y) <= 1e-3
         assert np.sum(model.n_iter_) < 300 * n  # pair steps alone take millions
+
+    def test_float64_may_take_over_on_an_unchanged_working_set(self):
+        classification(*blobs(400, d=3, apart=1), 1e4, kernel="rbf", gamma=0.05).certified(shrinking=False)
 
     def test_one_class_with_a_nearly_constant_kernel(self):
         X, _ = blobs(500, d=3)
