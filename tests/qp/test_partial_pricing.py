@@ -20,10 +20,12 @@ def overlapping(order="shuffled"):
 
 
 def with_and_without(monkeypatch, solve):
-    with monkeypatch.context() as patch:
-        patch.setenv("WIDEMARGIN_SWITCH_OFF", "partial_pricing")
-        without = solve()
-    return solve(), without
+    """Only uncached problems are priced, and which those are would depend on the instruction set."""
+    results = []
+    for switched_off in ("row_cache", "row_cache partial_pricing"):
+        monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", switched_off)
+        results.append(solve())
+    return results
 
 
 @pytest.mark.parametrize("order, form", [("shuffled", np.asarray), ("sorted", sp.csr_array)])
@@ -31,7 +33,9 @@ def with_and_without(monkeypatch, solve):
 def test_the_model_passes_the_audit_on_any_number_of_threads(name, order, form, monkeypatch):
     X, y = overlapping(order)
     fit = lambda n_jobs=3: getattr(widemargin, name)(gamma=0.3, n_jobs=n_jobs, **MODELS[name]).fit(form(X), y)  # noqa: E731
-    one, (three, without) = fit(1), with_and_without(monkeypatch, fit)
+    three, without = with_and_without(monkeypatch, fit)
+    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "row_cache")
+    one = fit(1)
     assert one.n_kernel_values_ == three.n_kernel_values_ != without.n_kernel_values_
     assert one.fit_status_ == 0
     assert audit(one, form(X), y) <= 1e-3
@@ -57,3 +61,8 @@ def test_stopping_while_variables_wait_gives_the_true_violation(max_iter, monkey
     assert solution.status == "max_iter"
     assert (np.abs(r - solution.gradient) <= solution.gradient_error + 1e-10).all()
     assert solution.violation == pytest.approx(violation(b, r, dual.lower, dual.upper), abs=1e-9)
+
+
+def test_the_certificate_holds_after_the_journal_has_been_cleared():
+    """The many rotations fill the journal, and the tight tolerance has float64 gradients refer to it beforehand."""
+    classification(*blobs(4000, d=4, apart=0.3), 30.0, kernel="rbf", gamma=3).certified(1e-9, exact_gradient=False)
