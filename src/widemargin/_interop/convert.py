@@ -51,7 +51,8 @@ def to_sklearn(model: Any) -> Any:
     Raises
     ------
     TypeError
-        If there is nothing to convert, or a part has no counterpart in scikit-learn.
+        If there is nothing to convert, or a part has no counterpart in scikit-learn, as `probability=True` has none
+        from version 1.11.
     """
     stock = _svms_in(model, (*_OURS, BaseSearch), "to_sklearn", "widemargin").replaced(_to_stock)
     # To a stock SVM, a kernel object without a name is a callable like any other.
@@ -97,6 +98,11 @@ def _to_stock(model: Any) -> Any:
     if isinstance(model, BaseSearch):
         return ObjectGraph(_best_model(model), lambda part: isinstance(part, (*_OURS, BaseSearch))).replaced(_to_stock)
     stock = _counterpart(model, _STOCK[_svm_type(model, _OURS)])
+    if hasattr(model, "predict_proba") and not hasattr(stock, "predict_proba"):
+        raise TypeError(
+            f"This scikit-learn's {type(stock).__name__} has no probability parameter, so predict_proba would be lost. "
+            "To convert without it, call set_params(probability=False). To keep it, use CalibratedClassifierCV."
+        )
     if not _is_fitted(model):
         if type(model.kernel) in _NAMED_KERNELS:
             _name_kernel(stock, model.kernel)
@@ -149,7 +155,7 @@ def _from_stock(model: Any) -> Any:
                 f"{len(model._n_support)}: scikit-learn dropped a class of weight zero, and did not record which. "
                 "Fit it again with widemargin."
             )
-        ours.probA_, ours.probB_ = np.array(model._probA), np.array(model._probB)
+        ours.probA_, ours.probB_ = (np.array(getattr(model, name, ()), float) for name in ("_probA", "_probB"))
 
     kernel, vectors = model.kernel, None
     if callable(kernel):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.svm import _base
 
@@ -48,6 +49,8 @@ _FUNCTIONS: dict[str, dict[str, tuple[Callable[[backend.Call], Any], str]]] = {
         "set_verbosity_wrap": (backend.set_verbosity, "verbosity"),
     },
 }
+# scikit-learn 1.11 removes probabilities. These parameters may go with them, and so may each `predict_proba`.
+_FOR_PROBABILITIES = {"probability": False, "random_seed": 0, "probA": None, "probB": None}
 _STOCK_WARNING = "_warn_from_fit_status"
 
 # What the patch has replaced, by owner and name. Empty while it is off.
@@ -78,7 +81,8 @@ def set_patched(patched: bool) -> bool:
 
 def _stand_in_module(module_name: str) -> SimpleNamespace:
     module = getattr(_base, module_name, None)
-    functions = {name: _stand_in(module_name, name, getattr(module, name, None)) for name in _FUNCTIONS[module_name]}
+    names = [name for name in _FUNCTIONS[module_name] if hasattr(module, name) or not name.endswith("predict_proba")]
+    functions = {name: _stand_in(module_name, name, getattr(module, name, None)) for name in names}
     return SimpleNamespace(**vars(module) | functions)
 
 
@@ -89,11 +93,28 @@ def _stand_in(module_name: str, name: str, stock: Any) -> Callable[..., Any]:
         parameters = inspect.signature(stock).parameters
     except (TypeError, ValueError):
         raise _refusal(f"{module_name}.{name} is missing, or has no signature") from None
-    if list(parameters) != expected.split():
+    gone = {key: value for key, value in _FOR_PROBABILITIES.items() if key not in parameters}
+    names = [key for key in expected.split() if key not in gone]
+    if list(parameters) != names:
         raise _refusal(f"{module_name}.{name} takes ({', '.join(parameters)})")
-    defaults = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-    names = list(parameters)
+    if "probability" in gone and "Y" in names and not _fit_returns_sigmoids():
+        ours = functools.partial(_without_sigmoids, ours)
+    defaults = gone | {key: each.default for key, each in parameters.items() if each.default is not each.empty}
     return lambda *args, **named: ours(defaults | dict(zip(names, args, strict=False)) | named)
+
+
+def _fit_returns_sigmoids() -> bool:
+    """No signature tells, so LIBSVM fits two rows."""
+    _base.libsvm.set_verbosity_wrap(0)
+    count = len(_base.libsvm.fit(np.eye(2), np.arange(2.0)))
+    if count not in (7, 9):
+        raise _refusal(f"libsvm.fit returns {count} values")
+    return count == 9
+
+
+def _without_sigmoids(fit: Callable[[backend.Call], Any], call: backend.Call) -> tuple[Any, ...]:
+    *model, _, _, status, steps = fit(call)
+    return *model, status, steps
 
 
 def _refusal(reason: str) -> RuntimeError:
