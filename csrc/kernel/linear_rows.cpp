@@ -1,8 +1,26 @@
 #include "kernel/linear_rows.h"
 
+#include <stdexcept>
+#include <utility>
+
 #include "kernel/geometry.h"
 
 namespace widemargin {
+
+void check_columns(const Matrix& X, Index first, Index last) {
+  const Index* starts = X.row_starts;
+  bool is_bad = starts[first] < 0 || starts[last] > X.entries() || !std::is_sorted(starts + first, starts + last + 1);
+  if (!is_bad) {
+    // The high halves of 64-bit indices are zero, and so pass too.
+    const std::uint32_t limit = X.columns;
+    std::uint32_t outside = 0;
+    for (Index k = starts[first] * X.column_step; k < starts[last] * X.column_step; ++k) {
+      outside |= static_cast<std::uint32_t>(X.column_of[k]) >= limit;
+    }
+    is_bad = outside;
+  }
+  if (is_bad) throw std::invalid_argument("X is not a valid CSR matrix: an index is out of range.");
+}
 
 bool is_far_from_origin(const Matrix& X) {
   if (X.sparse()) return false;
@@ -21,31 +39,46 @@ bool is_far_from_origin(const Matrix& X) {
 }
 
 LinearRows::LinearRows(const Matrix& X, bool centred, ThreadPool& pool) : X_(X), squared_norms_(X.rows) {
-  const bool copied = !X.sparse() && (centred || !X.has_float64_rows());
-  if (copied && centred) centre_ = sample_mean(X);
-  const std::vector<double> origin(copied && !centred ? X.columns : 0);
-  dense_ = copied ? copy_.reserve(X.entries()) : static_cast<const double*>(X.values);
-  stride_ = copied ? X.columns : X.row_stride;
-  pool.run_ranges(X.rows, 1024, X.entries(), [&](Index first, Index last, int) {
-    for (Index i = first; i < last; ++i) {
-      if (X.sparse()) {
-        const SparseRow row = X.sparse_row(i);
-        squared_norms_[i] = simd_.dot(row.values, row.values, row.count);
-      } else if (copied) {
-        double* row = copy_.data() + i * stride_;
-        squared_norms_[i] = simd_.centre_row(X.dense_row(i, row), (centred ? centre_ : origin).data(), 1, stride_, row);
-      } else {
-        squared_norms_[i] = dot(i, dense_row(i));
-      }
-    }
+  if (!X.sparse() && (centred || X.is_u8 || !X.has_contiguous_rows())) copy_rows(centred, pool);
+  std::vector<std::vector<double>> scratch(pool.size());
+  pool.run_ranges(X.rows, 2e4 / row_cycles() + 1, X.rows * row_cycles(), [&](Index first, Index last, int thread) {
+    if (sparse()) check_columns(X_, first, last);
+    X_.with_rows([&](const auto& X) { loops_for(X).squared_norms(X, first, last - first, &squared_norms_[first]); });
+    if (sparse()) mend_norms(first, last, scratch[thread]);
   });
 }
 
-void LinearRows::times(Indices rows, const double* w, double* out, ThreadPool& pool) const {
-  const double row_cycles = row_entries() + 10;
-  pool.run_ranges(rows.size(), 5e4 / row_cycles + 1, row_cycles * rows.size(), [&](Index first, Index last, int) {
-    for (Index r = first; r < last; ++r) out[r] = dot(rows[r], w);
+void LinearRows::copy_rows(bool centred, ThreadPool& pool) {
+  const Index d = features();
+  if (centred) centre_ = sample_mean(X_);
+  const std::vector<double> origin(centred ? 0 : d);
+  copy_.reserve(X_.entries());
+  pool.run_ranges(X_.rows, 1024, X_.entries(), [&](Index first, Index last, int) {
+    for (Index i = first; i < last; ++i) {
+      double* row = &copy_[i * d];
+      loops<double>().centre_row(X_.dense_row(i, row), (centred ? centre_ : origin).data(), 1, d, row);
+    }
   });
+  X_ = Matrix::dense(X_.rows, d, copy_.data());
+}
+
+// Entries of one column add up, so a row whose columns do not ascend has its norm found again.
+void LinearRows::mend_norms(Index first, Index last, std::vector<double>& scratch) {
+  for (Index i = first; i < last; ++i) {
+    Index previous = -1, descents = 0;
+    for_each_entry(i, [&](Index j, double) { descents += j <= std::exchange(previous, j); });
+    if (descents == 0) continue;
+    scratch.resize(features());
+    for_each_entry(i, [&](Index j, double x) { scratch[j] += x; });
+    double norm = 0;
+    for_each_entry(i, [&](Index j, double) { norm += scratch[j] * scratch[j], scratch[j] = 0; });
+    squared_norms_[i] = norm;
+  }
+}
+
+void LinearRows::times(Indices rows, const double* w, double* out, ThreadPool& pool) const {
+  pool.run_ranges(rows.size(), 5e4 / row_cycles() + 1, row_cycles() * rows.size(),
+                  [&](Index first, Index last, int) { dots(rows.slice(first, last - first), w, out + first); });
 }
 
 std::vector<double> LinearRows::weighted_sum(Indices rows, const double* weights, ThreadPool& pool) const {
@@ -59,17 +92,11 @@ std::vector<double> LinearRows::weighted_sum(Indices rows, const double* weights
     std::vector<double> sum(d), lost(d), run(sparse() ? 0 : d);
     const Index first = part * rows.size() / parts, last = (part + 1) * rows.size() / parts;
     for (Index r = first; r < last && sparse(); ++r) {
-      const SparseRow row = sparse_row(rows[r]);
-      for (Index k = 0; k < row.count; ++k) {
-        add_exactly(weights[r] * row.values[k], sum[row.columns[k]], lost[row.columns[k]]);
-      }
+      for_each_entry(rows[r], [&](Index j, double x) { add_exactly(weights[r] * x, sum[j], lost[j]); });
     }
     for (Index r = first; r < last && !sparse(); r += kRun) {
-      const Index count = std::min(kRun, last - r);
-      const double* pointers[kRun];
-      for (Index k = 0; k < count; ++k) pointers[k] = dense_row(rows[r + k]);
       std::fill(run.begin(), run.end(), 0.0);
-      simd_.combine(pointers, weights + r, count, 0, d, run.data());
+      add(rows.slice(r, std::min(kRun, last - r)), weights + r, run.data());
       for (Index k = 0; k < d; ++k) add_exactly(run[k], sum[k], lost[k]);
     }
     sums[part] = std::move(sum);

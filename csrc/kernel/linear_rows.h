@@ -9,71 +9,76 @@
 
 namespace widemargin {
 
+template <class Real>
+const LinearLoops<Real>& loops_for(const Rows<Real>&) {
+  return loops<Real>().linear;
+}
+
 // The data as a linear operator, for the kernel whose products cost only the entries: K b = X (X' b).
 class LinearRows {
  public:
-  // With `centred`, dense rows have their sample mean subtracted. A copy is made only where it is needed.
+  // With `centred`, dense rows have their sample mean subtracted. Only that, bytes, or rows that are not contiguous
+  // cost a copy. Throws std::invalid_argument if a sparse column is out of range.
   LinearRows(const Matrix& X, bool centred, ThreadPool& pool);
 
+  const Matrix& matrix() const { return X_; }
   Index features() const { return X_.columns; }
   bool sparse() const { return X_.sparse(); }
   double row_entries() const { return static_cast<double>(X_.entries()) / X_.rows; }
+  // The rough cost of one product with a row.
+  double row_cycles() const { return 6 + row_entries() * (sparse() ? 2 : 0.8); }
+  Index entries_of(Index i) const { return sparse() ? X_.row_starts[i + 1] - X_.row_starts[i] : features(); }
   double squared_norm(Index i) const { return squared_norms_[i]; }
+  const double* squared_norms() const { return squared_norms_.data(); }
   // What was subtracted from every row; empty if nothing was.
   const std::vector<double>& centre() const { return centre_; }
 
-  const double* dense_row(Index i) const { return dense_ + i * stride_; }
-  SparseRow sparse_row(Index i) const { return X_.sparse_row(i); }
-
-  double dot(Index i, const double* w) const {
-    if (!sparse()) return simd_.dot(dense_row(i), w, features());
-    const SparseRow row = sparse_row(i);
-    double even = 0, odd = 0;
-    Index k = 0;
-    for (; k + 1 < row.count; k += 2) {
-      even += row.values[k] * w[row.columns[k]];
-      odd += row.values[k + 1] * w[row.columns[k + 1]];
-    }
-    if (k < row.count) even += row.values[k] * w[row.columns[k]];
-    return even + odd;
-  }
-
-  // Sparse rows are short and met in a random order, so the hardware does not see them coming.
-  void prefetch(Index i) const {
-    if (!sparse()) return;
-    const SparseRow row = sparse_row(i);
-    for (Index k = 0; k < row.count; k += 16) {
-      __builtin_prefetch(row.columns + k);
-      __builtin_prefetch(row.values + k);
-      __builtin_prefetch(row.values + std::min(k + 8, row.count));
-    }
-  }
-
-  // w += factor * row i.
-  void add(Index i, double factor, double* w) const {
-    if (sparse()) {
-      const SparseRow row = sparse_row(i);
-      for (Index k = 0; k < row.count; ++k) w[row.columns[k]] += factor * row.values[k];
-    } else {
-      const double* row = dense_row(i);
-      simd_.combine(&row, &factor, 1, 0, features(), w);
-    }
-  }
-
   // out[r] = row rows[r] . w.
+  void dots(Indices rows, const double* w, double* out) const {
+    X_.with_rows([&](const auto& X) { loops_for(X).dots(X, rows.begin(), rows.size(), w, out); });
+  }
+  double dot(Index i, const double* w) const {
+    double out;
+    dots({&i, 1}, w, &out);
+    return out;
+  }
+
+  // sum += weights[r] * row rows[r], for each r.
+  void add(Indices rows, const double* weights, double* sum) const {
+    X_.with_rows([&](const auto& X) { loops_for(X).add_rows(X, rows.begin(), weights, rows.size(), sum); });
+  }
+  void add(Index i, double factor, double* sum) const { add({&i, 1}, &factor, sum); }
+
+  // Calls visit(column, value) for each stored entry of row i.
+  template <class Visit>
+  void for_each_entry(Index i, Visit visit) const {
+    X_.with_rows([&](const auto X) {
+      if (X.starts) {
+        for (Index k = X.starts[i], end = X.starts[i + 1]; k < end; ++k) {
+          visit(Index{X.columns[k * X.column_step]}, double{X.values[k]});
+        }
+      } else {
+        for (Index j = 0; j < X.features; ++j) visit(j, double{X.values[i * X.stride + j]});
+      }
+    });
+  }
+
+  // As `dots`, on the pool's threads.
   void times(Indices rows, const double* w, double* out, ThreadPool& pool) const;
   // The sum of weights[r] * row rows[r], with compensated additions: its terms cancel heavily near an optimum.
   std::vector<double> weighted_sum(Indices rows, const double* weights, ThreadPool& pool) const;
 
  private:
-  const Loops<double>& simd_ = loops<double>();
-  const Matrix X_;
+  void copy_rows(bool centred, ThreadPool& pool);
+  void mend_norms(Index first, Index last, std::vector<double>& scratch);
+
+  Matrix X_;
   std::vector<double> centre_;
-  std::vector<double> squared_norms_;
-  Buffer<double> copy_;
-  const double* dense_ = nullptr;
-  Index stride_ = 0;
+  Buffer<double> squared_norms_, copy_;
 };
+
+// Throws std::invalid_argument unless rows [first, last) of a sparse matrix are in order, and their columns in range.
+void check_columns(const Matrix& X, Index first, Index last);
 
 // Whether dense rows lie so far from the origin that the linear kernel should be centred.
 bool is_far_from_origin(const Matrix& X);

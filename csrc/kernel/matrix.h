@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "common/span.h"
+#include "simd/linear_loops.h"
 
 namespace widemargin {
 
@@ -13,24 +15,32 @@ struct SparseRow {
 };
 
 // A read-only view of the caller's data: dense in any layout, or CSR with sorted, distinct columns in each row.
+// The kernels need CSR in float64 with 32-bit indices. `with_rows` takes any, and columns in any order.
 struct Matrix {
   Index rows = 0;
   Index columns = 0;
   const void* values = nullptr;
 
-  // Dense only. The strides count elements.
   bool is_f32 = false;
   bool is_u8 = false;  // only for a kernel formula
+
+  // Dense only. The strides count elements.
   Index row_stride = 0;
   Index column_stride = 0;
 
-  // CSR only. The values are float64.
+  // CSR only.
   const Index* row_starts = nullptr;
   const std::int32_t* column_of = nullptr;
+  Index column_step = 1;  // 2 reads the low halves of 64-bit indices
+
+  static Matrix dense(Index rows, Index columns, const double* values) {
+    return {rows, columns, values, false, false, columns, 1};
+  }
 
   bool sparse() const { return row_starts != nullptr; }
   Index entries() const { return sparse() ? row_starts[rows] : rows * columns; }
-  bool has_float64_rows() const { return !is_f32 && !is_u8 && (column_stride == 1 || columns == 1); }
+  bool has_contiguous_rows() const { return sparse() || column_stride == 1 || columns == 1; }
+  bool has_float64_rows() const { return !is_f32 && !is_u8 && has_contiguous_rows(); }
 
   // Row i as contiguous float64: in place if it is stored so, and otherwise in `scratch`.
   const double* dense_row(Index i, double* scratch) const {
@@ -56,6 +66,15 @@ struct Matrix {
   template <class Use>
   void with_elements(Use use) const {
     is_f32 ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
+  }
+
+  // Calls use(Rows of the elements' type). The rows must be contiguous, and not bytes.
+  template <class Use>
+  void with_rows(Use use) const {
+    with_elements([&](const auto* elements) {
+      using Real = std::decay_t<decltype(*elements)>;
+      use(Rows<Real>{elements, columns, row_stride, row_starts, column_of, column_step});
+    });
   }
 };
 

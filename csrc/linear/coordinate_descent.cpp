@@ -1,74 +1,210 @@
-// Dual coordinate descent (Hsieh et al., 2008). Each group's sum is held by an augmented Lagrangian, whose multiplier
-// is the bias.
-#include "linear/linear_start.h"
+// Dual coordinate descent with shrinking (Hsieh et al., 2008), on one problem or on one in each lane of a vector.
+// It keeps w = X'b, so the duality gap is a sum over the variables, which each sweep estimates as it goes.
+#include "linear/coordinate_descent.h"
+
+#include "linear/bias_multipliers.h"
+#include "linear/costs.h"
 
 namespace widemargin {
 namespace {
 
-// Work is capped at this many visits to every row. A problem that needs more is ill-conditioned, and better served by
-// the general solver's blocks.
-constexpr double kMaxSweeps = 300;
-// In units of the mean squared norm. A heavier penalty holds the sums closer, and shortens every step.
-constexpr double kPenalty = 0.05;
-// Over-relaxation: it saves many sweeps where rows are alike, and costs a few where they are orthogonal.
-constexpr double kOvershoot = 1.5;
+// Over-relaxation saves many sweeps where rows are alike, and costs a few where they are orthogonal.
+constexpr double kRelaxation = 1.3, kSquaredRelaxation = 1.15;
+// A variable is shrunk if it presses against its bound by this share of the worst violation. Less must be undone more.
+constexpr double kReach = 0.25;
+// Shrunk variables are visited again after this much work, in case they were shrunk wrongly.
+constexpr double kPassesPerWaking = 6;
+// Sweeps that will not finish still give another method a start, which is worth this share of its cost.
+constexpr double kShareOfRival = 0.15;
+
+class CoordinateDescent {
+ public:
+  CoordinateDescent(const DesignMatrix& A, const OwnClasses& classes)
+      : A_(A), problem_(A.problem), n_(problem_.size()), d_(A.X.features()), count_(classes.count), solutions_(count_) {
+    const Index width = count_ == 1 ? 1 : round_up(count_, loops<double>().lanes);
+    s_ = {width,
+          problem_.rows.begin(),
+          problem_.p,
+          problem_.lower,
+          problem_.upper,
+          classes.labels,
+          b_.zeros(n_ * width),
+          problem_.split,
+          A.X.squared_norms(),
+          w_.zeros(d_ * width),
+          problem_.epsilon,
+          problem_.squared};
+    for (Index l = 0; l < count_; ++l) {
+      s_.classes[l] = classes.first + l;
+      s_.own_weights[l] = classes.labels ? classes.weights[classes.first + l] : 1;
+      s_.rest_weights[l] = 1;
+    }
+    movable_ = indices_where(n_, [&](Index v) { return problem_.lower[v] < problem_.upper[v]; });
+    s_.bias_rate = lagrangian_.rate;
+    if (problem_.start) {
+      std::copy_n(problem_.start, n_, b_.data());
+      for (Index v = 0; v < n_; ++v) {
+        if (b_[v] != 0) A.X.add(problem_.rows[v], b_[v], w_.data());
+      }
+    }
+  }
+
+  std::vector<LinearSolution> run(const LinearLimits& limits) {
+    LinearSolution& progress = solutions_[0];
+    double visits = 0, woken_at = 0, last_error = 0;
+    wake();
+    for (Index round = 0; !has_run_out(progress, limits, A_.pool.monitor()); ++round) {
+      const bool was_whole = active_.size() == movable_.size();
+      visits += length(active_) + kSweepOverhead;
+      shuffle(active_.data(), length(active_), round);
+      sweep(problem_.squared ? kSquaredRelaxation : kRelaxation);
+      update_biases();
+      progress.steps = std::ceil(visits / (length(movable_) + kSweepOverhead));
+      const double error = estimated_error();
+      A_.pool.monitor().report(error * (problem_.free_bias ? problem_.tol : problem_.gap_tol));
+      // The estimate lags by half a sweep or more.
+      const double expected = problem_.free_bias ? error : error * std::min(1.0, std::sqrt(error / last_error));
+      last_error = error;
+      if (expected <= 1) {
+        if (problem_.free_bias ? was_whole : certify()) {
+          progress.status = Status::converged;
+          break;
+        }
+        if (problem_.free_bias) wake();
+        woken_at = visits += n_;
+      } else if (visits > woken_at + kPassesPerWaking * n_) {
+        wake();
+        woken_at = visits;
+      }
+      if (!is_worth_going_on(visits, error, limits)) break;
+    }
+    if (progress.status != Status::converged) certify();
+    return finish();
+  }
+
+ private:
+  static constexpr double kSweepOverhead = 16;  // in visits
+
+  // Another method takes over once the sweeps have cost a share of what it would, unless their rate promises an end
+  // sooner. It must be left half of the steps.
+  bool is_worth_going_on(double visits, double error, const LinearLimits& limits) {
+    history_.push_back({visits, std::log(error)});
+    const auto [earlier_visits, earlier] = history_[history_.size() / 2];
+    const double fall = earlier - std::log(error);
+    const double left = fall > 0 ? (visits - earlier_visits) * std::log(error) / fall : kInfinity;
+    const double free = std::accumulate(s_.free, s_.free + count_, 0.0) / count_;
+    const double support = problem_.free_bias ? n_ - std::count(b_.data(), b_.data() + n_, 0.0) : 0;
+    const double rival =
+        std::min(newton_cycles(A_, free, limits), decomposition_cycles(A_, support)) / visit_cycles(A_.X, count_);
+    if (std::isnan(error) || (limits.max_steps >= 0 && 2 * solutions_[0].steps >= limits.max_steps)) return false;
+    return visits < kShareOfRival * rival || (left < rival && visits < 2 * rival);
+  }
+
+  void wake() {
+    active_ = movable_;
+    if (s_.worst[0] == 0) std::fill_n(s_.reach, count_, kInfinity);
+  }
+
+  void sweep(double relaxation) {
+    s_.relaxation = relaxation;
+    for (double* sums : {s_.worst, s_.loss, s_.gap, s_.free}) std::fill_n(sums, s_.width, 0.0);
+    const Index step = 1e7 / (visit_cycles(A_.X, count_) * count_) + 1;
+    Index kept = 0;
+    for (Index first = 0; first < length(active_); first += step) {
+      if (first > 0) A_.pool.monitor().check();
+      A_.X.matrix().with_rows([&](const auto& X) {
+        kept += loops_for(X).sweep(X, s_, &active_[first], std::min(step, length(active_) - first), &active_[kept]);
+      });
+    }
+    active_.resize(kept);
+    for (Index l = 0; l < count_; ++l) s_.reach[l] = kReach * s_.worst[l];
+  }
+
+  void update_biases() {
+    worst_excess_ = 0;
+    for (int g = 0; g < problem_.groups(); ++g) {
+      for (Index l = 0; l < count_; ++l)
+        worst_excess_ = std::max(worst_excess_, lagrangian_.update(s_.biases[g][l], multipliers_[g][l]));
+    }
+  }
+
+  // As a multiple of what is allowed, for the worst lane.
+  double estimated_error() const {
+    if (problem_.free_bias) return 2 * std::max(s_.worst[0], lagrangian_.mean_norm * worst_excess_) / problem_.tol;
+    double error = 0;
+    for (Index l = 0; l < count_; ++l) {
+      if (s_.gap[l] != 0) error = std::max(error, s_.gap[l] / (problem_.gap_tol * std::abs(s_.gain[l])));
+    }
+    return error;
+  }
+
+  // Finds each lane's objectives by a sweep that moves nothing. It also undoes shrinking where that was wrong.
+  bool certify() {
+    wake();
+    sweep(0);
+    double norms[kMaxWidth] = {}, sums[kMaxWidth] = {};
+    for (Index j = 0; j < d_; ++j) {
+      for (Index l = 0; l < count_; ++l) norms[l] += w_[j * s_.width + l] * w_[j * s_.width + l];
+    }
+    for (Index v = 0; v < n_; ++v) {
+      for (Index l = 0; l < count_; ++l) sums[l] += b_[v * s_.width + l];
+    }
+    bool are_all_within = true;
+    for (Index l = 0; l < count_; ++l) {
+      const double weight = problem_.free_bias ? 0 : constant_weight(0, l);
+      const double mismatch = problem_.free_bias ? 0 : weight - problem_.constant * sums[l];
+      solutions_[l].primal = (norms[l] + weight * weight) / 2 + s_.loss[l];
+      solutions_[l].dual = s_.gain[l] = solutions_[l].primal - s_.gap[l] - mismatch * mismatch / 2;
+      are_all_within &= solutions_[l].is_within(problem_.gap_tol);
+    }
+    return are_all_within;
+  }
+
+  double constant_weight(int g, Index l) const {
+    return problem_.constant > 0 ? s_.biases[g][l] / problem_.constant : 0;
+  }
+
+  std::vector<LinearSolution> finish() {
+    const LinearSolution progress = solutions_[0];
+    for (Index l = 0; l < count_; ++l) {
+      LinearSolution& solution = solutions_[l];
+      solution.steps = progress.steps;
+      solution.status =
+          !problem_.free_bias && solution.is_within(problem_.gap_tol) ? Status::converged : progress.status;
+      solution.w.resize(A_.columns());
+      for (Index j = 0; j < d_; ++j) solution.w[j] = w_[j * s_.width + l];
+      for (int g = 0; g < problem_.groups(); ++g) solution.w[d_ + g] = constant_weight(g, l);
+      if (solution.status == Status::converged && !problem_.free_bias) continue;
+      solution.b.resize(n_);
+      for (Index v = 0; v < n_; ++v) solution.b[v] = b_[v * s_.width + l];
+    }
+    return std::move(solutions_);
+  }
+
+  const DesignMatrix& A_;
+  const LinearProblem& problem_;
+  const Index n_, d_, count_;
+  std::vector<LinearSolution> solutions_;
+  Buffer<double> b_, w_;
+  Sweep s_;
+  std::vector<Index> movable_, active_;
+  std::vector<std::pair<double, double>> history_;  // the visits so far and the log of the error, after each sweep
+  double multipliers_[2][kMaxWidth] = {};
+  const BiasMultipliers lagrangian_{A_};
+  double worst_excess_ = 0;
+};
 
 }  // namespace
 
-Index coordinate_descent(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
-                         std::vector<double>& b) {
-  const Index n = problem.size();
-  std::vector<double> w(X.features());
-  std::vector<Index> movable;
-  double mean_norm = 0;
-  for (Index v = 0; v < n; ++v) {
-    if (b[v] != 0) X.add(problem.rows[v], b[v], w.data());
-    if (problem.lower[v] < problem.upper[v]) movable.push_back(v);
-    mean_norm += X.squared_norm(problem.rows[v]) / n;
-  }
-  if (mean_norm == 0) return 0;
-  const double penalty = kPenalty * mean_norm;
-  double biases[2] = {0, 0}, excess[2] = {0, 0};
+Index lanes_for(Index problems) {
+  // Two vectors do more work for each cache line, and one leaves more for the threads to share.
+  const Index lanes = loops<double>().lanes;
+  return std::min<Index>(problems, problems >= 4 * lanes && lanes < 8 ? 2 * lanes : lanes);
+}
 
-  std::vector<Index> active = movable;
-  double reach = kInfinity;  // a variable pressed against its bound by more than this is set aside
-  Index steps = 0;
-  for (double visits = 0; visits < kMaxSweeps * n && steps != max_steps && pool.monitor().seconds_left() > 0; ++steps) {
-    shuffle(active.data(), length(active), steps);
-    const bool is_whole = active.size() == movable.size();
-    double worst = 0;
-    Index kept = 0;
-    for (Index k = 0; k < length(active); ++k) {
-      if (k % 4096 == 0) pool.monitor().check();
-      if (k + 1 < length(active)) X.prefetch(problem.rows[active[k + 1]]);
-      const Index v = active[k];
-      const Index row = problem.rows[v];
-      const int g = problem.group_of(v);
-      const Box box = box_of(problem, v);
-      const double r = problem.p[v] - X.dot(row, w.data()) - biases[g] - penalty * excess[g];
-      const double push = std::max(r + box.up(b[v]), -(r + box.down(b[v])));
-      if (push >= -reach) active[kept++] = v;
-      if (push <= 0) continue;
-      worst = std::max(worst, push);
-      const double inverse = kOvershoot / (X.squared_norm(row) + penalty);
-      const double next = shrink_into_box(b[v] + r * inverse, box.epsilon * inverse, box.lower, box.upper);
-      X.add(row, next - b[v], w.data());
-      excess[g] += next - b[v];
-      b[v] = next;
-    }
-    visits += length(active) + 1;
-    active.resize(kept);
-    for (const int g : {0, 1}) {
-      biases[g] += penalty * excess[g];
-      worst = std::max(worst, mean_norm * std::abs(excess[g]));
-    }
-    pool.monitor().report(2 * worst);
-    reach = worst;
-    if (worst > problem.tol / 2) continue;
-    if (is_whole) return steps + 1;
-    active = movable;
-  }
-  return steps;
+std::vector<LinearSolution> coordinate_descent(const DesignMatrix& A, const OwnClasses& classes,
+                                               const LinearLimits& limits) {
+  return CoordinateDescent(A, classes).run(limits);
 }
 
 }  // namespace widemargin

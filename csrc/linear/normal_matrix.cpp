@@ -1,79 +1,129 @@
 #include "linear/normal_matrix.h"
 
+#include <iterator>
+
 namespace widemargin {
 namespace {
 
-// The rows are summed in parts that the data alone sets, so the threads do not change the result.
-constexpr double kMaxParts = 16, kPartsBytes = 16 << 20, kMinPartCycles = 1e5;
+// N is summed afresh once a diagonal item has fallen by this factor, and so lost half of its digits.
+constexpr double kCancellation = 1e7;
 
-void add_sparse(const Problem& problem, const LinearRows& X, Indices variables, double* sum) {
-  const Index d = X.features(), side = d + 2;
-  for (const Index v : variables) {
-    const SparseRow row = X.sparse_row(problem.rows[v]);
-    const Index bias = d + problem.group_of(v);
-    for (Index a = 0; a < row.count; ++a) {
-      double* line = sum + row.columns[a] * side;
-      const double value = row.values[a];
-      for (Index c = a; c < row.count; ++c) line[row.columns[c]] += value * row.values[c];
-      line[bias] += value;
-    }
-    sum[bias * side + bias] += 1;
-  }
+double dense_cycles(const LinearRows& X) {
+  const double side = X.features() + 2;
+  return 10 + side * (1.5 + (side + 8) / (3.2 * loops<double>().lanes));
 }
 
-// At most kRunDepth variables.
-void add_dense(const Problem& problem, const LinearRows& X, Indices variables, Buffer<double>& scratch, double* sum) {
-  const Loops<double>& simd = loops<double>();
-  const Index d = X.features(), side = d + 2, width = round_up(side, kPad), stride = width + 8;
-  double* rows = scratch.zeros((variables.size() + kTileRows) * stride);
-  double* products = rows + variables.size() * stride;
-  for (Index k = 0; k < variables.size(); ++k) {
-    double* row = rows + k * stride;
-    if (X.sparse()) {
-      X.add(problem.rows[variables[k]], 1, row);
-    } else {
-      std::copy_n(X.dense_row(problem.rows[variables[k]]), d, row);
-    }
-    row[d + problem.group_of(variables[k])] = 1;
-  }
-  for (Index i = 0; i < side; i += kTileRows) {
-    const int count = std::min<Index>(kTileRows, side - i);
-    const Index left = i / kPad * kPad;
-    const double* columns[kTileRows];
-    for (int r = 0; r < count; ++r) columns[r] = rows + i + r;
-    simd.measure(Measure::dot, {columns, count, stride, rows + left, width - left, variables.size(), stride, simd.group,
-                                products + left, stride});
-    for (int r = 0; r < count; ++r) {
-      for (Index j = i + r; j < side; ++j) sum[(i + r) * side + j] += products[r * stride + j];
-    }
-  }
+double sparse_cycles(const LinearRows& X) { return X.sparse() ? X.row_entries() * (X.row_entries() + 12) : kInfinity; }
+
+std::vector<Index> difference(Indices a, Indices b) {
+  std::vector<Index> rest;
+  std::set_difference(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(rest));
+  return rest;
 }
 
 }  // namespace
 
-std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, Indices variables, ThreadPool& pool) {
-  const Index side = X.features() + 2, count = variables.size();
-  const double dense_cycles = side * (2 + side / (2.0 * loops<double>().lanes));
-  const double sparse_cycles = X.sparse() ? X.row_entries() * (X.row_entries() + 8) : kInfinity;
-  const double cycles = count * std::min(dense_cycles, sparse_cycles);
-  const Index parts = std::max(
-      1.0, std::min({kMaxParts, kPartsBytes / (8 * side * side), cycles / (kMinPartCycles + 4 * side * side)}));
-  std::vector<std::vector<double>> sums(parts);
-  pool.run(parts, cycles, [&](Index part, int) {
-    sums[part].resize(side * side);
-    Buffer<double> scratch;
-    const Index first = part * count / parts, last = (part + 1) * count / parts;
-    for (Index k = first; k < last; k += kRunDepth) {
-      pool.monitor().check();
-      const Indices run = variables.slice(k, std::min(kRunDepth, last - k));
-      sparse_cycles < dense_cycles ? add_sparse(problem, X, run, sums[part].data())
-                                   : add_dense(problem, X, run, scratch, sums[part].data());
+double NormalMatrix::cycles_per_variable(const LinearRows& X) { return std::min(dense_cycles(X), sparse_cycles(X)); }
+
+double NormalMatrix::update_cycles(Indices variables) const {
+  const Index joining = length(difference(variables, members_));
+  return cycles_per_variable(A_.X) * std::min(variables.size(), 2 * joining + length(members_) - variables.size());
+}
+
+void NormalMatrix::update(Indices variables, double ridge) {
+  bool is_done = false;
+  if (!members_.empty() && length(members_) < 2 * variables.size()) {
+    const std::vector<Index> joining = difference(variables, members_), leaving = difference(members_, variables);
+    if ((is_done = length(joining) + length(leaving) < variables.size())) {
+      add(joining, 1);
+      add(leaving, -1);
+      for (Index j = 0; j < side_; ++j) is_done &= peaks_[j] <= kCancellation * (half_[j * side_ + j] + ridge);
     }
-  });
-  for (Index part = 1; part < parts; ++part) {
-    for (Index k = 0; k < side * side; ++k) sums[0][k] += sums[part][k];
   }
-  return std::move(sums[0]);
+  if (!is_done) {
+    half_.assign(side_ * side_, 0);
+    peaks_.assign(side_, 0);
+    add(variables, 1);
+  }
+  members_.assign(variables.begin(), variables.end());
+}
+
+void NormalMatrix::read_row(Index i, double factor, double* out) const {
+  for (Index j = i; j < side_; ++j) out[j] = factor * half_[i * side_ + j];
+  const Index last = sparse_cycles(A_.X) < dense_cycles(A_.X) ? side_ : i + 1;
+  for (Index j = i; j < last; ++j) out[j] += factor * half_[j * side_ + i];
+}
+
+void NormalMatrix::add(Indices variables, double sign) {
+  const bool is_sparse = sparse_cycles(A_.X) < dense_cycles(A_.X);
+  const auto add_to = [&](Indices some, double* half, ThreadPool& pool) {
+    is_sparse ? add_sparse(some, sign, half) : add_dense(some, sign, half, pool);
+  };
+  // Threads share out the variables if each can have a matrix of its own, and otherwise the matrix.
+  constexpr Index kSmallSide = 256;
+  if (side_ > (is_sparse ? 4 : 1) * kSmallSide || variables.size() < side_) {
+    add_to(variables, half_.data(), A_.pool);
+  } else {
+    const auto add_part = [&](Index first, Index last, double* half) {
+      ThreadPool alone(1, A_.pool.monitor());
+      add_to(variables.slice(first, last - first), half, alone);
+    };
+    add_scaled(1, sum_in_parts(variables.size(), cycles_per_variable(A_.X), side_ * side_, A_.pool, add_part), half_);
+  }
+  for (Index j = 0; j < side_; ++j) peaks_[j] = std::max(peaks_[j], half_[j * side_ + j]);
+}
+
+void NormalMatrix::add_sparse(Indices variables, double sign, double* half) const {
+  struct Entry {
+    Index column;
+    double value;
+  };
+  std::vector<Entry> row;
+  for (Index k = 0; k < variables.size(); ++k) {
+    if (k % 1024 == 1023) A_.pool.monitor().check();
+    const Index v = variables[k];
+    row.resize(std::max(length(row), A_.X.entries_of(A_.problem.rows[v]) + 1));
+    Entry* end = row.data();
+    A_.for_each_entry(v, [&](Index j, double x) { *end++ = {j, x}; });
+    const double scale = sign * A_.problem.scale(v);
+    for (const Entry* a = row.data(); a < end; ++a) {
+      double* line = half + a->column * side_;
+      const double factor = scale * a->value;
+      line[a->column] += factor * a->value / 2;
+      for (const Entry* c = a + 1; c < end; ++c) line[c->column] += factor * c->value;
+    }
+  }
+}
+
+// Runs of rows are packed as panels of columns, each times the root of its scale, and multiplied a tile at a time.
+void NormalMatrix::add_dense(Indices variables, double sign, double* half, ThreadPool& pool) const {
+  const Loops<double>& simd = loops<double>();
+  const Index group = simd.group, width = round_up(side_, group), depth = std::min(kRunDepth, variables.size());
+  Buffer<double> panels(width * depth), products(pool.size() * kTileRows * width);
+  for (Index first = 0; first < variables.size(); first += depth) {
+    if (first > 0) pool.monitor().check();
+    const Indices run = variables.slice(first, depth);
+    A_.X.matrix().with_rows([&](const auto& X) {
+      for (Index k = 0; k < run.size(); ++k) {
+        const Index v = run[k];
+        loops_for(X).pack(X, A_.problem.rows[v], X.features + A_.problem.group_of(v), A_.problem.constant,
+                          std::sqrt(A_.problem.scale(v)), width, depth * group, &panels[k * group]);
+      }
+    });
+    pool.run_ranges(side_, kTileRows, run.size() * dense_cycles(A_.X), [&](Index top, Index bottom, int thread) {
+      const Index left = top / group * group;
+      const double* columns[kTileRows];
+      for (Index i = top; i < bottom; ++i) columns[i - top] = &panels[i / group * group * depth + i % group];
+      double* out = &products[thread * kTileRows * width];
+      simd.measure(Measure::dot,
+                   {columns, static_cast<int>(bottom - top), group, &panels[left * depth],
+                    round_up(side_, simd.lanes) - left, run.size(), group, group * depth, out + left, width});
+      for (Index i = top; i < bottom; ++i, out += width) {
+        out[i] /= 2;
+        simd.combine(&out, &sign, 1, i, side_ - i, half + i * side_ + i);
+      }
+    });
+  }
 }
 
 }  // namespace widemargin

@@ -2,13 +2,35 @@
 
 #include <vector>
 
-#include "kernel/linear_rows.h"
-#include "qp/problem.h"
+#include "linear/design_matrix.h"
 
 namespace widemargin {
 
-// The sum of a a' over the variables, where a is the variable's row followed by two items that indicate its group.
-// Returns the upper triangle, in a square of side features + 2 stored row by row.
-std::vector<double> normal_matrix(const Problem& problem, const LinearRows& X, Indices variables, ThreadPool& pool);
+// N = A[F]' S A[F], for a set F of variables that changes little from one use to the next. S holds their scales.
+class NormalMatrix {
+ public:
+  explicit NormalMatrix(const DesignMatrix& A) : A_(A), side_(A.columns()) {}
+
+  // The rough cost of one variable that joins or leaves.
+  static double cycles_per_variable(const LinearRows& X);
+  // The rough cost of `update`.
+  double update_cycles(Indices variables) const;
+  // Makes F the given variables. Rounding is kept small beside the diagonal of N + ridge I.
+  void update(Indices variables, double ridge);
+
+  // Writes factor N(i, j) to out[j], for j >= i.
+  void read_row(Index i, double factor, double* out) const;
+
+ private:
+  void add(Indices variables, double sign);
+  void add_sparse(Indices variables, double sign, double* half) const;
+  void add_dense(Indices variables, double sign, double* half, ThreadPool& pool) const;
+
+  const DesignMatrix& A_;
+  const Index side_;
+  std::vector<Index> members_;
+  std::vector<double> half_;   // N = half + half', so that a row's entries may come in any order
+  std::vector<double> peaks_;  // the largest that each diagonal item has been
+};
 
 }  // namespace widemargin

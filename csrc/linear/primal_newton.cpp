@@ -1,198 +1,263 @@
-// The proximal point method on the dual, with each subproblem solved in the primal by a semismooth Newton method
-// (after Li, Sun and Toh, 2018). With residuals u = p - Xw - bias, a centre c and a step sigma, let
+// A semismooth Newton method in the primal. It minimises a convex, piecewise quadratic function of w, with gradient
+// w - A'b(z), whose Hessian needs only the rows of the free variables: see `Residuals`.
 //
-//     b(u) = shrink_into_box(c + sigma u, sigma epsilon).
-//
-// The subproblem is to find w and the biases at which w = X'b and b meets its totals. That is the minimum of a convex,
-// piecewise quadratic function, whose Hessian needs only the rows with b(u) free. Its b is the next centre.
-// Newton steps do not feel the scale of the features, and b reaches its bounds exactly.
-#include "linear/linear_start.h"
-#include "linear/normal_matrix.h"
-#include "qp/cholesky.h"
+// For a squared loss that function can be the objective (Keerthi and DeCoste, 2005). For the hinge, or where the margin
+// is nearly hard, it is one subproblem of the proximal point method on the dual, and its b is the centre of the next
+// (Li, Sun and Toh, 2018).
+#include "linear/primal_newton.h"
+
+#include <utility>
+
+#include "linear/newton_system.h"
+#include "linear/residuals.h"
 
 namespace widemargin {
 namespace {
 
-// A faster growth of sigma needs fewer subproblems, and more Newton steps for each.
-constexpr double kSigmaGrowth = 4;
-// Limits on sigma |x|^2, by which the rounding of u is multiplied on its way back to the scores.
+// Sigma's growth, after a subproblem of many steps and of few. Faster needs fewer subproblems, and more steps for each.
+constexpr double kGrowth = 3, kEasyGrowth = 8;
+// Coordinate descent's coefficients fall far short where it is slow. Sigma starts as if they were this much larger.
+constexpr double kUsualFactor = 30;
+// A subproblem is solved once a step gains this share of how far the last one moved b.
+constexpr double kLooseness = 0.005;
+// A working set has this multiple of the free variables, which doubles if the others undo this share of its step.
+// It is used if it has at most this share of all the variables.
+constexpr double kWorkingFactor = 3, kMostMissed = 0.3, kLargestWorkingShare = 0.4;
+// A new centre throws many free variables to their bounds, and about this share of them come back.
+constexpr double kReturningShare = 0.7;
+// Effort on a working set is wasted if the set is wrong, so it ends at this cost, or this fall of the decrement.
+constexpr double kPassesPerWorkingSet = 4, kWorkingDepth = 1e-4;
+// Limits on sigma s |x|^2, by which the rounding of z is multiplied on its way back to the scores.
 constexpr double kFirstStiffness = 1e9, kLastStiffness = 1e12;
-constexpr int kMaxSubproblems = 40, kMaxNewtonSteps = 100, kMaxLineSteps = 60;
-constexpr double kRidge = 0x1p-44;
+// The limit on sigma times the size of the residuals, which leaves b half of its digits.
+constexpr double kSharpest = 1e8;
+// Measurements in a row that may find no progress.
+constexpr int kMaxStrikes = 6;
+// These end a problem that is unbounded, or beyond float64.
+constexpr int kMaxSubproblems = 80, kMaxSubproblemSteps = 2000;
 
 class PrimalNewton {
  public:
-  PrimalNewton(const Problem& problem, const LinearRows& X, ThreadPool& pool, std::vector<double>& b)
-      : problem_(problem),
-        X_(X),
-        pool_(pool),
-        n_(problem.size()),
-        d_(X.features()),
-        b_(b),
-        centre_(b),
-        u_(problem.p, problem.p + n_),
-        along_(n_),
-        w_(d_),
-        image_(X.weighted_sum(problem.rows, b.data(), pool)) {}
+  PrimalNewton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution)
+      : A_(A),
+        problem_(A.problem),
+        limits_(limits),
+        solution_(solution),
+        system_(A, limits.bytes),
+        whole_(A),
+        w_(solution.w) {
+    w_.resize(A.columns());
+    travel_ = std::sqrt(dot(w_, w_));
+  }
 
-  Index run(Index max_steps) {
-    double width = 0, largest_norm = 0;
-    for (Index v = 0; v < n_; ++v) {
-      width += (problem_.upper[v] - problem_.lower[v]) / n_;
-      largest_norm = std::max(largest_norm, X_.squared_norm(problem_.rows[v]));
-    }
-    if (largest_norm == 0 || width == 0) return 0;
-    // At first a variable crosses its box as its residual crosses a good part of the targets' range.
-    const auto [least, greatest] = std::minmax_element(problem_.p, problem_.p + n_);
-    sigma_ =
-        std::min(kSigmaGrowth * width / (*greatest > *least ? *greatest - *least : 1), kFirstStiffness / largest_norm);
-
-    Index steps = 0;
-    for (int subproblem = 0; subproblem < kMaxSubproblems; ++subproblem) {
-      bool solved = false;
-      update_b();
-      for (int k = 0; k < kMaxNewtonSteps && !solved; ++k, ++steps) {
-        pool_.monitor().check();
-        if (steps == max_steps || pool_.monitor().seconds_left() <= 0) break;
-        solved = !step();
+  void run(double accuracy) {
+    const double sigma = first_sigma(accuracy);
+    whole_.reset(w_, sigma, problem_.squared && sigma == 2 ? std::vector<double>() : solution_.b);
+    bool is_solved = true;
+    for (bool is_first = true;; is_first = false) {
+      if (is_solved || whole_.is_exact()) {
+        const Verdict verdict = judge();
+        solution_.status = verdict == Verdict::optimal ? Status::converged : Status::stalled;
+        if (verdict == Verdict::optimal || strikes_ >= kMaxStrikes || subproblems_ >= kMaxSubproblems) return;
+        if (verdict == Verdict::doubtful) {
+          refresh();
+          continue;
+        }
+        if (verdict == Verdict::off_centre && !is_first) recentre();
       }
-      // b is a good dual point only at a subproblem's solution.
-      if (!solved) {
-        b_ = centre_;
-        break;
-      }
-      double moved = 0;
-      for (Index v = 0; v < n_; ++v) moved = std::max(moved, std::abs(b_[v] - centre_[v]));
-      pool_.monitor().report(2 * moved / sigma_);
-      if (2 * moved / sigma_ <= problem_.tol / 2) break;
-      centre_ = b_;
-      sigma_ = std::min(sigma_ * kSigmaGrowth, kLastStiffness / largest_norm);
+      if (has_run_out(solution_, limits_, A_.pool.monitor()) || newton_steps_ > kMaxSubproblemSteps)
+        return void(judge());
+      is_solved = improve();
+      ++solution_.steps;
     }
-    return steps;
   }
 
  private:
-  double b_at(Index v, double u) const {
-    return shrink_into_box(centre_[v] + sigma_ * u, sigma_ * problem_.epsilon, problem_.lower[v], problem_.upper[v]);
-  }
-  bool is_free(Index v, double b) const { return box_of(problem_, v).is_free(b); }
+  // A doubtful point looks optimal, but the rounding of updates could have made it so.
+  enum class Verdict { optimal, doubtful, unsolved, off_centre };
 
-  // Brings b, X'b and the free set in line with u. Returns whether any variable has left its piece.
-  bool update_b() {
-    next_.resize(n_);
-    for (const int g : {0, 1}) {
-      double sum = 0;
-      for (Index v = g ? problem_.split : 0; v < (g ? n_ : problem_.split); ++v) sum += next_[v] = b_at(v, u_[v]);
-      excess_[g] = sum - problem_.totals[g];
+  // A coefficient goes from zero to a usual size as its residual moves by about as far as it is from its end.
+  double first_sigma(double accuracy) {
+    double size = 0, stiffness = 0, mean_norm = 0, used = 0, usable = 0;
+    for (Index v = 0; v < problem_.size(); ++v) {
+      const double norm = A_.X.squared_norm(problem_.rows[v]), scale = problem_.scale(v);
+      total_scale_ += scale;
+      size += scale * std::abs(problem_.p[v]);
+      mean_norm += norm / problem_.size();
+      stiffness = std::max(stiffness, scale * norm);
+      largest_norm_ = std::max(largest_norm_, norm);
+      largest_residual_ = std::max(largest_residual_, std::abs(problem_.p[v]));
+      if (!solution_.b.empty() && solution_.b[v] != 0) used += std::abs(solution_.b[v]), usable += scale;
     }
-    free_ = indices_where(n_, [&](Index v) { return is_free(v, next_[v]); });
-    std::vector<Index> rows = indices_where(n_, [&](Index v) { return next_[v] != b_[v]; });
-    std::vector<double> amounts(rows.size());
-    bool switched = false;
-    for (Index k = 0; k < length(rows); ++k) {
-      const Index v = rows[k];
-      const double next = next_[v];
-      switched = switched || !is_free(v, next) || !is_free(v, b_[v]) || (problem_.epsilon > 0 && next * b_[v] < 0);
-      rows[k] = problem_.rows[v];
-      amounts[k] = next - b_[v];
-      b_[v] = next;
-    }
-    const std::vector<double> change = X_.weighted_sum(rows, amounts.data(), pool_);
-    for (Index k = 0; k < d_; ++k) image_[k] += change[k];
-    return switched;
-  }
-
-  // One Newton step with an exact line search. Returns false once the subproblem is solved.
-  bool step() {
-    const Index side = d_ + 2;
-    const std::vector<double> normal = normal_matrix(problem_, X_, free_, pool_);
-    factor_.clear();
-    for (Index i = 0; i < side; ++i) {
-      double* row = factor_.row(i);
-      for (Index j = i; j < side; ++j) row[j] = sigma_ * normal[i * side + j];
-      // A bias with no free variable has no curvature. The line search finds how far it should go.
-      row[i] = i < d_ ? (row[i] + 1) * (1 + kRidge) : std::max(row[i] * (1 + kRidge), sigma_);
-    }
-    if (!factor_.extend(side, pool_)) return false;
-    std::vector<double> downhill(side);
-    for (Index k = 0; k < d_; ++k) downhill[k] = image_[k] - w_[k];
-    std::copy_n(excess_, 2, &downhill[d_]);
-    std::vector<double> direction = downhill;
-    double* const vectors[] = {direction.data()};
-    factor_.solve_transposed({vectors, 1});
-    factor_.solve(direction.data());
-
-    const Loops<double>& simd = loops<double>();
-    const double slope = -simd.dot(downhill.data(), direction.data(), side);
-    if (!(slope < 0)) return false;
-    X_.times(problem_.rows, direction.data(), along_.data(), pool_);
-    double longest = 0;
-    for (Index v = 0; v < n_; ++v) {
-      along_[v] += direction[d_ + problem_.group_of(v)];
-      longest = std::max(longest, std::abs(along_[v]));
-    }
-    const double t = line_search(slope, simd.dot(direction.data(), direction.data(), d_));
-    for (Index k = 0; k < d_; ++k) w_[k] += t * direction[k];
-    for (Index v = 0; v < n_; ++v) u_[v] -= t * along_[v];
-    return update_b() && t * longest > problem_.tol * kRidge;
+    // With no targets, the scores' size follows from the totals.
+    const double unbalanced =
+        problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm / 100 : 0;
+    residual_size_ = size > 0 ? size / total_scale_ : unbalanced > 0 ? unbalanced : 1;
+    last_sigma_ = problem_.squared ? 2 : problem_.free_bias ? kLastStiffness / stiffness : kSharpest / residual_size_;
+    const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
+    if (problem_.squared && usual == 1) return 2;
+    const double sigma = std::min(
+        {usual / (residual_size_ * std::sqrt(accuracy)), last_sigma_, kFirstStiffness / (stiffness * accuracy)});
+    largest_residual_ += 1 / sigma;
+    return sigma;
   }
 
-  // The zero of the derivative along the step, which is piecewise linear and rising, by regula falsi (Illinois form).
-  double line_search(double slope, double curvature) const {
-    // A variable whose b is the same at both ends of the bracket adds a constant within it, and is not visited again.
-    std::vector<Index> changing;
-    const auto term = [&](Index v, double t) { return along_[v] * (b_[v] - b_at(v, u_[v] - t * along_[v])); };
-    double low = 0, high = 1, at_low = slope, at_high;
-    for (int k = 0;; ++k, low = high, at_low = at_high, high *= 4) {
-      changing.resize(n_);
-      Index count = 0;
-      at_high = slope + high * curvature;
-      for (Index v = 0; v < n_; ++v) {
-        const double value = term(v, high);
-        at_high += value;
-        changing[count] = v;
-        count += value != 0;
-      }
-      changing.resize(count);
-      if (at_high >= kFlat * slope) break;
-      if (k == kMaxLineSteps) return high;
-    }
-    double t = high, value = at_high;
-    for (int k = 0, last_side = 0; k < kMaxLineSteps && std::abs(value) > -kFlat * slope; ++k) {
-      t = (low * at_high - high * at_low) / (at_high - at_low);
-      value = slope + t * curvature;
-      for (const Index v : changing) value += term(v, t);
-      const int side = value < 0 ? -1 : 1;
-      if (side == last_side) (side < 0 ? at_high : at_low) /= 2;
-      (side < 0 ? low : high) = t;
-      (side < 0 ? at_low : at_high) = value;
-      last_side = side;
-    }
-    return t;
+  void recentre() {
+    const double growth = newton_steps_ <= 2 ? kEasyGrowth : kGrowth;
+    free_before_centre_ = whole_.free().size();
+    whole_.recentre(std::min(whole_.sigma() * growth, last_sigma_));
+    newton_steps_ = 0;
+    ++subproblems_;
+    is_fresh_ = false;
   }
 
-  static constexpr double kFlat = 1e-2;  // the line search ends at this share of the first slope
+  // Where rounding matters this much, a few such fresh starts either succeed or never will.
+  void refresh() {
+    whole_.reset(w_, whole_.sigma(), whole_.centre());
+    subproblems_ += kMaxSubproblems / 8;
+    is_fresh_ = true;
+  }
 
-  const Problem& problem_;
-  const LinearRows& X_;
-  ThreadPool& pool_;
-  const Index n_, d_;
-  std::vector<double>& b_;
-  std::vector<double> centre_, u_, along_;
-  std::vector<double> w_, image_;  // the primal point, and X'b
-  std::vector<double> next_;       // room for the next b
-  std::vector<Index> free_;
-  double excess_[2] = {0, 0};
-  double sigma_ = 0;
-  Buffer<double> storage_{Cholesky::storage_size(d_ + 2)};
-  Cholesky factor_{d_ + 2, storage_.data()};
+  std::vector<double> downhill(const Residuals& residuals, const std::vector<double>& w) const {
+    std::vector<double> g = residuals.image();
+    for (Index j = 0; j < A_.columns(); ++j) g[j] -= A_.is_penalised(j) ? w[j] : 0;
+    return g;
+  }
+
+  double penalty(const std::vector<double>& w) const {
+    return loops<double>().dot(w.data(), w.data(), problem_.free_bias ? A_.X.features() : A_.columns()) / 2;
+  }
+
+  // What a gradient adds to the violation, or to the duality gap.
+  double error_of(const std::vector<double>& g) const {
+    double excess = 0, imbalance = 0;
+    for (Index j = A_.X.features(); j < A_.columns() && problem_.free_bias; ++j) {
+      excess += std::abs(g[j]);
+      imbalance += std::abs(g[j]) * residual_size_;
+    }
+    if (by_gap_) return penalty(g) + imbalance;
+    return 2 * (std::sqrt(2 * penalty(g) * largest_norm_) + excess * largest_norm_);
+  }
+
+  // Keeps the best points, and sets the aims of the steps that follow.
+  Verdict judge() {
+    const Residuals::Totals totals = whole_.totals();
+    const std::vector<double> g = downhill(whole_, w_);
+    double primal = penalty(w_) + totals.loss, dual = totals.dual - penalty(whole_.image());
+    for (Index j = A_.X.features(); j < A_.columns() && problem_.free_bias; ++j) {
+      primal += w_[j] * problem_.totals[j - A_.X.features()];
+      dual -= w_[j] * g[j];
+    }
+    const double allowed = by_gap_ ? problem_.gap_tol * std::abs(primal) / (1 + problem_.gap_tol) : problem_.tol * 0.8;
+    const double unsolved = std::min(error_of(g), problem_.is_rough ? decrement_ : kInfinity);
+    const double off_centre = by_gap_ ? totals.gap : 2 * totals.violation;
+    const bool is_optimal = unsolved + off_centre <= allowed;
+
+    const double rounding = 1e-13 * (penalty(w_) + std::abs(totals.dual));
+    const bool has_progressed = std::exchange(gain_, 0) > rounding || dual > solution_.dual + rounding ||
+                                unsolved + off_centre < least_error_ / 2;
+    strikes_ = has_progressed || is_optimal ? 0 : strikes_ + 1;
+    if (has_progressed) least_error_ = unsolved + off_centre;
+    if (is_optimal || primal < solution_.primal || solution_.w.empty()) solution_.w = w_, solution_.primal = primal;
+    if (is_optimal || dual > solution_.dual) {
+      solution_.dual = dual;
+      if (problem_.free_bias) solution_.b = whole_.b();
+    }
+    A_.pool.monitor().report(by_gap_ ? solution_.relative_gap() : unsolved + off_centre);
+
+    const bool is_centred =
+        whole_.is_exact() || off_centre <= std::max(0.8 * allowed, small_slope_ == 0 ? unsolved : 0);
+    small_error_ = (whole_.is_exact() ? 0.5 : 0.2) * allowed;
+    small_slope_ = is_centred ? 0 : kLooseness * totals.distance;
+    if (!is_optimal) return is_centred ? Verdict::unsolved : Verdict::off_centre;
+    const bool is_sure =
+        is_fresh_ || problem_.is_rough || !by_gap_ || unsolved + off_centre + drift(unsolved) <= allowed;
+    return is_sure ? Verdict::optimal : Verdict::doubtful;
+  }
+
+  // A bound on what the rounding of all the updates to z and A'b may have taken from the duality gap.
+  double drift(double unsolved) const {
+    const double steps = 2 * solution_.steps + 2, longest = std::sqrt(largest_norm_) + problem_.constant;
+    const double z = largest_residual_ + travel_ * longest;
+    const double z_error = kRoundoff<double> * (A_.columns() + steps) * z;
+    const double changes = 2 * total_scale_ * (problem_.squared ? z : steps);
+    const double image_error = kRoundoff<double> * (problem_.size() + steps) * changes * longest;
+    return image_error * (std::sqrt(2 * unsolved) + image_error) +
+           2 * total_scale_ * z_error * (problem_.squared ? z : 1);
+  }
+
+  // One Newton step. Returns the decrement: twice what the quadratic model expected to gain.
+  double step(Residuals& residuals, std::vector<double>& w) {
+    const std::vector<double> g = downhill(residuals, w);
+    std::vector<double> direction = g;
+    spent_ +=
+        residuals.size() * (A_.X.row_cycles() + 10) + system_.solve(residuals.free(), residuals.sigma(), direction);
+    ++newton_steps_;
+    return move(residuals, g, direction, w);
+  }
+
+  double move(Residuals& residuals, const std::vector<double>& g, const std::vector<double>& direction,
+              std::vector<double>& w) {
+    const double decrement = dot(g, direction);
+    if (!(decrement > 0 && std::isfinite(decrement))) return 0;
+    const double t = residuals.move(direction, -decrement, 2 * penalty(direction));
+    add_scaled(t, direction, w);
+    if (&residuals == &whole_) travel_ += t * std::sqrt(dot(direction, direction)), gain_ += t * decrement / 2;
+    is_fresh_ = false;
+    return decrement;
+  }
+
+  // Makes one pass over all the variables. If few are near being free, its direction leads to the minimum over a
+  // working set of those. Returns whether the subproblem is solved well enough.
+  bool improve() {
+    const double free = std::max<double>(whole_.free().size(), kReturningShare * std::exchange(free_before_centre_, 0));
+    const double count = working_factor_ * (free + std::min<double>(A_.columns(), free) + 32);
+    if (count > kLargestWorkingShare * whole_.size()) return is_small(decrement_ = step(whole_, w_));
+    Residuals working(whole_, count);
+    std::vector<double> direction = w_;
+    double first = 0, decrement = 0;
+    for (spent_ = 0; spent_ < kPassesPerWorkingSet * whole_.size() * (A_.X.row_cycles() + 20);) {
+      decrement = step(working, direction);
+      if (first == 0) first = decrement;
+      if (decrement > 2 * first) break;  // it is running off along a direction that only the others resist
+      if (decrement <= std::max(small_slope_, kWorkingDepth * first) ||
+          error_of(downhill(working, direction)) <= small_error_)
+        break;
+      if (has_run_out(solution_, limits_, A_.pool.monitor())) break;
+    }
+    add_scaled(-1, w_, direction);
+    const double whole_decrement = move(whole_, downhill(whole_, w_), direction, w_);
+    const double missed = whole_decrement > 0 ? whole_.slope_at_one() : 0;
+    if (missed > kMostMissed * whole_decrement) working_factor_ *= 2;
+    return is_small(decrement_ = std::max(decrement, missed));
+  }
+
+  bool is_small(double decrement) const { return small_slope_ == 0 || decrement <= small_slope_; }
+
+  const DesignMatrix& A_;
+  const LinearProblem& problem_;
+  const LinearLimits& limits_;
+  LinearSolution& solution_;
+  NewtonSystem system_;
+  Residuals whole_;
+  std::vector<double> w_;
+  bool is_fresh_ = true;  // whether the residuals are free of the rounding of updates
+  const bool by_gap_ = problem_.gap_tol > 0;
+  double residual_size_ = 1, largest_norm_ = 0, last_sigma_ = 0;
+  double small_error_ = 0, small_slope_ = kInfinity;  // at which a subproblem counts as solved
+  double working_factor_ = kWorkingFactor;
+  double total_scale_ = 0, largest_residual_ = 0, travel_ = 0;  // for `drift`
+  double decrement_ = kInfinity, spent_ = 0, gain_ = 0;
+  double least_error_ = kInfinity;
+  Index free_before_centre_ = 0;
+  Index newton_steps_ = 0;  // in this subproblem
+  int strikes_ = 0, subproblems_ = 0;
 };
 
 }  // namespace
 
-Index primal_newton(const Problem& problem, const LinearRows& X, Index max_steps, ThreadPool& pool,
-                    std::vector<double>& b) {
-  return PrimalNewton(problem, X, pool, b).run(max_steps);
+void primal_newton(const DesignMatrix& A, const LinearLimits& limits, double accuracy, LinearSolution& solution) {
+  PrimalNewton(A, limits, solution).run(accuracy);
 }
 
 }  // namespace widemargin

@@ -171,7 +171,7 @@ class Descent {
     };
     // Any one dense row names every feature.
     const Indices naming = Indices(scratch_.violators).slice(0, X_.sparse() ? batch.size() : 1);
-    sample_.for_each_row(naming, [&](Index i) { sample_.for_each_entry(i, collect); });
+    sample_.for_each_row(naming, [&](Index i) { X_.for_each_entry(i, collect); });
     G_ += std::max(squared_norm, 0.0);
 
     // The rates were set before this subgradient was known, and it may be far larger than the earlier ones.
@@ -216,7 +216,7 @@ class Descent {
         const double change = std::clamp(shortfall / m.curvature, -m.value, limit * data.weights[m.row] - m.value);
         const double push = sign(m.row) * change;
         m.value += change;
-        sample_.for_each_entry(m.row, [&](Index j, double x) { w_[j] += push * scratch_.eta[j] * x; });
+        X_.for_each_entry(m.row, [&](Index j, double x) { w_[j] += push * scratch_.eta[j] * x; });
         w_dot_mean_ += push * m.mean_product;
         pull_ += push;
         w_[d_] += push * bias_eta_;
@@ -228,7 +228,7 @@ class Descent {
   void set_curvature(Multiplier& m) const {
     const double along_mean = X_.dot(m.row, scratch_.eta_mean.data());
     double squares = 0;
-    sample_.for_each_entry(m.row, [&](Index j, double x) { squares += scratch_.eta[j] * x * x; });
+    X_.for_each_entry(m.row, [&](Index j, double x) { squares += scratch_.eta[j] * x * x; });
     m.mean_product = along_mean - mean_eta_mean_;
     m.curvature = std::max(squares - along_mean - m.mean_product, 0.0) + bias_eta_;
     require_no_overflow(m.curvature);
@@ -289,16 +289,6 @@ LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSetting
     if (epoch >= least_epochs && epoch % (epoch / 64 + 1) == 0) curve.drift = drift(curve.objectives);
   }
   return curve;
-}
-
-void linear_scores(const Matrix& X, const double* w, Index models, double* out, ThreadPool& pool) {
-  const LinearRows rows(X, false, pool);
-  const double row_cycles = (rows.row_entries() + 10) * models;
-  pool.run_ranges(X.rows, 5e4 / row_cycles + 1, row_cycles * X.rows, [&](Index first, Index last, int) {
-    for (Index i = first; i < last; ++i) {
-      for (Index m = 0; m < models; ++m) out[i * models + m] = rows.dot(i, w + m * X.columns);
-    }
-  });
 }
 
 }  // namespace widemargin

@@ -51,7 +51,4 @@ struct LossCurve {
 LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSettings& settings,
                               const SubgradientState& state, ThreadPool& pool);
 
-// out = X w', for w of models x d. Unlike a BLAS product, it gives a row the same bits in any batch.
-void linear_scores(const Matrix& X, const double* w, Index models, double* out, ThreadPool& pool);
-
 }  // namespace widemargin

@@ -48,7 +48,7 @@ std::vector<Fence> SubgradientSample::find_fences(const SubgradientState& state,
   shuffle(rows.data(), n, settings.seed);
   const auto for_each_nonzero = [&](auto visit) {
     for_each_row(Indices(rows).slice(0, count), [&](Index i) {
-      for_each_entry(i, [&](Index j, double x) {
+      X.for_each_entry(i, [&](Index j, double x) {
         if (x != -origin(j)) visit(j, x);
       });
     });

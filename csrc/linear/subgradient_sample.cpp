@@ -20,7 +20,8 @@ SubgradientSample::SubgradientSample(const LabelledRows& data, const Subgradient
       X(data.X, is_far_from_origin(data.X), pool),
       rows_per_check(kEntriesPerCheck / (X.row_entries() + 10) + 1) {
   Index nonzeros = 0;  // unlike the stored entries, the same for dense and sparse forms
-  for_each_row(data.rows, [&](Index i) { for_each_entry(i, [&](Index j, double x) { nonzeros += x != -origin(j); }); });
+  for_each_row(data.rows,
+               [&](Index i) { X.for_each_entry(i, [&](Index j, double x) { nonzeros += x != -origin(j); }); });
   const std::vector<Fence> fences = find_fences(state, nonzeros);
   find_outlying_rows(fences);
   update_moments(state, fences);
@@ -44,7 +45,7 @@ void SubgradientSample::find_outlying_rows(const std::vector<Fence>& fences) {
   is_outlying.resize(data.X.rows);
   for_each_row(data.rows, [&](Index i) {
     Index outliers = in_empty_row;
-    for_each_entry(i, [&](Index j, double x) { outliers += fences[j].excludes(x) - fences[j].excludes(0); });
+    X.for_each_entry(i, [&](Index j, double x) { outliers += fences[j].excludes(x) - fences[j].excludes(0); });
     if (outliers == 0) return;
     is_outlying[i] = true;
     outlying.push_back(i);
@@ -60,7 +61,7 @@ void SubgradientSample::update_moments(const SubgradientState& state, const std:
   mean.assign(d, 0);
   for_each_row(data.rows, [&](Index i) {
     weight += data.weights[i];
-    for_each_entry(i, [&, s = data.weights[i]](Index j, double x) {
+    X.for_each_entry(i, [&, s = data.weights[i]](Index j, double x) {
       mean[j] += s * fenced(j, x);
       stored[j] += s;
     });
@@ -71,7 +72,7 @@ void SubgradientSample::update_moments(const SubgradientState& state, const std:
   }
   const auto square = [&](Index j, double x) { return (fenced(j, x) - mean[j]) * (fenced(j, x) - mean[j]); };
   for_each_row(data.rows, [&](Index i) {
-    for_each_entry(i, [&, s = data.weights[i]](Index j, double x) { squares[j] += s * square(j, x); });
+    X.for_each_entry(i, [&, s = data.weights[i]](Index j, double x) { squares[j] += s * square(j, x); });
   });
   for (Index j = 0; j < d; ++j) {
     const double shift = state.means[j] - origin(j) - mean[j], zeros = (weight - stored[j]) * square(j, 0);

@@ -36,18 +36,6 @@ class SubgradientSample {
     }
   }
 
-  // Calls visit(feature, value) for each stored entry of row i.
-  template <class Visit>
-  void for_each_entry(Index i, Visit visit) const {
-    if (X.sparse()) {
-      const SparseRow row = X.sparse_row(i);
-      for (Index k = 0; k < row.count; ++k) visit(row.columns[k], row.values[k]);
-    } else {
-      const double* row = X.dense_row(i);
-      for (Index j = 0; j < X.features(); ++j) visit(j, row[j]);
-    }
-  }
-
   const LabelledRows& data;
   const SubgradientSettings& settings;
   Monitor& monitor;

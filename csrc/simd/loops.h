@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/index.h"
+#include "simd/linear_loops.h"
 
 namespace widemargin {
 
@@ -150,6 +151,8 @@ struct Loops {
   // The j with the greatest (gain_i - r[j] - down[j])^2 / curvature(i, j) among those that gain, or -1.
   Index (*best_partner)(const Real* r, const Real* down, const Real* diagonal, const Real* row_i, Real gain_i,
                         Real diagonal_i, Real min_curvature, Index count);
+
+  LinearLoops<Real> linear;
 };
 
 struct InstructionSet {

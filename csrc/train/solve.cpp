@@ -1,6 +1,6 @@
 #include "train/solve.h"
 
-#include "linear/linear_start.h"
+#include "linear/linear_solver.h"
 #include "qp/feasibility.h"
 #include "qp/tolerance.h"
 #include "solver/block_gradient.h"
@@ -13,8 +13,8 @@ namespace {
 // Brings b near the optimum by a method on the weight vector. Returns its steps.
 Index start_linear(Problem problem, Workspace& workspace, std::vector<double>& b) {
   problem.tol = Tolerance(problem).initial();
-  const Index steps =
-      linear_start(problem, *workspace.kernel.linear_rows(), workspace.settings.max_steps, workspace.pool, b);
+  const LinearLimits limits = {workspace.settings.max_steps, workspace.block_bytes};
+  const Index steps = linear_start(problem, *workspace.kernel.linear_rows(), limits, workspace.pool, b);
   make_feasible(problem, b);
   return steps;
 }

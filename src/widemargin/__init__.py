@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from ._interop.convert import to_sklearn as to_sklearn
     from ._interop.patch import patch_sklearn as patch_sklearn
     from ._interop.patch import unpatch_sklearn as unpatch_sklearn
+    from ._linear import LinearSVC as LinearSVC
+    from ._linear import LinearSVR as LinearSVR
+    from ._linear import l1_min_c as l1_min_c
     from ._model_file import load as load
     from ._model_file import save as save
     from ._model_file.libsvm import load_libsvm as load_libsvm
@@ -39,6 +42,7 @@ _NAMES = {
     "_classifiers": ["SVC", "NuSVC"],
     "_regressors": ["SVR", "NuSVR"],
     "_one_class": ["OneClassSVM"],
+    "_linear": ["LinearSVC", "LinearSVR", "l1_min_c"],
     "_subgradient": ["SubgradientSVC"],
     "_search": ["SVCCV", "SVRCV"],
     "_qp.dual": ["solve_dual"],

@@ -20,7 +20,8 @@ from ._base.validation import (
     encode_labels,
     refuse_missing_labels,
 )
-from ._native._widemargin import linear_scores, subgradient_descent
+from ._native._widemargin import subgradient_descent
+from ._svm.linear import scores_of
 from ._util.arrays import Floats, Indices, Matrix, as_vector, require_finite
 from ._util.parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
 from ._util.threads import thread_count
@@ -176,10 +177,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
         check_is_fitted(self)
         X = checked_rows(self, X, reset=False)
-        weights = np.require(self.coef_, np.float64, ["C", "A"])
-        if weights.shape[1:] != X.shape[1:]:
-            raise ValueError(f"coef_ has shape {weights.shape}, but X has {X.shape[1]} features.")
-        scores = linear_scores(X, weights, thread_count(self.n_jobs)) + self.intercept_
+        scores = scores_of(X, self.coef_, self.intercept_, thread_count(self.n_jobs))
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:

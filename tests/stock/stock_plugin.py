@@ -36,7 +36,7 @@ def pytest_configure(config):
     if config.getoption("widemargin") == "patch":
         widemargin.patch_sklearn()
     else:
-        for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
+        for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR", "l1_min_c"):
             setattr(sklearn.svm, name, getattr(widemargin, name))
 
 

@@ -51,6 +51,37 @@ _PARTS = {
         random_state : int or RandomState, default=None
             Seeds the folds of `probability`. Nothing else is random.
     """,
+    "linear_parameters": """
+        C : float, default=1.0
+            The factor on the losses.
+        fit_intercept : bool, default=True
+        intercept_scaling : float, default=1.0
+            The intercept is the weight of a feature with this constant value, times that value. A larger one penalises
+            the intercept less.
+        tol : float, default=1e-4
+            The largest duality gap that counts as converged, as a share of the optimum.
+        max_iter : int, default=1000
+            The most iterations for one problem. Each is about one pass over X.
+        max_time : float, default=None
+            The seconds after which `fit` stops with the model that it has.
+        n_jobs : int, default=None
+            The number of threads, which never changes the model. None uses all that are allowed.
+        warm_start : bool, default=False
+            Whether `fit` may start from `coef_` and `intercept_`, if they have the right shape.
+        verbose : int, default=0
+            Whether to show a progress bar.
+        dual, random_state
+            Accepted as in scikit-learn. The method is chosen by its cost, and nothing is random.
+    """,
+    "linear_attributes": """
+        intercept_ : array with an item for each model, or 0.0 without `fit_intercept`
+        n_iter_ : int
+            The iterations of the problem that took most.
+        fit_status_ : int
+            0 if the fit is certified, and 1 if it ended with a ConvergenceWarning.
+        objective_, duality_gap_ : float
+            The objective, and how far at most it lies above the optimum. Both are summed over the problems.
+    """,
     "attributes": """
         support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, n_iter_, shape_fit_
             As in `sklearn.svm`.

@@ -1,8 +1,8 @@
 """The estimators' parameters, each declared once with its default."""
 
-from dataclasses import make_dataclass
+from dataclasses import field, make_dataclass
 from inspect import get_annotations
-from typing import Any, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -14,13 +14,18 @@ class DeclaredParameters(BaseEstimator):
     The estimators are not dataclasses themselves, since Dask and others would take their fields for their whole state.
     """
 
+    _positional: ClassVar[tuple[str, ...]] = ()  # those that may also be given by position
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__.startswith("widemargin.") and "__init__" not in vars(cls):  # users' classes inherit theirs
             bases = [base for base in cls.__mro__ if issubclass(base, DeclaredParameters)]
             declared = {name: kind for base in bases for name, kind in get_annotations(base).items() if name[0] != "_"}
-            fields = [(name, kind, getattr(cls, name)) for name, kind in declared.items()]
-            cls.__init__ = make_dataclass(cls.__name__, fields, kw_only=True, eq=False, repr=False).__init__  # type: ignore
+            fields = [
+                (name, kind, field(default=getattr(cls, name), kw_only=name not in cls._positional))
+                for name, kind in declared.items()
+            ]
+            cls.__init__ = make_dataclass(cls.__name__, fields, eq=False, repr=False).__init__  # type: ignore
 
 
 class KernelParameters(DeclaredParameters):

@@ -1,5 +1,7 @@
 """An estimator's arguments, checked and converted once. The layers below trust what they are given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,25 @@ from ..kernels._forms import as_data, is_python_callable
 
 def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) -> Any:
     """X as the kernel takes it. With `reset`, the estimator records its features, and otherwise they must agree."""
+    if is_python_callable(kernel):
+        if reset:
+            _forget_features(estimator)
+        return as_data(X, kernel)
+    X = checked_features(estimator, X, reset=reset)
+    with stock_refusal(estimator, X):
+        return as_data(X, kernel)
+
+
+def _forget_features(estimator: Any) -> None:
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(estimator).pop(name, None)
+
+
+def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """X as a two-dimensional array or SciPy matrix of numbers, which may not be finite."""
     state = vars(estimator)
     if reset:
-        state.pop("n_features_in_", None)
-        state.pop("feature_names_in_", None)
-    if is_python_callable(kernel):
-        return as_data(X, kernel)
+        _forget_features(estimator)
     # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
     is_plain = (type(X) is np.ndarray or is_scipy_sparse(X)) and X.ndim == 2 and X.dtype.kind in "biuf"
     if is_plain and reset:
@@ -26,11 +41,18 @@ def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) 
     if not is_plain or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
         kept = [np.float64, np.float32, np.uint8, np.int8, np.bool_]
         X = validate_data(estimator, X, reset=reset, accept_sparse=["csr"], dtype=kept, ensure_all_finite=False)
+    return X
+
+
+@contextmanager
+def stock_refusal(estimator: Any, X: Any) -> Iterator[None]:
+    """If the block refuses a value, a fault that scikit-learn finds in X comes first: programs may match its words."""
     try:
-        return as_data(X, kernel)
+        yield
+        return
     except ValueError as error:
         refusal = error
-    check_array(X, accept_sparse=["csr"], input_name="X", estimator=estimator)  # programs may match its messages
+    check_array(X, accept_sparse=["csr"], input_name="X", estimator=estimator)
     raise refusal
 
 
@@ -65,13 +87,22 @@ def refuse_missing_labels(y: Any, name: str = "y") -> None:
                 raise ValueError(f"Input {name} contains NaN or another missing label: {label!r}, at position {row}.")
 
 
+def _two_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The commonest case, without the sort that would take as long as a linear fit."""
+    if y.dtype.kind not in "biuf" or len(y) < 1000:
+        return None
+    classes = np.array([y.min(), y.max()], y.dtype)
+    is_second = y != classes[0]
+    return (classes, is_second.astype(np.int64)) if np.array_equal(is_second, y == classes[1]) else None
+
+
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, of which there must be two or more, and the index of each row's."""
     if y.dtype.kind == "f":
         require_finite(y, "y")
     if y.dtype.kind not in "biuU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
         check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
+    classes, labels = _two_classes(y) or np.unique(y, return_inverse=True)
     if 2 * len(classes) > len(y):
         check_classification_targets(y)  # which warns that these may be regression targets
     if len(classes) < 2:

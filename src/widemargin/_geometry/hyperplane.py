@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimator import BaseSVM
 from .._base.validation import checked_rows
+from .._linear import BaseLinearSVM
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
-from .._util.arrays import Floats, Indices, count_rows, stored_values, take_rows
+from .._util.arrays import Floats, Indices, as_dense, count_rows, stored_values, take_rows
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._gram import check_gram
@@ -31,7 +32,7 @@ def final_step(model: Any, X: Any) -> tuple[Any, Any]:
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     """`final_step`, where that must be an SVM."""
     model, X = final_step(model, X)
-    if not isinstance(model, BaseSVM | SubgradientSVC):
+    if not isinstance(model, BaseSVM | BaseLinearSVM | SubgradientSVC):
         check_is_fitted(model)
         raise TypeError(
             "Expected one of widemargin's estimators, or a pipeline or refitted search that ends in one, but "
@@ -75,9 +76,11 @@ class Hyperplane:
     @classmethod
     def of(cls, estimator: Any, pair: Any) -> "Hyperplane":
         check_is_fitted(estimator)
-        model = _as_model(estimator) if isinstance(estimator, SubgradientSVC) else estimator._model()
-        classes = _chosen_classes(estimator, pair)
-        f = model.one_output(classes)
+        if isinstance(estimator, BaseSVM):
+            classes = _chosen_classes(estimator, pair)
+            f = estimator._model().one_output(classes)
+        else:
+            f, classes = _from_weights(estimator, pair)
         return cls(replace(f, intercepts=np.zeros(1)), float(f.intercepts[0]), classes, thread_count(estimator.n_jobs))
 
     def project(self, X: Any) -> Floats:
@@ -87,7 +90,7 @@ class Hyperplane:
     def is_trained_on(self, estimator: Any, X: Any) -> bool:
         """Whether X has as many rows as `fit` had, with the support vectors where they stood then."""
         w = self.w
-        if isinstance(estimator, SubgradientSVC) or not has_training_record(estimator):
+        if not isinstance(estimator, BaseSVM) or not has_training_record(estimator):
             return False
         if count_rows(X) != estimator.shape_fit_[0]:
             return False
@@ -126,15 +129,21 @@ class Hyperplane:
         return None
 
 
-def _as_model(estimator: SubgradientSVC) -> Model:
-    """w as an expansion of one vector, which is no training row."""
-    if len(estimator.classes_) > 2:
+def _from_weights(estimator: Any, pair: Any) -> tuple[Model, tuple[int, int] | None]:
+    """A linear model's w as an expansion of one vector, which is no training row, and the classes that it parts."""
+    coef = np.atleast_2d(as_dense(estimator.coef_))
+    if len(coef) > 1 and getattr(estimator, "multi_class", "ovr") == "ovr":
         raise ValueError(
-            "A multiclass SubgradientSVC is one-vs-rest, so a pair of classes has no margin. For one class against "
-            "the rest, fit it to y == label."
+            f"A multiclass {type(estimator).__name__} is one-vs-rest, so a pair of classes has no margin. For one "
+            "class against the rest, fit it to y == label."
         )
-    support, sizes = np.zeros(1, np.int64), np.array([0, 1])
-    return Model(Linear(), support, estimator.coef_, sizes, np.ones((1, 1)), estimator.intercept_, balanced=False)
+    classes, signs = _chosen_classes(estimator, pair), np.zeros(len(coef))
+    if classes and len(coef) > 1:
+        signs[list(classes)] = -1, 1
+    else:
+        signs[0] = -1 if classes == (1, 0) else 1
+    w, bias = signs[None] @ coef, np.array([(signs * estimator.intercept_).sum()])
+    return Model(Linear(), np.zeros(1, np.int64), w, np.ones(1, np.int64), np.ones((1, 1)), bias, False), classes
 
 
 def _no_geometry(fault: str) -> str:

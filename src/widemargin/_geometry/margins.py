@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from .._base.validation import checked_weights
+from .._base.estimator import BaseSVM
+from .._base.validation import checked_weights, class_weights
+from .._linear import BaseLinearSVM
 from .._subgradient import SubgradientSVC
 from .._util.arrays import Floats, Indices, as_vector, count_rows
 from .hyperplane import Hyperplane, class_indices, has_training_record, task_of, unwrap, validated
@@ -16,8 +18,8 @@ from .report import ROLES, Margins
 
 # A coefficient this close to its bound, in relative terms, is on it. Nu models reach theirs through a division.
 _BOUND_ROUNDING = 1e-6
-# Subgradient descent has no tol, so its rows count as on the margin within the exact solver's default.
-_DESCENT_TOLERANCE = 1e-3
+# A model with no tol on its scores has its rows on the margin within the kernel solver's default.
+_DEFAULT_TOLERANCE = 1e-3
 _PASS_TRAINING = "Pass training=margins(model, X_train, y_train)"
 
 
@@ -34,8 +36,8 @@ def margins(
 
     Parameters
     ----------
-    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM or a binary SubgradientSVC
-        Fitted. It may be the last step of a pipeline, or the best model of a search.
+    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR or SubgradientSVC
+        Fitted, and binary if it is one-vs-rest. It may be the last step of a pipeline, or the best model of a search.
     X, y
         The training data, in the order that `fit` had it, or any other rows. The objectives belong to the training
         data, and are NaN for other rows unless `training` is given. A one-class model needs no `y`.
@@ -81,7 +83,7 @@ def margins(
         functional_margin=rows.margin,
         distance=distance,
         slack=slack,
-        role=_roles(rows, plane, excess, figures.tolerance),
+        role=_roles(estimator, rows, plane, excess, figures.tolerance),
         dual_coef=np.full(len(slack), np.nan) if b is None else b,
         total_slack=float(rows.weights @ slack),
         **{field: getattr(figures, field) for field in _Figures.__annotations__},
@@ -112,7 +114,10 @@ class _Rows:
             labels = class_indices(estimator, y.tolist(), "y")
             positions = np.flatnonzero(np.isin(labels, plane.classes))
             targets = np.where(labels == plane.classes[1], 1.0, -1.0)
-            weights = weights * np.maximum(estimator.class_weight_[labels], 0)
+            by_class = getattr(estimator, "class_weight_", None)
+            if by_class is None:  # scikit-learn's LinearSVC does not keep them
+                by_class = class_weights(estimator.class_weight, estimator.classes_, y)
+            weights = weights * np.maximum(by_class[labels], 0)
         elif task == "regression":
             targets = as_vector(y, n, "y")
         return cls(task, positions, targets[positions], weights[positions], plane.project(X)[positions] + plane.bias)
@@ -156,6 +161,8 @@ class _Figures:
         if isinstance(estimator, SubgradientSVC):
             self._add_primal(rows, self.C * rows.weights)
             self.notes += ("Subgradient descent has no dual. The primal objective is over the rows given.",)
+        elif isinstance(estimator, BaseLinearSVM):
+            self._add_linear_objectives(estimator, plane, rows)
         elif not has_training_record(estimator):
             self.notes += ("A LIBSVM file holds neither C nor the training rows, which the objectives need.",)
         elif b is None:
@@ -193,6 +200,21 @@ class _Figures:
             # The coefficients sum to zero, so taking off the bias changes nothing but the rounding of large targets.
             self.dual_objective = float((rows.y - bias) @ b - (self.epsilon or 0.0) * size.sum()) - half_square
 
+    def _add_linear_objectives(self, estimator: Any, plane: Hyperplane, rows: _Rows) -> None:
+        if len(getattr(estimator, "classes_", ())) > 2:
+            self.notes += ("Crammer and Singer's objective belongs to all the classes. It is the model's objective_.",)
+            return
+        objective = estimator._objective()
+        w = np.append(plane.w.vectors, plane.bias / objective.constant if objective.constant else 0.0)
+        penalty = np.abs(w).sum() if objective.l1 else w @ w / (4 if objective.crammer_singer else 2)
+        losses = np.maximum(rows.excess(self.epsilon), 0) ** (2 if objective.squared else 1)
+        self.primal_objective = float(penalty + self.C * (rows.weights @ losses))
+        self.lambda_ = float(1 / (rows.weights.sum() * self.C))
+        if math.isclose(self.primal_objective, estimator.objective_, rel_tol=1e-9):
+            self.dual_objective = estimator.objective_ - estimator.duality_gap_
+        else:
+            self.notes += ("The primal objective is over the rows given. The fit's certificate is not for them.",)
+
     def _add_primal(self, rows: _Rows, prices: Floats) -> None:
         self.primal_objective = self.w_norm**2 / 2 + float(prices @ np.maximum(rows.excess(self.epsilon), 0))
         self.lambda_ = float(1 / (rows.weights.sum() * self.C))
@@ -227,14 +249,16 @@ def _epsilon(estimator: Any, rows: _Rows, b: Floats | None) -> float | None:
 
 def _tolerance(estimator: Any) -> float:
     """How near the fit promises to put a free support vector to the margin."""
-    return _DESCENT_TOLERANCE if isinstance(estimator, SubgradientSVC) else getattr(estimator, "tol_", estimator.tol)
+    return getattr(estimator, "tol_", estimator.tol) if isinstance(estimator, BaseSVM) else _DEFAULT_TOLERANCE
 
 
-def _roles(rows: _Rows, plane: Hyperplane, excess: Floats, tolerance: float) -> np.ndarray:
+def _roles(estimator: Any, rows: _Rows, plane: Hyperplane, excess: Floats, tolerance: float) -> np.ndarray:
     places = (excess >= -tolerance).astype(np.int64) + (excess > tolerance)
     # The last role agrees with `predict`, which gives a score of zero to the later class, or to the outliers.
+    # LinearSVC gives it to the earlier class.
     if plane.classes:
-        is_positive = rows.score >= 0 if plane.classes[0] < plane.classes[1] else rows.score > 0
+        takes_zero = (plane.classes[0] < plane.classes[1]) != isinstance(estimator, BaseLinearSVM)
+        is_positive = rows.score >= 0 if takes_zero else rows.score > 0
         places[is_positive != (rows.y > 0)] = 3
     elif rows.task == "novelty":
         places[rows.score <= 0] = 2

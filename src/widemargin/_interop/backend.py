@@ -1,4 +1,4 @@
-"""Our solver and predictor behind the calls that scikit-learn's estimators make to LIBSVM.
+"""Our solver and predictor behind the calls that scikit-learn's estimators make to LIBSVM and LIBLINEAR.
 
 Each function takes its call's arguments by name. Nothing is kept between calls, so the estimator's arrays stay the
 whole model, whoever fitted it and however they are changed.
@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import public_csr
+from .._linear import LinearSVC, LinearSVR
 from .._qp.solver import Options
 from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, Formulation
 from .._svm.model import Model
@@ -96,9 +97,24 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
         fit = train(X, y, weights, setup)
     message = formulation.no_margin() if fit.report.status == "no_margin" else fit.report.warning(options)
     if message:
-        # The stock estimators have no warm start to go on with.
-        warnings.warn(message.replace(", or go on with warm_start=True", ""), ConvergenceWarning, stacklevel=2)
+        _warn(message)
     return fit, not message
+
+
+def _warn(message: str) -> None:
+    # The stock estimators have no warm start to go on with.
+    warnings.warn(message.replace(", or go on with warm_start=True", ""), ConvergenceWarning, stacklevel=3)
+
+
+def linear_fit(call: Call) -> tuple[Any, ...]:
+    model = LinearSVR() if "epsilon" in call["loss"] else LinearSVC()
+    vars(model).update({name: call[name] for name in vars(model).keys() & call.keys()})
+    if message := model._fit(call["X"], call["y"], call["sample_weight"]):
+        _warn(message)
+    coef, intercept = np.atleast_2d(model.coef_), model.intercept_
+    if call["multi_class"] == "crammer_singer" and len(coef) == 1:  # the stock class takes the difference of two models
+        coef, intercept = coef * [[-0.5], [0.5]], intercept * np.array([-0.5, 0.5]) if model.fit_intercept else 0.0
+    return coef, intercept, np.array([model.n_iter_])
 
 
 def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:

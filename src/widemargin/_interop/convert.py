@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from .._base.estimator import every_entry_csr, public_csr
 from .._base.requests import get_requests, set_requests
 from .._classifiers import SVC, BaseClassifier, NuSVC
+from .._linear import BaseLinearSVM, LinearSVC, LinearSVR
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search.base import BaseSearch
@@ -26,9 +27,9 @@ from ..kernels._forms import as_data
 from ..kernels._names import UNSET, resolve_kernel
 from .backend import backend_counts, backend_model
 
-# In the order of LIBSVM's svm_type.
-_OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR)
-_STOCK = (svm.SVC, svm.NuSVC, svm.OneClassSVM, svm.SVR, svm.NuSVR)
+# In the order of LIBSVM's svm_type, and then the linear ones.
+_OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR, LinearSVC, LinearSVR)
+_STOCK = (svm.SVC, svm.NuSVC, svm.OneClassSVM, svm.SVR, svm.NuSVR, svm.LinearSVC, svm.LinearSVR)
 _NAMED_KERNELS = (Linear, Polynomial, RBF, Sigmoid)
 _SAME_ATTRIBUTES = (
     "classes_",
@@ -78,8 +79,9 @@ def _svms_in(model: Any, classes: tuple[type, ...], function: str, home: str) ->
     graph = ObjectGraph(model, lambda part: isinstance(part, classes))
     if not graph.found:
         raise TypeError(
-            f"{function} takes an SVC, NuSVC, SVR, NuSVR or OneClassSVM from {home}, or a meta-estimator that holds "
-            f"one. Got {type(model).__module__}.{type(model).__name__}, with nothing to convert."
+            f"{function} takes an SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR from {home}, or a "
+            f"meta-estimator that holds one. Got {type(model).__module__}.{type(model).__name__}, with nothing to "
+            "convert."
         )
     if not any(map(_is_fitted, graph.found)):
         raise NotFittedError(f"{function} takes a fitted model, and this {type(model).__name__} has no fitted SVM.")
@@ -87,7 +89,7 @@ def _svms_in(model: Any, classes: tuple[type, ...], function: str, home: str) ->
 
 
 def _is_fitted(model: Any) -> bool:
-    return hasattr(model, "best_estimator_" if isinstance(model, BaseSearch) else "support_")
+    return hasattr(model, "best_estimator_" if isinstance(model, BaseSearch) else "intercept_")
 
 
 def _is_ours(part: Any) -> bool:
@@ -103,6 +105,9 @@ def _to_stock(model: Any) -> Any:
             f"This scikit-learn's {type(stock).__name__} has no probability parameter, so predict_proba would be lost. "
             "To convert without it, call set_params(probability=False). To keep it, use CalibratedClassifierCV."
         )
+    if isinstance(model, BaseLinearSVM):
+        vars(stock).pop("fit_status_", None), vars(stock).pop("class_weight_", None)
+        return _with_weights(model, stock)
     if not _is_fitted(model):
         if type(model.kernel) in _NAMED_KERNELS:
             _name_kernel(stock, model.kernel)
@@ -133,6 +138,12 @@ def _to_stock(model: Any) -> Any:
     return stock
 
 
+def _with_weights(model: Any, other: Any) -> Any:
+    if _is_fitted(model):
+        other.coef_, other.intercept_ = copy.deepcopy((model.coef_, model.intercept_))
+    return other
+
+
 def _best_model(search: BaseSearch) -> Any:
     """The model that a search has chosen, or before that the one whose parameters it would choose."""
     if _is_fitted(search):
@@ -144,6 +155,11 @@ def _best_model(search: BaseSearch) -> Any:
 def _from_stock(model: Any) -> Any:
     svm_type = _svm_type(model, _STOCK)
     ours = _counterpart(model, _OURS[svm_type])
+    if isinstance(ours, BaseLinearSVM):
+        if _is_fitted(model):
+            ours.objective_ = ours.duality_gap_ = math.nan
+            ours.fit_status_ = int(getattr(model, "n_iter_", 0) >= model.max_iter)
+        return _with_weights(model, ours)
     if isinstance(model.kernel, Kernel):
         vars(ours).update(UNSET)  # which the stock class ignores, and ours would refuse
     if not _is_fitted(model):

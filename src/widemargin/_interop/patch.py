@@ -20,7 +20,7 @@ class Restorer:
 
 
 def patch_sklearn() -> Restorer:
-    """Make `sklearn.svm`'s SVC, NuSVC, SVR, NuSVR and OneClassSVM fit and predict with widemargin.
+    """Make `sklearn.svm`'s estimators fit with widemargin, and those with a kernel predict with it too.
 
     This holds for the whole process until `unpatch_sklearn()`, or in `with patch_sklearn():` until the block ends.
     It also holds for the tasks that joblib sends to other processes meanwhile, and so under any `n_jobs`.

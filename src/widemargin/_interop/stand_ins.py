@@ -1,6 +1,7 @@
-"""Our solver in the place of LIBSVM, in this process.
+"""Our solver in the place of LIBSVM and LIBLINEAR, in this process.
 
 scikit-learn's estimators reach LIBSVM through two names in `sklearn.svm._base`, which they look up at every call.
+The linear ones reach LIBLINEAR through a name in `sklearn.svm._classes`, which LogisticRegression does not use.
 Replacing those changes every estimator, whenever it was imported or made.
 """
 
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.svm import _base
+from sklearn.svm import _base, _classes
 
 from . import backend
 
@@ -32,6 +33,10 @@ _SPARSE_QUERY = (
     "T_data T_indices T_indptr SV_data SV_indices SV_indptr sv_coef intercept svm_type kernel_type degree gamma coef0 "
     "eps C class_weight nu p shrinking probability nSV probA probB"
 )
+_LINEAR_FIT = (
+    "X y C fit_intercept intercept_scaling class_weight penalty dual verbose max_iter tol random_state multi_class "
+    "loss epsilon sample_weight"
+)
 # For each function of each module: what stands in for it, and the parameters that it must have for that to be right.
 _FUNCTIONS: dict[str, dict[str, tuple[Callable[[backend.Call], Any], str]]] = {
     "libsvm": {
@@ -48,6 +53,7 @@ _FUNCTIONS: dict[str, dict[str, tuple[Callable[[backend.Call], Any], str]]] = {
         "libsvm_sparse_predict_proba": (backend.predict_proba, _SPARSE_QUERY),
         "set_verbosity_wrap": (backend.set_verbosity, "verbosity"),
     },
+    "_classes": {"_fit_liblinear": (backend.linear_fit, _LINEAR_FIT)},
 }
 # scikit-learn 1.11 removes probabilities. These parameters may go with them, and so may each `predict_proba`.
 _FOR_PROBABILITIES = {"probability": False, "random_seed": 0, "probA": None, "probB": None}
@@ -65,7 +71,11 @@ def set_patched(patched: bool) -> bool:
     """Returns what held before."""
     was_patched = is_patched()
     if patched and not was_patched:
-        ours: dict[tuple[object, str], object] = {(_base, name): _stand_in_module(name) for name in _FUNCTIONS}
+        ours: dict[tuple[object, str], object] = {
+            (_base, name): _stand_in_module(name) for name in ("libsvm", "libsvm_sparse")
+        }
+        for name in _FUNCTIONS["_classes"]:
+            ours[_classes, name] = _stand_in("_classes", name, getattr(_classes, name, None))
         if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
             raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
         # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.

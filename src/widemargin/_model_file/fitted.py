@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from .. import kernels
 from .._base.estimator import BaseSVM
+from .._linear import BaseLinearSVM
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
@@ -53,6 +54,8 @@ def restore(value: Any, record: Record) -> None:
         return
     if isinstance(value, BaseSVM):
         _restore_kernel_model(value, record)
+    elif isinstance(value, BaseLinearSVM):
+        _restore_linear(value, record)
     elif isinstance(value, SubgradientSVC):
         _restore_subgradient(value, record)
     else:
@@ -141,6 +144,21 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
         C = record.state.get("C", record.parameters.get("C", 1.0))
         check_parameters(f"the fit of {record.name}", {"C": C})
         estimator._fitted_C = float(C)
+
+
+def _restore_linear(estimator: BaseLinearSVM, record: Record) -> None:
+    features, models = _feature_count(record), 1
+    if is_classifier(estimator):
+        count = len(_classes(record, None))
+        models = 1 if count == 2 else count
+        _matrix(record, "coef_", models, features)
+        if "class_weight_" in record.fitted:  # which a model from scikit-learn lacks
+            _array(record, "class_weight_", "d", count)
+    else:
+        _array(record, "coef_", "d", features)
+    if not (isinstance(intercept := record.fitted.get("intercept_"), float) and math.isfinite(intercept)):
+        _array(record, "intercept_", "d", models)
+    vars(estimator).update(record.fitted)
 
 
 def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:

@@ -15,15 +15,16 @@ from .. import kernels
 from .._base.estimator import BaseSVM
 from .._base.requests import get_requests, set_requests
 from .._classifiers import SVC, NuSVC
+from .._linear import LinearSVC, LinearSVR
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
-from .._util.parameters import check_parameters
+from .._util.parameters import RULES, check_parameters
 from ..kernels._forms import is_python_callable
 from .fitted import TRANSFORMERS, Record, require, restore
 
-ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, SubgradientSVC, SVCCV, SVRCV
+ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SubgradientSVC, SVCCV, SVRCV
 _KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Chi2", "Intersection", "Tanimoto", "Cosine"
 _COMBINATIONS = "Sum", "Product", "Scaled"
 _SPLITTERS = (
@@ -100,7 +101,7 @@ def build(record: Record) -> Any:
     require(all(map(_FITTED_NAME.fullmatch, record.fitted)), f"{record.name} has an attribute that is not public")
     value = kind(**record.parameters)
     if kind in ESTIMATORS:
-        check_parameters(record.name, record.parameters)
+        check_parameters(record.name, record.parameters, getattr(kind, "_rules", RULES))
     restore(value, record)
     if "output" in record.state:
         require(hasattr(value, "set_output"), f"{record.name} has no output to set")

@@ -11,6 +11,7 @@ cdef extern from "common/span.h" namespace "widemargin" nogil:
     cdef cppclass Indices:
         Indices()
         Indices(const Index*, Index)
+        const Index* begin()
 
 cdef extern from "common/tuning.h" namespace "widemargin" nogil:
     cdef cppclass Tuning:
@@ -41,6 +42,7 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         cbool is_u8
         const Index* row_starts
         const int32_t* column_of
+        Index column_step
     cdef cppclass Factor:
         pass
     cdef cppclass Term:
@@ -165,4 +167,28 @@ cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
         double drift
     LossCurve subgradient_descent(const LabelledRows&, const SubgradientSettings&, const SubgradientState&,
                                   ThreadPool&) except +
-    void linear_scores(const Matrix&, const double*, Index, double*, ThreadPool&) except +
+
+cdef extern from "linear/linear_model.h" namespace "widemargin" nogil:
+    cdef cppclass LinearProblem(Problem):
+        cbool squared
+        double constant, gap_tol
+    cdef cppclass LinearTask:
+        LinearProblem problem
+        cbool l1, crammer_singer, is_warm
+        Index models, max_steps
+        const Index* labels
+        const double* class_weights
+        double* weights
+    cdef cppclass LinearSolution:
+        double primal, dual
+        Status status
+        Index steps
+    vector[LinearSolution] fit_linear_model(const Matrix&, const LinearTask&, ThreadPool&) except +
+
+cdef extern from "predict/linear_scores.h" namespace "widemargin" nogil:
+    cdef cppclass LinearWeights:
+        const double* weights
+        const double* intercepts
+        Index models
+        cbool by_feature
+    cbool linear_scores(const Matrix&, LinearWeights, double*, Index*, ThreadPool&) except +

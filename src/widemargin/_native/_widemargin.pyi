@@ -33,7 +33,22 @@ def subgradient_descent(
     max_epochs: int,
     seed: int,
 ) -> tuple[list[float], float]: ...
-def linear_scores(X: Matrix, weights: Floats, threads: int) -> Floats: ...
+def fit_linear_model(
+    X: Matrix,
+    problem: Any,
+    objective: Any,
+    weights: Floats,
+    threads: int,
+    seconds: float,
+    progress: Callable[[float, int], None] | None,
+    *,
+    tol: float,
+    is_warm: bool,
+    max_steps: int,
+) -> list[tuple[Any, int, float, float]]: ...
+def linear_scores(
+    X: Matrix, weights: Floats, intercepts: Floats, wants_best: bool, threads: int
+) -> tuple[Any, bool]: ...
 
 class Kernel:
     @staticmethod

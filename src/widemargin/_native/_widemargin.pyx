@@ -121,37 +121,37 @@ cdef class View:
     cdef core.Matrix matrix
     cdef object arrays
 
-    def __cinit__(self, X):
+    def __cinit__(self, X, cbool is_for_linear=False):
+        """The linear methods read float32 values and 64-bit indices in place. The kernels need them converted."""
         cdef const unsigned char[:, :] u8
         cdef const float[:, :] f32
         cdef const double[:, :] f64
         cdef const Index[::1] starts
         cdef const int32_t[::1] columns
         self.matrix.rows, self.matrix.columns = X.shape
-        if not isinstance(X, np.ndarray):
-            self.arrays = (
-                np.require(X.data, np.float64, ["C", "A"]),
-                np.require(X.indices, np.int32, ["C", "A"]),
+        if isinstance(X, np.ndarray):
+            values = self.arrays = X
+            self.matrix.row_stride = X.strides[0] // X.itemsize
+            self.matrix.column_stride = X.strides[1] // X.itemsize
+        else:
+            self.matrix.column_step = 2 if is_for_linear and X.indices.dtype == "<i8" else 1
+            values, columns, starts = self.arrays = (
+                np.require(X.data, None if is_for_linear else np.float64, ["C", "A"])[None],
+                np.require(X.indices, None if self.matrix.column_step == 2 else np.int32, ["C", "A"]).view(np.int32),
                 np.require(X.indptr, np.int64, ["C", "A"]),
             )
-            columns, starts = self.arrays[1:]
-            self.matrix.values = doubles(self.arrays[0])
             self.matrix.column_of = &columns[0]
             self.matrix.row_starts = &starts[0]
-            return
-        self.arrays = X
-        self.matrix.is_f32 = X.itemsize == 4
-        self.matrix.is_u8 = X.itemsize == 1
-        self.matrix.row_stride = X.strides[0] // X.itemsize
-        self.matrix.column_stride = X.strides[1] // X.itemsize
+        self.matrix.is_f32 = values.itemsize == 4
+        self.matrix.is_u8 = values.itemsize == 1
         if self.matrix.is_f32:
-            f32 = X
+            f32 = values
             self.matrix.values = &f32[0, 0]
         elif self.matrix.is_u8:
             u8 = X
             self.matrix.values = &u8[0, 0]
         else:
-            f64 = X
+            f64 = values
             self.matrix.values = &f64[0, 0]
 
 
@@ -424,11 +424,38 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
     return curve.objectives, curve.drift
 
 
-def linear_scores(X, const double[:, ::1] weights, int threads):
-    cdef View view = View(X)
-    scores = np.empty((view.matrix.rows, weights.shape[0]))
-    cdef double[:, ::1] out = scores
+def fit_linear_model(X, problem, objective, weights, int threads, double seconds, progress, *, tol, is_warm, max_steps):
+    cdef View view = View(X, True)
+    cdef core.LinearTask task
+    rows = np.arange(X.shape[0], dtype=np.int64)
+    task.problem.rows = indices(rows)
+    task.problem.split = len(rows)
+    task.problem.p, task.problem.epsilon = doubles(problem.p), problem.epsilon
+    task.problem.lower, task.problem.upper = doubles(problem.lower), doubles(problem.upper)
+    task.problem.squared, task.problem.constant, task.problem.gap_tol = objective.squared, objective.constant, tol
+    task.l1, task.crammer_singer = objective.l1, objective.crammer_singer and problem.labels is not None
+    task.is_warm, task.max_steps = is_warm, max_steps
+    task.labels, task.class_weights = indices(problem.labels).begin(), doubles(problem.class_weights)
+    task.weights, task.models = writable(weights), weights.shape[1]
+    cdef vector[core.LinearSolution] found
+    cdef Call call = Call(threads, seconds, progress)
+    with call, nogil:
+        found = core.fit_linear_model(view.matrix, task, deref(call.pool))
+    return [
+        (STATUSES[<int>found[k].status], found[k].steps, found[k].primal, found[k].dual) for k in range(found.size())
+    ]
+
+
+def linear_scores(X, weights, intercepts, cbool wants_best, int threads):
+    cdef View view = View(X, True)
+    cdef core.LinearWeights model
+    model.weights, model.intercepts = doubles(weights.ravel("K")), doubles(intercepts)
+    model.models, model.by_feature = weights.shape[0], weights.flags.f_contiguous
+    result = np.empty(X.shape[0], np.int64) if wants_best else np.empty((X.shape[0], model.models))
+    cdef double* scores = <double*>NULL if wants_best else writable(result)
+    cdef Index* best = <Index*>indices(result if wants_best else None).begin()
+    cdef cbool is_finite = True
     cdef Call call = Call(threads)
     with call, nogil:
-        core.linear_scores(view.matrix, &weights[0, 0], weights.shape[0], &out[0, 0], deref(call.pool))
-    return scores
+        is_finite = core.linear_scores(view.matrix, model, scores, best, deref(call.pool))
+    return result, is_finite

@@ -31,7 +31,7 @@ def convergence(
 
     Parameters
     ----------
-    model : SVC, NuSVC, SVR, NuSVR or OneClassSVM
+    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR
         It need not be fitted, and is not changed. It may end a fitted pipeline, or be the best of a search.
     X, y, sample_weight
         As for `fit`.
@@ -48,9 +48,11 @@ def convergence(
 
     def measure() -> tuple[int, float, float]:
         trial.fit(X, y, sample_weight=sample_weight)
-        return int(np.max(trial.n_iter_)), trial.kkt_violation_, trial.duality_gap_
+        return int(np.max(trial.n_iter_)), getattr(trial, "kkt_violation_", np.nan), trial.duality_gap_
 
-    path, tolerance = [measure()], trial.tol_
+    path = [measure()]
+    # A linear model's tol is on its duality gap.
+    tolerance = trial.tol_ if hasattr(trial, "tol_") else trial.tol * trial.objective_
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for budget in np.unique(np.linspace(1, max(path[0][0], 1), points).astype(int))[-2::-1].tolist():
             trial.set_params(max_iter=budget)
@@ -59,7 +61,8 @@ def convergence(
 
     ax = axes_or_new(ax)
     ax.plot(steps, gaps, "s-", markersize=3.5, label="duality gap")
-    ax.plot(steps, violations, "o-", markersize=3.5, label="KKT violation")
+    if hasattr(trial, "kkt_violation_"):
+        ax.plot(steps, violations, "o-", markersize=3.5, label="KKT violation")
     ax.axhline(tolerance, color=INK, linestyle="--", linewidth=0.9, label="tol")
     ax.set(yscale="log", xlabel="steps" if np.size(trial.n_iter_) == 1 else "steps of each pair, at most")
     ax.grid(alpha=0.25)

@@ -33,7 +33,7 @@ def tube(
 
     Parameters
     ----------
-    model : a fitted SVR or NuSVR
+    model : a fitted SVR, NuSVR or LinearSVR
         It may end a pipeline, be the best of a search, or be in a `TransformedTargetRegressor`. The picture is in the
         units of X and y.
     X, y, sample_weight

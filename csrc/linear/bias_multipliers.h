@@ -1,0 +1,31 @@
+#pragma once
+
+#include "linear/design_matrix.h"
+
+namespace widemargin {
+
+// Coordinate descent takes a bias as the multiplier of an augmented Lagrangian. That holds the sum of a free bias's
+// group, and lets the steps be longer than a constant feature would. During a sweep,
+//
+//     bias = rate (multiplier / penalty + the excess of the group's sum over its total).
+struct BiasMultipliers {
+  explicit BiasMultipliers(const DesignMatrix& A) {
+    // In units of the mean squared norm. A heavier penalty holds the sums closer, and shortens every step.
+    constexpr double kPenalty = 0.05;
+    for (const Index row : A.problem.rows) mean_norm += A.X.squared_norm(row) / A.problem.size();
+    penalty = kPenalty * (mean_norm > 0 ? mean_norm : 1);
+    rate = 1 / (1 / penalty + (A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant)));
+  }
+
+  // After a sweep the bias becomes the multiplier. Returns the size of a free bias's excess.
+  double update(double& bias, double& multiplier) const {
+    const double excess = (bias - multiplier) / penalty;
+    multiplier = bias;
+    bias += rate * excess;
+    return std::abs(excess);
+  }
+
+  double mean_norm = 0, penalty, rate;
+};
+
+}  // namespace widemargin

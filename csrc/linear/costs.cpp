@@ -1,0 +1,33 @@
+#include "linear/costs.h"
+
+#include "linear/linear_systems.h"
+#include "linear/normal_matrix.h"
+
+namespace widemargin {
+
+double visit_cycles(const LinearRows& X, Index problems) {
+  return problems == 1 ? 80 + 2 * X.row_cycles()
+                       : (100 + (X.sparse() ? 5 : 2.5) * X.row_entries()) / std::min<Index>(problems, 5);
+}
+
+double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& limits) {
+  // Typical counts. The hinge's subproblems are many, and grow ill-conditioned.
+  const bool squared = A.problem.squared;
+  const double steps = squared ? 8 : 40, passes = squared ? 6 : 12, iterations = squared ? 100 : 2000;
+  const double side = A.columns(), row = A.X.row_cycles();
+  double least = iterations * (2 * free * row + 4 * side);
+  if (factor_bytes(side) <= limits.bytes) {
+    least = std::min(least, steps * factor_cycles(side) + 2 * free * NormalMatrix::cycles_per_variable(A.X));
+  }
+  if (!A.problem.free_bias && 1.5 * factor_bytes(free) <= limits.bytes) {
+    least = std::min(least, steps * (factor_cycles(free) + 4 * free * row) + free * free * row);
+  }
+  return least + passes * A.problem.size() * (row + 15);
+}
+
+double decomposition_cycles(const DesignMatrix& A, double support) {
+  const double value = A.X.row_cycles() / (A.X.sparse() ? 1 : 6), steps = 100;
+  return A.problem.free_bias ? support * (support * (value + steps) + A.problem.size() * 10) : kInfinity;
+}
+
+}  // namespace widemargin

@@ -1,0 +1,18 @@
+// Rough costs in cycles, by which the methods are chosen. They follow from the problem alone, and never from a clock.
+#pragma once
+
+#include "linear/design_matrix.h"
+
+namespace widemargin {
+
+// A visit of coordinate descent to one variable, for each of so many problems.
+double visit_cycles(const LinearRows& X, Index problems);
+
+// Newton's method, from a start with so many free variables.
+double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& limits);
+
+// The kernels' general solver, on blocks of the Gram matrix, with so many coefficients that are not zero.
+// It is infinite for a problem that is not a kernel's.
+double decomposition_cycles(const DesignMatrix& A, double support);
+
+}  // namespace widemargin

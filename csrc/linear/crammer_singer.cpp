@@ -1,0 +1,193 @@
+// Dual block coordinate descent, which minimises over one row's beta at a time (Keerthi et al., 2008). Newton's method
+// takes over where that is slow, and gives the certificate.
+#include "linear/crammer_singer.h"
+
+#include "linear/bias_multipliers.h"
+#include "linear/linear_systems.h"
+
+namespace widemargin {
+namespace {
+
+// As in coordinate_descent.cpp. Newton's method gains more from its start here.
+constexpr double kRelaxation = 1.3, kShareOfRival = 0.3;
+
+class BlockDescent {
+ public:
+  BlockDescent(const MulticlassProblem& problem, LinearSolution& solution)
+      : problem_(problem),
+        A_(problem.A),
+        k_(problem.classes),
+        solution_(solution),
+        W_(A_.columns() * k_),
+        u_(k_),
+        next_(k_),
+        biases_(k_),
+        multipliers_(k_) {}
+
+  void run(const LinearLimits& limits) {
+    const Index n = A_.problem.size(), side = A_.columns() * k_;
+    const double visit = 100 + 12 * k_ + A_.X.row_entries() * (k_ / 3 + 3);
+    solution_.b.resize(n * k_);
+    std::vector<Index> active = first_indices(n);
+    double visits = 0, woken_at = 0, aim = 0.5;
+    for (Index round = 0;
+         !has_run_out(solution_, {limits.max_steps < 0 ? -1 : limits.max_steps / 4}, A_.pool.monitor()); ++round) {
+      visits += length(active) + 16;
+      solution_.steps = std::ceil(visits / (n + 16));
+      shuffle(active.data(), length(active), round);
+      sweep(active, true);
+      update_biases();
+      A_.pool.monitor().report(gap_ / gain_);
+      const bool seems_optimal = gap_ <= aim * A_.problem.gap_tol * gain_;
+      // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or some 100 iterations.
+      const double iterations = 100 * (4 * free_ * A_.X.row_cycles() + 4 * side);
+      const double rival =
+          60 *
+          (n * visit / 2 + std::min(iterations, factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity));
+      if (!(visits * visit < kShareOfRival * rival)) break;
+      if (seems_optimal || visits > woken_at + 6 * n) active = first_indices(n), woken_at = visits;
+      if (!seems_optimal) continue;
+      sweep(active, false);
+      if (gap_ <= 0.9 * A_.problem.gap_tol * gain_) break;
+      aim *= 0.8;
+    }
+    for (Index c = 0; c < k_ && A_.problem.constant > 0; ++c) W_[side - k_ + c] = biases_[c] / A_.problem.constant;
+    solution_.w.resize(side);
+    for (Index j = 0; j < side; ++j) solution_.w[j % k_ * A_.columns() + j / k_] = W_[j];
+    solution_.primal = gain_ + gap_, solution_.dual = gain_;
+  }
+
+ private:
+  void update_biases() {
+    for (Index c = 0; c < k_; ++c) lagrangian_.update(biases_[c], multipliers_[c]);
+  }
+
+  // Keeps the rows that have a tie, or are near to one.
+  void sweep(std::vector<Index>& active, bool moves) {
+    const double reach = worst_ / 2;
+    worst_ = gap_ = free_ = 0;
+    Index kept = 0;
+    for (Index place = 0; place < length(active); ++place) {
+      if (place % 256 == 255) A_.pool.monitor().check();
+      const Index v = active[kept] = active[place];
+      kept += A_.problem.scale(v) > 0 && visit(v, moves) <= reach;
+    }
+    active.resize(kept);
+  }
+
+  // Returns how far the row is from a tie.
+  double visit(Index v, bool moves) {
+    const Index row = A_.problem.rows[v], y = problem_.labels[v];
+    const double scale = A_.problem.scale(v);
+    double* beta = &solution_.b[v * k_];
+    A_.X.matrix().with_rows([&](const auto& X) { loops_for(X).row_times(X, row, W_.data(), k_, u_.data()); });
+    double least = kInfinity, second = kInfinity, highest_free = -kInfinity, fit = 0;
+    for (Index c = 0; c < k_; ++c) {
+      const double u = u_[c] = (c == y) - u_[c] - biases_[c];
+      second = std::min(second, std::max(least, u));
+      least = std::min(least, u);
+      highest_free = std::max(highest_free, either(problem_.is_free(v, c, beta[c]), u, -kInfinity));
+      fit += beta[c] * u;
+    }
+    gap_ += scale * (u_[y] - least - fit);
+    worst_ = std::max(worst_, highest_free - least);
+    if (highest_free == least) return second - least;
+    if (!moves) return 0;
+
+    const double curvature = std::max(scale * (A_.X.squared_norm(row) + lagrangian_.rate), 1e-8);
+    for (Index c = 0; c < k_; ++c) next_[c] = beta[c] + u_[c] * (kRelaxation / curvature);
+    problem_.project(v, next_.data());
+    for (Index c = 0; c < k_; ++c) {
+      const double change = next_[c] - beta[c];
+      if (change == 0) continue;
+      biases_[c] += lagrangian_.rate * scale * change;
+      A_.X.for_each_entry(
+          row, [line = &W_[c], k = k_, factor = scale * change](Index j, double x) { line[j * k] += factor * x; });
+      gain_ += scale * change * (u_[c] - curvature * change / 2);
+      beta[c] = next_[c];
+    }
+    ++free_;
+    return 0;
+  }
+
+  const MulticlassProblem& problem_;
+  const DesignMatrix& A_;
+  const Index k_;
+  LinearSolution& solution_;
+  std::vector<double> W_;  // the classes' weights of one feature lie together
+  std::vector<double> u_, next_, biases_, multipliers_;
+  const BiasMultipliers lagrangian_{A_};
+  double worst_ = kInfinity, gap_ = 0, free_ = 0, gain_ = 0;
+};
+
+}  // namespace
+
+// beta = min(x - level, bound). The level falls from an upper bound until its free classes stay the same (Michelot,
+// 1986).
+void MulticlassProblem::project(Index v, double* x) const {
+  const Index y = labels[v];
+  double level = std::min(x[y], *std::min_element(x, x + classes) + 1);
+  for (Index count = classes + 1;;) {
+    const bool has_own = x[y] - level < 1;
+    double sum = has_own ? x[y] : 1;
+    Index found = has_own;
+    for (Index c = 0; c < classes; ++c) {
+      const bool is_below = (c != y) & (x[c] <= level);
+      sum += either(is_below, x[c], 0);
+      found += is_below;
+    }
+    if (found >= count || found == 0) break;
+    level = sum / (count = found);
+    if (count == 1) {  // a vertex, which rounding must not blur
+      const Index free = has_own ? y : std::min_element(x, x + classes) - x;
+      for (Index c = 0; c < classes; ++c) x[c] = (c == y) - (c == free);
+      return;
+    }
+  }
+  for (Index c = 0; c < classes; ++c) x[c] = std::min<double>(x[c] - level, c == y);
+}
+
+void MulticlassProblem::scores(const std::vector<double>& w, double* out) const {
+  constexpr Index kBlock = 32;
+  const Index n = A.problem.size();
+  A.pool.run_ranges(n, kBlock, n * classes * A.X.row_cycles(), [&](Index first, Index last, int) {
+    Index variables[kBlock];
+    double column[kBlock];
+    std::iota(variables, variables + kBlock, first);
+    for (Index c = 0; c < classes; ++c) {
+      A.dots({variables, last - first}, &w[c * A.columns()], column);
+      for (Index v = first; v < last; ++v) out[v * classes + c] = column[v - first];
+    }
+  });
+}
+
+std::vector<double> MulticlassProblem::image(const std::vector<double>& beta) const {
+  std::vector<std::vector<Index>> variables(classes);
+  std::vector<std::vector<double>> amounts(classes);
+  const std::vector<Index> nonzero = indices_where(length(beta), [&](Index k) { return beta[k] != 0; });
+  for (const Index k : nonzero) {
+    variables[k % classes].push_back(k / classes);
+    amounts[k % classes].push_back(beta[k] * A.problem.scale(k / classes));
+  }
+  std::vector<double> w(classes * A.columns());
+  A.pool.run(classes, length(nonzero) * A.X.row_cycles(),
+             [&](Index c, int) { A.add(variables[c], amounts[c].data(), &w[c * A.columns()]); });
+  return w;
+}
+
+LinearSolution crammer_singer(const MulticlassProblem& problem, const LinearLimits& limits, bool is_warm,
+                              double* weights) {
+  const Index k = problem.classes, columns = problem.A.columns();
+  LinearSolution solution;
+  BlockDescent(problem, solution).run(limits);
+  // Weights say little of beta, so a start serves only where the sweeps have got nowhere.
+  if (!(solution.relative_gap() < 0.5)) {
+    for (Index j = 0; j < k * columns; ++j) solution.w[j % k * columns + j / k] = is_warm ? weights[j] : 0;
+  }
+  multiclass_newton(problem, limits, solution);
+  for (Index j = 0; j < k * columns; ++j) weights[j] = solution.w[j % k * columns + j / k];
+  solution.w = solution.b = {};
+  return solution;
+}
+
+}  // namespace widemargin

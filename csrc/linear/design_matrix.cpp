@@ -1,0 +1,62 @@
+#include "linear/design_matrix.h"
+
+namespace widemargin {
+namespace {
+
+constexpr Index kBlock = 256;
+
+}  // namespace
+
+// Calls use(first place, rows of the data, the constant's column) for runs of variables of one group.
+template <class Use>
+void DesignMatrix::for_each_block(Indices variables, Use use) const {
+  const Index split = std::lower_bound(variables.begin(), variables.end(), problem.split) - variables.begin();
+  Index rows[kBlock];
+  for (Index first = 0, count; first < variables.size(); first += count) {
+    count = std::min(kBlock, (first < split ? split : variables.size()) - first);
+    for (Index k = 0; k < count; ++k) rows[k] = problem.rows[variables[first + k]];
+    use(first, Indices(rows, count), X.features() + (first >= split));
+  }
+}
+
+void DesignMatrix::dots(Indices variables, const double* w, double* out) const {
+  for_each_block(variables, [&](Index first, Indices rows, Index bias) {
+    X.dots(rows, w, out + first);
+    const double offset = problem.constant * w[bias];
+    for (Index k = 0; k < rows.size(); ++k) out[first + k] += offset;
+  });
+}
+
+void DesignMatrix::add(Indices variables, const double* weights, double* sum) const {
+  static const std::vector<double> ones(kBlock, 1.0);
+  for_each_block(variables, [&](Index first, Indices rows, Index bias) {
+    X.add(rows, weights + first, sum);
+    sum[bias] += problem.constant * loops<double>().dot(weights + first, ones.data(), rows.size());
+  });
+}
+
+void DesignMatrix::times(Indices variables, const double* w, double* out) const {
+  pool.run_ranges(variables.size(), 3e4 / X.row_cycles() + 4, X.row_cycles() * variables.size(),
+                  [&](Index first, Index last, int) { dots(variables.slice(first, last - first), w, out + first); });
+}
+
+std::vector<double> DesignMatrix::transposed_times(Indices variables, const double* weights) const {
+  return sum_in_parts(variables.size(), X.row_cycles(), columns(), pool, [&](Index first, Index last, double* sum) {
+    add(variables.slice(first, last - first), weights + first, sum);
+  });
+}
+
+std::vector<double> DesignMatrix::normal_times(Indices variables, const double* w) const {
+  const Index step = std::clamp<Index>(8 * static_cast<Index>(256 / (X.row_entries() + 1)), 8, kBlock);  // stays in L1
+  return sum_in_parts(variables.size(), 2 * X.row_cycles(), columns(), pool, [&](Index first, Index last, double* sum) {
+    double scores[kBlock];
+    for (; first < last; first += step) {
+      const Indices block = variables.slice(first, std::min(step, last - first));
+      dots(block, w, scores);
+      for (Index k = 0; k < block.size(); ++k) scores[k] *= problem.scale(block[k]);
+      add(block, scores, sum);
+    }
+  });
+}
+
+}  // namespace widemargin

@@ -1,0 +1,37 @@
+// The quadratic model of a proximal Newton step, which is a lasso: minimise |x|_1 - g'(x - w) + 1/2 (x - w)'H(x - w).
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "common/buffer.h"
+#include "parallel/thread_pool.h"
+
+namespace widemargin {
+
+// A sparse matrix, stored line by line.
+struct SparseLines {
+  std::vector<Index> starts = {0};
+  std::vector<std::int32_t> places;
+  std::vector<double> values;
+
+  Index lines() const { return length(starts) - 1; }
+  SparseLines transposed(Index width) const;
+};
+
+// How far x is from optimal, where `pull` is minus the slope of the smooth part.
+inline double lasso_violation(double x, double pull) {
+  return x == 0 ? std::abs(pull) - 1 : std::abs(pull - std::copysign(1.0, x));
+}
+
+// Both improve x, with pull = g - H(x - w), until no violation is above `goal`.
+
+// For H = B'B, given the columns of B, which has `height` rows. Makes at most `most` sweeps, and returns their number.
+Index lasso_by_columns(const SparseLines& columns, Index height, double goal, Index most, Monitor& monitor,
+                       std::vector<double>& x, std::vector<double>& pull);
+
+// For a whole H, stored row by row. It does not feel how H is conditioned.
+void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool, std::vector<double>& x,
+                     std::vector<double>& pull);
+
+}  // namespace widemargin

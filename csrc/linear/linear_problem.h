@@ -1,0 +1,66 @@
+// The problem of the linear methods: a `Problem` whose kernel is K = AA', where row v of A is the variable's row of the
+// data followed by a constant in its group's own column. Its primal form, in the weights w and with u = p - Aw, is
+//
+//     minimise  1/2 |w|^2 + sum of  upper max(u - epsilon, 0)^q - lower max(-u - epsilon, 0)^q,    q = 1 or 2.
+//
+// At the optimum w = A'b. For q = 2 the dual has no box but for its signs, and gains a term b^2 / (4 s) for each
+// variable, where s = max(upper, -lower).
+#pragma once
+
+#include <vector>
+
+#include "parallel/monitor.h"
+#include "qp/problem.h"
+
+namespace widemargin {
+
+struct LinearProblem : Problem {
+  bool squared = false;  // q = 2, which needs each box to have one side, or two equal ones
+  double constant = 1;   // zero for a model with no intercept
+  // Whether the constants' weights go unpenalised, so that b must meet the totals, as with a kernel.
+  bool free_bias = false;
+  // If positive, the duality gap to reach, as a share of the optimum. Otherwise `tol` bounds the violation.
+  double gap_tol = 0;
+  bool is_rough = false;  // whether an estimate of that gap will do
+
+  Index groups() const { return split < size() ? 2 : 1; }
+  double scale(Index v) const { return std::max(upper[v], -lower[v]); }
+
+  // Variable v's term in the primal objective.
+  double loss(Index v, double u) const {
+    const double excess = shrink(u, epsilon), hinge = std::max(upper[v] * excess, lower[v] * excess);
+    return squared ? hinge * std::abs(excess) : hinge;
+  }
+
+  // Soft thresholding.
+  static double shrink(double x, double threshold) { return x - std::min(std::max(x, -threshold), threshold); }
+};
+
+struct LinearLimits {
+  Index max_steps = -1;  // negative for no limit
+  double bytes = 0;      // for matrices
+};
+
+// What a method starts from, and improves.
+struct LinearSolution {
+  std::vector<double> w;  // the best primal point. Empty for zero.
+  std::vector<double> b;  // a dual point in the box. Empty for zero.
+  double primal = kInfinity;
+  double dual = -kInfinity;  // a lower bound on the optimum
+  Status status = Status::stalled;
+  Index steps = 0;
+
+  bool is_within(double tol) const { return primal - dual <= tol * dual; }
+  double relative_gap() const { return primal > dual ? std::fmin((primal - dual) / std::abs(primal), 1.0) : 0; }
+};
+
+// Whether a method must stop short, in which case the status says why.
+inline bool has_run_out(LinearSolution& solution, const LinearLimits& limits, Monitor& monitor) {
+  monitor.check();
+  const bool has_steps = limits.max_steps < 0 || solution.steps < limits.max_steps;
+  if (has_steps && monitor.seconds_left() > 0) return false;
+  solution.status = has_steps ? Status::time_limit : Status::step_limit;
+  return true;
+}
+
+}  // namespace widemargin

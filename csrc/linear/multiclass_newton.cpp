@@ -1,0 +1,272 @@
+// The proximal point method on the dual of Crammer and Singer's problem, as primal_newton.cpp has it for the hinge.
+// With a centre c, a row has beta = project(c + sigma u). Each pair of its m free classes adds to the Hessian
+// sigma s / m times the square of a . (w_c - w_e).
+#include <utility>
+
+#include "linear/crammer_singer.h"
+#include "linear/line_search.h"
+#include "linear/linear_systems.h"
+#include "linear/normal_matrix.h"
+
+namespace widemargin {
+namespace {
+
+// Sigma starts at the usual size of beta, within these limits, and grows by this factor. Faster growth needs fewer
+// subproblems, and more steps for each.
+constexpr double kLeastSigma = 1e-7, kFirstSigma = 0.25, kLastSigma = 1e8, kGrowth = 2.5;
+// A subproblem is solved once a step gains this share of what its new centre moved.
+constexpr double kLooseness = 0.01;
+constexpr int kMaxStrikes = 6, kMaxSubproblemSteps = 30;
+
+class MulticlassSystem {
+ public:
+  MulticlassSystem(const MulticlassProblem& problem, double bytes)
+      : problem_(problem), A_(problem.A), k_(problem.classes), bytes_(bytes) {}
+
+  // Replaces g by the Hessian's inverse times g, or by something near it.
+  void solve(const std::vector<double>& beta, double sigma, std::vector<double>& g) {
+    const Index n = A_.problem.size();
+    tied_.assign(k_, {});
+    shares_.resize(n);
+    double entries = 0, pairs = 0;
+    for (Index v = 0; v < n; ++v) {
+      Index count = 0;
+      for (Index c = 0; c < k_; ++c) count += problem_.is_free(v, c, beta[v * k_ + c]);
+      if (count < 2) continue;
+      for (Index c = 0; c < k_; ++c) {
+        if (problem_.is_free(v, c, beta[v * k_ + c])) tied_[c].push_back(v);
+      }
+      shares_[v] = sigma * A_.problem.scale(v) / count;
+      entries += count, pairs += count * (count - 1) / 2;
+    }
+    const double iteration = 2 * entries * (A_.X.row_cycles() + 4) + 4 * length(g);
+    const double factor = factor_bytes(length(g)) > bytes_
+                              ? kInfinity
+                              : factor_cycles(length(g)) + pairs * NormalMatrix::cycles_per_variable(A_.X);
+    if (iterations_.favours_factor(factor, iteration) && solve_directly(g)) return;
+    iterations_.run(factor, iteration, [&](Index most) { return iterate(sigma, iteration, most, g); });
+  }
+
+ private:
+  bool solve_directly(std::vector<double>& g) {
+    const Index d = A_.columns(), side = length(g);
+    LinearProblem weighted = A_.problem;
+    weighted.lower = weighted.upper = shares_.data();
+    const DesignMatrix A(weighted, A_.X, A_.pool);
+    std::vector<double> H(side * side), row(d);
+    std::vector<Index> both;
+    for (Index c = 0; c < k_; ++c) {
+      for (Index e = c + 1; e < k_; ++e) {
+        both.clear();
+        std::set_intersection(tied_[c].begin(), tied_[c].end(), tied_[e].begin(), tied_[e].end(),
+                              std::back_inserter(both));
+        if (both.empty()) continue;
+        NormalMatrix N(A);
+        N.update(both, 0);
+        const auto at = [&](Index a, Index i, Index b, Index j) -> double& {
+          return H[(a * d + i) * side + b * d + j];
+        };
+        for (Index i = 0; i < d; ++i) {
+          N.read_row(i, 1, row.data());
+          for (Index j = i; j < d; ++j) {
+            at(c, i, c, j) += row[j], at(e, i, e, j) += row[j];
+            at(c, i, e, j) = at(c, j, e, i) = -row[j];
+          }
+        }
+      }
+    }
+    return solve_by_cholesky(g, storage_, A_.pool, [&](Index i, double* out) {
+      std::copy_n(&H[i * side + i], side - i, out + i);
+      out[i] += 1;
+    });
+  }
+
+  Index iterate(double sigma, double cycles, Index most, std::vector<double>& g) const {
+    const Index d = A_.columns();
+    // One diagonal for all the classes keeps their weights adding up to zero.
+    std::vector<double> diagonal(d), sums(A_.problem.size());
+    std::vector<std::vector<double>> scores(k_);
+    for (Index c = 0; c < k_; ++c) {
+      scores[c].resize(tied_[c].size());
+      for (const Index v : tied_[c])
+        A_.for_each_entry(v, [&](Index j, double x) { diagonal[j] += shares_[v] * x * x; });
+    }
+    for (double& item : diagonal) item = 1 / (1 + kDiagonalShare * item / k_);
+    const auto multiply = [&](const std::vector<double>& x) {
+      A_.pool.run(k_, cycles / 2, [&](Index c, int) { A_.dots(tied_[c], &x[c * d], scores[c].data()); });
+      for (Index c = 0; c < k_; ++c) {
+        for (const Index v : tied_[c]) sums[v] = 0;
+      }
+      for (Index c = 0; c < k_; ++c) {
+        for (Index r = 0; r < length(tied_[c]); ++r) sums[tied_[c][r]] += scores[c][r];
+      }
+      std::vector<double> product = x;
+      A_.pool.run(k_, cycles / 2, [&](Index c, int) {
+        for (Index r = 0; r < length(tied_[c]); ++r) {
+          const Index v = tied_[c][r];
+          scores[c][r] = sigma * A_.problem.scale(v) * scores[c][r] - shares_[v] * sums[v];
+        }
+        A_.add(tied_[c], scores[c].data(), &product[c * d]);
+      });
+      return product;
+    };
+    return conjugate_gradients(g, diagonal, most, A_.pool, multiply);
+  }
+
+  const MulticlassProblem& problem_;
+  const DesignMatrix& A_;
+  const Index k_;
+  const double bytes_;
+  std::vector<std::vector<Index>> tied_;  // for each class, the rows in which it is one of several that are free
+  std::vector<double> shares_;            // sigma s / m
+  Buffer<double> storage_;
+  IterationCount iterations_;
+};
+
+class MulticlassNewton {
+ public:
+  MulticlassNewton(const MulticlassProblem& problem, const LinearLimits& limits, LinearSolution& solution)
+      : problem_(problem),
+        A_(problem.A),
+        n_(A_.problem.size()),
+        k_(problem.classes),
+        limits_(limits),
+        solution_(solution),
+        system_(problem, limits.bytes),
+        w_(solution.w),
+        beta_(std::move(solution.b)),
+        x_(beta_.size()),
+        along_(beta_.size()) {}
+
+  void run() {
+    double used = 0, support = 0;
+    for (Index v = 0; v < n_; ++v)
+      used += beta_[v * k_ + problem_.labels[v]], support += beta_[v * k_ + problem_.labels[v]] > 0;
+    const double accuracy = std::max(solution_.relative_gap(), 1e-8);
+    sigma_ = (used > 0 ? std::clamp(used / support, kLeastSigma, kFirstSigma) : kFirstSigma) / std::sqrt(accuracy);
+    solution_.primal = kInfinity, solution_.dual = 0;
+    image_ = problem_.image(beta_);
+    for (int strikes = 0, round = 0;; ++round) {
+      const double primal = solution_.primal, dual = solution_.dual, misfit = judge();
+      strikes = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : strikes + 1;
+      solution_.status = solution_.is_within(A_.problem.gap_tol) ? Status::converged : Status::stalled;
+      if (solution_.status == Status::converged || strikes == kMaxStrikes) return;
+      if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
+      // Once the rows' part of the gap is small, what is left is the gradient's.
+      const double allowed = A_.problem.gap_tol * solution_.primal;
+      const bool is_centred = round > 0 && misfit <= 0.8 * allowed;
+      const double enough = is_centred ? 0 : kLooseness * recentre(misfit);
+      for (int k = 0; k < kMaxSubproblemSteps && !has_run_out(solution_, limits_, A_.pool.monitor()); ++k) {
+        if (step() <= enough || dot(downhill_, downhill_) <= 0.3 * allowed * is_centred) break;
+      }
+    }
+  }
+
+ private:
+  // Keeps the best bounds, from fresh scores. Leaves u in `along_`, and returns the rows' part of the duality gap.
+  double judge() {
+    problem_.scores(w_, along_.data());
+    double loss = 0, own = 0, fit = 0;
+    for (Index v = 0; v < n_; ++v) {
+      double* u = &along_[v * k_];
+      const Index y = problem_.labels[v];
+      for (Index c = 0; c < k_; ++c) u[c] = (c == y) - u[c];
+      loss += A_.problem.scale(v) * (u[y] - *std::min_element(u, u + k_));
+      own += A_.problem.scale(v) * beta_[v * k_ + y];
+      fit += A_.problem.scale(v) * loops<double>().dot(u, &beta_[v * k_], k_);
+    }
+    const double primal = dot(w_, w_) / 2 + loss;
+    if (primal < solution_.primal) solution_.primal = primal, solution_.w = w_;
+    solution_.dual = std::max(solution_.dual, own - dot(image_, image_) / 2);
+    A_.pool.monitor().report(solution_.relative_gap());
+    return loss - fit;
+  }
+
+  // Returns the size of beta's first move, in the units of the objective. Sigma grows unless the gap is falling fast.
+  double recentre(double misfit) {
+    if (misfit > std::exchange(last_misfit_, misfit) / 30) sigma_ = std::min(kGrowth * sigma_, kLastSigma);
+    const std::vector<double> centre = x_ = beta_;
+    add_scaled(sigma_, along_, x_);
+    project(first_indices(n_));
+    double distance = 0;
+    for (Index v = 0; v < n_; ++v) {
+      for (Index k = v * k_; k < (v + 1) * k_; ++k)
+        distance += A_.problem.scale(v) * (beta_[k] - centre[k]) * (beta_[k] - centre[k]);
+    }
+    return std::min(distance / sigma_, solution_.primal * solution_.relative_gap());
+  }
+
+  void project(Indices variables) {
+    A_.pool.run_ranges(variables.size(), 256, 10.0 * k_ * variables.size(), [&](Index first, Index last, int) {
+      for (const Index v : variables.slice(first, last - first)) {
+        std::copy_n(&x_[v * k_], k_, &beta_[v * k_]);
+        problem_.project(v, &beta_[v * k_]);
+      }
+    });
+    downhill_ = image_ = problem_.image(beta_);
+    add_scaled(-1, w_, downhill_);
+  }
+
+  // Returns the Newton decrement.
+  double step() {
+    std::vector<double> direction = downhill_;
+    system_.solve(beta_, sigma_, direction);
+    ++solution_.steps;
+    const double decrement = dot(downhill_, direction), curvature = dot(direction, direction);
+    if (!(decrement > 0 && std::isfinite(decrement))) return 0;
+    problem_.scores(direction, along_.data());
+
+    // A row whose beta is the same at both ends of the step has it all the way, and is not visited again.
+    std::vector<Index> moving = first_indices(n_);
+    std::vector<char> has_moved(n_);
+    const double t = line_search(-decrement, 1, [&](double t) {
+      const std::vector<double> sums =
+          sum_in_parts(length(moving), 10 * k_, 2, A_.pool, [&](Index first, Index last, double* sum) {
+            std::vector<double> scratch(k_);
+            for (const Index v : Indices(moving).slice(first, last - first))
+              has_moved[v] = add_slope(v, t, scratch.data(), sum);
+          });
+      if (t == 1) moving = indices_where(n_, [&](Index v) { return has_moved[v]; });
+      return std::pair(t * curvature - decrement + sums[0], curvature + sums[1]);
+    });
+    add_scaled(t, direction, w_);
+    add_scaled(-t * sigma_, along_, x_);
+    project(moving);
+    return decrement;
+  }
+
+  // Adds a row's part of the first and second derivatives at t. Returns whether its beta differs there.
+  bool add_slope(Index v, double t, double* next, double* sums) const {
+    const double *along = &along_[v * k_], *beta = &beta_[v * k_];
+    for (Index c = 0; c < k_; ++c) next[c] = x_[v * k_ + c] - t * sigma_ * along[c];
+    problem_.project(v, next);
+    if (std::equal(beta, beta + k_, next)) return false;
+    double slope = 0, count = 0, sum = 0, squares = 0;
+    for (Index c = 0; c < k_; ++c) {
+      const double is_free = problem_.is_free(v, c, next[c]);
+      slope += along[c] * (beta[c] - next[c]);
+      count += is_free, sum += is_free * along[c], squares += is_free * along[c] * along[c];
+    }
+    sums[0] += A_.problem.scale(v) * slope;
+    sums[1] += A_.problem.scale(v) * sigma_ * (squares - sum * sum / std::max(count, 1.0));
+    return true;
+  }
+
+  const MulticlassProblem& problem_;
+  const DesignMatrix& A_;
+  const Index n_, k_;
+  const LinearLimits& limits_;
+  LinearSolution& solution_;
+  MulticlassSystem system_;
+  std::vector<double> w_, image_, downhill_;
+  std::vector<double> beta_, x_, along_;  // by row and class. x = c + sigma u.
+  double sigma_ = 0, last_misfit_ = 0;
+};
+
+}  // namespace
+
+void multiclass_newton(const MulticlassProblem& problem, const LinearLimits& limits, LinearSolution& solution) {
+  MulticlassNewton(problem, limits, solution).run();
+}
+
+}  // namespace widemargin

@@ -1,0 +1,41 @@
+// The linear system of a Newton step: (P + sigma A[F]' S A[F]) x = g, where F holds the free variables, S their scales,
+// and the diagonal P is 1 for each penalised weight. Each step takes whichever of three ways should cost least:
+//
+//   - a Cholesky factor of the matrix itself, for few features;
+//   - one of the free rows' Gram matrix, by the Woodbury identity, for few free rows;
+//   - conjugate gradients, which store nothing.
+#pragma once
+
+#include <vector>
+
+#include "linear/linear_systems.h"
+#include "linear/normal_matrix.h"
+
+namespace widemargin {
+
+class NewtonSystem {
+ public:
+  NewtonSystem(const DesignMatrix& A, double bytes) : A_(A), bytes_(bytes), normal_(A) {}
+
+  // Replaces g by x. With conjugate gradients that is only near x, but always on the same side of g.
+  // Returns the rough cost.
+  double solve(Indices free, double sigma, std::vector<double>& g);
+
+ private:
+  std::vector<double> penalties(Indices free, double sigma) const;
+  bool solve_by_features(Indices free, double sigma, std::vector<double>& g);
+  bool solve_by_rows(Indices free, double sigma, std::vector<double>& g);
+  Index solve_by_iteration(Indices free, double sigma, Index most, std::vector<double>& g) const;
+  double gram_cycles(Indices free, double sigma) const;
+  void update_gram(Indices free);
+
+  const DesignMatrix& A_;
+  const double bytes_;
+  NormalMatrix normal_;
+  std::vector<Index> gram_members_;
+  std::vector<double> gram_;
+  Buffer<double> storage_;
+  IterationCount iterations_;
+};
+
+}  // namespace widemargin

@@ -1,0 +1,197 @@
+// The proximal Newton method (Lee, Sun and Saunders, 2014), on a working set of features. Each step minimises the
+// penalty plus the loss's quadratic model, whose Hessian is H = 2 A[F]' S A[F] for the free variables F.
+// The dual asks for |A'b| <= 1 in every feature, so b scaled down to that bounds the optimum.
+#include "linear/proximal_newton.h"
+
+#include <utility>
+
+#include "linear/lasso.h"
+#include "linear/linear_systems.h"
+#include "linear/normal_matrix.h"
+#include "linear/residuals.h"
+
+namespace widemargin {
+namespace {
+
+// The share of the violation that sweeps leave in a step's model. With a matrix, going twice as deep costs little more.
+constexpr double kDepth = 0.1;
+// Fewer features at a time need more steps. More are mostly sent back to zero.
+constexpr Index kLeastJoining = 200;
+// Steps in a row that may make no progress.
+constexpr int kMaxStrikes = 4;
+constexpr double kMaxSweeps = 500;
+
+double l1_norm(const std::vector<double>& w) {
+  return std::accumulate(w.begin(), w.end(), 0.0, [](double sum, double x) { return sum + std::abs(x); });
+}
+
+// factor N[features, features], whole.
+std::vector<double> submatrix(const NormalMatrix& N, Index side, Indices features, double factor) {
+  const Index count = features.size();
+  std::vector<double> H(count * count), row(side);
+  for (Index i = 0; i < count; ++i) {
+    N.read_row(features[i], factor, row.data());
+    for (Index j = i; j < count; ++j) H[i * count + j] = H[j * count + i] = row[features[j]];
+  }
+  return H;
+}
+
+class ProximalNewton {
+ public:
+  ProximalNewton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution)
+      : A_(A), limits_(limits), solution_(solution), w_(solution.w), residuals_(A), normal_(A) {}
+
+  void run() {
+    w_.resize(A_.columns());
+    residuals_.reset(w_, 2, {});
+    bool is_fresh = true, has_exact_zeros = true;
+    for (int strikes = 0;;) {
+      const double primal = solution_.primal, dual = solution_.dual;
+      judge();
+      strikes = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : strikes + 1;
+      const bool is_optimal = solution_.is_within(A_.problem.gap_tol);
+      if (is_optimal && (has_exact_zeros || strikes > 0)) {
+        solution_.status = Status::converged;
+        if (std::exchange(is_fresh, true)) return;
+        residuals_.reset(w_, 2, {});
+        solution_.dual = -kInfinity;
+        continue;
+      }
+      solution_.status = Status::stalled;
+      if (strikes == kMaxStrikes || has_run_out(solution_, limits_, A_.pool.monitor())) return;
+      has_exact_zeros = step() == 1;
+      is_fresh = false;
+    }
+  }
+
+ private:
+  void judge() {
+    const Residuals::Totals totals = residuals_.totals();
+    double largest = 0;
+    for (const double pull : residuals_.image()) largest = std::max(largest, std::abs(pull));
+    // The dual objective at t b is t linear - t^2 distance / 2.
+    const double linear = totals.dual + totals.distance / 2;
+    const double t = linear > 0 ? std::min(1 / largest, linear / totals.distance) : 0;
+    solution_.primal = l1_norm(w_) + totals.loss;
+    solution_.dual = std::max(solution_.dual, t * (linear - t * totals.distance / 2));
+    A_.pool.monitor().report(solution_.relative_gap());
+  }
+
+  // The support, and half as many again of the features that violate most, or all of them if there is room.
+  std::vector<Index> working_features(bool has_room) const {
+    const std::vector<double>& pull = residuals_.image();
+    std::vector<Index> features = indices_where(A_.columns(), [&](Index j) { return w_[j] != 0; });
+    std::vector<Index> others =
+        indices_where(A_.columns(), [&](Index j) { return (w_[j] == 0) & (std::abs(pull[j]) > 1); });
+    const Index count =
+        has_room ? length(others) : std::min<Index>(length(others), length(features) / 2 + kLeastJoining);
+    std::partial_sort(others.begin(), others.begin() + count, others.end(), [&](Index a, Index b) {
+      return std::pair(std::abs(pull[a]), a) > std::pair(std::abs(pull[b]), b);
+    });
+    features.insert(features.end(), others.begin(), others.begin() + count);
+    std::sort(features.begin(), features.end());
+    return features;
+  }
+
+  // Returns the length of the step.
+  double step() {
+    const Indices free = residuals_.free();
+    const double side = A_.columns();
+    // The matrix of all the features is kept from the step at which it first seems the cheaper way.
+    keeps_matrix_ = keeps_matrix_ || (1.5 * factor_bytes(side) <= limits_.bytes &&
+                                      normal_.update_cycles(free) / 3 + 4 * side * side <
+                                          last_cycles_ + 10 * free.size() * A_.X.row_cycles());
+    const std::vector<Index> features = working_features(keeps_matrix_);
+    const std::vector<double> start = gather(w_.data(), features);
+    std::vector<double> x = start, pull = gather(residuals_.image().data(), features);
+    double worst = 0;
+    for (Index k = 0; k < length(x); ++k) worst = std::max(worst, lasso_violation(x[k], pull[k]));
+    if (keeps_matrix_) {
+      normal_.update(free, 0);
+      lasso_by_matrix(submatrix(normal_, A_.columns(), features, 2), std::min(kDepth * kDepth * worst, 0.5), A_.pool, x,
+                      pull);
+    } else {
+      solve_on_block(features, kDepth * worst, x, pull);
+    }
+
+    // The penalty is convex, so its chord lies above it.
+    std::vector<double> direction(w_.size());
+    double slope = 0;
+    for (Index k = 0; k < length(x); ++k) {
+      direction[features[k]] = x[k] - start[k];
+      slope += std::abs(x[k]) - std::abs(start[k]) - residuals_.image()[features[k]] * (x[k] - start[k]);
+    }
+    ++solution_.steps;
+    if (!(slope < 0)) return 1;
+    const double t = residuals_.move(direction, slope, 0, 1);
+    add_scaled(t, direction, w_);
+    return t;
+  }
+
+  // B = (2S)^(1/2) A[F, features], row by row.
+  SparseLines block(Indices features) const {
+    std::vector<std::int32_t> place(A_.columns(), -1);
+    for (Index k = 0; k < features.size(); ++k) place[features[k]] = k;
+    SparseLines B;
+    Index size = 0;
+    for (const Index v : residuals_.free()) {
+      const Index room = size + A_.X.entries_of(A_.problem.rows[v]) + 1;
+      if (room > length(B.places)) A_.pool.monitor().check(), B.places.resize(2 * room), B.values.resize(2 * room);
+      const double root = std::sqrt(2 * A_.problem.scale(v));
+      A_.for_each_entry(v, [&, places = B.places.data(), values = B.values.data()](Index j, double x) {
+        places[size] = place[j];
+        values[size] = root * x;
+        size += (place[j] >= 0) & (x != 0);
+      });
+      B.starts.push_back(size);
+    }
+    return B;
+  }
+
+  // Coordinate descent on B's columns has as long as forming and factoring B'B would take, which is then done.
+  void solve_on_block(Indices features, double goal, std::vector<double>& x, std::vector<double>& pull) {
+    const SparseLines B = block(features);
+    const Index side = features.size(), height = B.lines();
+    const double entries = B.starts.back(), sweep = 5 * entries + 60 * side + 1,
+                 each = entries / std::max<Index>(height, 1);
+    const bool fits = height > 0 && 1.5 * factor_bytes(side) <= limits_.bytes;
+    const double by_matrix = entries * std::min(each + 12, side * side / (12 * each + 1)) + factor_cycles(side);
+    // Later steps need more sweeps than earlier ones, and gain more from being exact.
+    const Index most = !fits                          ? kMaxSweeps
+                       : 2 * last_cycles_ > by_matrix ? 1
+                                                      : std::min(by_matrix / sweep + 1, kMaxSweeps);
+    const Index sweeps = lasso_by_columns(B.transposed(side), height, goal, most, A_.pool.monitor(), x, pull);
+    last_cycles_ = sweeps * sweep;
+    if (sweeps < most || !fits) return;
+
+    Matrix matrix = {height, side, B.values.data()};
+    matrix.row_starts = B.starts.data(), matrix.column_of = B.places.data();
+    const LinearRows rows(matrix, false, A_.pool);
+    const std::vector<Index> all = first_indices(height);
+    const std::vector<double> ones(height, 1.0);
+    LinearProblem unweighted;
+    unweighted.rows = all, unweighted.lower = unweighted.upper = ones.data(), unweighted.split = height;
+    const DesignMatrix design(unweighted, rows, A_.pool);
+    NormalMatrix gram(design);
+    gram.update(all, 0);
+    lasso_by_matrix(submatrix(gram, design.columns(), first_indices(side), 1), goal * kDepth, A_.pool, x, pull);
+    last_cycles_ += by_matrix;
+  }
+
+  const DesignMatrix& A_;
+  const LinearLimits& limits_;
+  LinearSolution& solution_;
+  std::vector<double>& w_;
+  Residuals residuals_;
+  NormalMatrix normal_;
+  bool keeps_matrix_ = false;
+  double last_cycles_ = 0;  // of the last step on a block
+};
+
+}  // namespace
+
+void proximal_newton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution) {
+  ProximalNewton(A, limits, solution).run();
+}
+
+}  // namespace widemargin

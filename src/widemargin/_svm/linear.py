@@ -1,0 +1,144 @@
+"""Linear models whose intercept is one more penalised weight: their problem, its solution, and their scores."""
+
+import math
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._native._widemargin import fit_linear_model, linear_scores
+from .._qp.solution import Status
+from .._qp.solver import Options
+from .._util.arrays import Floats, Indices, as_matrix, is_scipy_sparse, require_finite, stored_values
+from .._util.csr import MAX_COLUMNS, Csr
+from .._util.progress import ProgressBar
+from .._util.threads import thread_count
+
+# A `Matrix` whose values and indices the core has yet to check. If sparse it may be float32, and in any order.
+Rows: TypeAlias = Any
+
+# On so few entries a step costs far less than the call does, so further digits are had for nothing.
+_TINY_ENTRIES, _TINY_TOL = 1024, 1e-12
+
+
+def as_rows(X: Any) -> Rows:
+    """A two-dimensional array or SciPy matrix as `Rows`, with neither a copy nor a pass if its form allows."""
+    is_float = X.dtype in (np.float64, np.float32)
+    if 0 in X.shape or not is_scipy_sparse(X):
+        return X if is_float and X.size and X.flags.aligned else as_matrix(X)
+    X = X.tocsr()
+    if len(X.indptr) != X.shape[0] + 1 or not X.indptr[-1] <= len(X.indices) == len(X.data) or X.shape[1] > MAX_COLUMNS:
+        return as_matrix(X)
+    return Csr(X.indptr, X.indices, X.data if is_float else X.data.astype(np.float64), X.shape[1])
+
+
+@dataclass(frozen=True)
+class Objective:
+    constant: float  # the feature whose weight gives the intercept, or zero for none
+    squared: bool = False
+    l1: bool = False
+    crammer_singer: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class LinearProblem:
+    """A row whose score falls short of p by u has the loss upper (u - epsilon) or lower (u + epsilon), whichever is
+    positive. A squared loss has the square of the bracket.
+
+    With `labels` there is a model for each class. In its own, a row has p and its bounds mirrored, and those multiplied
+    by the class's weight.
+    """
+
+    p: Floats
+    lower: Floats
+    upper: Floats
+    epsilon: float = 0.0
+    labels: Indices | None = None
+    class_weights: Floats | None = None
+
+    @property
+    def models(self) -> int:
+        return 1 if self.class_weights is None else len(self.class_weights)
+
+
+def classification_problem(labels: Indices, C: Floats, class_weights: Floats, crammer_singer: bool) -> LinearProblem:
+    """C has an item for each row."""
+    if len(class_weights) == 2:
+        # Crammer and Singer's two models are opposites. Their difference is the hinge's model at twice the C.
+        bound = C * (class_weights * [-1, 1] * (2 if crammer_singer else 1)).take(labels)
+        return LinearProblem(2.0 * labels - 1, np.minimum(bound, 0), np.maximum(bound, 0))
+    lower = -C * class_weights[labels] if crammer_singer else -C
+    return LinearProblem(np.full(len(C), -1.0), lower, np.zeros(len(C)), 0.0, labels, class_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    weights: Floats  # (features + 1, models), with the constant's last
+    status: Status  # of the first problem that fell short
+    steps: int  # the most of any problem
+    objective: float  # summed over the problems, as is the gap
+    gap: float
+    relative_gap: float  # the worst
+
+    def warning(self, options: Options) -> str | None:
+        """Why the fit is not certified, and what to try. None if it is."""
+        if self.status == "converged":
+            return None
+        reached = f"The duality gap is {self.relative_gap:.3g} of the objective, and tol={options.tol:g}."
+        if self.status == "stalled":
+            return (
+                f"Solver stalled: float64 cannot resolve this problem to tol. {reached} The model is the best that was "
+                "found. Scale the features (for example with StandardScaler), lower C, or raise tol."
+            )
+        return (
+            f"Solver failed to converge within {self.status}={getattr(options, self.status)}. {reached} "
+            f"Raise {self.status}, or go on with warm_start=True."
+        )
+
+
+def fit_linear(
+    X: Rows, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+) -> LinearFit:
+    """Solves each problem to a duality gap of `tol` times its optimum. `start` is overwritten with the weights."""
+    weights = np.zeros((X.shape[1] + 1, problem.models)) if start is None else start
+    count = 1 if objective.crammer_singer else problem.models
+    with closing(ProgressBar(options.tol, count, "gap")) if options.verbose else nullcontext() as bar:
+        outcomes = fit_linear_model(
+            X,
+            problem,
+            objective,
+            weights,
+            thread_count(options.n_jobs),
+            options.seconds_left(),
+            bar.update if bar else None,
+            tol=min(options.tol, _TINY_TOL) if stored_values(X).size <= _TINY_ENTRIES else options.tol,
+            is_warm=start is not None,
+            max_steps=min(options.max_iter, 2**62),
+        )
+        total = gaps = worst = 0.0
+        status: Status = "converged"
+        for ending, _, primal, dual in outcomes:
+            gap = max(primal - max(dual, 0), 0)  # no objective is below zero
+            total, gaps, worst = total + primal, gaps + gap, max(worst, gap / primal if 0 < gap < math.inf else gap)
+            status = ending if status == "converged" and not gap <= options.tol * dual else status
+        if bar:
+            bar.update(worst, count)
+    if not (math.isfinite(total) and np.isfinite(weights).all()):
+        raise ValueError("The objective is too large for float64. Scale the features and the targets, or lower C.")
+    share = 0.5 if objective.crammer_singer and problem.models == 1 else 1.0
+    return LinearFit(weights, status, max(steps for _, steps, _, _ in outcomes), share * total, share * gaps, worst)
+
+
+def scores_of(X: Rows, coef: Any, intercept: Any, threads: int, *, best: bool = False) -> np.ndarray:
+    """X @ coef.T + intercept, with a column for each model, or with `best` the column of each row's highest score."""
+    coef = np.atleast_2d(np.asarray(coef, np.float64))
+    if coef.shape[1:] != X.shape[1:]:
+        raise ValueError(f"coef_ has shape {coef.shape}, but X has {X.shape[1]} features.")
+    intercepts = np.empty(len(coef))
+    intercepts[:] = intercept
+    coef = coef if coef.flags.forc and coef.flags.aligned else coef.copy("K")
+    result, is_finite = linear_scores(X, coef, intercepts, best, threads)
+    if not is_finite:  # which any NaN or infinity in X brings about
+        require_finite(stored_values(X), "X")
+    return result

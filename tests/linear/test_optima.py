@@ -1,0 +1,124 @@
+"""Every loss and penalty against a QP solver, on data that calls for each of the methods."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from linear_models import MODELS, assert_certified, noisy_classes, objective, optimum, weights_of
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+import widemargin as wm
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def text_like(n, d, classes, entries=12):
+    rng = np.random.default_rng(1)
+    y = np.arange(n) % classes
+    columns = (rng.zipf(1.3, (n, entries)) + (rng.random((n, entries)) < 0.3) * 7 * y[:, None]) % d
+    return sp.csr_array((rng.random(columns.size), columns.ravel(), np.arange(n + 1) * entries), shape=(n, d)), y
+
+
+def wide_and_raw():
+    X, y = noisy_classes(60, 150, 3)
+    return 50 * X + 300, y
+
+
+DATA = {
+    "tiny": lambda: noisy_classes(40, 3, 3),
+    "tall": lambda: noisy_classes(2800, 2),  # starts from a sample, and has working sets
+    "raw": lambda: load_breast_cancer(return_X_y=True),
+    "raw classes": lambda: load_wine(return_X_y=True),
+    "wide": wide_and_raw,
+    "text": lambda: text_like(300, 3000, 2),  # with columns out of order, and repeated
+    "text classes": lambda: text_like(200, 3000, 5),
+}
+
+
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("name", MODELS)
+def test_the_defaults_reach_the_optimum(name, data):
+    X, y = DATA[data]()
+    assert_certified(clone(MODELS[name]).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("data", ["tiny", "text", "text classes"])
+@pytest.mark.parametrize("intercept", [{"fit_intercept": False}, {"intercept_scaling": 7.0}])
+@pytest.mark.parametrize("name", MODELS)
+def test_weights_and_intercepts(name, intercept, data):
+    X, y = DATA[data]()
+    weights = np.random.default_rng(0).integers(0, 4, len(y)) / 2
+    model = clone(MODELS[name]).set_params(C=3.0, tol=1e-7, **intercept)
+    if isinstance(model, wm.LinearSVC):
+        model.set_params(class_weight={0: 4.0, 1: 0.3})
+    assert_certified(model.fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("name", ["squared hinge", "hinge", "l1"])
+def test_a_class_in_a_lane_gets_the_model_that_it_has_alone(name):
+    X, y = text_like(700, 3000, 35)
+    model = clone(MODELS[name]).set_params(tol=1e-6).fit(X, y)
+    alone = sum(clone(model).fit(X, y == c).objective_ for c in range(35))
+    assert objective(model, X, y) == pytest.approx(alone, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_large_c_on_text_reaches_the_optimum(name):
+    X, y = text_like(500, 700, 3, entries=5)
+    assert_certified(clone(MODELS[name]).set_params(C=300.0).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_timestamp_column_costs_nothing(name):
+    X, y = noisy_classes(300, 4, 3)
+    stamped = np.column_stack([X, 1.7e9 + 3e7 * np.random.default_rng(0).random(len(y))])
+    model = clone(MODELS[name]).fit(stamped, y)
+    assert model.fit_status_ == 0
+    assert objective(model, stamped, y) <= optimum(model, X, y) * (1 + model.tol)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3])
+@pytest.mark.parametrize("data", ["raw classes", "text classes"])
+@pytest.mark.parametrize("name", ["hinge", "l1", "crammer-singer", "tube"])
+def test_a_fit_that_is_cut_short_says_so_and_has_a_true_gap(name, data, steps):
+    X, y = DATA[data]()
+    with pytest.warns(ConvergenceWarning, match=f"max_iter={steps}"):
+        model = clone(MODELS[name]).set_params(max_iter=steps).fit(X, y)
+    assert model.fit_status_ == 1 and model.n_iter_ == steps
+    assert model.objective_ == pytest.approx(objective(model, X, y))
+    assert model.objective_ - model.duality_gap_ <= optimum(model, X, y) * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("data", ["tall", "text classes"])
+def test_l1_zeros_are_exact(data):
+    X, y = DATA[data]()
+    X = np.column_stack([X, np.random.default_rng(3).normal(size=(len(y), 20))]) if data == "tall" else X
+    sizes = np.abs(wm.LinearSVC(penalty="l1", C=0.01 if data == "tall" else 1).fit(X, y).coef_)
+    assert (sizes == 0).sum() >= 3 and sizes[sizes > 0].min() > 1e-7
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("intercept", [{"fit_intercept": False}, {"intercept_scaling": 30.0}, {}])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_l1_min_c_is_where_the_first_weight_appears(classes, intercept, container):
+    X, y = noisy_classes(80, 5, classes)
+    C = wm.l1_min_c(container(X), y, **intercept)
+    below, above = (wm.LinearSVC("l1", C=C * factor, **intercept).fit(X, y) for factor in (0.999, 1.01))
+    assert not weights_of(below).any() and weights_of(above).any()
+    assert wm.l1_min_c(X, y, loss="log", **intercept) == pytest.approx(svm.l1_min_c(X, y, loss="log", **intercept))
+
+
+@pytest.mark.parametrize("name", ["squared hinge", "hinge", "l1", "crammer-singer"])
+def test_a_class_of_weight_zero_is_never_predicted(name):
+    X, y = noisy_classes(200, 4, 3)
+    predicted = clone(MODELS[name]).fit(X, y, y != 0).predict(X)
+    assert (predicted != 0).all() and (predicted == y)[y != 0].mean() > 0.7
+
+
+def test_balanced_weights_count_sample_weights():
+    X, y = noisy_classes(80, 3, 3)
+    counts, model = np.arange(80) % 4 + 3 * (y == 1), wm.LinearSVC(class_weight="balanced")
+    repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(model.fit(X, y, counts).coef_, repeated.coef_, atol=1e-7)
