@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn import svm
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
@@ -105,6 +106,30 @@ def _fit_covtype(kernel: str, rows: int, folder: Path) -> None:
     )
 
 
+def linear(_: Path) -> None:
+    """LinearSVC on sparse float32 rows of 20 words from 100,000, which are drawn and need no data set."""
+    for rows in 100_000, 1_000_000, 10_000_000:
+        process = multiprocessing.get_context("spawn").Process(target=_fit_documents, args=(rows,))
+        process.start()
+        process.join()
+
+
+def _fit_documents(rows: int, features: int = 100_000, words: int = 20) -> None:
+    random = np.random.default_rng(0)
+    columns = (features ** random.random(rows * words, np.float32)).astype(np.int32) % features
+    values, starts = np.full(rows * words, words**-0.5, np.float32), np.arange(rows + 1, dtype=np.int32) * words
+    X = sp.csr_array((values, columns, starts), shape=(rows, features))
+    scores = X @ random.standard_normal(features, np.float32)
+    model, y = widemargin.LinearSVC(), scores + 0.3 * random.standard_normal(rows) > np.median(scores)
+    before, start = peak_megabytes(reset=True), time.perf_counter()
+    model.fit(X, y)
+    print(
+        f"{rows:,} rows ({8 * X.nnz / 2**20:.0f} MB): {time.perf_counter() - start:.2f} s, "
+        f"+{peak_megabytes() - before:.0f} MB, {model.n_iter_} iterations, status {model.fit_status_}",
+        flush=True,
+    )
+
+
 def subgradient(folder: Path) -> None:
     tumours, diagnoses = load_breast_cancer(return_X_y=True)
     sets = {
@@ -133,7 +158,9 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
     )
 
 
-FIGURES = {figure.__name__: figure for figure in (threads, cache, small, probability, search, growth, subgradient)}
+FIGURES = {
+    figure.__name__: figure for figure in (threads, cache, small, probability, search, growth, linear, subgradient)
+}
 
 
 def main() -> None:

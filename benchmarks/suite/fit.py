@@ -1,6 +1,6 @@
 """Time to `tol`, peak memory and kernel values of a fit, and how they grow."""
 
-from widemargin import SVC
+from widemargin import SVC, LinearSVC, LinearSVR
 
 from .base import _Counted, _Fitted
 from .data import clusters, documents
@@ -21,6 +21,21 @@ class Subgradient(_Fitted):
 
     def setup(self, storage: str) -> None:
         self.model, self.X, self.y = problem("subgradient", storage)
+
+
+class Linear(_Fitted):
+    params = (["squared-hinge", "hinge", "l1", "ten-classes", "crammer-singer", "regression"], STORAGES)
+    param_names = ("model", "storage")
+
+    def setup(self, model: str, storage: str) -> None:
+        classes = 10 if model in ("ten-classes", "crammer-singer") else 2
+        self.X, self.y = clusters(20_000, 30, classes) if storage == "dense" else documents(20_000, 50_000, classes)
+        self.model = {
+            "hinge": LinearSVC(loss="hinge"),
+            "l1": LinearSVC(penalty="l1"),
+            "crammer-singer": LinearSVC(multi_class="crammer_singer"),
+            "regression": LinearSVR(),
+        }.get(model, LinearSVC())
 
 
 class GrowthWithRows(_Counted):

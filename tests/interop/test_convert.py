@@ -141,8 +141,8 @@ def test_other_objects_are_refused():
         wm.to_sklearn(wm.SVC())
     with pytest.raises(TypeError, match=r"from widemargin.*Got sklearn"):
         wm.to_sklearn(svm.SVC())
-    with pytest.raises(TypeError, match="LinearSVC"):
-        wm.from_sklearn(svm.LinearSVC())
+    with pytest.raises(TypeError, match=r"Got widemargin.*LinearSVC"):
+        wm.from_sklearn(wm.LinearSVC())
 
 
 @pytest.mark.parametrize("through_file", [False, True])

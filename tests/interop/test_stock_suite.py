@@ -14,7 +14,7 @@ TESTS = Path(__file__).parents[1]
 
 @pytest.mark.parametrize("mode", EXPECTED_FAILURES)
 def test_the_stock_tests_pass(mode, tmp_path):
-    modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
+    modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse", "sklearn.svm.tests.test_bounds"]
     options = ["-q", "--tb=short", "-p", "no:cacheprovider", "-p", "stock_plugin", f"--widemargin={mode}"]
     path = os.pathsep.join(filter(None, [str(TESTS / "stock"), os.environ.get("PYTHONPATH")]))
     run = subprocess.run(

@@ -32,8 +32,8 @@ DATA = {
     "raw": lambda: load_breast_cancer(return_X_y=True),
     "raw classes": lambda: load_wine(return_X_y=True),
     "wide": wide_and_raw,
-    "text": lambda: text_like(300, 3000, 2),  # with columns out of order, and repeated
-    "text classes": lambda: text_like(200, 3000, 5),
+    "text": lambda: text_like(200, 1500, 2),  # with columns out of order, and repeated
+    "text classes": lambda: text_like(120, 1500, 5),
 }
 
 

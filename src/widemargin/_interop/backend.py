@@ -108,7 +108,7 @@ def _warn(message: str) -> None:
 
 def linear_fit(call: Call) -> tuple[Any, ...]:
     model = LinearSVR() if "epsilon" in call["loss"] else LinearSVC()
-    vars(model).update({name: call[name] for name in vars(model).keys() & call.keys()})
+    model.__dict__.update({name: call[name] for name in model.__dict__.keys() & call.keys()})
     if message := model._fit(call["X"], call["y"], call["sample_weight"]):
         _warn(message)
     coef, intercept = np.atleast_2d(model.coef_), model.intercept_

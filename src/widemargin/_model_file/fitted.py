@@ -158,7 +158,7 @@ def _restore_linear(estimator: BaseLinearSVM, record: Record) -> None:
         _array(record, "coef_", "d", features)
     if not (isinstance(intercept := record.fitted.get("intercept_"), float) and math.isfinite(intercept)):
         _array(record, "intercept_", "d", models)
-    vars(estimator).update(record.fitted)
+    estimator.__dict__.update(record.fitted)
 
 
 def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
