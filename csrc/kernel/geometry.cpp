@@ -8,7 +8,7 @@
 namespace widemargin {
 
 std::vector<double> sample_mean(const Matrix& X) {
-  constexpr Index kSample = 512;  // any centre is valid; a larger sample only brings it a little nearer the middle
+  constexpr Index kSample = 64;  // any centre is valid; a larger sample only brings it a little nearer the middle
   const Index count = std::min(X.rows, kSample);
   std::vector<double> mean(X.columns), scratch(X.columns);
   for (Index s = 0; s < count; ++s) {
@@ -16,6 +16,28 @@ std::vector<double> sample_mean(const Matrix& X) {
     for (Index k = 0; k < X.columns; ++k) mean[k] += row[k] * (1.0 / count);
   }
   return mean;
+}
+
+double variance(const Matrix& X) {
+  // The elements are measured from one of them, which keeps the digits of data that lies far from the origin.
+  constexpr Index kStretch = 512;
+  const Loops<double>& simd = loops<double>();
+  std::vector<double> scratch(X.sparse() ? 0 : X.columns);
+  const double size = static_cast<double>(X.rows) * X.columns, zeros = size - X.entries();
+  const double* const values = static_cast<const double*>(X.values);
+  const double centre = !X.sparse() ? *X.dense_row(0, scratch.data()) : zeros > size / 2 ? 0 : *values;
+  const std::vector<double> centres(kStretch, centre), ones(kStretch, 1.0);
+  double sum = -zeros * centre, squares = zeros * centre * centre, differences[kStretch];
+  const auto add = [&](const double* elements, Index count) {
+    for (Index first = 0; first < count; first += kStretch) {
+      const Index some = std::min(kStretch, count - first);
+      squares += simd.centre_row(elements + first, centres.data(), 1, some, differences);
+      sum += simd.dot(differences, ones.data(), some);
+    }
+  };
+  if (X.sparse()) add(values, X.entries());
+  for (Index i = 0; i < X.rows && !X.sparse(); ++i) add(X.dense_row(i, scratch.data()), X.columns);
+  return squares / size - (sum / size) * (sum / size);
 }
 
 Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool)

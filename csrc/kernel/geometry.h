@@ -30,5 +30,7 @@ struct Geometry {
 
 // The mean of an evenly spaced sample of a dense matrix's rows.
 std::vector<double> sample_mean(const Matrix& X);
+// Of all the elements. Not finite if it overflows.
+double variance(const Matrix& X);
 
 }  // namespace widemargin

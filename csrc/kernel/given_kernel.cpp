@@ -14,15 +14,13 @@ constexpr double kSumError = 4 * kRoundoff<double>;
 // Sums are taken in runs of this many terms, to keep them within that estimate.
 constexpr Index kRun = 64;
 
+void add_term(double term, double& sum, double& mass) { sum += term, mass += std::abs(term); }
+
 // Adds a weighted sum, and its error.
 void add_weighted(const double* weights, const double* values, Index count, double& total, double& error) {
   for (Index first = 0; first < count; first += kRun) {
     double sum = 0, mass = 0;
-    for (Index c = first; c < std::min(first + kRun, count); ++c) {
-      const double term = weights[c] * values[c];
-      sum += term;
-      mass += std::abs(term);
-    }
+    for (Index c = first; c < std::min(first + kRun, count); ++c) add_term(weights[c] * values[c], sum, mass);
     total += sum;
     error += kSumError * mass;
   }
@@ -46,61 +44,71 @@ class PrecomputedValues : public GivenValues {
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     const Index count = length(columns.rows);
-    K_.with_elements([&](const auto* K) {
-      pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * count, [&](Index first, Index last, int) {
-        const auto read = [&](Index r, Index c) {
-          out[r][c] = K[rows[r] * K_.row_stride + columns.rows[c] * K_.column_stride];
-        };
-        // Along memory, whichever way that runs.
-        for (Index r = first; r < last && K_.row_stride == long_stride_; ++r) {
-          for (Index c = 0; c < count; ++c) read(r, c);
-        }
-        for (Index c = 0; c < count && K_.row_stride != long_stride_; ++c) {
-          for (Index r = first; r < last; ++r) read(r, c);
-        }
-      });
+    share(rows, columns.rows, 16, [&](const auto* K, Index first, Index last) {
+      const auto read = [&](Index r, Index c) {
+        out[r][c] = K[rows[r] * K_.row_stride + columns.rows[c] * K_.column_stride];
+      };
+      // Along memory, whichever way that runs.
+      for (Index r = first; r < last && K_.row_stride == long_stride_; ++r) {
+        for (Index c = 0; c < count; ++c) read(r, c);
+      }
+      for (Index c = 0; c < count && K_.row_stride != long_stride_; ++c) {
+        for (Index r = first; r < last; ++r) read(r, c);
+      }
     });
-    computed += rows.size() * count;
   }
 
   // Reads along memory: one stored line for each of the few columns.
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    constexpr Index kStep = 1024;
-    K_.with_elements([&](const auto* K) {
-      const double cycles = kReadCycles * rows.size() * columns.size();
-      pool_.run_ranges(rows.size(), kStep, cycles, [&](Index first, Index last, int) {
-        for (Index c = 0; c < columns.size(); ++c) {
-          const auto* line = K + columns[c] * long_stride_;
-          for (Index r = first; r < last; ++r) {
-            const double term = weights[c] * line[rows[r] * short_stride_];
-            sums[r] += term;
-            errors[r] += kSumError * std::abs(term);
-          }
-        }
-      });
+    const auto add = [&](const auto* K, Index first, Index last, Index c, auto together) {
+      for (Index r = first; r < last; ++r) {
+        const auto* const across = K + rows[r] * short_stride_;
+        double sum = sums[r], mass = 0;
+        for (Index k = c; k < c + together; ++k) add_term(weights[k] * across[columns[k] * long_stride_], sum, mass);
+        sums[r] = sum, errors[r] += kSumError * mass;
+      }
+    };
+    share(rows, columns, 2048, [&](const auto* K, Index first, Index last) {
+      in_groups(0, columns.size(), [&](Index c, auto together) { add(K, first, last, c, together); });
     });
-    computed += rows.size() * columns.size();
   }
 
+  // The terms are added in the order of `product`, so that the matrix's layout changes no result.
   void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
     if (K_.row_stride != long_stride_) return product(rows, columns, weights, sums, errors);
-    K_.with_elements([&](const auto* K) {
-      pool_.run_ranges(rows.size(), 16, kReadCycles * rows.size() * columns.size(), [&](Index first, Index last, int) {
-        for (Index r = first; r < last; ++r) {
-          double sum = sums[r], error = errors[r];  // in the order of `product`, so that the layout changes nothing
-          for (Index c = 0; c < columns.size(); ++c) {
-            const double term = weights[c] * K[rows[r] * K_.row_stride + columns[c] * K_.column_stride];
-            sum += term, error += kSumError * std::abs(term);
-          }
-          sums[r] = sum, errors[r] = error;
+    share(rows, columns, 64, [&](const auto* K, Index first, Index last) {
+      in_groups(first, last, [&](Index r, auto together) {
+        double sum[together], mass[together] = {};
+        std::copy_n(sums + r, together(), sum);
+        for (Index c = 0; c < columns.size(); ++c) {
+          const auto* const across = K + columns[c] * short_stride_;
+          for (Index k = 0; k < together; ++k)
+            add_term(weights[c] * across[rows[r + k] * long_stride_], sum[k], mass[k]);
         }
+        for (Index k = 0; k < together; ++k) sums[r + k] = sum[k], errors[r + k] += kSumError * mass[k];
       });
     });
-    computed += rows.size() * columns.size();
   }
 
  private:
   static constexpr double kReadCycles = 4;
+
+  // Calls use(first, a constant count) until the range is covered. Several lines at once hide the memory's latency.
+  template <class Use>
+  static void in_groups(Index first, Index last, Use use) {
+    for (; first + 6 <= last; first += 6) use(first, std::integral_constant<Index, 6>());
+    for (; first < last; ++first) use(first, std::integral_constant<Index, 1>());
+  }
+
+  // Calls use(elements, first, last) for ranges of the rows.
+  template <class Use>
+  void share(Indices rows, Indices columns, Index step, Use use) {
+    K_.with_elements([&](const auto* K) {
+      pool_.run_ranges(rows.size(), step, kReadCycles * rows.size() * columns.size(),
+                       [&](Index first, Index last, int) { use(K, first, last); });
+    });
+    computed += rows.size() * columns.size();
+  }
 
   const Matrix K_;
   ThreadPool& pool_;
@@ -115,6 +123,7 @@ class PrecomputedKernel final : public Kernel {
     return std::make_unique<PrecomputedValues>(K_, pool);
   }
   double cycles() const override { return 2; }
+  bool is_stored() const override { return true; }
   bool may_be_asymmetric() const override { return true; }
 
  private:
@@ -132,10 +141,15 @@ class CallbackValues final : public GivenValues {
     });
   }
 
-  // out[c][r] = K(rows[r], columns[c]).
-  void fill_transposed(Indices rows, Indices columns, double* const* out) {
+  // out[c][rows[r]] = K(rows[r], columns[c]).
+  void fill_columns(Indices rows, Indices columns, double* const* out) {
     for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
-      loops<double>().transpose(lines.begin(), 0, lines.size(), width, out + left, top);
+      for (Index first = 0; first < lines.size(); first += 4 * kPad) {
+        for (Index c = 0; c < width; ++c) {
+          for (Index r = first; r < std::min(first + 4 * kPad, lines.size()); ++r)
+            out[left + c][rows[top + r]] = lines[r][c];
+        }
+      }
     });
   }
 
@@ -176,14 +190,15 @@ class CallbackValues final : public GivenValues {
   Buffer<double> block_;
 };
 
-// The columns that a callback has given so far, each for all the rows.
+// The columns that a callback has given so far, each for all the rows. The first ones are asked for whole. If they are
+// symmetric but for rounding, later ones take their values at the known rows from the known columns.
 class StoredColumns {
  public:
-  explicit StoredColumns(Index rows) : all_(first_indices(rows)), is_known_(rows), values_(rows * rows) {}
+  explicit StoredColumns(Index rows) : size_(rows), is_known_(rows), values_(rows * rows) {}
 
   Matrix matrix() const {
     Matrix K;
-    K.rows = K.columns = K.column_stride = length(all_);
+    K.rows = K.columns = K.column_stride = size_;
     K.row_stride = 1;
     K.values = values_.data();
     return K;
@@ -191,18 +206,46 @@ class StoredColumns {
 
   void require(Indices columns, CallbackValues& source) {
     std::vector<Index> missing;
-    std::vector<double*> lines;
     for (const Index j : columns) {
-      if (std::exchange(is_known_[j], true)) continue;
-      missing.push_back(j);
-      lines.push_back(values_.data() + j * length(all_));
+      if (!std::exchange(is_known_[j], true)) missing.push_back(j);
     }
-    source.fill_transposed(all_, missing, lines.data());
+    for (const Index j : missing) is_known_[j] = false;
+    const Index step = std::max<Index>(kLeastStep, size_ / 8);
+    for (Index first = 0; first < length(missing); first += step) add(Indices(missing).slice(first, step), source);
   }
 
  private:
-  const std::vector<Index> all_;
+  // Fewer columns at once leave less of the matrix to ask for both ways, but take more calls.
+  static constexpr Index kLeastStep = 128;
+  static constexpr Index kEvidence = 64;  // the columns from which symmetry is judged
+
+  double* column(Index j) const { return values_.data() + j * size_; }
+
+  void add(Indices columns, CallbackValues& source) {
+    std::vector<double*> lines;
+    for (const Index j : columns) lines.push_back(column(j));
+    const bool mirrors = is_symmetric_ && length(known_) >= kEvidence;
+    source.fill_columns(indices_where(size_, [&](Index i) { return !(mirrors && is_known_[i]); }), columns,
+                        lines.data());
+    const std::vector<Index> mirrored = indices_where(size_, [&](Index i) { return mirrors && is_known_[i]; });
+    for (Index first = 0; first < length(mirrored); first += kPad) {
+      for (const Index j : columns) {
+        for (const Index i : Indices(mirrored).slice(first, kPad)) column(j)[i] = column(i)[j];
+      }
+    }
+    for (const Index j : columns) is_known_[j] = true, known_.push_back(j);
+    for (const Index j : columns) {
+      for (const Index i : mirrors ? columns : Indices(known_)) {
+        const double size = std::abs(column(i)[i]) + std::abs(column(j)[j]);
+        is_symmetric_ = is_symmetric_ && std::abs(column(i)[j] - column(j)[i]) <= 0x1p-44 * size;
+      }
+    }
+  }
+
+  const Index size_;
   std::vector<char> is_known_;
+  std::vector<Index> known_;
+  bool is_symmetric_ = true;  // wherever both values have been asked for
   Buffer<double> values_;
 };
 
@@ -242,6 +285,7 @@ class CallbackKernel final : public Kernel {
     return std::make_unique<CallbackValues>(std::move(source));
   }
   double cycles() const override { return stored_ ? 2 : 30; }
+  bool is_stored() const override { return stored_.has_value(); }
   double stored_bytes() const override { return stored_ ? bytes_ : 0; }
   bool may_be_asymmetric() const override { return true; }
   bool is_thread_safe() const override { return false; }

@@ -63,10 +63,12 @@ void Gram<Real>::subtract_with(const Targets& targets, const Change& change, dou
 }
 
 template <class Real>
-void Gram<Real>::subtract(Indices variables, const Change& change, double* r, double* errors) {
+void Gram<Real>::subtract(Indices variables, const Change& change, double* r, double* errors, bool literally) {
   const Targets targets = targets_of(variables);
   subtract_with(targets, change, r, errors, [&](const double* weights, double* sums, double* sum_errors) {
-    values_.literal_product(targets.rows, gather(row_of_.begin(), change.variables), weights, sums, sum_errors);
+    const std::vector<Index> columns = gather(row_of_.begin(), change.variables);
+    if (literally) return values_.literal_product(targets.rows, columns, weights, sums, sum_errors);
+    values_.product(targets.rows, columns, weights, sums, sum_errors);
   });
 }
 

@@ -47,9 +47,9 @@ class Gram {
   // The block among all the variables, padded with zeros, if they are the focus and the class store makes it cheap.
   // Otherwise null. It lives in the cache, until the focus changes.
   const Real* whole_block();
-  // r -= K[targets, change] * amounts, from fresh values exactly as the user's kernel gives them,
-  // and errors += a bound on the rounding of that.
-  void subtract(Indices targets, const Change& change, double* r, double* errors);
+  // r -= K[targets, change] * amounts, from fresh values, and errors += a bound on the rounding of that.
+  // Unless `literally`, it may read a matrix transposed.
+  void subtract(Indices targets, const Change& change, double* r, double* errors, bool literally = false);
 
   // Names the targets of the updates to come. Cached rows survive if these are among the last ones.
   void focus(Indices targets);

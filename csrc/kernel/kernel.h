@@ -30,6 +30,8 @@ class Kernel {
   virtual const LinearRows* linear_rows() const { return nullptr; }
   // Whether updates may have read K transposed, so that only a fresh product counts.
   virtual bool may_be_asymmetric() const { return false; }
+  // Whether its values are read from whole rows in memory, as cached ones are.
+  virtual bool is_stored() const { return false; }
   // The part of the cache that the kernel takes for itself.
   virtual double stored_bytes() const { return 0; }
   // Whether values may be asked for on threads other than the caller's.

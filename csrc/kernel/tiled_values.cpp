@@ -8,6 +8,8 @@ namespace {
 // What is packed or loaded at once should stay in the last-level cache. Larger batches convert rows less often.
 constexpr double kBatchBytes = 4 << 20;
 constexpr Index kMaxBatch = 8192;
+// Converting a row costs about as much as 16 of its values, so very wide columns come in larger batches.
+constexpr double kLeastColumns = 128, kMostColumnBytes = 12 << 20;
 // Tasks are made about this long: short enough to balance the threads, long enough to hide their hand-over.
 constexpr double kTaskCycles = 3e4;
 constexpr double kPackCyclesPerByte = 0.5;
@@ -28,8 +30,10 @@ void touch(Real* const* rows, Index count, Index width, ThreadPool& pool) {
 }  // namespace
 
 template <class Real>
-Index TiledValues<Real>::batch_size(Index unit) const {
-  const Index rows = std::min<double>(kBatchBytes / tiles_.traits().row_bytes, kMaxBatch);
+Index TiledValues<Real>::batch_size(Index unit, double least) const {
+  const double row_bytes = tiles_.traits().row_bytes;
+  const Index rows =
+      std::clamp<double>(kBatchBytes / row_bytes, std::min(least, kMostColumnBytes / row_bytes), kMaxBatch);
   return std::max<Index>(rows / unit, 1) * unit;
 }
 
@@ -87,7 +91,7 @@ void TiledValues<Real>::fill(Indices rows, const Columns<Real>& columns, Real* c
 template <class Real>
 void TiledValues<Real>::square(Indices rows, Real* const* out, double* errors) {
   touch(out, rows.size(), rows.size(), pool_);
-  const Index batch = batch_size(tiles_.traits().panel_width), height = tiles_.traits().strip_rows;
+  const Index batch = batch_size(tiles_.traits().panel_width, kLeastColumns), height = tiles_.traits().strip_rows;
   for (Index start = 0; start < rows.size(); start += batch) {
     pack(rows.slice(start, batch), batch_);
     if (errors) std::copy(batch_.errors.begin(), batch_.errors.end(), errors + start);
@@ -111,7 +115,7 @@ void TiledValues<Real>::square(Indices rows, Real* const* out, double* errors) {
 
 template <class Real>
 void TiledValues<Real>::block(Indices rows, Indices columns, Real* const* out) {
-  const Index batch = batch_size(tiles_.traits().panel_width);
+  const Index batch = batch_size(tiles_.traits().panel_width, kLeastColumns);
   std::vector<Real*> shifted(out, out + rows.size());
   for (Index start = 0; start < columns.size(); start += batch) {
     for (Index r = 0; r < rows.size(); ++r) shifted[r] = out[r] + start;
@@ -124,7 +128,7 @@ template <class Real>
 void TiledValues<Real>::product(Indices rows, Indices all_columns, const double* weights, double* sums,
                                 double* errors) {
   const TileTraits& traits = tiles_.traits();
-  const Index batch = batch_size(traits.panel_width);
+  const Index batch = batch_size(traits.panel_width, kLeastColumns);
   for (Index start = 0; start < all_columns.size() && !rows.empty(); start += batch) {
     const Indices columns = all_columns.slice(start, batch);
     pack(columns, batch_);

@@ -54,7 +54,7 @@ class TiledValues : public Values<Real> {
 
  protected:
   // How many rows, in multiples of `unit`, are loaded or packed at once.
-  Index batch_size(Index unit) const;
+  Index batch_size(Index unit, double least = 1) const;
 
   const Tiles<Real>& tiles_;
   const Matrix& from_;

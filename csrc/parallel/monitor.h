@@ -39,7 +39,7 @@ class Monitor {
   void finish_one() { ++finished_; }
 
   double seconds_used() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-  double seconds_left() const { return seconds_allowed_ - seconds_used(); }
+  double seconds_left() const { return seconds_allowed_ == kInfinity ? kInfinity : seconds_allowed_ - seconds_used(); }
 
  private:
   using Clock = std::chrono::steady_clock;

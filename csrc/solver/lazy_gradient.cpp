@@ -43,7 +43,7 @@ LazyGradient::LazyGradient(const Problem& problem)
 }
 
 template <class Real>
-void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram) {
+void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram, bool literally) {
   const Index now = b.mark();
   std::map<Index, std::vector<Index>> by_mark;
   std::vector<Index> afresh;
@@ -57,7 +57,7 @@ void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram
   }
   const auto apply = [&](const std::vector<Index>& targets, const Change& change) {
     std::vector<double> some_r = gather(r.data(), targets), some_errors = gather(error.data(), targets);
-    gram.subtract(targets, change, some_r.data(), some_errors.data());
+    gram.subtract(targets, change, some_r.data(), some_errors.data(), literally);
     for (Index t = 0; t < length(targets); ++t) set(targets[t], some_r[t], some_errors[t], now);
   };
   for (const auto& [mark, targets] : by_mark) {
@@ -72,8 +72,8 @@ void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram
   if (!afresh.empty()) apply(afresh, Change::from_zero(b.values()));
 }
 
-template void LazyGradient::catch_up(Indices, Coefficients&, Gram<float>&);
-template void LazyGradient::catch_up(Indices, Coefficients&, Gram<double>&);
+template void LazyGradient::catch_up(Indices, Coefficients&, Gram<float>&, bool);
+template void LazyGradient::catch_up(Indices, Coefficients&, Gram<double>&, bool);
 
 void LazyGradient::assign(const double* all_r, const double* all_errors, Index mark) {
   for (Index v = 0; v < length(r); ++v) set(v, all_r[v], all_errors[v], mark);

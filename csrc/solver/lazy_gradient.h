@@ -53,7 +53,7 @@ struct LazyGradient {
 
   // Brings the variables' r up to date: from their marks, or from the origin if that costs no more.
   template <class Real>
-  void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram);
+  void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram, bool literally);
   void set(Index v, double r_v, double error_v, Index mark) { r[v] = r_v, error[v] = error_v, marks[v] = mark; }
   void assign(const double* all_r, const double* all_errors, Index mark);
   // Discards what is known of the variables, and with it the error that has built up.

@@ -235,13 +235,13 @@ void LocalGradient::recompute(Indices variables) {
   if (variables.empty()) return;
   active_.store(b_, lazy());
   if (!matrix_.is_f32()) f64_gradient_.forget(variables);
-  f64_gradient_.catch_up(variables, b_, matrix_.exact());
+  f64_gradient_.catch_up(variables, b_, matrix_.exact(), true);
   if (matrix_.is_f32()) f32_gradient_.copy(variables, f64_gradient_);
   active_.load(active_.variables, problem_, b_, lazy());
 }
 
 void LocalGradient::catch_up(Indices variables) {
-  matrix_.visit([&](auto& gram) { lazy().catch_up(variables, b_, gram); });
+  matrix_.visit([&](auto& gram) { lazy().catch_up(variables, b_, gram, false); });
 }
 
 // Replaces the active set. The caller must first store the old one in the lazy gradient.

@@ -11,6 +11,7 @@ namespace {
 // kTop is no round number, so that keys which are equal but for rounding do not straddle a digit.
 constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16, kStageReduction = 1.0 / 16;
 constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between stages
+constexpr Index kUncheckedWork = 1 << 14;  // steps times variables, below which reading the clock would show
 
 template <class Real>
 class Smo {
@@ -131,7 +132,7 @@ Progress run(Subproblem& sub, const Real* K, double relaxation, double target, I
     if (progress.reached || progress.steps >= max_steps) return progress;
     if (violation_of(ranges) > first_violation && sub.resolution(K, sub.initial_b.data()) > first_violation)
       return progress;
-    monitor.check();
+    if (progress.steps * sub.size() > kUncheckedWork) monitor.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
     if (monitor.seconds_left() <= 0) return progress;
   }

@@ -10,6 +10,8 @@ struct Candidate {
   Index position;
 };
 
+bool reads_rows(const KernelMatrix& matrix) { return matrix.is_cached() || matrix.workspace().kernel.is_stored(); }
+
 // In [0, 1). The golden-ratio sequence spreads a choice evenly over the rows, however they were sorted.
 double draw(Index position, std::uint32_t seed) {
   return 0x1p-31 * static_cast<std::int32_t>((static_cast<std::uint32_t>(position) * 2654435769u + seed) >> 1);
@@ -96,10 +98,10 @@ WorkingSetSelection::WorkingSetSelection(const Problem& problem, KernelMatrix& m
     : matrix_(matrix),
       active_(active),
       tuning_(matrix.workspace().settings.tuning),
-      base_(!matrix.is_cached() ? tuning_.base
+      base_(!reads_rows(matrix) ? tuning_.base
                                 : std::clamp(tuning_.cached_base_share * problem.size(), tuning_.least_cached_base,
                                              tuning_.greatest_cached_base)),
-      cap_(matrix.is_cached()
+      cap_(reads_rows(matrix)
                ? kInfinity
                : std::clamp(tuning_.cap_factor * std::sqrt(problem.size() * matrix.workspace().kernel.cycles()),
                             tuning_.least_cap, tuning_.greatest_cap)) {}

@@ -196,7 +196,8 @@ class BaseSVM(KernelParameters):
     def _evaluate(self, method: Callable[..., np.ndarray], X: Any, *more: Any) -> np.ndarray:
         """One of `Model`'s predictions, for rows as the user gave them."""
         model = self._model()
-        return method(model, checked_rows(self, X, model.kernel, reset=False), thread_count(self.n_jobs), *more)
+        X = checked_rows(self, X, model.kernel, reset=False)
+        return method(model, X, thread_count(self.n_jobs) if count_rows(X) > 1 else 1, *more)
 
 
 def _checksum(model: Model) -> int:

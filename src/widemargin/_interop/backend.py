@@ -1,13 +1,14 @@
 """Our solver and predictor behind the calls that scikit-learn's estimators make to LIBSVM and LIBLINEAR.
 
-Each function takes its call's arguments by name. Nothing is kept between calls, so the estimator's arrays stay the
-whole model, whoever fitted it and however they are changed.
+Each function takes its call's arguments by name. The estimator's arrays stay the whole model, whoever fitted it and
+however they are changed: a model that is kept between calls serves only while they equal its own copies.
 """
 
 import math
 import threading
 import warnings
-from typing import Any, TypeAlias
+import weakref
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,11 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.estimator import public_csr
 from .._linear import LinearSVC, LinearSVR
+from .._native._widemargin import variance
 from .._qp.solver import Options
 from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, Formulation
 from .._svm.model import Model
 from .._svm.training import Fit, Setup, train, train_classifier
-from .._util.arrays import Floats, Matrix, as_matrix, as_vector, variance
+from .._util.arrays import Floats, Matrix, as_matrix, as_vector
 from .._util.csr import Csr
 from .._util.threads import thread_count
 from ..kernels._forms import AnyKernel
@@ -29,6 +31,20 @@ Call: TypeAlias = dict[str, Any]
 
 _KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _thread = threading.local()  # verbosity arrives in a call of its own, just before the fit
+_MODEL_NUMBERS = "svm_type", "kernel", "kernel_type", "gamma", "degree", "coef0"
+
+
+class _Kept(NamedTuple):
+    """A model that is ready to predict, and what it was made from."""
+
+    lifetime: weakref.ref[np.ndarray]  # of the estimator's coefficients
+    numbers: list[Any]
+    width: int
+    copies: list[bytes]
+    model: Model
+
+
+_kept: dict[int, _Kept] = {}  # by the identity of those coefficients
 
 
 def backend_counts(model: Model) -> np.ndarray:
@@ -140,12 +156,37 @@ def _kernel(call: Call, X: Matrix) -> AnyKernel:
 def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
     if "X" in call:
         X = as_matrix(call["X"])
-        kernel = _kernel(call, X)
-        return backend_model(call, kernel, None if kernel == "precomputed" else call["SV"]), X
+        return _kept_model(call, ("support", "SV"), X), X
     # The sparse calls leave out the width, and columns past the last entry change no kernel value.
+    known = _kept.get(id(call["sv_coef"]))
     width = 1 + max(int(call[f"{name}_indices"].max(initial=0)) for name in ("T", "SV"))
-    X, vectors = (_sparse_rows(call, name, width) for name in ("T", "SV"))
-    return backend_model(call | {"support": np.arange(vectors.shape[0])}, _kernel(call, X), vectors), X
+    width = max(width, known.width) if known else width
+    X = _sparse_rows(call, "T", width)
+    return _kept_model(call, ("SV_data", "SV_indices", "SV_indptr"), X), X
+
+
+def _kept_model(call: Call, vector_names: tuple[str, ...], X: Matrix) -> Model:
+    arrays = {name: np.ascontiguousarray(call[name]) for name in ("sv_coef", "intercept", "nSV", *vector_names)}
+    numbers = [call.get(name) for name in _MODEL_NUMBERS] + [(each.shape, each.dtype) for each in arrays.values()]
+    key, width = id(call["sv_coef"]), X.shape[1]
+    known = _kept.get(key)
+    is_alike = known and (known.numbers, known.width) == (numbers, width)
+    # `startswith` compares memory in place, several times as fast as NumPy's test of equality.
+    if known and is_alike and all(map(bytes.startswith, known.copies, arrays.values())):
+        return known.model
+    copies = [array.tobytes() for array in arrays.values()]
+    own = call | {
+        name: np.frombuffer(data, array.dtype).reshape(array.shape)
+        for (name, array), data in zip(arrays.items(), copies, strict=True)
+    }
+    kernel = _kernel(call, X)
+    if "SV" in call:
+        model = backend_model(own, kernel, None if kernel == "precomputed" else own["SV"])
+    else:
+        vectors = _sparse_rows(own, "SV", width)
+        model = backend_model(own | {"support": np.arange(len(vectors))}, kernel, vectors)
+    _kept[key] = _Kept(weakref.ref(call["sv_coef"], lambda _: _kept.pop(key, None)), numbers, width, copies, model)
+    return model
 
 
 def _sparse_rows(call: Call, name: str, width: int) -> Matrix:

@@ -55,6 +55,7 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     cdef cppclass Kernel:
         pass
     ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
+    double variance(const Matrix&) except +
     cbool is_far_from_origin(const Matrix&) except +
     unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +

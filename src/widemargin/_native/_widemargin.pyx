@@ -326,6 +326,14 @@ cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const 
     return kernel.call.error is None
 
 
+def variance(X):
+    cdef View view = View(X)
+    cdef double result
+    with nogil:
+        result = core.variance(view.matrix)
+    return result
+
+
 def is_far_from_origin(X):
     return core.is_far_from_origin(View(X).matrix)
 

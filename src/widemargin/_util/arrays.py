@@ -15,9 +15,14 @@ Indices: TypeAlias = NDArray[np.int64]
 Matrix: TypeAlias = Any
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FEW = 2**16  # elements, whose temporaries stay in cache
+# The core reads rows several times, so up to this size it pays to make them contiguous first.
+_CHEAP_COPY_BYTES = 2**24
 
 
 def is_finite(values: np.ndarray) -> bool:
+    if values.size <= _FEW:
+        return np.count_nonzero(np.isfinite(values)) == values.size
     # A finite sum settles it in one pass, with no temporary. Any other sum may only have overflowed.
     with np.errstate(over="ignore", invalid="ignore"):
         return math.isfinite(values.sum()) or (math.isfinite(values.min()) and math.isfinite(values.max()))
@@ -50,7 +55,7 @@ def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False) -> Matrix:
     elif X.dtype not in _FLOATS:
         # float32 holds pixels and other small integers exactly, in half the memory.
         X = X.astype(np.float32) if np.can_cast(X.dtype, np.float32) else _as_float64(X, name)
-    elif not X.flags.aligned:
+    elif not X.flags.aligned or (X.strides[1] != X.itemsize and X.nbytes <= _CHEAP_COPY_BYTES):
         X = X.copy()
     if not is_integer:
         require_finite(stored_values(X), name)
@@ -111,15 +116,3 @@ def used_columns(X: Matrix) -> tuple[Matrix, np.ndarray | None]:
     columns, indices = np.unique(X.indices, return_inverse=True)
     columns = columns if len(columns) else np.zeros(1, columns.dtype)
     return replace(X, indices=indices, columns=len(columns)), columns
-
-
-def variance(X: Matrix) -> float:
-    """The variance of all the elements, in float64 and without a copy of X."""
-    size = math.prod(X.shape)
-    values = X.data[:, None] if isinstance(X, Csr) else X
-    step = max(1, 2**16 // values.shape[1])  # a block that stays in cache
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = values.sum(dtype=np.float64) / size
-        blocks = (np.subtract(values[i : i + step], mean, dtype=np.float64) for i in range(0, len(values), step))
-        squares = sum(np.square(block, out=block).sum() for block in blocks)
-        return float((squares + (size - values.size) * mean**2) / size)

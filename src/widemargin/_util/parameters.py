@@ -27,8 +27,9 @@ def one_of(*names: str) -> Rule:
     return " or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names
 
 
-def either(*rules: Rule) -> Rule:
-    return ", or ".join(text for text, _ in rules), lambda value: any(holds(value) for _, holds in rules)
+def either(rule: Rule, *others: Rule) -> Rule:
+    (text, first), (rest_text, rest) = rule, either(*others) if len(others) > 1 else others[0]
+    return f"{text}, or {rest_text}", lambda value: first(value) or rest(value)
 
 
 def whole_from(least: int) -> Rule:
@@ -36,7 +37,7 @@ def whole_from(least: int) -> Rule:
 
 
 NONE: Rule = "None", lambda value: value is None
-FLAG: Rule = "True or False", lambda value: isinstance(value, bool | np.bool_)
+FLAG: Rule = "True or False", lambda value: isinstance(value, (bool, np.bool_))
 FINITE: Rule = "a finite number", lambda value: _is_real(value) and math.isfinite(value)
 POSITIVE: Rule = "a finite number above 0", lambda value: _is_real(value) and 0 < value < math.inf
 NON_NEGATIVE: Rule = "a finite number from 0 up", lambda value: _is_real(value) and 0 <= value < math.inf

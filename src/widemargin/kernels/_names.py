@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._util.arrays import Floats, Matrix, used_columns, variance
+from .._native._widemargin import variance
+from .._util.arrays import Floats, Matrix, used_columns
 from .._util.csr import Csr
 from . import RBF, Chi2, Cosine, Intersection, Kernel, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 from ._forms import AnyKernel, require_square
