@@ -23,8 +23,10 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
         y = checked_targets(self, y, len(weights))
         self.classes_, labels = encode_labels(y)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, y)
-        seed = check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
-        return train_classifier(X, labels, weights, self.class_weight_, setup, seed)
+        return train_classifier(X, labels, weights, self.class_weight_, setup, self._calibration_seed())
+
+    def _calibration_seed(self) -> int | None:
+        return check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
 
     def _record(self, fit: Fit) -> None:
         super()._record(fit)

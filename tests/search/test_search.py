@@ -262,9 +262,9 @@ def test_a_loky_worker_uses_its_whole_share():
 
 
 def test_one_configured_job_is_one_thread_in_the_refit_too_but_not_afterwards(monkeypatch):
-    seen, fit = set(), SVC._fit
+    seen, fit = set(), SVC._options
     monkeypatch.setattr(
-        SVC, "_fit", lambda svm, *args: seen.add((threading.get_ident(), svm.n_jobs)) or fit(svm, *args)
+        SVC, "_options", lambda svm, *args: seen.add((threading.get_ident(), svm.n_jobs)) or fit(svm, *args)
     )
     with joblib.parallel_config(n_jobs=1):
         search = SVCCV(**SMALL).fit(*blobs())

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from sklearn import svm
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 
 from .._base.estimator import every_entry_csr, public_csr
 from .._base.requests import get_requests, set_requests
@@ -18,6 +17,7 @@ from .._linear import BaseLinearSVM, LinearSVC, LinearSVR
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search.base import BaseSearch
+from .._search.preprocessing import chain, steps_of
 from .._svm.model import SCORE_ROUNDING, Model
 from .._util.arrays import as_dense, take_rows
 from .._util.csr import Csr
@@ -148,8 +148,7 @@ def _best_model(search: BaseSearch) -> Any:
     """The model that a search has chosen, or before that the one whose parameters it would choose."""
     if _is_fitted(search):
         return search.best_estimator_
-    steps = [("preprocessor", search.preprocessor), ("svm", search._svm())]
-    return search._svm() if search.preprocessor is None else Pipeline(steps)
+    return chain(steps_of(search.preprocessor), search._svm())
 
 
 def _from_stock(model: Any) -> Any:

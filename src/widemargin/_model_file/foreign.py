@@ -14,7 +14,7 @@ from .by_name import is_distribution, is_ufunc
 from .objects import UnsavableError, is_ours
 from .trusted import trusted_names
 
-_PACKAGES = "sklearn", "numpy", "scipy"
+_PACKAGES = "sklearn", "imblearn", "numpy", "scipy"
 _SCALARS = str, int, float, np.number, type(None)
 # skops is far slower than JSON for each item. No object has this many attributes, so none loses its dict.
 _LONG = 100
@@ -55,6 +55,8 @@ def unpack(data: bytes, parts: list[Any], name: str, written_with: str) -> Any:
         return graph.replaced(lambda hole: parts[hole.stop])
     except skops.exceptions.UntrustedTypesFoundException:
         raise ValueError(f"it holds {', '.join(_untrusted(skops, data))}, which is not trusted") from None
+    except ModuleNotFoundError as error:
+        raise ImportError(f"its {name} needs the module {error.name}, which is not installed") from None
     except Exception as error:  # whatever another library's class makes of a state that it did not write
         versions = f"saved with scikit-learn {written_with}, does not open with {sklearn.__version__}"
         raise ValueError(f"its {name}, {versions} ({error!r})") from None

@@ -49,7 +49,7 @@ class UnsavableError(ValueError):
     def of(cls, names: list[str]) -> "UnsavableError":
         return cls(
             f"a model file cannot hold {', '.join(names)}. It holds no code, and only known types of widemargin, "
-            "scikit-learn, NumPy and SciPy. Use one of those, or else pickle the model"
+            "scikit-learn, imbalanced-learn, NumPy and SciPy. Use one of those, or else pickle the model"
         )
 
 

@@ -8,9 +8,28 @@ import functools
 
 from sklearn import feature_selection, metrics, model_selection
 
+_SELECTION = "imblearn.under_sampling._prototype_selection"
 # A name that the installed version lacks does no harm.
 _NAMES = {
     "builtins": "object dict range frozenset",
+    "imblearn.base": "FunctionSampler",
+    "imblearn.combine._smote_enn": "SMOTEENN",
+    "imblearn.combine._smote_tomek": "SMOTETomek",
+    "imblearn.over_sampling._adasyn": "ADASYN",
+    "imblearn.over_sampling._random_over_sampler": "RandomOverSampler",
+    "imblearn.over_sampling._smote.base": "SMOTE SMOTEN SMOTENC",
+    "imblearn.over_sampling._smote.cluster": "KMeansSMOTE",
+    "imblearn.over_sampling._smote.filter": "BorderlineSMOTE SVMSMOTE",
+    "imblearn.pipeline": "Pipeline",
+    "imblearn.under_sampling._prototype_generation._cluster_centroids": "ClusterCentroids",
+    f"{_SELECTION}._condensed_nearest_neighbour": "CondensedNearestNeighbour",
+    f"{_SELECTION}._edited_nearest_neighbours": "AllKNN EditedNearestNeighbours RepeatedEditedNearestNeighbours",
+    f"{_SELECTION}._instance_hardness_threshold": "InstanceHardnessThreshold",
+    f"{_SELECTION}._nearmiss": "NearMiss",
+    f"{_SELECTION}._neighbourhood_cleaning_rule": "NeighbourhoodCleaningRule",
+    f"{_SELECTION}._one_sided_selection": "OneSidedSelection",
+    f"{_SELECTION}._random_under_sampler": "RandomUnderSampler",
+    f"{_SELECTION}._tomek_links": "TomekLinks",
     "numpy": "dtype number integer floating mean median max min sum clip round nan_to_num asarray ravel reshape",
     "numpy.ma": "MaskedArray",
     "numpy.ma.core": "MaskedArray",

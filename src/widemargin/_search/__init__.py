@@ -22,7 +22,7 @@ class SVCCV(ClassifierParameters, BaseSearch):
     """`SVC` with C and gamma chosen by cross-validation.
 
     Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's
-    training rows alone.
+    training rows alone. A default grid whose best value is at one end grows that way, by at most two values.
 
     Parameters
     ----------
@@ -31,8 +31,12 @@ class SVCCV(ClassifierParameters, BaseSearch):
     gammas : list of float, "scale" or "auto", optional
         The values of gamma, for a kernel that has one and is given by name. By default, gamma="scale" of the
         preprocessed data times the powers of 4 from 1/64 to 16 ("poly": 1/16 to 1; "sigmoid": 1/64 to 1).
-    preprocessor : transformer, optional
-        Fitted inside each training fold, and on all the rows for the refitted model.
+    param_grid : dict of lists, or a list of those, optional
+        Values of any other parameter, as in `GridSearchCV`: "class_weight", "kernel", "preprocessor__n_components".
+        Each choice is tried with every C and gamma. "C" and "gamma" may stand here in place of `Cs` and `gammas`.
+    preprocessor : transformer, sampler, or a pipeline of those, optional
+        Fitted inside each training fold, and on all the rows for the refitted model. A sampler of imbalanced-learn's
+        changes the training rows alone.
     cv : int, splitter or iterable of (train, test), default=5
         A number gives stratified folds, without shuffling.
     scoring : str, callable, or a list or dict of them, optional
@@ -55,7 +59,11 @@ class SVCCV(ClassifierParameters, BaseSearch):
     cv_results_ : dict
         As in `GridSearchCV`, with "max_kkt_violation": each candidate's worst over the folds.
     best_estimator_ : SVC or Pipeline
-        The refitted model. With a preprocessor, a pipeline with the steps "preprocessor" and "svm".
+        The refitted model. With a preprocessor, a pipeline with the steps "preprocessor" and "svm". If it has a
+        sampler, imbalanced-learn's pipeline of the preprocessor's own steps and "svm".
+    oof_scores_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        The best candidate's `decision_function` for each row, from the fold that did not train on it. The mean if
+        several folds test the row, and NaN if none does.
     best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, classes_
         As in `GridSearchCV`.
     n_iter_ : ndarray
@@ -103,7 +111,7 @@ class SVRCV(RegressorMixin, BaseSearch):
     """`SVR` with C, gamma and epsilon chosen jointly by cross-validation.
 
     Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's
-    training rows alone.
+    training rows alone. A default grid whose best value is at one end grows that way, by at most two values.
 
     Parameters
     ----------
@@ -111,7 +119,7 @@ class SVRCV(RegressorMixin, BaseSearch):
         The values of C. By default 0.1, 1, 10 and 100 times the winsorised standard deviation of y.
     epsilons : list of float, optional
         The values of epsilon. By default 0.01, 0.1 and 0.3 times the winsorised standard deviation of y.
-    gammas, preprocessor, cv, scoring, refit, n_jobs, verbose
+    gammas, param_grid, preprocessor, cv, scoring, refit, n_jobs, verbose
         As in `SVCCV`, but a number of folds gives plain ones, and the default score is R squared.
     kernel, degree, coef0, tol, shrinking, cache_size, max_iter, max_time
         As in `SVR`. The limits apply to each fit.
@@ -120,6 +128,8 @@ class SVRCV(RegressorMixin, BaseSearch):
     ----------
     cv_results_, best_estimator_, best_params_, best_score_, best_index_, n_splits_, refit_time_, scorer_, n_iter_
         As in `SVCCV`.
+    oof_scores_ : ndarray of shape (n_samples,)
+        The best candidate's prediction for each row, from the fold that did not train on it.
     Cs_, gammas_, epsilons_ : list
         The values that were tried. A kernel without gamma has no `gammas_`.
     """

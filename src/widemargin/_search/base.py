@@ -1,7 +1,11 @@
 """What SVCCV and SVRCV share: the search, the refit, and prediction through the refitted model."""
 
+import copy
+import math
 import time
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +13,7 @@ from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
@@ -23,16 +28,26 @@ from .._base.validation import checked_targets, checked_weights, refuse_missing_
 from .._util.arrays import Floats, Indices
 from .._util.parameters import FLAG, NONE, RULES, Rule, check_parameters, either
 from .._util.threads import thread_count
-from ..kernels._forms import as_data
+from ..kernels._forms import as_data, is_python_callable
 from ..kernels._names import resolve_kernel
-from .folds import Data, Plan, run_search
+from .fitter import Fitter
+from .folds import Data, Plan, Trial, run_search
+from .gram import FoldGram, Grams, is_worth_storing
+from .grid import GAMMA_FACTORS, MAX_EXTENSIONS, STEPS, Setting, candidates_of, extend, settings_of
 from .metadata import Metadata, evaluate_one, route
-from .results import choose_best, report_failures, require_metric, tabulate
+from .preprocessing import chain, is_preprocessor, preprocess, transform
+from .results import (
+    choose_best,
+    deciding_scores,
+    out_of_fold,
+    report_failures,
+    require_a_success,
+    require_metric,
+    tabulate,
+)
 
-# Multiples of gamma="scale". Above it, a polynomial's values explode and a sigmoid's saturate.
-_GAMMA_FACTORS = {"poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
-_GAMMA_FACTORS |= dict.fromkeys(["rbf", "laplacian", "chi2"], 4.0 ** np.arange(-3, 3))
-_SEARCHED = ("C", "gamma", "epsilon")
+# Every candidate's outputs on the test rows are kept up to this many. Beyond it, the best is fitted on the folds again.
+_KEPT_OUTPUTS = 2**22
 
 
 def _grid_of(rule: Rule) -> Rule:
@@ -43,13 +58,18 @@ def _grid_of(rule: Rule) -> Rule:
     return either(NONE, (f"a non-empty list in which each item is {rule[0]}", holds))
 
 
-def _is_transformer(value: Any) -> bool:
-    return not isinstance(value, type) and hasattr(value, "fit_transform") and hasattr(value, "transform")
-
-
-_RULES = RULES | {f"{name}s": _grid_of(RULES[name]) for name in _SEARCHED}
-_RULES["preprocessor"] = either(NONE, ("a transformer, with fit_transform and transform", _is_transformer))
+_RULES = RULES | {f"{name}s": _grid_of(RULES[name]) for name in STEPS}
+_RULES["preprocessor"] = either(
+    NONE, ("a transformer, with fit_transform and transform, or a sampler", is_preprocessor)
+)
+_RULES["param_grid"] = either(
+    NONE, ("a dict of lists, or a list of those", lambda v: isinstance(v, dict | list | tuple))
+)
 _RULES["refit"] = either(FLAG, ("a metric's name", lambda value: isinstance(value, str)), ("a callable", callable))
+
+
+def _has_parameters(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
 
 
 def _indices(rows: Any, count: int, role: str) -> Indices:
@@ -77,6 +97,7 @@ class BaseSearch(KernelParameters):
 
     Cs: Any = None
     gammas: Any = None
+    param_grid: Any = None
     preprocessor: Any = None
     cv: Any = 5
     scoring: Any = None
@@ -130,31 +151,110 @@ class BaseSearch(KernelParameters):
             require_metric(self.refit, metrics)
         if sample_weight is not None:
             sample_weight = checked_weights(sample_weight, _num_samples(X))
-        data = self._split(X, y, route(self, "fit", scorer, sample_weight=sample_weight, groups=groups, **params))
-        grid = self._default_grid(data.y) | self._gamma_grid(data)
-        for name in grid:
-            given = getattr(self, f"{name}s")
-            values = grid[name] if given is None else given
-            grid[name] = list(dict.fromkeys(value if isinstance(value, str) else float(value) for value in values))
-
-        epsilons = [{"epsilon": epsilon} for epsilon in sorted(grid.get("epsilon", []), reverse=True)] or [{}]
-        gammas = [{"gamma": gamma} for gamma in grid.get("gamma", [])] or [{}]
-        plan = Plan(self._model, self._fold_parameters(), self.preprocessor, scorer, sorted(grid["C"]), epsilons)
+        settings = [self._resolved(setting) for setting in settings_of(self.param_grid)]
+        metadata = route(self, "fit", scorer, sample_weight=sample_weight, groups=groups, **params)
+        data = self._split(X, y, metadata, [setting.search for setting in settings])
+        self._complete_grids(settings, data)
         n_jobs = self.n_jobs or get_active_backend(prefer=None, require=None)[1]
-        trials = run_search(data, plan, gammas, n_jobs, bool(self.verbose))
-        report_failures(trials)
-        results = tabulate(trials, grid, len(data.folds))
+        plans = self._plans(data, scorer, settings)
+
+        trials: list[Trial] = []
+        candidates: dict[Any, dict[str, Any]] = {}
+        for extensions in range(MAX_EXTENSIONS + 1):
+            new = [each for each in candidates_of(settings) if each not in candidates]
+            candidates = {
+                each: dict(sorted((settings[each.setting].chosen | each.parameters).items()))
+                for each in candidates_of(settings)
+            }
+            trials += run_search(data, plans, new, n_jobs, bool(self.verbose))
+            require_a_success(trials, candidates)
+            results = tabulate(trials, candidates, len(data.folds))
+            if extensions == MAX_EXTENSIONS or not extend(
+                settings, [*candidates], deciding_scores(results, self.refit)
+            ):
+                break
+        report_failures(trials, candidates)
 
         found = {"cv_results_": results, "n_splits_": len(data.folds), "scorer_": scorer}
-        found |= {f"{name}s_": values for name, values in grid.items()} | choose_best(results, self.refit)
-        if self.refit:
-            found |= self._refit(data, found["best_params_"], n_jobs)
+        for name in STEPS:
+            if values := [value for setting in settings for value in setting.grids.get(name, [])]:
+                found[f"{name}s_"] = list(dict.fromkeys(values))
+        found |= choose_best(results, self.refit)
+        if "best_index_" in found:
+            best = list(candidates)[found["best_index_"]]
+            plan, trials = plans[best.setting], [trial for trial in trials if trial.candidate == best]
+            if not plan.keeps_outputs:
+                plans[best.setting] = replace(plan, keeps_outputs=True, scorer=None)
+                trials = run_search(data, plans, [best], n_jobs, False)
+            found["oof_scores_"] = out_of_fold(trials, data)
+            if self.refit:
+                grams = (
+                    plan.grams if is_python_callable(plan.parameters["kernel"]) and plan.preprocessor is None else None
+                )
+                del plan, plans  # and with them the matrices, whose memory the refit may need
+                found |= settings[best.setting].search._refit(data, best.parameters, n_jobs, grams)
         self.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")} | found
         return self
 
-    def _split(self, X: Any, y: Any, metadata: Metadata) -> Data:
+    def _resolved(self, setting: Setting) -> Setting:
+        """The setting with its copy of the search, checked."""
+        owner = type(self).__name__
+        allowed = {*self._shared_parameters(), *self._default_grid([0.0]), "gamma", "preprocessor"}
+        for name in (*setting.chosen, *setting.grids):
+            if name.partition("__")[0] not in allowed:
+                raise ValueError(f"param_grid has {name!r}, but {owner} can search only {sorted(allowed)}.")
+            if name in STEPS and getattr(self, f"{name}s") is not None:
+                raise ValueError(f"Both {name}s and param_grid give values of {name}. Leave one out.")
+        search = copy.copy(self)
+        if setting.chosen:  # nested parameters must not reach the user's objects
+            parents = {name.partition("__")[0] for name in setting.chosen if "__" in name}
+            values = {name: getattr(self, name, None) for name in parents} | setting.chosen
+            for name in parents:
+                if not _has_parameters(values[name]):
+                    raise ValueError(f"param_grid sets a parameter of {name}, but {values[name]!r} has none.")
+            search.set_params(**{name: clone(v) if _has_parameters(v) else v for name, v in values.items()})
+            search.preprocessor = None if search.preprocessor == "passthrough" else search.preprocessor
+        check_parameters(owner, vars(search) | {f"{name}s": grid for name, grid in setting.grids.items()}, _RULES)
+        if (search.kernel == "precomputed") != (self.kernel == "precomputed"):
+            raise ValueError("param_grid cannot change the kernel to or from 'precomputed', which takes another X.")
+        return replace(setting, search=search)
+
+    def _complete_grids(self, settings: list[Setting], data: Data) -> None:
+        has_gammas = self.gammas is not None or any("gamma" in setting.grids for setting in settings)
+        if has_gammas and all(callable(setting.search.kernel) for setting in settings):
+            raise ValueError(
+                f"gammas applies to a kernel given by name, and {settings[0].search.kernel!r} has its own parameters. "
+                "Leave gammas out, and give those in param_grid, where their names begin with 'kernel__'."
+            )
+        defaults = self._default_grid(data.y)
+        for setting in settings:
+            kernel, grids = setting.search.kernel, {}
+            for name in [*defaults, "gamma"] if not callable(kernel) and kernel in GAMMA_FACTORS else defaults:
+                values = setting.grids.get(name, getattr(self, f"{name}s"))
+                if values is None:
+                    values = setting.search._default_gammas(data) if name == "gamma" else defaults[name]
+                    setting.defaults += (name,)
+                grids[name] = list(dict.fromkeys(value if isinstance(value, str) else float(value) for value in values))
+            setting.grids = grids
+
+    def _plans(self, data: Data, scorer: Any, settings: list[Setting]) -> list[Plan]:
+        searches, candidates = [setting.search for setting in settings], candidates_of(settings)
+        classes = 1 if data.classes is None else len(data.classes)
+        by_pair = any(getattr(search, "decision_function_shape", None) == "ovo" for search in searches)
+        width = 1 if classes <= 2 else math.comb(classes, 2) if by_pair else classes
+        keeps_outputs = len(candidates) * sum(len(test) for _, test in data.folds) * width <= _KEPT_OUTPUTS
+        gammas = {candidate.gamma for candidate in candidates}
+        has_room = 16 * len(data.y) ** 2 <= self.cache_size * 2**20  # for the distances beside a matrix
+        grams = Grams(None if classes == 1 else np.asarray(data.y), has_room and (len(gammas) > 1 or "scale" in gammas))
+        is_accuracy = classes > 1 and self.scoring in (None, "accuracy")
+        return [
+            Plan(self._model, each._fold_parameters(), each.preprocessor, scorer, is_accuracy, keeps_outputs, grams)
+            for each in searches
+        ]
+
+    def _split(self, X: Any, y: Any, metadata: Metadata, searches: list[Self]) -> Data:
         refuse_missing_labels(y)
-        if self.preprocessor is None and not callable(self.kernel):
+        if any(search.preprocessor is None and not callable(search.kernel) for search in searches):
             check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
         targets = self._checked_targets(checked_targets(self, y, n := _num_samples(X)))
         # A Series is kept for its index, which a splitter, preprocessor or scorer may read.
@@ -166,7 +266,14 @@ class BaseSearch(KernelParameters):
         folds = [(_indices(train, n, "training"), _indices(test, n, "test")) for train, test in splits]
         if not folds:
             raise ValueError("cv gave no folds. If it is a generator, it may have been used up: pass a list.")
-        return Data(X, y, metadata._replace(splitter={}), folds, is_pairwise)
+        return Data(
+            X,
+            y,
+            metadata._replace(splitter={}),
+            folds,
+            is_pairwise,
+            np.unique(targets) if is_classifier(self) else None,
+        )
 
     def _checked_targets(self, y: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -175,18 +282,10 @@ class BaseSearch(KernelParameters):
         """The values to try of each parameter but gamma."""
         raise NotImplementedError
 
-    def _gamma_grid(self, data: Data) -> dict[str, Any]:
-        if callable(self.kernel) and self.gammas is not None:
-            raise ValueError(
-                f"gammas applies to a kernel given by name, and {self.kernel!r} has its own "
-                "parameters. Leave gammas out, or search those parameters with GridSearchCV."
-            )
-        if callable(self.kernel) or self.kernel not in _GAMMA_FACTORS:
-            return {}
-        if self.gammas is not None:
-            return {"gamma": self.gammas}
-        scaled: Any = resolve_kernel(self.kernel, as_data(self._preprocess(data)[1], self.kernel), "scale", 0, 0.0)
-        return {"gamma": scaled.gamma * _GAMMA_FACTORS[self.kernel]}
+    def _default_gammas(self, data: Data) -> Floats:
+        X = as_data(preprocess(self.preprocessor, data.X, data.y, data.metadata).X, self.kernel)
+        scaled: Any = resolve_kernel(self.kernel, X, "scale", 0, 0.0)
+        return scaled.gamma * GAMMA_FACTORS[self.kernel]
 
     def _shared_parameters(self) -> dict[str, Any]:
         names = self._model().get_params(deep=False).keys() - {"n_jobs", "verbose"}
@@ -198,20 +297,21 @@ class BaseSearch(KernelParameters):
     def _svm(self, **parameters: Any) -> Any:
         return self._model(**self._shared_parameters(), **parameters)
 
-    def _preprocess(self, data: Data) -> tuple[Any, Any]:
-        """A preprocessor that is fitted on all the rows, and what it makes of them."""
-        if self.preprocessor is None:
-            return None, data.X
-        preprocessor = clone(self.preprocessor)
-        return preprocessor, preprocessor.fit_transform(data.X, data.y, **data.metadata.fit_transform)
-
-    def _refit(self, data: Data, best: dict[str, Any], n_jobs: int | None) -> dict[str, Any]:
+    def _refit(self, data: Data, best: dict[str, Any], n_jobs: int | None, grams: Grams | None) -> dict[str, Any]:
         began = time.perf_counter()
-        preprocessor, X = self._preprocess(data)
+        training = preprocess(self.preprocessor, data.X, data.y, data.metadata)
         # A count from `parallel_config` may be a whole cluster's, and must not outlive its block.
         svm = clone(self._svm(**best, n_jobs=self.n_jobs or min(thread_count(n_jobs), thread_count())))
-        svm.fit(X, data.y, **data.metadata.svm).set_params(n_jobs=self.n_jobs)
-        model = svm if preprocessor is None else Pipeline([("preprocessor", preprocessor), ("svm", svm)])
+        if grams and is_worth_storing(svm.kernel, data.X, 1, self.cache_size) and not getattr(svm, "probability", 0):
+            fitter, options = Fitter(svm, data.X, np.asarray(data.y), training.weights), svm._options()
+            stored = grams.of(svm.kernel, data.X, 1)
+            fit = fitter.fit(svm, options, None, stored and FoldGram(*stored, np.empty(0)))
+            fitter.fitted(svm, fit, takes_rows=True)
+            if message := fit.report.warning(options):
+                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        else:
+            svm.fit(training.X, training.y, training.weights)
+        model = chain(training.steps, svm.set_params(n_jobs=self.n_jobs))
         names = [name for name in ("classes_", "n_features_in_", "feature_names_in_") if hasattr(model, name)]
         found = {name: getattr(model, name) for name in names}
         return found | {"best_estimator_": model, "n_iter_": svm.n_iter_, "refit_time_": time.perf_counter() - began}
@@ -231,5 +331,5 @@ class BaseSearch(KernelParameters):
         model = self._refitted()
         metadata = route(self, "score", self.scorer_, sample_weight=sample_weight, **params)
         if isinstance(model, Pipeline):
-            model, X = model[-1], model[0].transform(X, **metadata.transform)
+            model, X = model[-1], transform(model.steps[:-1], X, metadata.transform)
         return evaluate_one(self.scorer_, self.refit, model, X, y, metadata.scorer)

@@ -60,15 +60,22 @@ def evaluate(scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) ->
 def evaluate_one(scorer: Any, refit: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) -> float:
     """The score by the metric that `refit` names, or else by the first. The others may lack their metadata."""
     if hasattr(scorer, "_scorers"):
-        name = _deciding(scorer._scorers, refit)
+        name = deciding(scorer._scorers, refit)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(scorer, "score", **params)[name].score
         scorer = scorer._scorers[name]
     score = evaluate(scorer, model, X, y, params)
-    return score[_deciding(score, refit)] if isinstance(score, dict) else score
+    return score[deciding(score, refit)] if isinstance(score, dict) else score
 
 
-def _deciding(metrics: dict[str, Any], refit: Any) -> str:
+def reads_only_predictions(scorer: Any) -> bool:
+    """Whether it is one of scikit-learn's, which pass X to the model and never look at either."""
+    return all(
+        type(each).__module__.startswith("sklearn.") for each in getattr(scorer, "_scorers", {0: scorer}).values()
+    )
+
+
+def deciding(metrics: dict[str, Any], refit: Any) -> str:
     return refit if isinstance(refit, str) else next(iter(metrics))
 
 

@@ -2,32 +2,30 @@
 
 import warnings
 from collections import Counter
-from itertools import product
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from .folds import Trial
+from .._util.arrays import Floats
+from .folds import Data, Trial
+from .grid import Candidate
+from .metadata import deciding
 
 
-def tabulate(trials: list[Trial], grid: dict[str, list[Any]], folds: int) -> dict[str, Any]:
+def tabulate(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]], folds: int) -> dict[str, Any]:
     """The table that `GridSearchCV` would give, in its order, with the worst KKT violation of each candidate."""
-    names = sorted(grid)
-    candidates = list(product(*(grid[name] for name in names)))
-    by_key = {(*(trial.parameters[name] for name in names), trial.fold): trial for trial in trials}
-    rows = [[by_key[*candidate, fold] for fold in range(folds)] for candidate in candidates]
+    by_key = {(trial.candidate, trial.fold): trial for trial in trials}
+    rows = [[by_key[candidate, fold] for fold in range(folds)] for candidate in candidates]
 
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
         times = np.array([[getattr(trial, name) for trial in row] for row in rows])
         results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
-    for name, values in zip(names, zip(*candidates, strict=True), strict=True):
-        has_text = any(isinstance(value, str) for value in values)
-        results[f"param_{name}"] = np.ma.MaskedArray(values, mask=False, dtype=object if has_text else float)
-    results["params"] = [dict(zip(names, candidate, strict=True)) for candidate in candidates]
+    params = list(candidates.values())
+    results |= {f"param_{name}": _column(params, name) for name in sorted(set().union(*params))} | {"params": params}
     for metric in _by_metric(next(trial for trial in trials if trial.error is None)):
         scores = np.array([[_by_metric(trial).get(metric, np.nan) for trial in row] for row in rows], float)
         means = scores.mean(axis=1)
@@ -36,6 +34,37 @@ def tabulate(trials: list[Trial], grid: dict[str, list[Any]], folds: int) -> dic
         results[f"rank_test_{metric}"] = rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(np.int32)
     results["max_kkt_violation"] = np.array([[trial.violation for trial in row] for row in rows]).max(axis=1)
     return results
+
+
+def _column(params: list[dict[str, Any]], name: str) -> np.ma.MaskedArray:
+    values = {index: each[name] for index, each in enumerate(params) if name in each}
+    are_numbers = all(isinstance(value, Real) for value in values.values())
+    dtype = np.array(list(values.values())).dtype if are_numbers else object
+    column = np.ma.MaskedArray(np.zeros(len(params), dtype), mask=True)
+    for index, value in values.items():
+        column[index] = value
+    return column
+
+
+def deciding_scores(results: dict[str, Any], refit: Any) -> Floats:
+    """Each candidate's mean, by the metric that `refit` names or else by the first."""
+    means = {key.removeprefix("mean_test_"): column for key, column in results.items() if key.startswith("mean_test_")}
+    if len(means) == 1 or not isinstance(refit, str):
+        refit = None
+    else:
+        require_metric(refit, list(means))
+    return means[deciding(means, refit)]
+
+
+def out_of_fold(trials: list[Trial], data: Data) -> Floats:
+    """One candidate's outputs for each row: the mean over the folds that test it, or NaN if none does."""
+    found = [(data.folds[trial.fold][1], trial.outputs) for trial in trials if trial.outputs is not None]
+    sums, counts = np.zeros((len(data.y), found[0][1].shape[1] if found else 1)), np.zeros((len(data.y), 1))
+    for test, outputs in found:
+        np.add.at(sums, test, outputs)
+        np.add.at(counts, test, 1)
+    sums /= np.where(counts > 0, counts, np.nan)
+    return sums[:, 0] if sums.shape[1] == 1 else sums
 
 
 def _by_metric(trial: Trial) -> dict[str, float]:
@@ -70,16 +99,24 @@ def require_metric(refit: Any, metrics: list[str]) -> None:
         raise ValueError(f"With several metrics, refit must be one of {metrics}, a callable or False. Got {refit!r}.")
 
 
-def report_failures(trials: list[Trial]) -> None:
-    """Raises the first error if every candidate met one. Otherwise warns once for errors, and once for early stops."""
+def require_a_success(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]]) -> None:
+    """Raises the first error if every candidate met one."""
     failed = [trial for trial in trials if trial.error is not None]
-    if failed:
-        first = failed[0]
-        assert first.error is not None
-        where = f"{first.parameters} on fold {first.fold}"
-        if len({str(trial.parameters) for trial in failed}) == len({str(trial.parameters) for trial in trials}):
-            first.error.add_note(f"Every candidate failed on some fold. This is the error of {where}.")
-            raise first.error
+    if {trial.candidate for trial in failed} == candidates.keys():
+        error = failed[0].error
+        assert error is not None
+        error.add_note(f"Every candidate failed on some fold. This is the error of {_where(failed[0], candidates)}.")
+        raise error
+
+
+def _where(trial: Trial, candidates: dict[Candidate, dict[str, Any]]) -> str:
+    return f"{candidates[trial.candidate]} on fold {trial.fold}"
+
+
+def report_failures(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]]) -> None:
+    """Warns once for errors, and once for early stops."""
+    if failed := [trial for trial in trials if trial.error is not None]:
+        first, where = failed[0], _where(failed[0], candidates)
         message = f"{len(failed)} of {len(trials)} fits failed, and score NaN. The first was {where}: {first.error}"
         warnings.warn(message, FitFailedWarning, stacklevel=3)
     if stopped := Counter(trial.status for trial in trials if trial.status not in ("converged", "failed")):

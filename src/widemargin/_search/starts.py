@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._base.estimator import BaseSVM
+from .._svm.model import Model
 from .._svm.training import WarmStart
 from .._util.arrays import Floats, Indices
 
@@ -23,13 +23,9 @@ class Seed(NamedTuple):
     is_bounded: np.ndarray
 
     @classmethod
-    def of(cls, svm: BaseSVM, train: Indices, weights: Floats) -> Self:
-        model = svm._model()
-        bounds = svm._fitted_C * weights[model.support]
-        if hasattr(svm, "class_weight_"):
-            bounds *= svm.class_weight_.repeat(model.class_sizes)
+    def of(cls, model: Model, train: Indices, bounds: Floats) -> Self:
         b = model.in_pair_signs(model.coefficients)
-        return cls(train[model.support], b, np.abs(b) >= bounds * (1 - 1e-12))
+        return cls(train[model.support], b, np.abs(b) >= bounds[model.support] * (1 - 1e-12))
 
     def on(self, train: Indices, count: int, coefficients: Floats | None = None) -> Floats:
         whole = np.zeros((len(self.coefficients), count))

@@ -116,7 +116,7 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> 
     second = rescaled()
     report = replace(second.report, violation=math.inf, gap=math.inf, rescaled_columns=rescaling.columns.tolist())
     report = replace(report, status="stalled") if report.status == "converged" else report
-    return Fit(rescaling.undo(second.model, _vectors(X, kernel, second.model.support)), report, second.sigmoids)
+    return Fit(rescaling.undo(second.model, support_rows(X, kernel, second.model.support)), report, second.sigmoids)
 
 
 def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
@@ -140,7 +140,7 @@ def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
         raise ValueError(formulation.no_margin())
     support = found["support"]
     arrays = found["class_sizes"], found["coefficients"], found["intercepts"]
-    model = Model.from_pairs(kernel, support, _vectors(X, kernel, support), *arrays, formulation.is_balanced)
+    model = Model.from_pairs(kernel, support, support_rows(X, kernel, support), *arrays, formulation.is_balanced)
     return Fit(model, Report(found["steps"], status, **found["certificate"]), found["sigmoids"])
 
 
@@ -171,7 +171,7 @@ def _require_trainable(formulation: Formulation, class_weights: Floats) -> None:
         )
 
 
-def _vectors(X: Any, kernel: AnyKernel, support: Indices) -> Any:
+def support_rows(X: Any, kernel: AnyKernel, support: Indices) -> Any:
     if isinstance(kernel, str):
         return None
     rows = take_rows(X, support)

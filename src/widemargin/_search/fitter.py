@@ -1,0 +1,78 @@
+"""Many fits on one set of rows, which is checked and converted once."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._base.validation import checked_rows, checked_weights, class_weights, encode_labels
+from .._qp.solver import Options
+from .._svm.training import Fit, Setup, WarmStart, support_rows, train, train_classifier
+from .._util.arrays import Floats, as_vector, count_rows
+from ..kernels._names import resolve_kernel
+from .gram import FoldGram
+
+
+class Fitter:
+    """Takes over an unfitted `SVC` or `SVR`, whose copies may then differ in C and epsilon."""
+
+    def __init__(self, svm: Any, X: Any, y: np.ndarray, sample_weight: Any) -> None:
+        self.svm = svm
+        self.X = checked_rows(svm, X, svm.kernel, reset=True)
+        n = count_rows(self.X)
+        svm.shape_fit_ = tuple(getattr(self.X, "shape", (n,)))
+        self.kernel = resolve_kernel(svm.kernel, self.X, svm.gamma, svm.degree, svm.coef0)
+        self.factors = self._weights = checked_weights(sample_weight, n)  # on each row's C
+        self.labels = None
+        if is_classifier(svm):
+            svm.classes_, self.labels = encode_labels(y)
+            svm.class_weight_ = class_weights(svm.class_weight, svm.classes_, y)
+            self.factors = self._weights * svm.class_weight_[self.labels]
+        self._y = as_vector(y, n, "y") if self.labels is None else self.labels
+
+    def checked(self, X: Any) -> Any:
+        """Test rows, as a model takes them."""
+        return checked_rows(self.svm, X, self.kernel, reset=False)
+
+    def copy(self, parameters: dict[str, Any]) -> Any:
+        svm = copy.copy(self.svm)
+        vars(svm).update(parameters)
+        return svm
+
+    def fit(self, svm: Any, options: Options, start: WarmStart | None, gram: FoldGram | None) -> Fit:
+        """With `gram`, the model's kernel may be "precomputed". `svm` is not changed."""
+        setup = Setup(svm._formulation(), self.kernel, options, start)
+        if gram is not None:
+            fit = self._fit_stored(gram, setup)
+            if fit.report.status != "stalled":  # a formula can be centred or rescaled, which its values cannot
+                return fit
+        return self._train(self.X, self._y, self._weights, setup)
+
+    def fitted(self, svm: Any, fit: Fit, takes_rows: bool) -> Any:
+        """`svm` with the fit as its own. Without `takes_rows`, a model from a stored matrix takes kernel values."""
+        model = fit.model
+        if model.kernel is not self.kernel and takes_rows:
+            model = replace(model, kernel=self.kernel, vectors=support_rows(self.X, self.kernel, model.support))
+        elif model.kernel is not self.kernel:
+            vars(svm).pop("feature_names_in_", None)
+            svm.n_features_in_ = len(self._y)
+        svm._adopt(model)
+        svm._record(fit)
+        return svm
+
+    def _fit_stored(self, gram: FoldGram, setup: Setup) -> Fit:
+        """The matrix is read in place: its other rows get no weight, and a repeated row the sum of its weights."""
+        count = len(gram.values)
+        rows = np.zeros(count, np.int64)
+        rows[gram.places] = np.arange(len(gram.places))
+        start = setup.warm and WarmStart(setup.warm.coefficients.take(rows, axis=1))
+        weights = np.bincount(gram.places, self._weights, count).astype(np.float64, copy=False)
+        fit = self._train(gram.values, self._y[rows], weights, replace(setup, kernel="precomputed", warm=start))
+        return replace(fit, model=replace(fit.model, support=rows[fit.model.support]))
+
+    def _train(self, X: Any, y: np.ndarray, weights: Floats, setup: Setup) -> Fit:
+        if self.labels is None:
+            return train(X, y, weights, setup)
+        return train_classifier(X, y, weights, self.svm.class_weight_, setup, self.svm._calibration_seed())

@@ -1,0 +1,82 @@
+"""A search's candidates, in the order of `GridSearchCV`, and how a default grid grows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+# The parameters that have grids of their own, with the factor by which a default grid is extended.
+STEPS = {"C": 10.0, "gamma": 4.0, "epsilon": 3.0}
+MAX_EXTENSIONS = 2
+# Multiples of gamma="scale".
+GAMMA_FACTORS = dict.fromkeys(["rbf", "laplacian", "chi2"], 4.0 ** np.arange(-3, 3))
+# Above these, a polynomial's values explode and a sigmoid's saturate.
+_CAPPED = {"poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
+GAMMA_FACTORS |= _CAPPED
+
+
+class Candidate(NamedTuple):
+    """A parameter that its setting does not search is None."""
+
+    setting: int
+    C: float
+    gamma: float | str | None = None
+    epsilon: float | None = None
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: value for name in STEPS if (value := getattr(self, name)) is not None}
+
+
+@dataclass(eq=False)
+class Setting:
+    """One choice of everything in `param_grid` but C, gamma and epsilon, and the grids of those that go with it."""
+
+    part: int  # which dict of `param_grid`
+    positions: dict[str, int]  # of each chosen value in its list
+    chosen: dict[str, Any]
+    grids: dict[str, Any]
+    search: Any = None  # a copy of the search, with the chosen values set
+    defaults: tuple[str, ...] = ()  # the grids that the user did not give
+
+
+def settings_of(param_grid: Any) -> Iterator[Setting]:
+    for part, grid in enumerate(ParameterGrid(param_grid or {}).param_grid):
+        others = {name: range(len(values)) for name, values in grid.items() if name not in STEPS}
+        for positions in ParameterGrid(others):
+            chosen = {name: grid[name][position] for name, position in positions.items()}
+            yield Setting(part, positions, chosen, {name: list(grid[name]) for name in STEPS if name in grid})
+
+
+def candidates_of(settings: list[Setting]) -> list[Candidate]:
+    ranks = {}
+    for index, setting in enumerate(settings):
+        for items in product(*map(enumerate, setting.grids.values())):
+            positions, values = (dict(zip(setting.grids, side, strict=True)) for side in zip(*items, strict=True))
+            ranks[Candidate(index, **values)] = (
+                setting.part,
+                sorted(({"gamma": 0} | setting.positions | positions).items()),
+            )
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def extend(settings: list[Setting], candidates: list[Candidate], scores: np.ndarray) -> bool:
+    """Adds a value beyond each end of a default grid that scores better than all the rest of it. True if any grew."""
+    scores = np.where(np.isnan(scores), -np.inf, scores)
+    best = candidates[scores.argmax()]
+    own, grew = settings[best.setting], False
+    for name in own.defaults:
+        value, grid = getattr(best, name), own.grids[name]
+        rest = [each.setting == best.setting and getattr(each, name) != value for each in candidates]
+        if value not in (grid[0], grid[-1]) or scores[rest].max() == scores.max():
+            continue
+        rises = value == grid[-1]
+        for setting in settings:
+            if name in setting.defaults and not (rises and name == "gamma" and setting.search.kernel in _CAPPED):
+                grid = setting.grids[name]
+                setting.grids[name] = [*grid, grid[-1] * STEPS[name]] if rises else [grid[0] / STEPS[name], *grid]
+                grew = True
+    return grew
