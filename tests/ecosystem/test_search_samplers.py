@@ -81,7 +81,7 @@ def test_metadata_is_routed_to_a_step_before_a_sampler():
 def test_a_search_with_a_sampler_is_saved_whole():
     X, y = imbalanced()
     steps = make_pipeline(StandardScaler(), SMOTE(random_state=0))
-    grid = {"preprocessor__smote": [SMOTE(random_state=0), RandomOverSampler(random_state=0)]}
+    grid = {"preprocessor__smote": [SMOTE(random_state=0), RandomOverSampler(random_state=0), "passthrough"]}
     search = SVCCV(**SMALL, preprocessor=steps, param_grid=grid).fit(X, y)
     loaded = reloaded(search)
     assert_array_equal(loaded.decision_function(X), search.decision_function(X))

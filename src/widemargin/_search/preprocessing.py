@@ -86,4 +86,4 @@ def transform(steps: Steps, X: Any, params: dict[str, Any]) -> Any:
 
 
 def _is_sampler(step: Any) -> bool:
-    return hasattr(step, "fit_resample")
+    return hasattr(step, "fit_resample") and not isinstance(step, Pipeline)
