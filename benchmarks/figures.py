@@ -130,6 +130,26 @@ def _fit_documents(rows: int, features: int = 100_000, words: int = 20) -> None:
     )
 
 
+def compress(folder: Path) -> None:
+    """Fits and compresses on three quarters of the rows, and scores on the rest."""
+    cases = CASES | {"usps-10": replace(CASES["usps-poly-10"], parameters={"C": 10})}
+    ratios = {"magic": 50, "ijcnn1": 15, "a9a-csr": 200, "cadata-svr": 50, "fashion-pair": 20, "usps-10": 10}
+    for name, ratio in (ratios | {"letter-26": 10, "news20-csr": 10}).items():
+        case = cases[name]
+        X, y = case.load(folder)
+        n = 3 * len(y) // 4
+        model, start = getattr(widemargin, case.estimator)(**case.parameters).fit(X[:n], y[:n]), time.perf_counter()
+        smaller = widemargin.compress(model, X[:n], n_vectors=len(model.support_) // ratio)
+        seconds = time.perf_counter() - start
+        before, after = _in_turns([partial(each.predict, X[n:]) for each in (model, smaller)], 3)
+        print(
+            f"{name}: {len(model.support_):,} vectors to {len(smaller.support_):,} in {seconds:.1f} s, score "
+            f"{model.score(X[n:], y[n:]):.4f} to {smaller.score(X[n:], y[n:]):.4f}, "
+            f"predicts {before / after:.0f}x faster",
+            flush=True,
+        )
+
+
 def subgradient(folder: Path) -> None:
     tumours, diagnoses = load_breast_cancer(return_X_y=True)
     sets = {
@@ -159,7 +179,8 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
 
 
 FIGURES = {
-    figure.__name__: figure for figure in (threads, cache, small, probability, search, growth, linear, subgradient)
+    figure.__name__: figure
+    for figure in (threads, cache, small, probability, search, growth, linear, compress, subgradient)
 }
 
 

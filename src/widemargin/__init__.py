@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from . import plot as plot
     from ._classifiers import SVC as SVC
     from ._classifiers import NuSVC as NuSVC
+    from ._compress import compress as compress
     from ._config import show_config as show_config
     from ._geometry.margins import margins as margins
     from ._interop.convert import from_sklearn as from_sklearn
@@ -48,6 +49,7 @@ _NAMES = {
     "_qp.dual": ["solve_dual"],
     "_qp.solution": ["Solution", "recover_bias", "support_vectors"],
     "_geometry.margins": ["margins"],
+    "_compress": ["compress"],
     "_model_file": ["save", "load"],
     "_model_file.libsvm": ["save_libsvm", "load_libsvm"],
     "_interop.patch": ["patch_sklearn", "unpatch_sklearn"],

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from imblearn.over_sampling import SVMSMOTE
+from imblearn.over_sampling import SVMSMOTE, RandomOverSampler
+from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose
 from reference import blobs, dense
 from sklearn import svm
+from sklearn.preprocessing import MaxAbsScaler
 
 import widemargin as wm
 
@@ -30,3 +32,13 @@ def test_the_patch_reaches_the_estimator_that_svmsmote_builds(imbalanced):
     assert len(y) > 400
     assert type(sampler.svm_estimator_) is svm.SVC
     assert_allclose(dense(sampler.svm_estimator_.dual_coef_), dense(wm.SVC().fit(*imbalanced).dual_coef_), atol=1e-9)
+
+
+def test_a_search_with_a_sampler_is_compressed_and_measured_on_rows_that_skip_it(imbalanced):
+    X, y = imbalanced
+    steps = make_pipeline(MaxAbsScaler(), RandomOverSampler(random_state=0))
+    search = wm.SVCCV(Cs=[1], gammas=[1], cv=2, preprocessor=steps).fit(X, y)
+    small = wm.compress(search, X, n_vectors=12)
+    assert small.best_estimator_[-1].compression_["n_held_out"] == len(y) / 5
+    assert np.mean(small.predict(X) != search.predict(X)) < 0.02
+    assert_allclose(wm.margins(search, X, y).functional_margin, (2 * y - 1) * search.decision_function(X))

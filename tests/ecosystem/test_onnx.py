@@ -1,6 +1,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs
 from skl2onnx import to_onnx
@@ -49,3 +50,16 @@ def test_a_model_fitted_under_the_patch_needs_no_conversion():
     with wm.patch_sklearn():
         model = svm.SVC().fit(X, y)
         assert_array_equal(run_in_onnx(model, X)[0], model.predict(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("model", [wm.SVC(probability=True, random_state=0), wm.SVR(gamma=0.01), wm.OneClassSVM()])
+def test_compressed_models(model, form):
+    X, y = blobs(300, classes=3, apart=1.0)
+    small = wm.compress(model.fit(form(X), y), form(X), n_vectors=12)
+    assert len(small.support_) == 12 < len(model.support_)
+    is_classifier = isinstance(model, wm.SVC)
+    found = run_in_onnx(wm.to_sklearn(small), X, **{"zipmap": False} if is_classifier else {})
+    assert_allclose(found[0].ravel(), small.predict(X), atol=1e-3)
+    if is_classifier:
+        assert_allclose(found[1], small.predict_proba(X), atol=0.01)

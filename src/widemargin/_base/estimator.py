@@ -39,8 +39,11 @@ from .validation import checked_rows, checked_weights
 _models: "weakref.WeakKeyDictionary[BaseSVM, tuple[tuple[Any, ...], Model]]" = weakref.WeakKeyDictionary()
 _MODEL_ARRAYS = ("support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_")
 _model_arrays = operator.itemgetter(*_MODEL_ARRAYS)
-# Set only for a callable kernel, huge columns or a model from a LIBSVM file, and so not overwritten by every fit.
-_OCCASIONAL_ATTRIBUTES = ("_support_objects", "_primal_weights", "tie_order_", "laplace_scale_", "density_marks_")
+# Set only for a callable kernel, huge columns, a LIBSVM file or compression, and so not overwritten by every fit.
+_OCCASIONAL_ATTRIBUTES = (
+    *("_support_objects", "_primal_weights"),
+    *("tie_order_", "laplace_scale_", "density_marks_", "compression_"),
+)
 
 
 class BaseSVM(KernelParameters):
@@ -111,6 +114,8 @@ class BaseSVM(KernelParameters):
 
     def _warm_start(self, n: int) -> WarmStart | None:
         if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n):
+            return None
+        if hasattr(self, "compression_"):  # whose coefficients solve no dual problem
             return None
         # Most support vectors sit at their bound, so they follow it when C changes.
         ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)

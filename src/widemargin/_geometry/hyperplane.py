@@ -25,7 +25,11 @@ Task: TypeAlias = Literal["classification", "regression", "novelty"]
 def final_step(model: Any, X: Any) -> tuple[Any, Any]:
     """The estimator inside any fitted pipelines and searches, and X, unless it is None, as it reaches that one."""
     if isinstance(model, Pipeline):
-        return final_step(model[-1], model[:-1].transform(X) if len(model) > 1 and X is not None else X)
+        for _, step in model.steps[:-1]:
+            # A sampler acts only on training rows.
+            if X is not None and step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+                X = step.transform(X)
+        return final_step(model[-1], X)
     return final_step(model.best_estimator_, X) if hasattr(model, "best_estimator_") else (model, X)
 
 
@@ -49,6 +53,10 @@ def validated(estimator: Any, X: Any) -> Any:
 def has_training_record(estimator: Any) -> bool:
     """False for a model read from a LIBSVM file, whose C, nu, epsilon and row numbers are stand-ins."""
     return hasattr(estimator, "n_iter_")
+
+
+def is_compressed(estimator: Any) -> bool:
+    return hasattr(estimator, "compression_")
 
 
 def task_of(estimator: Any) -> Task:
@@ -90,7 +98,7 @@ class Hyperplane:
     def is_trained_on(self, estimator: Any, X: Any) -> bool:
         """Whether X has as many rows as `fit` had, with the support vectors where they stood then."""
         w = self.w
-        if not isinstance(estimator, BaseSVM) or not has_training_record(estimator):
+        if not isinstance(estimator, BaseSVM) or not has_training_record(estimator) or is_compressed(estimator):
             return False
         if count_rows(X) != estimator.shape_fit_[0]:
             return False

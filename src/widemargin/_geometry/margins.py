@@ -13,7 +13,7 @@ from .._base.validation import checked_weights, class_weights
 from .._linear import BaseLinearSVM
 from .._subgradient import SubgradientSVC
 from .._util.arrays import Floats, Indices, as_vector, count_rows
-from .hyperplane import Hyperplane, class_indices, has_training_record, task_of, unwrap, validated
+from .hyperplane import Hyperplane, class_indices, has_training_record, is_compressed, task_of, unwrap, validated
 from .report import ROLES, Margins
 
 # A coefficient this close to its bound, in relative terms, is on it. Nu models reach theirs through a division.
@@ -163,6 +163,8 @@ class _Figures:
             self.notes += ("Subgradient descent has no dual. The primal objective is over the rows given.",)
         elif isinstance(estimator, BaseLinearSVM):
             self._add_linear_objectives(estimator, plane, rows)
+        elif is_compressed(estimator):
+            self.notes += ("A compressed model is the optimum of no training problem, so it has no objectives.",)
         elif not has_training_record(estimator):
             self.notes += ("A LIBSVM file holds neither C nor the training rows, which the objectives need.",)
         elif b is None:
@@ -239,7 +241,7 @@ def _epsilon(estimator: Any, rows: _Rows, b: Floats | None) -> float | None:
         raise ValueError("A LIBSVM file does not hold epsilon, so this model's tube is unknown. Fit it again.")
     if hasattr(estimator, "epsilon"):
         return float(estimator.epsilon)
-    if b is None:
+    if b is None and not is_compressed(estimator):  # which has no training rows, so any will do
         raise ValueError(f"NuSVR's tube is found from its training rows, and these are others. {_PASS_TRAINING}.")
     order = np.argsort(-np.abs(rows.margin))
     outside = np.cumsum(rows.weights[order])

@@ -1,0 +1,76 @@
+"""Selection by orthogonal least squares: forward to twice the number of vectors, and then backward.
+
+Adding a vector is a pivot in the Cholesky factorisation of the normal equations. Dropping one is a pivot in that of
+their inverse, with the coefficients as the right-hand side.
+"""
+
+import numpy as np
+
+from .._util.arrays import Floats, Indices
+from .least_squares import LeastSquares, NormalEquations
+
+
+def select(problem: LeastSquares, systems: list[NormalEquations], owners: Indices, count: int) -> Indices:
+    """`count` of the candidates, in ascending order. Each class keeps one, since with none it would count as absent."""
+    steps = min(2 * count, len(owners))
+    is_added = _added(problem, systems, owners, steps) if steps < len(owners) else np.ones(steps, bool)
+    inverses = []
+    for system, used in zip(systems, problem.columns(owners), strict=True):
+        inverse = np.linalg.inv(system.matrix[np.ix_(is_added[used], is_added[used])])
+        inverses.append(_Cholesky(inverse, inverse @ system.right[is_added[used]], steps - count))
+    owners, is_kept = owners[is_added], np.ones(steps, bool)
+    backward = _Pivoting(problem, owners, inverses)
+    for _ in range(steps - count):
+        is_spare = is_kept & (np.bincount(owners, is_kept)[owners] > 1)
+        worst = np.where(is_spare, backward.changes, np.inf).argmin()
+        backward.pivot(worst)
+        is_kept[worst] = False
+    return np.flatnonzero(is_added)[is_kept]
+
+
+def _added(problem: LeastSquares, systems: list[NormalEquations], owners: Indices, steps: int) -> np.ndarray:
+    """Which candidates so many forward steps take."""
+    is_added, is_unserved = np.zeros(len(owners), bool), np.ones(len(owners), bool)
+    forward = _Pivoting(problem, owners, [_Cholesky(s.matrix, s.right, steps) for s in systems])
+    for _ in range(steps):
+        best = np.where(is_unserved if is_unserved.any() else ~is_added, forward.changes, -np.inf).argmax()
+        forward.pivot(best)
+        is_added[best] = True
+        is_unserved &= owners != owners[best]
+    return is_added
+
+
+class _Cholesky:
+    """Holds the diagonal and the right-hand side that remain after at most `steps` pivots."""
+
+    def __init__(self, matrix: Floats, right: Floats, steps: int) -> None:
+        self._matrix, self._diagonal, self._right = matrix, np.abs(matrix.diagonal()), right.copy()
+        self._rounding = 1e-12 * self._diagonal
+        self._factor, self._rank = np.empty((min(steps, len(right)), len(right))), 0
+
+    def changes(self) -> Floats:
+        return self._right**2 / self._diagonal
+
+    def pivot(self, column: int) -> None:
+        known, root = self._factor[: self._rank], np.sqrt(self._diagonal[column])
+        row = self._factor[self._rank] = (self._matrix[column] - known[:, column] @ known) / root
+        self._rank += 1
+        self._right -= self._right[column] / root * row
+        self._diagonal = np.maximum(self._diagonal - row**2, self._rounding)
+
+
+class _Pivoting:
+    """One factorisation for each output. `changes` holds how far each vector's pivots would move the objective."""
+
+    def __init__(self, problem: LeastSquares, owners: Indices, factorisations: list[_Cholesky]) -> None:
+        self._outputs, self._columns = problem.outputs[owners], problem.columns(owners)
+        self._factorisations, self.changes = factorisations, np.zeros(len(owners))
+        for used, factorisation in zip(self._columns, factorisations, strict=True):
+            self.changes[used] += factorisation.changes()
+
+    def pivot(self, vector: np.intp) -> None:
+        for output in self._outputs[vector]:
+            used, factorisation = self._columns[output], self._factorisations[output]
+            self.changes[used] -= factorisation.changes()
+            factorisation.pivot(int(np.searchsorted(used, vector)))
+            self.changes[used] += factorisation.changes()
