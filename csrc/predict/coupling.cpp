@@ -11,6 +11,7 @@ namespace {
 // Keeps the equations regular, and every logarithm finite.
 constexpr double kLeastProbability = 1e-7;
 constexpr double kResidual = 1e-14;
+constexpr double kLibsvmResidual = 0.005;  // over the number of classes
 
 // Turns each score into the probability of its pair's first class, as (1 - tanh((A s + B) / 2)) / 2.
 void to_probabilities(double* scores, const double* A, const double* B, Index pairs) {
@@ -21,7 +22,45 @@ void to_probabilities(double* scores, const double* A, const double* B, Index pa
     scores[p] = std::clamp((1 - scores[p]) / 2, kLeastProbability, 1 - kLeastProbability);
 }
 
+// Moves one probability at a time to where (Qp)_t = p'Qp, and normalises them again.
+void descend(const double* Q, Index k, double* p, double* Qp) {
+  const auto dot = [k](const double* a, const double* b) { return std::inner_product(a, a + k, b, 0.0); };
+  std::fill_n(p, k, 1.0 / k);
+  for (Index sweep = 0; sweep < std::max<Index>(100, k); ++sweep) {
+    for (Index c = 0; c < k; ++c) Qp[c] = dot(Q + c * k, p);
+    const auto [least, greatest] = std::minmax_element(Qp, Qp + k);
+    if (std::max(*greatest - dot(p, Qp), dot(p, Qp) - *least) < kLibsvmResidual / k) return;
+    for (Index t = 0; t < k; ++t) {
+      const double step = (dot(p, Qp) - Qp[t]) / Q[t * k + t], scale = 1 / (1 + step);
+      p[t] += step;
+      for (Index c = 0; c < k; ++c) p[c] *= scale, Qp[c] = (Qp[c] + step * Q[t * k + c]) * scale;
+    }
+  }
+}
+
 }  // namespace
+
+void couple_as_libsvm(const double* scores, Index rows, const double* A, const double* B, Index k, double* out) {
+  const Index pairs = k * (k - 1) / 2;
+  Buffer<double> pairwise, work;
+  for (Index row = 0; row < rows; ++row, scores += pairs, out += k) {
+    double *r = pairwise.zeros(round_up(pairs, kPad)), *const Q = work.zeros(k * k + k);
+    std::copy_n(scores, pairs, r);
+    to_probabilities(r, A, B, pairs);
+    if (k == 2) {
+      out[0] = *r, out[1] = 1 - *r;
+      continue;
+    }
+    for (Index i = 0; i < k; ++i) {
+      for (Index j = i + 1; j < k; ++j, ++r) {
+        Q[i * k + j] = Q[j * k + i] = -*r * (1 - *r);
+        Q[i * k + i] += (1 - *r) * (1 - *r);
+        Q[j * k + j] += *r * *r;
+      }
+    }
+    descend(Q, k, out, Q + k * k);
+  }
+}
 
 void couple(double* scores, const double* A, const double* B, Indices class_sizes, double* p, Buffer<double>& work) {
   const Loops<double>& simd = loops<double>();

@@ -10,4 +10,8 @@ namespace widemargin {
 // A class with no support vector has no weight and gets zero, unless no class has any.
 void couple(double* scores, const double* A, const double* B, Indices class_sizes, double* out, Buffer<double>& work);
 
+// The same for some rows of scores by the paper's Algorithm 2, stopped as early as LIBSVM stops it. Where two classes
+// nearly tie, that point decides the label.
+void couple_as_libsvm(const double* scores, Index rows, const double* A, const double* B, Index k, double* out);
+
 }  // namespace widemargin

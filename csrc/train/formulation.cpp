@@ -116,6 +116,7 @@ DecisionFunction decision_function(SvmType type, Dual& dual, Solution& solution)
     f.coefficients.resize(dual.split);
     for (Index i = 0; i < dual.split; ++i) f.coefficients[i] += solution.b[dual.split + i];
     f.bias = (kkt.levels[0] + kkt.levels[1]) / 2;
+    f.epsilon = (kkt.levels[0] - kkt.levels[1]) / 2;
   }
   f.bias += dual.offset;
   return f;

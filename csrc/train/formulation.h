@@ -46,6 +46,7 @@ struct DecisionFunction {
   double bias = 0;
   double violation = kInfinity, gap = kInfinity;  // in the units of f
   bool has_margin = true;                         // false for a nu-SVC whose scores are noise, and stay near zero
+  double epsilon = 0;                             // that a nu-SVR has found
 };
 
 // For a nu-SVC, this also turns the dual and the solution into those of the C-SVC that it equals.

@@ -175,9 +175,10 @@ class Trainer {
       ++coefficient;
     });
     fit_.intercepts[output] = f.bias;
+    fit_.squared_norms[output] = squared_norm(dual, solution);
     fit_.steps[output] = solution.steps;
     fit_.statuses[output] = f.has_margin ? static_cast<std::uint8_t>(solution.status) : kNoMargin;
-    report.add({f.violation, solution.rounding, solution.tolerance, f.gap});
+    report.add({f.violation, solution.rounding, solution.tolerance, f.gap, 0, 0, f.epsilon});
     if (data_.folds) calibrate_pair(output, dual, solution, f.bias, matrix, report);
     report.uncertified += fit_.statuses[output] != 0;
     monitor_.finish_one();
@@ -270,6 +271,7 @@ void Report::add(const Report& other) {
   gap += other.gap;
   kernel_values += other.kernel_values;
   uncertified += other.uncertified;
+  epsilon += other.epsilon;
 }
 
 Report train(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,

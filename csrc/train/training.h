@@ -37,6 +37,7 @@ struct Fit {
   double* coefficients;
   // One for each output. A class without weight loses each of its pairs by a constant score.
   double* intercepts;
+  double* squared_norms;  // |w|^2
   Index* steps;
   std::uint8_t* statuses;  // a Status, or kNoMargin
   double* sigmoids;        // 2 x outputs, if there are folds
@@ -51,6 +52,7 @@ struct Report {
   double violation = 0, rounding = 0, tolerance = 0;  // the greatest
   double gap = 0;                                     // the sum
   Index kernel_values = 0, uncertified = 0;
+  double epsilon = 0;  // that a nu-SVR has found
 };
 
 // There must be a row of positive weight and, with classes, two classes that have one. A nu must be feasible.

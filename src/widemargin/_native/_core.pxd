@@ -111,11 +111,12 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
         Index* class_sizes
         double* coefficients
         double* intercepts
+        double* squared_norms
         Index* steps
         uint8_t* statuses
         double* sigmoids
     cdef struct Report:
-        double violation, rounding, tolerance, gap
+        double violation, rounding, tolerance, gap, epsilon
         Index kernel_values, uncertified
     Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&, int,
                  Monitor&) except +
@@ -140,6 +141,9 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         void evaluate(const Matrix&, Output, const Readout&, double*, ThreadPool&) except +
         void decisions(const Matrix&, const Readout&, Index*, ThreadPool&) except +
         void quick_outputs(const Matrix&, Index, double*, double*, ThreadPool&) except +
+
+cdef extern from "predict/coupling.h" namespace "widemargin" nogil:
+    void couple_as_libsvm(const double*, Index, const double*, const double*, Index, double*) except +
 
 cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
     void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*,

@@ -249,12 +249,13 @@ cdef class Kernel:
         cdef Index outputs = data.outputs(), lines = max(data.classes - 1, 1)
         support, sizes = np.empty(data.rows, np.int64), np.zeros(data.classes, np.int64)
         steps, statuses = np.zeros(outputs, np.int64), np.zeros(outputs, np.uint8)
-        coefficients, intercepts = np.zeros(lines * data.rows), np.zeros(outputs)
+        coefficients, intercepts, norms = np.zeros(lines * data.rows), np.zeros(outputs), np.zeros(outputs)
         sigmoids = np.zeros((2, outputs)) if data.folds else None
         cdef core.Fit fit
         fit.support, fit.class_sizes = <Index*>integers(support), <Index*>integers(sizes)
         fit.coefficients, fit.intercepts = <double*>doubles(coefficients), <double*>doubles(intercepts)
         fit.steps, fit.statuses = <Index*>integers(steps), bytes_of(statuses)
+        fit.squared_norms = <double*>doubles(norms)
         fit.sigmoids = writable(sigmoids) if data.folds else NULL
         cdef core.Report report
         cdef Call call = Call(threads, options.seconds_left(), progress)
@@ -271,6 +272,7 @@ cdef class Kernel:
             "class_sizes": sizes,
             "coefficients": coefficients,
             "intercepts": intercepts,
+            "squared_norms": norms,
             "sigmoids": sigmoids,
             "steps": steps,
             "statuses": statuses,
@@ -397,6 +399,12 @@ cdef class Predictor:
                 self.predictor.get().quick_outputs(view.matrix, i, writable(sums[i]), writable(errors[i]),
                                                    deref(call.pool))
         return sums, errors
+
+
+def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
+    out = np.empty((scores.shape[0], classes))
+    core.couple_as_libsvm(&scores[0, 0], scores.shape[0], doubles(A), doubles(B), classes, writable(out))
+    return out
 
 
 def float32_product(X, terms, weights, double cache_bytes):

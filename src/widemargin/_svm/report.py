@@ -5,7 +5,7 @@ import reprlib
 from dataclasses import dataclass, field
 
 from .._qp.solver import Options
-from .._util.arrays import Indices
+from .._util.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,8 @@ class Report:
     rounding: float = 0.0
     tolerance: float = 0.0  # the loosest
     kernel_values: int = 0
+    epsilon: float = 0.0  # that a nu-SVR has found
+    squared_norms: Floats | None = None  # |w|^2 for each output
     rescaled_columns: list[int] = field(default_factory=list)
 
     def warning(self, options: Options) -> str | None:

@@ -141,7 +141,8 @@ def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
     support = found["support"]
     arrays = found["class_sizes"], found["coefficients"], found["intercepts"]
     model = Model.from_pairs(kernel, support, support_rows(X, kernel, support), *arrays, formulation.is_balanced)
-    return Fit(model, Report(found["steps"], status, **found["certificate"]), found["sigmoids"])
+    report = Report(found["steps"], status, squared_norms=found["squared_norms"], **found["certificate"])
+    return Fit(model, report, found["sigmoids"])
 
 
 def _hard_problem(targets: _Targets, formulation: Formulation, output: int) -> tuple[Indices, Floats, Floats]:
