@@ -120,7 +120,7 @@ const char* Reader::read_pairs(const char* at) {
     const char* next = colon != digits && *colon == ':' ? read_number(skip_spaces(colon + 1), value) : nullptr;
     if (!next) refuse_word(kNotPair, at);
     if (index > kLargestIndex) refuse("an index may be at most " + std::to_string(kLargestIndex));
-    if (index <= previous) {
+    if (index <= previous && needs_order_) {
       refuse("indices must ascend, but " + std::to_string(index) + " follows " + std::to_string(previous));
     }
     if (!std::isfinite(value)) refuse(kNotFinite);

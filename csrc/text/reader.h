@@ -21,8 +21,8 @@ struct Fault {
 // Reads one file, a block of whole lines at a time. Comments, from '#' on, and blank lines are passed over.
 class Reader {
  public:
-  Reader(Leading kind, Index leading_count, Index lines_before)
-      : kind_(kind), leading_count_(leading_count), line_number_(lines_before) {}
+  Reader(Leading kind, Index leading_count, Index lines_before, bool needs_order)
+      : kind_(kind), leading_count_(leading_count), needs_order_(needs_order), line_number_(lines_before) {}
 
   // The block must end in '\n'. Replaces rows(), or returns false and sets fault() for the line line_number().
   bool read(const char* block, Index size);
@@ -44,6 +44,7 @@ class Reader {
 
   const Leading kind_;
   const Index leading_count_;
+  const bool needs_order_;  // whether a row's indices must ascend
   Index line_number_;
   bool follows_blank_ = false;
   std::string_view line_;

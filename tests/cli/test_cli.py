@@ -4,16 +4,19 @@ import bz2
 import gzip
 import lzma
 import os
+import pkgutil
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from command_line import X, write_kernel, y
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.datasets import dump_svmlight_file, load_digits, load_svmlight_file
@@ -24,41 +27,11 @@ from widemargin._cli import main
 from widemargin._libsvm import text
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="LIBSVM's programs are not on the PATH")
-X = np.random.default_rng(0).normal(size=(90, 4)).round(2) * [1, 1, 2, 3]
-X[np.abs(X) < 0.2] = 0
-y = np.array([4, -1, 2])[np.digitize(X[:, 0] + 0.3 * X[:, 1], [-0.4, 0.4])]
 SMALL = "+1 1:0.5 3:2\n-1 2:1.5\n+1 1:1 2:-1 3:1\n-1 1:-1\n"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that holds X and y as "data". Returns its output, or its message if it must fail."""
-    monkeypatch.chdir(tmp_path)
-    dump_svmlight_file(X, y, "data", zero_based=False)
-
-    def run(command, fails=False):
-        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-        try:
-            status = main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-        out, run.err = capsys.readouterr()
-        assert bool(status) == fails, run.err
-        if fails:
-            assert out == "" and run.err.count("\n") == 1
-            assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-        return run.err if fails else out
-
-    return run
 
 
 def libsvm(command):
     return subprocess.run(f"svm-{command}".split(), check=True, capture_output=True, text=True).stdout
-
-
-def write_kernel(name, K):
-    pairs = (" ".join(f"{j}:{value}" for j, value in enumerate(row, 1)) for row in K)
-    Path(name).write_text("".join(f"{y[i]} 0:{i + 1} {line}\n" for i, line in enumerate(pairs)))
 
 
 @pytest.mark.parametrize(
@@ -134,6 +107,43 @@ def test_degenerate_models_predict_as_in_libsvm(run, flags, rows):
     if "-s" not in flags:
         run(f"train {flags} rows model"), libsvm("predict rows model ours")
         assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    "flags", ["-s 0", "-w4 3", "-t 0", "-s 1", "-s 1 -t 0", "-s 2", "-s 3 -c 2", "-s 3 -t 0", "-s 4 -n 0.3", "-b 1"]
+)
+def test_the_summary_has_the_figures_of_svm_train(run, flags):
+    lines = r"(?m)^(?:nu|C|epsilon|obj|nSV) = .*"
+    ours = " ".join(re.findall(lines, run(f"train -e 1e-8 {flags} data")))
+    theirs = " ".join(re.findall(lines, libsvm(f"train -e 1e-8 {flags.replace('-b 1', '')} data")))
+    assert re.findall(r"(\w+) =", ours) == re.findall(r"(\w+) =", theirs) != []
+    assert_allclose(*(np.array(re.findall(r"= ([-.\d]+)", text), float) for text in (ours, theirs)), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("model", [wm.SVC(), wm.NuSVR(), wm.OneClassSVM(), wm.SVCCV(Cs=[1], gammas=[0.1, 1])], ids=repr)
+def test_predict_takes_a_saved_estimator(run, model):
+    wm.save(model.fit(X + 0.25, y), "model.wm")
+    run("predict data model.wm out")
+    assert_allclose(np.loadtxt("out"), model.predict(X), atol=1e-9)
+
+
+def test_predict_says_what_a_saved_estimator_is_if_it_cannot_use_it(run):
+    for model, labels in (wm.SVC(kernel="laplacian"), y), (wm.SVC(), y.astype(str)), (wm.LinearSVC(), y):
+        wm.save(model.fit(X, labels), "model.wm")
+        assert re.search(f"{type(model).__name__} .* widemargin.load", run("predict data model.wm out", fails=True))
+    Path("cut.wm").write_bytes(Path("model.wm").read_bytes()[:200])
+    assert "cut.wm" in run("predict data cut.wm out", fails=True)
+
+
+@pytest.mark.parametrize("command", ["train data", "predict data model out", "scale data"])
+def test_each_single_executable_is_its_command(run, monkeypatch, capsys, command):
+    name, *words = command.split()
+    scripts = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["scripts"]
+    run("train data model")
+    monkeypatch.setattr(sys, "argv", ["program", *words])
+    assert pkgutil.resolve_name(scripts[f"widemargin-{name}"])() == 0
+    assert capsys.readouterr().out == run(command) != ""
 
 
 def test_one_label_is_certain(run):
@@ -257,7 +267,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
 def test_the_commands_import_no_slow_library(run, width):
     Path("rows").write_text("".join(f"{i % 3} {1 + i % width}:{1 + i % 3}\n" for i in range(60)))
     commands = ["train -b 1 rows model", "predict -b 1 rows model out", "scale rows"]
-    commands += ["train -v 2 rows", "train -t 0 rows model", "predict rows model out"]
+    commands += ["train -v 2 rows", "train -t 0 rows model", "predict rows model out", "grid -log2c 0,1,1 rows"]
     script = f"import sys; from widemargin._cli import main; assert not any(main(c.split()) for c in {commands})"
     slow = {"sklearn", "scipy", "joblib", "threadpoolctl", "tqdm"}
     subprocess.run([sys.executable, "-c", f"{script}; assert not {slow} & set(sys.modules)"], check=True)

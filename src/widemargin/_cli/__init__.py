@@ -36,8 +36,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError as error:
         tell(f"out of memory. {error}")
-    except ValueError as error:
+    except (ValueError, ImportError) as error:
         tell(error)
     else:
         return 0
     return 1
+
+
+# The executables widemargin-train, widemargin-predict and widemargin-scale.
+def main_train() -> int:
+    return main(["train", *sys.argv[1:]])
+
+
+def main_predict() -> int:
+    return main(["predict", *sys.argv[1:]])
+
+
+def main_scale() -> int:
+    return main(["scale", *sys.argv[1:]])

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._libsvm.index_base import likely_shift
 from .._libsvm.model import LibsvmModel
-from .._libsvm.model_text import read_model
+from .._libsvm.model_text import ZIP_START, read_model
 from .._libsvm.prediction import RowPredictor, Tally
 from .._libsvm.rows import Rows
+from .._libsvm.summary import prediction_lines
 from .._libsvm.text import BLOCK_SIZE, SHORT_DIGITS, format_rows, open_text, write_text
 from .._util.threads import thread_count
 from .output import check_output, shift_error, with_progress
@@ -18,9 +19,9 @@ from .output import check_output, shift_error, with_progress
 
 def predict(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.data, arguments.model)
-    saved, tally = read_model(arguments.model), Tally()
+    saved, tally = _read(arguments.model), Tally()
     if arguments.probability and saved.probA is None and saved.density_marks is None:
-        raise ValueError(f"{arguments.model} has no probability estimates. Train it with -b 1.")
+        raise ValueError(f"{arguments.model} has no probability estimates. Train it with -b 1, or probability=True.")
     with open_text(arguments.data) as file:
         total = os.path.getsize(arguments.data) // BLOCK_SIZE + 2
         blocks = with_progress(file.blocks(needs_labels=False), "block", arguments.quiet, total)
@@ -29,15 +30,22 @@ def predict(arguments: Namespace) -> None:
         return
     if saved.is_regression and arguments.probability and saved.probA is not None:
         print(f"The errors are modelled by a Laplace distribution with sigma={saved.probA[0]:g}")
-    if tally.count and saved.is_regression:
-        print(f"Mean squared error = {tally.mean_squared_error:g} (regression)")
-        print(f"Squared correlation coefficient = {tally.squared_correlation:g} (regression)")
-    elif tally.count:
-        print(f"Accuracy = {tally.percent_right:g}% ({tally.right}/{tally.count}) (classification)")
+    if tally.count:
+        print(prediction_lines(saved.is_regression, *tally.scores, tally.count))
+
+
+def _read(path: str) -> LibsvmModel:
+    if os.path.isfile(path):  # since a pipe can be read only once
+        with open(path, "rb") as file:
+            if file.read(len(ZIP_START)) == ZIP_START.encode():
+                from .estimators import saved_estimator  # slow to import
+
+                return saved_estimator(path)
+    return read_model(path)
 
 
 def _predictions(saved: LibsvmModel, blocks: Iterable[Rows], tally: Tally, arguments: Namespace) -> Iterator[bytes]:
-    predictor = RowPredictor(saved, arguments.probability, thread_count(arguments.threads))
+    predictor, threads = RowPredictor(saved), thread_count(arguments.threads)
     for number, rows in enumerate(blocks):
         is_checked = number == 0 and arguments.shift is None and not saved.is_precomputed
         if is_checked and (shift := likely_shift(saved.vectors, rows.pairs)):
@@ -46,7 +54,7 @@ def _predictions(saved: LibsvmModel, blocks: Iterable[Rows], tally: Tally, argum
             names = ["label", "normal", "outlier"] if saved.labels is None else ["labels", *map(str, saved.labels)]
             yield f"{' '.join(names)}\n".encode()
         predicted = [np.empty(0)]
-        for table in predictor.tables(rows.shifted(arguments.shift or 0)):
+        for table in predictor.tables(rows.shifted(arguments.shift or 0), arguments.probability, threads):
             predicted.append(table[:, 0].copy())
             yield format_rows(table, SHORT_DIGITS)
         tally.add(np.concatenate(predicted), rows.y)

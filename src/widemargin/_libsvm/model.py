@@ -1,5 +1,6 @@
 """A model in LIBSVM's own terms: its label order, its signs and its feature indices."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -81,7 +82,7 @@ class LibsvmModel:
             is_swapped = (np.arange(count - 1) >= place) != (others > own)
             block = self.coefficients[np.ix_(others - (others > own), spans[own])]
             blocks.append(np.where(is_swapped[:, None], -block, block))
-        first, second = np.triu_indices(count, 1)
+        first, second = sides(count)
         pair_of = np.zeros((count, count), np.int64)
         pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
         pairs, signs = pair_of[order[first], order[second]], np.sign(order[second] - order[first])
@@ -98,6 +99,12 @@ class LibsvmModel:
         )
 
 
+@functools.lru_cache(2)
+def sides(classes: int) -> tuple[Any, ...]:
+    """The first class of each pair, and the second. The arrays are shared."""
+    return np.triu_indices(classes, 1)
+
+
 def from_model(
     model: Model, svm_type: str, vectors: Pairs, labels: Indices | None = None, sigmoids: Any = None
 ) -> LibsvmModel:
@@ -107,7 +114,7 @@ def from_model(
     probA, probB = (None, None) if sigmoids is None else sigmoids
     if probB is not None and sizes.any():
         # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
-        first, second = (sizes[side] == 0 for side in np.triu_indices(len(sizes), 1))
+        first, second = (sizes[side] == 0 for side in sides(len(sizes)))
         probB = probB + CERTAIN * (first.astype(float) - second)
     coefficients, rho = weight * model.in_pair_signs(model.coefficients), -model.in_pair_signs(model.intercepts)
     return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)

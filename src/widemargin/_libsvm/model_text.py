@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._svm.probability import CERTAIN
-from .._util.arrays import Floats, Indices
+from .._util.arrays import Floats, is_finite
 from .._util.atomic import PathLike
 from .model import CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 from .precomputed import serial_numbers
 from .rows import Rows, is_label
 from .text import BLOCK_SIZE, EXACT_DIGITS, Line, format_rows, open_text, write_text
 
+ZIP_START = "PK\3\4"
 _KERNEL_FIELDS = {"poly": ("degree", "gamma", "coef0"), "rbf": ("gamma",), "sigmoid": ("gamma", "coef0")}
 _FIELDS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label", "nr_sv"),
@@ -60,7 +61,7 @@ class _Header:
             if line.text == "SV":
                 return
             name = line.text.split(maxsplit=1)[0]
-            if name.startswith("PK\3\4"):
+            if name.startswith(ZIP_START):
                 raise ValueError(f"{path} is not a LIBSVM model but a zip archive, such as widemargin.load reads.")
             if name not in _FIELDS:
                 raise line.error("a LIBSVM model has no such field" if self.lines else "this is not a LIBSVM model")
@@ -83,18 +84,21 @@ class _Header:
             raise self.lines[name].error(f"{name} must be one of {', '.join(choices)}")
         return word
 
-    def numbers(self, name: str, count: int, least: float = -math.inf, *, finite: bool = True) -> Floats:
+    def numbers(self, name: str, count: int, least: float = -math.inf, *, finite: bool = True) -> list[float]:
         words = self._words(name, count)
         values = self.lines[name].numbers(words, finite=finite)
-        if (values < least).any():
+        if min(values, default=least) < least:
             raise self.lines[name].error(f"{name} must be at least {least}")
         return values
 
-    def integers(self, name: str, count: int, least: float = 0) -> Indices:
+    def array(self, name: str, count: int, *, finite: bool = True) -> Floats:
+        return np.array(self.numbers(name, count, finite=finite))
+
+    def integers(self, name: str, count: int, least: float = 0) -> list[int]:
         values = self.numbers(name, count, least)
-        if not is_label(values).all():
+        if not all(map(is_label, values)):
             raise self.lines[name].error(f"{name} must hold 32-bit integers")
-        return values.astype(np.int64)
+        return list(map(int, values))
 
 
 def read_model(path: PathLike) -> LibsvmModel:
@@ -102,7 +106,7 @@ def read_model(path: PathLike) -> LibsvmModel:
         header = _Header(path, file.lines())
         svm_type = header.choice("svm_type", SVM_TYPES)
         kernel = _read_kernel(header)
-        total = int(header.integers("total_sv", 1)[0])
+        total = header.integers("total_sv", 1)[0]
         fields = _read_classes(header, total) if svm_type in CLASSIFIERS else _read_one_output(header, svm_type, total)
         rows = Rows.joined(list(file.blocks(coefficients=max(len(fields["class_sizes"]) - 1, 1))))
     if len(rows.y) != total:
@@ -111,8 +115,8 @@ def read_model(path: PathLike) -> LibsvmModel:
     if kernel["kernel"] == "precomputed":
         serial_numbers(rows)  # which checks them
     model = _with_finite_rho(LibsvmModel(svm_type, kernel, rows.pairs, coefficients=rows.leading.T.copy(), **fields))
-    if len(bad := np.flatnonzero(~np.isfinite(model.coefficients).all(axis=0))):
-        raise rows.error(bad[0], "a coefficient is NaN or infinite")
+    if not is_finite(model.coefficients):
+        raise rows.error(int(np.isfinite(model.coefficients).all(axis=0).argmin()), "a coefficient is NaN or infinite")
     return model
 
 
@@ -121,9 +125,9 @@ def _with_finite_rho(model: LibsvmModel) -> LibsvmModel:
 
     svm-train writes such a rho for a class of weight zero, and for a nu that is 1 or leaves no margin.
     """
-    is_constant, sizes = ~np.isfinite(model.rho), model.class_sizes
-    if not is_constant.any():
+    if is_finite(model.rho):
         return model
+    is_constant, sizes = ~np.isfinite(model.rho), model.class_sizes
     # For each class and each other class, whether their pair is constant.
     of_pair = np.zeros((max(len(sizes), 2) - 1, len(sizes)), bool)
     first, second = np.triu_indices(len(sizes), 1) if len(sizes) > 1 else (0, 0)
@@ -141,32 +145,36 @@ def _read_kernel(header: _Header) -> dict[str, Any]:
     needed = _KERNEL_FIELDS.get(family, ())
     return {
         "kernel": family,
-        "degree": int(header.integers("degree", 1)[0]) if "degree" in needed else 3,
-        "gamma": float(header.numbers("gamma", 1, least=0)[0]) if "gamma" in needed else "auto",
-        "coef0": float(header.numbers("coef0", 1)[0]) if "coef0" in needed else 0.0,
+        "degree": header.integers("degree", 1)[0] if "degree" in needed else 3,
+        "gamma": header.numbers("gamma", 1, least=0)[0] if "gamma" in needed else "auto",
+        "coef0": header.numbers("coef0", 1)[0] if "coef0" in needed else 0.0,
     }
 
 
 def _read_classes(header: _Header, total: int) -> dict[str, Any]:
-    count = int(header.integers("nr_class", 1, least=1)[0])
+    count = header.integers("nr_class", 1, least=1)[0]
     pairs = math.comb(count, 2)
     labels, sizes = header.integers("label", count, least=-math.inf), header.integers("nr_sv", count)
-    if len(set(labels.tolist())) < count:
+    if len(set(labels)) < count:
         raise header.lines["label"].error("a label is given twice")
-    if sizes.sum() != total:
-        raise header.lines["nr_sv"].error(f"nr_sv adds up to {sizes.sum()}, but total_sv is {total}")
-    rho = header.numbers("rho", pairs, finite=False)
-    fields = {"labels": labels, "class_sizes": sizes, "rho": rho if pairs else np.ones(1)}
+    if sum(sizes) != total:
+        raise header.lines["nr_sv"].error(f"nr_sv adds up to {sum(sizes)}, but total_sv is {total}")
+    rho = header.array("rho", pairs, finite=False)
+    fields = {
+        "labels": np.array(labels, np.int64),
+        "class_sizes": np.array(sizes, np.int64),
+        "rho": rho if pairs else np.ones(1),
+    }
     if header.lines.keys() & {"probA", "probB"}:
-        return fields | {name: header.numbers(name, pairs) for name in ("probA", "probB")}
+        return fields | {name: header.array(name, pairs) for name in ("probA", "probB")}
     return fields
 
 
 def _read_one_output(header: _Header, svm_type: str, total: int) -> dict[str, Any]:
     header.choice("nr_class", ["2"])
-    fields = {"class_sizes": np.array([total]), "rho": header.numbers("rho", 1, finite=svm_type != "one_class")}
+    fields = {"class_sizes": np.array([total]), "rho": header.array("rho", 1, finite=svm_type != "one_class")}
     if svm_type != "one_class" and "probA" in header.lines:
-        fields["probA"] = header.numbers("probA", 1)
+        fields["probA"] = header.array("probA", 1)
     if svm_type == "one_class" and "prob_density_marks" in header.lines:
-        fields["density_marks"] = header.numbers("prob_density_marks", DENSITY_MARKS)
+        fields["density_marks"] = header.array("prob_density_marks", DENSITY_MARKS)
     return fields

@@ -1,57 +1,50 @@
 """Predictions as svm-predict makes and scores them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from .._native._text import folded_array, folded_pairs
 from .._svm.model import Model
 from .._util.arrays import Floats, Matrix
-from .._util.csr import MAX_COLUMNS
-from .model import LibsvmModel
+from .._util.csr import MAX_COLUMNS, Csr
+from .model import LibsvmModel, sides
 from .precomputed import kernel_values
 from .probability import class_probabilities, inlier_probability
 from .rows import Pairs, Rows
 
 _BLOCK_ELEMENTS = 2**20  # of scores, or of rows made dense, at a time
-_FAR = 1e140  # a value whose squares can still be summed
 
 
 class RowPredictor:
     """Applies a model to rows of any width. A feature that only one of them has is zero in the other."""
 
-    def __init__(self, saved: LibsvmModel, wants_probabilities: bool, threads: int) -> None:
-        self._saved, self._wants_probabilities, self._threads = saved, wants_probabilities, threads
-        self._width = saved.width
-        self._columns = min(self._width + 1, MAX_COLUMNS)  # the last one is for `_fold_extra_features`
+    def __init__(self, saved: LibsvmModel) -> None:
+        self._saved, self._width = saved, saved.width
+        self._columns = min(self._width + 1, MAX_COLUMNS)  # the last one is for the norm of a row's extra features
         self._is_dense = saved.vectors.is_dense(self._width)
-        vectors = None if saved.is_precomputed else saved.vectors.matrix(self._columns, dense=self._is_dense)
-        self._model = saved.as_model(vectors)
+        self._step = max(1, _BLOCK_ELEMENTS // max(len(saved.rho), self._width * self._is_dense))
+        self.model = saved.as_model(None if saved.is_precomputed else self._matrix(saved.vectors))
 
-    def tables(self, rows: Rows) -> Iterator[Floats]:
+    def tables(self, rows: Rows, wants_probabilities: bool, threads: int) -> Iterator[Floats]:
         """The rows' `prediction_table`, in parts of bounded size."""
-        saved = self._saved
-        step = max(1, _BLOCK_ELEMENTS // max(len(saved.rho), self._width * self._is_dense))
-        values = kernel_values(rows, self._width - 1) if saved.is_precomputed and len(rows.y) else None
-        for i in range(0, len(rows.y), step):
-            if values is None:
-                X = _fold_extra_features(rows.pairs[i : i + step], self._width).matrix(
-                    self._columns, dense=self._is_dense
-                )
-            else:
-                X = values[i : i + step]
-            yield prediction_table(saved, self._model, X, self._wants_probabilities, self._threads)
+        return (prediction_table(self._saved, self.model, X, wants_probabilities, threads) for X in self.parts(rows))
 
+    def parts(self, rows: Rows) -> Iterable[Matrix]:
+        """The rows as `model` takes them, a bounded number at a time."""
+        count, step = len(rows.leading), self._step
+        if count and self._saved.is_precomputed:
+            values = kernel_values(rows, self._width - 1)
+            return (values[i : i + step] for i in range(0, count, step))
+        if 0 < count <= step:
+            return [self._matrix(rows.pairs)]
+        return (self._matrix(rows.pairs[i : i + step]) for i in range(0, count, step))
 
-def _fold_extra_features(pairs: Pairs, width: int) -> Pairs:
-    """Replaces each row's values from index `width` on by their norm. No kernel's value changes."""
-    is_beyond = pairs.indices >= width
-    if not is_beyond.any():
-        return pairs
-    squares = np.bincount(pairs.entry_rows[is_beyond], np.minimum(np.abs(pairs.data[is_beyond]), _FAR) ** 2)
-    rows = np.flatnonzero(squares)
-    values, last = pairs.data.copy(), pairs.indptr[rows + 1] - 1
-    values[last], is_beyond[last] = np.sqrt(squares[rows]), False
-    return Pairs(pairs.indptr, np.minimum(pairs.indices, width), values).where(~is_beyond)
+    def _matrix(self, pairs: Pairs) -> Matrix:
+        """A row's values beyond the model's width are replaced by their norm, which changes no kernel's value."""
+        if self._is_dense:
+            return folded_array(pairs, self._width)
+        return Csr(*folded_pairs(pairs, self._width), self._columns)
 
 
 def prediction_table(saved: LibsvmModel, model: Model, X: Matrix, wants_probabilities: bool, threads: int) -> Floats:
@@ -63,21 +56,30 @@ def prediction_table(saved: LibsvmModel, model: Model, X: Matrix, wants_probabil
     if saved.labels is not None:
         assert saved.probA is not None and saved.probB is not None
         chances = class_probabilities(model.in_pair_signs(scores), saved.probA, saved.probB, len(saved.labels))
-        return np.column_stack([saved.labels[chances.argmax(axis=1)], chances])
+        return np.concatenate([saved.labels[chances.argmax(axis=1), None], chances], axis=1)
+    if saved.density_marks is None or not wants_probabilities:
+        return predictions_of(saved, scores)
+    normal = inlier_probability(scores, saved.density_marks)
+    return np.concatenate([predictions_of(saved, scores), normal, 1 - normal], axis=1)
+
+
+def predictions_of(saved: LibsvmModel, scores: Floats) -> Floats:
+    """A column of them, from scores in LIBSVM's signs."""
     if saved.is_regression:
         return scores
-    signs = np.where(scores > 0, 1.0, -1.0)
-    if saved.density_marks is None or not wants_probabilities:
-        return signs
-    normal = inlier_probability(scores, saved.density_marks)
-    return np.hstack([signs, normal, 1 - normal])
+    if saved.labels is None or (k := len(saved.labels)) <= 2:
+        first, last = (1, -1) if saved.labels is None else (saved.labels[0], saved.labels[-1])
+        return np.where(scores > 0, float(first), float(last))
+    ballots = np.where(scores > 0, *sides(k)) + np.arange(0, k * len(scores), k)[:, None]
+    votes = np.bincount(ballots.ravel(), minlength=k * len(scores)).reshape(-1, k)
+    return saved.labels[votes.argmax(axis=1), None].astype(np.float64)
 
 
 class Tally:
     """Scores predictions, given in any number of parts, against the labels that are known."""
 
     def __init__(self) -> None:
-        self.count = self.right = 0
+        self.count = self._right = 0
         self._squared_errors = 0.0
         self._means, self._moments = np.zeros(2), np.zeros((2, 2))
 
@@ -85,7 +87,7 @@ class Tally:
     def add(self, predicted: Floats, y: Floats) -> None:
         both = np.array([predicted, y]).compress(np.isfinite(y), axis=1)
         if count := both.shape[1]:
-            self.right += int(np.count_nonzero(both[0] == both[1]))
+            self._right += int(np.count_nonzero(both[0] == both[1]))
             self._squared_errors += np.square(both[0] - both[1]).sum()
             # Central moments merge without cancellation (Chan, Golub and LeVeque, 1979).
             means = both.mean(axis=1)
@@ -95,15 +97,8 @@ class Tally:
             self.count += count
 
     @property
-    def percent_right(self) -> float:
-        return 100 * self.right / self.count
-
-    @property
-    def mean_squared_error(self) -> float:
-        return self._squared_errors / self.count
-
-    @property
-    def squared_correlation(self) -> float:
-        """NaN if either side is constant."""
-        with np.errstate(all="ignore"):
-            return float(self._moments[0, 1] ** 2 / self._moments.diagonal().prod())
+    @np.errstate(all="ignore")
+    def scores(self) -> tuple[float, float, float]:
+        """The percentage right, the mean squared error, and the squared correlation: NaN if either side is constant."""
+        correlation = self._moments[0, 1] ** 2 / self._moments.diagonal().prod()
+        return 100 * self._right / self.count, float(self._squared_errors / self.count), float(correlation)

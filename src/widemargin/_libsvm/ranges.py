@@ -46,4 +46,4 @@ def _range(line: Line, count: int) -> Floats:
     numbers = line.numbers(line.text.split())
     if len(numbers) != count or numbers[-2] > numbers[-1]:
         raise line.error(f"expected {'an index, ' * (count - 2)}a lower number and an upper one")
-    return numbers
+    return np.array(numbers)

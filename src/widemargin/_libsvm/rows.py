@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Rows:
 
     @classmethod
     def joined(cls, blocks: Sequence[Self]) -> Self:
+        if not any(len(block.leading) for block in blocks[1:]):
+            return blocks[0]
         parts = [(b.leading, b.queries, b.line_numbers, b.pairs.counts, b.pairs.indices, b.pairs.data) for b in blocks]
         leading, queries, line_numbers, counts, indices, values = map(np.concatenate, zip(*parts, strict=True))
         return cls(blocks[0].path, leading, queries, line_numbers, Pairs(row_starts(counts), indices, values))
@@ -66,6 +68,6 @@ class Rows:
         return ValueError(f"{self.path}, line {self.line_numbers[row]}: {cause}.")
 
 
-def is_label(values: np.ndarray) -> np.ndarray:
-    """Which values LIBSVM can hold as the label of a class."""
-    return (values == np.rint(values)) & (values >= -(2**31)) & (values < 2**31)
+def is_label(values: Any) -> Any:
+    """Whether LIBSVM can hold a finite number, or each of an array, as the label of a class."""
+    return (values % 1 == 0) & (values >= -(2**31)) & (values < 2**31)

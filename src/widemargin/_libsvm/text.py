@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 
 from .._native import _text
-from .._util.arrays import Floats, Indices
+from .._util.arrays import Indices
 from .._util.atomic import PathLike, replacing
 from .rows import Pairs, Rows
 
@@ -32,12 +32,12 @@ class Line(NamedTuple):
         start = self.text if len(self.text) <= 60 else f"{self.text[:60]}..."
         return ValueError(f"{place}: {cause}. The line reads {start!r}.")
 
-    def numbers(self, words: list[str], *, finite: bool = True) -> Floats:
-        values = np.empty(len(words))
-        for i, word in enumerate(words):
+    def numbers(self, words: list[str], *, finite: bool = True) -> list[float]:
+        values = []
+        for word in words:
             try:
-                values[i] = as_number(word)
-                if finite and not math.isfinite(values[i]):
+                values.append(as_number(word))
+                if finite and not math.isfinite(values[-1]):
                     raise ValueError
             except ValueError:
                 raise self.error(f"{word[:30]!r} is not a finite number") from None
@@ -64,9 +64,11 @@ class TextFile:
             if (line := self._line(self._lines_read, raw)).text.strip():
                 yield line
 
-    def blocks(self, *, needs_labels: bool = True, coefficients: int = 0) -> Iterator[Rows]:
+    def blocks(self, *, needs_labels: bool = True, needs_order: bool = True, coefficients: int = 0) -> Iterator[Rows]:
         """Rows that begin with a label, or else with so many `coefficients`. The last block has none."""
-        reader = _text.Reader(needs_labels=needs_labels, coefficients=coefficients, lines_before=self._lines_read)
+        reader = _text.Reader(
+            needs_labels=needs_labels, needs_order=needs_order, coefficients=coefficients, lines_before=self._lines_read
+        )
         while True:
             text = self._read(BLOCK_SIZE)
             if coefficients and (rest := self._line(0, last := text.rpartition("\n")[2])).text and "#" not in last:
@@ -86,11 +88,13 @@ class TextFile:
     def _read(self, size: int) -> str:
         """So many characters, and the rest of the line."""
         try:
-            return self._file.read(size) + self._file.readline()
+            text = (self._file.read(size) if size else "") + self._file.readline()
         except MemoryError:
             raise
         except Exception as error:  # each codec has errors of its own
             raise ValueError(f"{self.path} is damaged or truncated: {error}.") from None
+        # A file that the caller opened may not translate its line endings.
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _codec(path: PathLike) -> Any:

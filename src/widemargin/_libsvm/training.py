@@ -1,8 +1,8 @@
 """Training and cross-validation as svm-train does them."""
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,37 +12,20 @@ from .._svm.formulations import Formulation
 from .._svm.model import Model
 from .._svm.probability import CERTAIN
 from .._svm.report import Report
-from .._svm.training import Fit, Setup, train, train_classifier
+from .._svm.training import Fit, Setup, WarmStart, train, train_classifier
 from .._util.arrays import Floats, Indices
 from .._util.threads import thread_count
+from ..kernels import Kernel
 from ..kernels._names import resolve_kernel
+from .flags import Parameters
 from .model import CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
 from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table
 from .probability import density_marks, laplace_scale
 from .rows import Pairs, Rows, is_label
+from .summary import is_bounded, summary
 
 _LAPLACE_FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """svm-train's flags, whose values have been checked."""
-
-    svm_type: int
-    kernel_type: int
-    degree: int
-    gamma: float
-    coef0: float
-    C: float
-    nu: float
-    epsilon: float
-    cache_size: float
-    tol: float
-    shrinking: int
-    probability: int
-    weights: list[tuple[float, float]]
-    threads: int | None
 
 
 class Trainer:
@@ -54,15 +37,14 @@ class Trainer:
     def __init__(self, rows: Rows, parameters: Parameters) -> None:
         self._rows, self._parameters, pairs = rows, parameters, rows.pairs
         self._svm_type = SVM_TYPES[parameters.svm_type]
-        family = list(KERNEL_TYPES.values())[parameters.kernel_type]
+        self._family = family = list(KERNEL_TYPES.values())[parameters.kernel_type]
         self._serials = serial_numbers(rows, pairs.width - 1) if family == "precomputed" else None
         if self._serials is None:
             self._first_index = first = int(0 not in pairs.indices)
             self._X = pairs.matrix(max(pairs.width - first, 1), first)
         else:
             self._X = kernel_values(rows, self._serials.max()).take(self._serials - 1, axis=1)
-        gamma = parameters.gamma or 1 / max(pairs.width - 1, 1)
-        self._kernel = resolve_kernel(family, self._X, gamma, parameters.degree, parameters.coef0)
+        self._default_gamma = 1 / max(pairs.width - 1, 1)
         self._labels, self._y = _classes(rows) if self._svm_type in CLASSIFIERS else (None, rows.y)
         self._class_weights = self._weights_by_label()
 
@@ -79,47 +61,85 @@ class Trainer:
                 weights[self._labels == label] *= weight
         return weights
 
-    def model(self, verbose: bool = False) -> tuple[LibsvmModel, Report]:
+    def model(self, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
         """The model of all the rows."""
-        saved, fit = self._fit(np.arange(len(self._y)), self._X, verbose)
+        saved, fit = self._fit(np.arange(len(self._y)), self._X, self._setup(self._parameters, verbose=verbose))
         if self._parameters.probability and saved.is_regression:
-            saved = replace(saved, probA=np.array([laplace_scale(self._y - self.held_out(_LAPLACE_FOLDS))]))
+            errors = self._y - self.held_out(min(_LAPLACE_FOLDS, len(self._y)))
+            saved = replace(saved, probA=np.array([laplace_scale(errors)]))
         elif self._parameters.probability and self._labels is None:
             scores = fit.model.scores(self._X, thread_count(self._parameters.threads))
             saved = replace(saved, density_marks=density_marks(scores[:, 0]))
-        return saved, fit.report
+        return saved, fit
+
+    def summary(self, fit: Fit) -> str:
+        return summary(fit, self._parameters, self._y, self._class_weights)
 
     def held_out(self, folds: int, progress: Callable[[range], Iterable[int]] = iter) -> Floats:
-        """Each row's prediction by a model that has not seen it. The folds are the same in every run."""
-        count, threads = len(self._y), thread_count(self._parameters.threads)
-        if count < 2:
+        """Each row's prediction by a model that has not seen it."""
+        return self.held_out_path(folds, [self._parameters], progress)[0]
+
+    def held_out_path(
+        self,
+        folds: int,
+        path: list[Parameters],
+        progress: Callable[[range], Iterable[int]] = iter,
+        callback: Callable[[], None] | None = None,
+    ) -> Floats:
+        """`held_out` for each of some parameters that differ only in C, which rises. Each fit starts from the last."""
+        predicted, threads = np.empty((len(path), len(self._y))), thread_count(path[0].threads)
+        setups = [self._setup(given, callback=callback) for given in path]
+        for training, held in self._folds(folds, progress):
+            X, X_held, start = self._part(training, training), self._part(held, training), None
+            for k, setup in enumerate(setups):
+                if callback:  # which a short solve never calls
+                    callback()
+                saved, fit = self._fit(training, X, replace(setup, warm=start))
+                predicted[k, held] = prediction_table(saved, fit.model, X_held, saved.probB is not None, threads)[:, 0]
+                if k + 1 < len(path):
+                    start = self._next_start(fit, training, path[k].C, path[k + 1].C)
+        return predicted
+
+    def _next_start(self, fit: Fit, rows: Indices, C: float, next_C: float) -> WarmStart | None:
+        model = fit.model
+        # With an indefinite kernel the start may decide the model. A stalled fit may have run far off.
+        if fit.report.status != "converged" or (
+            isinstance(model.kernel, Kernel) and not model.kernel.is_always_valid()
+        ):
+            return None
+        bounds = C if self._labels is None else C * self._class_weights.repeat(model.class_sizes)
+        # Coefficients grow with C only while some are at their bound.
+        return WarmStart.of(model, len(rows), next_C / C if is_bounded(model.coefficients, bounds).any() else 1.0)
+
+    def _folds(self, folds: int, progress: Callable[[range], Iterable[int]]) -> Iterator[tuple[Indices, Indices]]:
+        """The training rows and the held rows of each. They are the same in every run."""
+        if (count := len(self._y)) < 2:
             raise ValueError("Cross-validation needs at least 2 rows.")
+        if folds > count:
+            warnings.warn(f"There are only {count} rows, so each is a fold.", stacklevel=1)
         order = np.random.default_rng(0).permutation(count)
         if self._labels is not None:
             order = order[np.argsort(self._y[order], kind="stable")]
-        predicted = np.empty(count)
         for fold in progress(range(min(folds, count))):
-            held = order[fold::folds]
-            training = np.setdiff1d(order, held)
-            saved, fit = self._fit(training, self._part(training, training))
-            table = prediction_table(saved, fit.model, self._part(held, training), saved.probB is not None, threads)
-            predicted[held] = table[:, 0]
-        return predicted
+            yield np.delete(np.arange(count), order[fold::folds]), order[fold::folds]
 
     def _part(self, rows: Indices, training: Indices) -> Any:
         return self._X[rows] if self._serials is None else self._X[np.ix_(rows, training)]
 
-    def _fit(self, rows: Indices, X: Any, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
+    def _setup(self, given: Parameters, **more: Any) -> Setup:
+        kernel = resolve_kernel(self._family, self._X, given.gamma or self._default_gamma, given.degree, given.coef0)
+        options = Options(given.eps, -1, None, bool(given.shrinking), given.cache_size, given.threads, **more)
+        return Setup(Formulation(given.svm_type, given.C, given.nu, given.p), kernel, options)
+
+    def _fit(self, rows: Indices, X: Any, setup: Setup) -> tuple[LibsvmModel, Fit]:
         given, y, weights = self._parameters, self._y[rows], np.ones(len(rows))
-        options = Options(given.tol, -1, None, bool(given.shrinking), given.cache_size, given.threads, verbose)
-        setup = Setup(Formulation(given.svm_type, given.C, given.nu, given.epsilon), self._kernel, options)
         if self._labels is None:
             fit = train(X, y, weights, setup)
         elif len(left := np.flatnonzero(np.bincount(y, self._class_weights[y]))) == 1:
-            fit = self._constant(int(left[0]), len(self._labels))
+            fit = self._constant(int(left[0]), len(self._labels), setup)
         else:
             fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
-        if message := fit.report.warning(options):
+        if message := fit.report.warning(setup.options):
             warnings.warn(message, stacklevel=1)
         model = fit.model.without_primal_weights()
         if self._serials is not None:
@@ -130,24 +150,26 @@ class Trainer:
             vectors = Pairs.of_matrix(model.vectors, self._first_index)
         return from_model(model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
 
-    def _constant(self, winner: int, classes: int) -> Fit:
+    def _constant(self, winner: int, classes: int, setup: Setup) -> Fit:
         """The model that always gives the one class that has any weight."""
         scores = np.where(np.triu_indices(classes, 1)[0] == winner, 1.0, -1.0)
         intercepts = scores if classes > 1 else -np.ones(1)
         coefficients, sizes = np.empty((max(classes - 1, 1), 0)), np.zeros(classes, np.int64)
-        model = Model.from_pairs(self._kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
+        model = Model.from_pairs(setup.kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
         sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
         return Fit(model, Report(np.zeros(len(intercepts), np.int64)), sigmoids)
 
 
 def _classes(rows: Rows) -> tuple[Indices, Indices]:
     """The labels in order of first appearance, but +1 before -1, and the place of each row's among them."""
-    if len(bad := np.flatnonzero(~is_label(rows.y))):
-        cause = f"the label {rows.y[bad[0]]} is not a 32-bit integer, as a class must be"
-        raise rows.error(bad[0], f"{cause}. For regression, use -s 3 or -s 4")
-    labels, first_rows, places = np.unique(rows.y.astype(np.int64), return_index=True, return_inverse=True)
+    found = list(dict.fromkeys(rows.y.tolist()))
+    if not all(map(is_label, found)):
+        row = int(is_label(rows.y).argmin())
+        cause = f"the label {rows.y[row]} is not a 32-bit integer, as a class must be"
+        raise rows.error(row, f"{cause}. For regression, use -s 3 or -s 4")
+    labels = np.array([1, -1] if found == [-1, 1] else found, np.int64)
     if len(labels) == 1:
         message = f"Every row of {rows.path} has the label {labels[0]}, so the model always predicts it."
         warnings.warn(f"{message} For a one-class model, use -s 2.", stacklevel=1)
-    order = np.array([1, 0]) if labels.tolist() == [-1, 1] else np.argsort(first_rows)
-    return labels[order], np.argsort(order)[places]
+    order = labels.argsort()
+    return labels, order[labels[order].searchsorted(rows.y)]

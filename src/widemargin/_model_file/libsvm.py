@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._classifiers import SVC, NuSVC
-from .._libsvm.model import SVM_TYPES, from_model
+from .._libsvm.model import SVM_TYPES, LibsvmModel, from_model
 from .._libsvm.model_text import read_model, write_model
 from .._libsvm.precomputed import as_pairs
 from .._libsvm.rows import Pairs, is_label
@@ -31,6 +31,10 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
     zero_based : bool, default=False
         Whether the first feature has index 0, and not 1, in the data files that the model will meet.
     """
+    write_model(as_libsvm(model, zero_based), path)
+
+
+def as_libsvm(model: Any, zero_based: bool) -> LibsvmModel:
     svm_type = next((name for name, kind in _ESTIMATORS.items() if issubclass(type(model), kind)), None)
     if svm_type is None:
         names = ", ".join(kind.__name__ for kind in _ESTIMATORS.values())
@@ -53,7 +57,7 @@ def save_libsvm(model: Any, path: PathLike, *, zero_based: bool = False) -> None
         saved = saved.reordered(model.tie_order_)
     elif labels is not None and labels.tolist() == [-1, 1]:  # LIBSVM puts +1 first, so that its score is positive
         saved = saved.reordered(np.array([1, 0]))
-    write_model(saved, path)
+    return saved
 
 
 def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bool | Literal["auto"] = "auto") -> Any:

@@ -1,7 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
 """The bridge to the C++ reader, writer and scaler of LIBSVM's text. Pairs are (starts, indices, values), as in CSR."""
 
-from libc.stdint cimport int32_t, int64_t
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport isfinite
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
@@ -34,11 +36,16 @@ cdef extern from "text/reader.h" namespace "widemargin::text" nogil:
         string cause, word, line
 
     cdef cppclass CoreReader "widemargin::text::Reader":
-        CoreReader(Leading, int64_t, int64_t)
+        CoreReader(Leading, int64_t, int64_t, cbool)
         cbool read(const char*, int64_t) except +
         const Rows& rows()
         const CoreFault& fault()
         int64_t line_number()
+
+
+cdef extern from "text/folding.h" namespace "widemargin::text" nogil:
+    Rows folded(const RowsView&, int64_t) except +
+    void fill_folded(const RowsView&, int64_t, double*)
 
 
 cdef extern from "text/writer.h" namespace "widemargin::text" nogil:
@@ -71,9 +78,11 @@ class Fault(Exception):
 
 cdef object to_array(const void* items, size_t count, dtype):
     array = np.empty(count, dtype)
-    cdef unsigned char[::1] raw = array.view(np.uint8)
+    cdef Py_buffer raw
     if count:
-        memcpy(&raw[0], items, raw.shape[0])
+        PyObject_GetBuffer(array, &raw, PyBUF_WRITABLE)
+        memcpy(raw.buf, items, raw.len)
+        PyBuffer_Release(&raw)
     return array
 
 
@@ -99,9 +108,10 @@ cdef class Reader:
 
     cdef unique_ptr[CoreReader] core
 
-    def __cinit__(self, *, bint needs_labels=True, int64_t coefficients=0, int64_t lines_before=0):
+    def __cinit__(self, *, needs_labels=True, needs_order=True, int64_t coefficients=0, int64_t lines_before=0):
         cdef Leading kind = Leading.kLabel if needs_labels else Leading.kOptionalLabel
-        self.core.reset(new CoreReader(Leading.kCoefficients if coefficients else kind, coefficients, lines_before))
+        kind = Leading.kCoefficients if coefficients else kind
+        self.core.reset(new CoreReader(kind, coefficients, lines_before, needs_order))
 
     def read(self, bytes block):
         """The leading numbers, query ids, line numbers and pairs of some whole lines."""
@@ -123,6 +133,41 @@ cdef class Reader:
             to_array(rows.line_numbers.const_data(), rows.line_numbers.size(), np.int64),
             pairs_of(rows[0]),
         )
+
+
+def pairs_of_items(rows, bint keeps_zeros):
+    """From each row's (index, value) items, by ascending index."""
+    cdef Rows found
+    cdef int64_t index, previous
+    cdef double value
+    for items in rows:
+        previous = -1
+        for index, value in items:
+            if not (previous < index < INT32_MAX and isfinite(value)):
+                raise ValueError(f"Row {found.starts.size() - 1} of x has {index}:{value}. Values must be finite, and "
+                                 f"indices distinct, from 0 to {INT32_MAX - 1}.")
+            if value != 0 or keeps_zeros:
+                found.indices.push_back(<int32_t>index)
+                found.values.push_back(value)
+            previous = index
+        found.starts.push_back(found.values.size())
+    return pairs_of(found)
+
+
+def folded_pairs(pairs, int64_t width):
+    """With each row's values from index `width` on replaced by their norm, at that index."""
+    return pairs_of(folded(view_of(pairs), width))
+
+
+def folded_array(pairs, int64_t width):
+    """`folded_pairs`, as dense rows of `width` + 1 columns."""
+    cdef RowsView view = view_of(pairs)
+    array = np.zeros((view.count, width + 1))
+    cdef Py_buffer raw
+    PyObject_GetBuffer(array, &raw, PyBUF_WRITABLE)
+    fill_folded(view, width, <double*>raw.buf)
+    PyBuffer_Release(&raw)
+    return array
 
 
 def format_rows(const double[:, ::1] leading, int digits, pairs=None, const int64_t[::1] queries=None):

@@ -54,11 +54,11 @@ class Csr:
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     @property
     def entry_rows(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self)), self.counts)
+        return np.arange(len(self)).repeat(self.counts)
 
     def where(self, is_kept: np.ndarray) -> Self:
         """With only some of the entries."""

@@ -34,7 +34,12 @@ def heat_map(
     metric = metric or (search.refit if search.refit in metrics else metrics[0])
     if metric not in metrics:
         raise ValueError(f"metric must be one of {metrics}, but is {metric!r}.")
-    candidates, scores = results["params"], results[f"mean_test_{metric}"]
+    return draw_scores(results["params"], results[f"mean_test_{metric}"], f"mean test {metric}", x, y, ax)
+
+
+def draw_scores(
+    candidates: list[dict[str, Any]], scores: Any, label: str, x: str | None, y: str | None, ax: Axes | None
+) -> Axes:
     names = dict.fromkeys(name for candidate in candidates for name in candidate)
     values = {name: _distinct([candidate.get(name) for candidate in candidates]) for name in names}
     x, y = _choose_axes(values, x, y)
@@ -52,7 +57,7 @@ def heat_map(
     floor = floor if floor < np.nanmax(table) else np.nanmin(table)
     image = ax.imshow(table, origin="lower", aspect="auto", cmap="viridis", vmin=floor)
     others = [name for name in values if name not in (x, y) and len(values[name]) > 1]
-    label = f"mean test {metric}" + (f", best over {', '.join(others)}" if others else "")
+    label += f", best over {', '.join(others)}" if others else ""
     ax.figure.colorbar(image, ax=ax, label=literal(label), extend="min" if floor > np.nanmin(table) else "neither")
     for axis, name, ticks in ((ax.xaxis, x, columns), (ax.yaxis, y, rows)):
         axis.set_ticks(range(len(ticks)), [_tick(value) for value in ticks] if name else [""])

@@ -1,0 +1,95 @@
+"""`widemargin grid`."""
+
+import os
+import threading
+import warnings
+from argparse import Namespace
+from collections.abc import Generator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import TypeAlias
+
+from .._libsvm.prediction import Tally
+from .._libsvm.text import read_rows, write_text
+from .._libsvm.training import Trainer
+from .._util.threads import thread_count
+from .output import check_output
+
+Point: TypeAlias = dict[str, float]  # the exponents of "c" and "g", of those that are searched
+
+
+def grid(arguments: Namespace) -> None:
+    out = None if arguments.out == "null" else arguments.out or f"{os.path.basename(arguments.data)}.out"
+    for path in filter(None, (out, arguments.png)):
+        check_output(path, arguments.data)
+    if arguments.png and not find_spec("matplotlib"):
+        raise ValueError('-png needs matplotlib: pip install "widemargin[plot]".')
+    sign = -1 if arguments.parameters.is_regression else 1
+    found, best_key = [], None
+    with closing(_rates(arguments)) as rates:
+        for point, rate in rates:
+            found.append((point, rate))
+            key = -sign * rate, *point.values()  # of equal rates, the smallest C and gamma give the smoothest model
+            if best_key is None or key < best_key:
+                best_key, best, best_rate = key, {name: 2.0**value for name, value in point.items()}, rate
+            if not arguments.quiet:
+                so_far = ", ".join(f"{name}={value}" for name, value in (best | {"rate": best_rate}).items())
+                print("[local]", *point.values(), rate, f"(best {so_far})", flush=True)
+    if out:
+        lines = ("".join(f"log2{name}={e} " for name, e in point.items()) + f"rate={rate}\n" for point, rate in found)
+        write_text(out, map(str.encode, lines))
+    if arguments.png:
+        from .picture import save_heat_map  # slow to import
+
+        candidates = [{"log2(C)" if name == "c" else "log2(gamma)": e for name, e in p.items()} for p, _ in found]
+        label = "accuracy, in percent" if sign > 0 else "minus the mean squared error"
+        save_heat_map(arguments.png, candidates, [sign * rate for _, rate in found], label)
+    print(*best.values(), best_rate)
+
+
+def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
+    """The accuracy or the mean squared error, as `train -v` prints it. A thread takes every C of one gamma."""
+    rows, given = read_rows(arguments.data), arguments.parameters
+    trainer, is_over = Trainer(rows, given), threading.Event()
+    # A large gamma costs the most, and going first lets the threads finish together.
+    gammas = _axis("g", arguments.log2g and arguments.log2g[::-1], given.gamma, given.reads("-g"))
+    Cs = _axis("c", arguments.log2c, given.C, given.reads("-c"))
+    workers = min(thread_count(given.threads), len(gammas))
+    given = replace(given, threads=thread_count(given.threads) // workers)
+
+    def stop_if_over() -> None:
+        if is_over.is_set():
+            raise CancelledError
+
+    def rates_at(gamma: float) -> list[float]:
+        path, rates = [replace(given, gamma=gamma, C=C) for C in Cs], []
+        for predicted in trainer.held_out_path(arguments.nr_fold, path, callback=stop_if_over):
+            (tally := Tally()).add(predicted, rows.y)
+            percent, error, _ = tally.scores
+            rates.append(float(f"{error if given.is_regression else percent:g}"))
+        return rates
+
+    failures = {}
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for gamma, future in [(gamma, pool.submit(rates_at, gamma)) for gamma in gammas]:
+                if isinstance(failure := future.exception(), ValueError):
+                    failures[gamma] = failure
+                    continue
+                for points, rate in zip(Cs.values(), future.result(), strict=True):
+                    yield from ((c | g, rate) for c in points for g in gammas[gamma])
+        finally:
+            is_over.set()
+    if len(failures) == len(gammas):
+        raise next(iter(failures.values()))
+    for gamma, failure in failures.items():
+        warnings.warn(f"gamma={gamma} is left out. {failure}", stacklevel=1)
+
+
+def _axis(name: str, exponents: list[float] | None, fixed: float, is_read: bool) -> dict[float, list[Point]]:
+    """The values to fit, and the points that each stands for. One fit serves all of an axis that the model ignores."""
+    if exponents and is_read:
+        return {2.0**exponent: [{name: exponent}] for exponent in exponents}
+    return {fixed: [{name: exponent} for exponent in exponents] if exponents else [{}]}
