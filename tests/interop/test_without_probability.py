@@ -15,7 +15,7 @@ from sklearn.svm import _base
 
 import widemargin as wm
 
-GONE = {"probability": False, "probA": np.empty(0), "probB": np.empty(0)}
+GONE = {"probability": False, "random_seed": 0, "probA": np.empty(0), "probB": np.empty(0)}
 X, y = blobs(45, 3)
 
 
@@ -42,7 +42,7 @@ def simulation(monkeypatch, request):
         source = inspect.getsource(getattr(_base.BaseLibSVM, name))
         if request.param and name.endswith("fit"):
             source = re.sub(r"self\._prob[AB]", "_", source)
-        source = re.sub(r"(?m)^.*self\.\w*prob.*\n", "", source)
+        source = re.sub(r"(?m)^(.*self\.\w*prob.*| {12}random_seed(=\w+)?,)\n", "", source)
         exec(f"class BaseLibSVM:\n{source}", vars(_base), made := {})
         monkeypatch.setattr(_base.BaseLibSVM, name, getattr(made["BaseLibSVM"], name))
     for name in "predict_proba", "predict_log_proba":
@@ -64,6 +64,15 @@ def test_the_patch_and_the_conversions_work(name, container):
     del stock.probability
     for model in patched, wm.to_sklearn(ours), wm.from_sklearn(stock):
         assert_allclose(scores(model, rows), scores(stock, rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR"])
+def test_the_linear_models_are_still_patched_and_converted(name):
+    ours = getattr(wm, name)(max_iter=1000).fit(X, y)
+    with wm.patch_sklearn():
+        patched = getattr(svm, name)().fit(X, y)
+    for model in patched, wm.to_sklearn(ours), wm.from_sklearn(patched):
+        assert_array_equal(model.coef_, ours.coef_)
 
 
 def test_predict_proba_is_never_lost_in_silence():
