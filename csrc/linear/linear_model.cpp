@@ -70,16 +70,7 @@ class OneVsRest {
   }
 
   void finish(Index m, ThreadPool& pool) {
-    LinearProblem problem = A_.problem;
-    const Index n = task_.labels ? problem.size() : 0;
-    Buffer<double> p(n), lower(n), upper(n);
-    for (Index v = 0; v < n; ++v) {
-      const bool is_own = task_.labels[v] == m;
-      p[v] = either(is_own, 1, -1);
-      lower[v] = either(is_own, 0, problem.lower[v]);
-      upper[v] = either(is_own, -problem.lower[v] * task_.class_weights[m], 0);
-    }
-    if (task_.labels) problem.p = p.data(), problem.lower = lower.data(), problem.upper = upper.data();
+    const ModelProblem problem(task_, m);
     LinearSolution& solution = solutions_[m];
     if (task_.is_warm && solution.w.empty()) {
       for (Index j = 0; j < A_.columns(); ++j) solution.w.push_back(task_.weights[j * task_.models + m]);
@@ -101,6 +92,17 @@ class OneVsRest {
 };
 
 }  // namespace
+
+ModelProblem::ModelProblem(const LinearTask& task, Index m) : LinearProblem(task.problem) {
+  if (!task.labels) return;
+  p = p_.reserve(size()), lower = lower_.reserve(size()), upper = upper_.reserve(size());
+  for (Index v = 0; v < size(); ++v) {
+    const bool is_own = task.labels[v] == m;
+    p_[v] = either(is_own, 1, -1);
+    lower_[v] = either(is_own, 0, task.problem.lower[v]);
+    upper_[v] = either(is_own, -task.problem.lower[v] * task.class_weights[m], 0);
+  }
+}
 
 std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& task, ThreadPool& pool) {
   const LinearRows rows(X, false, pool);

@@ -21,6 +21,15 @@ struct LinearTask {
   Index max_steps = -1;
 };
 
+// The problem of a task's model m: the only one, or that of class m against the rest.
+class ModelProblem : public LinearProblem {
+ public:
+  ModelProblem(const LinearTask& task, Index m);
+
+ private:
+  Buffer<double> p_, lower_, upper_;
+};
+
 // Writes the weights. Returns how each problem ended, without its points: one for each model, or one for Crammer and
 // Singer's. Throws std::domain_error if the squares of X are not finite.
 std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& task, ThreadPool& pool);

@@ -1,7 +1,7 @@
 #include "linear/linear_solver.h"
 
 #include "linear/costs.h"
-#include "linear/primal_newton.h"
+#include "linear/semismooth_newton.h"
 
 namespace widemargin {
 namespace {

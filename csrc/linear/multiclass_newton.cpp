@@ -1,4 +1,4 @@
-// The proximal point method on the dual of Crammer and Singer's problem, as primal_newton.cpp has it for the hinge.
+// The proximal point method on the dual of Crammer and Singer's problem, as semismooth_newton.h has for the hinge.
 // With a centre c, a row has beta = project(c + sigma u). Each pair of its m free classes adds to the Hessian
 // sigma s / m times the square of a . (w_c - w_e).
 #include <utility>

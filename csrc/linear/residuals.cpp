@@ -72,18 +72,21 @@ void Residuals::recentre(double sigma) {
 }
 
 double Residuals::move(const std::vector<double>& direction, double slope, double curvature, double longest) {
-  A_.times(variables_, direction.data(), along_.data());
+  aim(direction);
   const double t = line_search(slope, longest, [&](double t) {
-    const std::vector<double> sums =
-        sum_in_parts(size(), kVariableCycles, 2, A_.pool, [&](Index first, Index last, double* sum) {
-          loops<double>().linear.slope_at(ramp_, z_.data(), b_.data(), along_.data(), t, first, last, sum);
-        });
+    const std::vector<double> sums = slope_at(t);
     const double value = slope + t * curvature + sums[0];
     if (t == 1) slope_at_one_ = value;
     return std::pair(value, curvature + sums[1]);
   });
   advance(t);
   return t;
+}
+
+std::vector<double> Residuals::slope_at(double t) const {
+  return sum_in_parts(size(), kVariableCycles, 2, A_.pool, [&](Index first, Index last, double* sum) {
+    loops<double>().linear.slope_at(ramp_, z_.data(), b_.data(), along_.data(), t, first, last, sum);
+  });
 }
 
 // z -= t along. Each chunk lists its changes in its own stretch of the arrays, and the lists are then joined.

@@ -11,6 +11,8 @@ namespace widemargin {
 // centres on some coefficients c. It is nearer the larger sigma is. A squared loss is itself at a sigma of 2.
 class Residuals {
  public:
+  static constexpr bool kHasWorkingSets = true;
+
   // All the variables. `reset` must come first.
   explicit Residuals(const DesignMatrix& A);
   // Those whose z is nearest to where they would be free, about `count` of them. The others' b are held.
@@ -24,6 +26,11 @@ class Residuals {
   // Moves the weights by t times the direction, for the best t up to `longest`, and returns that. The objective has the
   // given slope at t = 0, and the given curvature apart from the loss.
   double move(const std::vector<double>& direction, double slope, double curvature, double longest = kInfinity);
+  // The parts of a move, for a line search over several sets of rows: its direction, what the loss adds to the slope
+  // and the curvature at t, and the step itself.
+  void aim(const std::vector<double>& direction) { A_.times(variables_, direction.data(), along_.data()); }
+  std::vector<double> slope_at(double t) const;
+  void advance(double t);
 
   Index size() const { return length(variables_); }
   // Whether the loss is the problem's own.
@@ -47,7 +54,6 @@ class Residuals {
   Totals totals() const;
 
  private:
-  void advance(double t);
   double rate(Index k) const { return ramp_.sigma * std::max(ramp_.upper[k], -ramp_.lower[k]); }
   double per_rate(Index k, double x) const { return x / std::max(rate(k), std::numeric_limits<double>::min()); }
   // The shift is this multiple of c / rate.

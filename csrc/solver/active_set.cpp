@@ -1,6 +1,7 @@
 #include "solver/active_set.h"
 
 #include "simd/dispatch.h"
+#include "solver/certificate.h"
 
 namespace widemargin {
 
@@ -81,6 +82,21 @@ std::vector<Index> ActiveSet::contenders(double slack) const {
   }
   kept.resize(count);
   return kept;
+}
+
+std::vector<Index> ActiveSet::doubtful(const Ranges& extremes, double clearance, double scale,
+                                       std::vector<char>& is_done) const {
+  std::vector<Index> found;
+  for (Index a = 0; a < size(); ++a) {
+    const Range& range = extremes[a >= split];
+    const double doubt = error[a] + clearance;
+    const bool is_clear =
+        !is_free(a) && r[a] + up[a] + doubt <= range.max_up && r[a] + down[a] - doubt >= range.min_down;
+    if (is_clear || is_done[a] || error[a] <= kNegligible * scale) continue;
+    found.push_back(variables[a]);
+    is_done[a] = true;
+  }
+  return found;
 }
 
 }  // namespace widemargin

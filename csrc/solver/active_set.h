@@ -33,6 +33,9 @@ struct ActiveSet {
   // The free variables, and those that violate with a group's extremes by more than `slack` times the violation, or by
   // more than half of that group's violation. Shrinking drops the others.
   std::vector<Index> contenders(double slack) const;
+  // The variables whose error bounds matter at this scale of violation, unless they lie `clearance` further inside
+  // these ranges. `is_done` has an item for each position, and keeps a variable from being returned twice.
+  std::vector<Index> doubtful(const Ranges& extremes, double clearance, double scale, std::vector<char>& is_done) const;
 
   std::vector<Index> variables;
   std::vector<double> r, error, up, down;

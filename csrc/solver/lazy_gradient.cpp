@@ -42,8 +42,7 @@ LazyGradient::LazyGradient(const Problem& problem)
   forget(first_indices(problem.size()));
 }
 
-template <class Real>
-void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram, bool literally) {
+void LazyGradient::catch_up(Indices variables, Coefficients& b, const Subtract& subtract) {
   const Index now = b.mark();
   std::map<Index, std::vector<Index>> by_mark;
   std::vector<Index> afresh;
@@ -57,7 +56,7 @@ void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram
   }
   const auto apply = [&](const std::vector<Index>& targets, const Change& change) {
     std::vector<double> some_r = gather(r.data(), targets), some_errors = gather(error.data(), targets);
-    gram.subtract(targets, change, some_r.data(), some_errors.data(), literally);
+    subtract(targets, change, some_r.data(), some_errors.data());
     for (Index t = 0; t < length(targets); ++t) set(targets[t], some_r[t], some_errors[t], now);
   };
   for (const auto& [mark, targets] : by_mark) {
@@ -71,9 +70,6 @@ void LazyGradient::catch_up(Indices variables, Coefficients& b, Gram<Real>& gram
   }
   if (!afresh.empty()) apply(afresh, Change::from_zero(b.values()));
 }
-
-template void LazyGradient::catch_up(Indices, Coefficients&, Gram<float>&, bool);
-template void LazyGradient::catch_up(Indices, Coefficients&, Gram<double>&, bool);
 
 void LazyGradient::assign(const double* all_r, const double* all_errors, Index mark) {
   for (Index v = 0; v < length(r); ++v) set(v, all_r[v], all_errors[v], mark);

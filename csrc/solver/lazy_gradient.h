@@ -1,6 +1,7 @@
 // The coefficients with their history, and gradients that may lag behind them.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "kernel/gram.h"
@@ -27,6 +28,12 @@ class Coefficients {
   // Voids every mark.
   void clear_journal();
 
+  // Lists the state, for a checkpoint: see cluster/archive.h.
+  template <class Archive>
+  void archive(Archive& items) {
+    items(b_, journal_, latest_, last_mark_, support_size_);
+  }
+
  private:
   static constexpr Index kJournalPerVariable = 8;
 
@@ -52,8 +59,15 @@ struct LazyGradient {
   explicit LazyGradient(const Problem& problem);
 
   // Brings the variables' r up to date: from their marks, or from the origin if that costs no more.
+  // `subtract` does what Gram::subtract does.
+  using Subtract = std::function<void(Indices targets, const Change& change, double* r, double* errors)>;
+  void catch_up(Indices variables, Coefficients& b, const Subtract& subtract);
   template <class Real>
-  void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram, bool literally);
+  void catch_up(Indices variables, Coefficients& b, Gram<Real>& gram, bool literally) {
+    catch_up(variables, b, [&](Indices targets, const Change& change, double* some_r, double* errors) {
+      gram.subtract(targets, change, some_r, errors, literally);
+    });
+  }
   void set(Index v, double r_v, double error_v, Index mark) { r[v] = r_v, error[v] = error_v, marks[v] = mark; }
   void assign(const double* all_r, const double* all_errors, Index mark);
   // Discards what is known of the variables, and with it the error that has built up.

@@ -214,20 +214,8 @@ bool LocalGradient::use_f64() {
 // trusts the extremes as they stand. The second does not, but seldom has anything left to do.
 void LocalGradient::recompute_doubtful(double scale) {
   std::vector<char> done(active_.size());
-  for (const bool trusting : {true, false}) {
-    const Ranges ranges = trusting ? active_.ranges : active_.narrowest_ranges();
-    std::vector<Index> doubtful;
-    for (Index a = 0; a < active_.size(); ++a) {
-      const Range& range = ranges[a >= active_.split];
-      const double r = active_.r[a], up = active_.up[a], down = active_.down[a];
-      const double doubt = active_.error[a] + (trusting ? 2 * scale : 0);
-      const bool is_clear = up != down && r + up + doubt <= range.max_up && r + down - doubt >= range.min_down;
-      if (is_clear || done[a] || active_.error[a] <= kNegligible * scale) continue;
-      doubtful.push_back(active_.variables[a]);
-      done[a] = true;
-    }
-    recompute(doubtful);
-  }
+  recompute(active_.doubtful(active_.ranges, 2 * scale, scale, done));
+  recompute(active_.doubtful(active_.narrowest_ranges(), 0, scale, done));
 }
 
 // Gives active variables the best r that float64 can.

@@ -25,6 +25,11 @@ class PartialPricing {
   // The ascending `staying`, joined by the `count` that have waited longest, or by all if few would be left.
   std::vector<Index> dequeue(Index count, Indices staying);
 
+  template <class Archive>
+  void archive(Archive& items) {
+    items(queue_, end_);
+  }
+
  private:
   const Tuning& tuning_;
   std::deque<Index> queue_;

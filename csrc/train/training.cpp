@@ -76,6 +76,7 @@ class Trainer {
   Index size_of(Index c) const { return starts_[c + 1] - starts_[c]; }
   Index size_of(Pair pair) const { return size_of(pair.i) + (pair.i == pair.j ? 0 : size_of(pair.j)); }
   Index output_of(Pair pair) const { return pair.i == pair.j ? 0 : pair_index(pair.i, pair.j, data_.classes); }
+  bool is_wanted(Pair pair) const { return !data_.wanted || data_.wanted[output_of(pair)]; }
   Index solves() const { return data_.folds ? 1 + kFolds : 1; }
 
   // Calls visit(place among the grouped rows, line of coefficients, sign) for each row of the pair.
@@ -98,6 +99,7 @@ class Trainer {
     double cycles = 0;
     for (Index i = 0; i < data_.classes; ++i) {
       for (Index j = i + 1; j < data_.classes; ++j) {
+        if (!is_wanted({i, j})) continue;
         if (blocks.has(i) && blocks.has(j)) {
           cycles += solves() * kCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
         } else if (size_of(i) > 0 && size_of(j) > 0) {
@@ -116,7 +118,7 @@ class Trainer {
         if (!is_late()) scratch[thread].tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
         for (const Index i : blocks.classes_of(a)) {
           for (const Index j : blocks.classes_of(b)) {
-            if (i < j) solve_pair({i, j}, workspace, scratch[thread], true, report);
+            if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch[thread], true, report);
           }
         }
       });

@@ -24,6 +24,8 @@ struct TrainingSet {
   const Index* folds = nullptr;
   const double* prior_weights = nullptr;
   double prior_rows = 0;
+  // Optional, with three or more classes: whether each pair is to be solved. The others' results stay zero.
+  const std::uint8_t* wanted = nullptr;
 
   Index outputs() const { return std::max<Index>(classes * (classes - 1) / 2, 1); }
 };

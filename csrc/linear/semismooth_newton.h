@@ -4,7 +4,7 @@
 // For a squared loss that function can be the objective (Keerthi and DeCoste, 2005). For the hinge, or where the margin
 // is nearly hard, it is one subproblem of the proximal point method on the dual, and its b is the centre of the next
 // (Li, Sun and Toh, 2018).
-#include "linear/primal_newton.h"
+#pragma once
 
 #include <utility>
 
@@ -12,7 +12,7 @@
 #include "linear/residuals.h"
 
 namespace widemargin {
-namespace {
+namespace semismooth {
 
 // Sigma's growth, after a subproblem of many steps and of few. Faster needs fewer subproblems, and more steps for each.
 constexpr double kGrowth = 3, kEasyGrowth = 8;
@@ -36,6 +36,9 @@ constexpr int kMaxStrikes = 6;
 // These end a problem that is unbounded, or beyond float64.
 constexpr int kMaxSubproblems = 80, kMaxSubproblemSteps = 2000;
 
+// The three types are those of this folder, or their counterparts for rows on other machines:
+// cluster/sharded_newton.cpp.
+template <class DesignMatrix, class Residuals, class NewtonSystem>
 class PrimalNewton {
  public:
   PrimalNewton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution)
@@ -141,7 +144,7 @@ class PrimalNewton {
 
   // Keeps the best points, and sets the aims of the steps that follow.
   Verdict judge() {
-    const Residuals::Totals totals = whole_.totals();
+    const auto totals = whole_.totals();
     const std::vector<double> g = downhill(whole_, w_);
     double primal = penalty(w_) + totals.loss, dual = totals.dual - penalty(whole_.image());
     for (Index j = A_.X.features(); j < A_.columns() && problem_.free_bias; ++j) {
@@ -210,6 +213,11 @@ class PrimalNewton {
   // Makes one pass over all the variables. If few are near being free, its direction leads to the minimum over a
   // working set of those. Returns whether the subproblem is solved well enough.
   bool improve() {
+    if constexpr (Residuals::kHasWorkingSets) return improve_by_working_set();
+    return is_small(decrement_ = step(whole_, w_));
+  }
+
+  bool improve_by_working_set() {
     const double free = std::max<double>(whole_.free().size(), kReturningShare * std::exchange(free_before_centre_, 0));
     const double count = working_factor_ * (free + std::min<double>(A_.columns(), free) + 32);
     if (count > kLargestWorkingShare * whole_.size()) return is_small(decrement_ = step(whole_, w_));
@@ -254,10 +262,13 @@ class PrimalNewton {
   int strikes_ = 0, subproblems_ = 0;
 };
 
-}  // namespace
+}  // namespace semismooth
 
-void primal_newton(const DesignMatrix& A, const LinearLimits& limits, double accuracy, LinearSolution& solution) {
-  PrimalNewton(A, limits, solution).run(accuracy);
+// Improves the solution until it meets the problem's `tol`. `accuracy` is a guess at the start's relative gap.
+// Its work grows with the cube of the features or of the free variables, and does not feel the scale of either.
+template <class Design = DesignMatrix, class State = Residuals, class System = NewtonSystem>
+void primal_newton(const Design& A, const LinearLimits& limits, double accuracy, LinearSolution& solution) {
+  semismooth::PrimalNewton<Design, State, System>(A, limits, solution).run(accuracy);
 }
 
 }  // namespace widemargin
