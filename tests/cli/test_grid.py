@@ -62,6 +62,13 @@ def test_a_gamma_that_fails_is_left_out(run):
     assert table()[:, 1].tolist() == [-2] and "is left out" in run.err
 
 
+def test_uncertified_fits_get_one_warning_that_names_a_point(run):
+    run("grid -s 3 -e 1e-30 -v 2 -log2c 0,1,1 -log2g -2,-2,1 data")
+    assert re.fullmatch(r".*2 of the rates .* At log2c=0.0 log2g=-2.0: Solver stalled.*\n", run.err)
+    run("train -s 3 -e 1e-30 -v 2 data")
+    assert run.err.count("Solver stalled") == 1
+
+
 def test_the_heat_map(run):
     pytest.importorskip("matplotlib")
     run("grid -log2c 0,1,1 -log2g -2,0,1 -png map.png data")
@@ -76,6 +83,7 @@ def test_the_heat_map(run):
         ("-log2g 1,5,-1", "begin,end,step"),
         ("-log2g 0,5000,1000", "begin,end,step"),
         ("-log2c null -log2g null", "both be null"),
+        ("-resume", "no -resume"),
         ("-c 4", "-log2c null"),
         ("-out data", "would be overwritten"),
         ("-png nowhere/map.png", "folder does not exist"),

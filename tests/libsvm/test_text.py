@@ -37,7 +37,7 @@ def as_float(word):
         return -math.inf if word[0] == "-" else math.inf
 
 
-def expected_row(line, needs_labels=True, coefficients=0):
+def expected_row(line, needs_labels=True, needs_order=True, coefficients=0):
     """The leading numbers, indices and values of a line, or None if it must be refused."""
     leading = f"{{{coefficients or (1 if needs_labels else '0,1')}}}"
     pattern = rf"\s*((?:{NUMBER}\s+){leading})(?:qid:(-?\d+)\s+)?((?:\+?\d+:\s*{NUMBER}\s+)*)"
@@ -47,11 +47,11 @@ def expected_row(line, needs_labels=True, coefficients=0):
     numbers, words = [as_float(word) for word in match[1].split()] or [math.nan], match[3].replace(":", " ").split()
     indices, values = [int(word) for word in words[::2]], [as_float(word) for word in words[1::2]]
     must_be_finite = values + numbers * (needs_labels and not coefficients)
-    is_valid = indices == sorted(set(indices)) and max(indices, default=0) < 2**31 - 1
+    is_valid = (indices == sorted(set(indices)) or not needs_order) and max(indices, default=0) < 2**31 - 1
     return (numbers, indices, values) if is_valid and np.isfinite(must_be_finite).all() else None
 
 
-@pytest.mark.parametrize("options", [{}, {"needs_labels": False}, {"coefficients": 2}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"needs_labels": False}, {"needs_order": False}, {"coefficients": 2}], ids=str)
 def test_damaged_lines_are_read_or_refused_as_the_grammar_says(options):
     rng, outcomes = random.Random(str(options)), []
     for _ in range(6000):

@@ -170,6 +170,7 @@ def test_scaling(lower):
         (lambda: su.svm_train([1, 2], [{-1: 1}, {}]), "Row 0 of x has -1:1"),
         (lambda: su.svm_train([1, 2], [{}, {2**31: 1}]), "Row 1 of x has 2147483648:1"),
         (lambda: su.svm_train([1, 2], sp.csr_matrix([[1], [np.inf]])), "infinity"),
+        (lambda: su.svm_problem([1] * 300, sp.csr_matrix(([1], ([0], [2**31 - 2])), (300, 2**31 - 1))), "too large"),
         (lambda: su.svm_train([1, 2], [1, 2]), "A row must be"),
         (lambda: su.svm_train([1, 2], "12"), "x must be"),
         (lambda: su.svm_train(y, X, "-x 1"), "Wrong options: '-x'"),

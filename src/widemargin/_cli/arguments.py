@@ -130,6 +130,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         if not arguments.is_module and not os.path.exists(arguments.script):
             parser.exit(1, f"widemargin run: {arguments.script}: No such file or directory\n")
         return arguments
+    if words[:1] == ["grid"] and "-resume" in words:  # which argparse would take for -r
+        parser.exit(2, "widemargin grid: there is no -resume. Give -log2c and -log2g the ranges that are left.\n")
     split = [part for word in words for part in (["-w", word[2:]] if re.match(r"-w.", word) else [word])]
     # argparse takes -1e-3 for a flag, unless a space comes first.
     arguments = parser.parse_args([f" {word}" if re.match(r"-[\d.]", word) else word for word in split] or ["--help"])

@@ -37,9 +37,9 @@ def grid(arguments: Namespace) -> None:
             if not arguments.quiet:
                 so_far = ", ".join(f"{name}={value}" for name, value in (best | {"rate": best_rate}).items())
                 print("[local]", *point.values(), rate, f"(best {so_far})", flush=True)
+    found.sort(key=lambda each: [*each[0].values()])  # so that the heat map breaks ties in the same way
     if out:
-        lines = ("".join(f"log2{name}={e} " for name, e in point.items()) + f"rate={rate}\n" for point, rate in found)
-        write_text(out, map(str.encode, lines))
+        write_text(out, (f"{_named(point)} rate={rate}\n".encode() for point, rate in found))
     if arguments.png:
         from .picture import save_heat_map  # slow to import
 
@@ -63,29 +63,41 @@ def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
         if is_over.is_set():
             raise CancelledError
 
-    def rates_at(gamma: float) -> list[float]:
+    def rates_at(gamma: float) -> list[tuple[float, str | None]]:
         path, rates = [replace(given, gamma=gamma, C=C) for C in Cs], []
-        for predicted in trainer.held_out_path(arguments.nr_fold, path, callback=stop_if_over):
+        held_out = trainer.held_out_path(arguments.nr_fold, path, callback=stop_if_over)
+        for predicted, message in zip(*held_out, strict=True):
             (tally := Tally()).add(predicted, rows.y)
             percent, error, _ = tally.scores
-            rates.append(float(f"{error if given.is_regression else percent:g}"))
+            rates.append((float(f"{error if given.is_regression else percent:g}"), message))
         return rates
 
-    failures = {}
+    failures, doubts = {}, []
     with ThreadPoolExecutor(workers) as pool:
         try:
             for gamma, future in [(gamma, pool.submit(rates_at, gamma)) for gamma in gammas]:
                 if isinstance(failure := future.exception(), ValueError):
                     failures[gamma] = failure
                     continue
-                for points, rate in zip(Cs.values(), future.result(), strict=True):
-                    yield from ((c | g, rate) for c in points for g in gammas[gamma])
+                for of_C, (rate, message) in zip(Cs.values(), future.result(), strict=True):
+                    points = [c | g for c in of_C for g in gammas[gamma]]
+                    doubts += [(point, message) for point in points if message]
+                    yield from ((point, rate) for point in points)
         finally:
             is_over.set()
     if len(failures) == len(gammas):
         raise next(iter(failures.values()))
     for gamma, failure in failures.items():
         warnings.warn(f"gamma={gamma} is left out. {failure}", stacklevel=1)
+    if doubts:
+        point, message = doubts[0]
+        warnings.warn(
+            f"{len(doubts)} of the rates come from uncertified fits. At {_named(point)}: {message}", stacklevel=1
+        )
+
+
+def _named(point: Point) -> str:
+    return " ".join(f"log2{name}={exponent}" for name, exponent in point.items())
 
 
 def _axis(name: str, exponents: list[float] | None, fixed: float, is_read: bool) -> dict[float, list[Point]]:

@@ -44,9 +44,10 @@ def likely_shift(known: Pairs, new: Pairs) -> int:
 def _misfit(known: Pairs, new: Pairs, shift: int) -> _Misfit:
     m, n = len(known), len(new)
     (indices, counts), (new_indices, new_counts) = (np.unique(p.indices, return_counts=True) for p in (known, new))
-    every = np.union1d(indices, new_indices + shift)
+    # np.union1d would import numpy.ma, which takes longer than the whole check.
+    every, places = np.unique(np.append(indices, new_indices + shift), return_inverse=True)
     a, b = np.zeros((2, len(every)))  # how many of the known rows, and of the new, have each index
-    a[np.searchsorted(every, indices)], b[np.searchsorted(every, new_indices + shift)] = counts, new_counts
+    a[places[: len(indices)]], b[places[len(indices) :]] = counts, new_counts
 
     def minus_log_p(counts: np.ndarray) -> float:
         """Fisher's exact test: the chance that so many rows, drawn from both sets, are all new ones."""

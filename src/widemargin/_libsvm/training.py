@@ -63,7 +63,10 @@ class Trainer:
 
     def model(self, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
         """The model of all the rows."""
-        saved, fit = self._fit(np.arange(len(self._y)), self._X, self._setup(self._parameters, verbose=verbose))
+        setup = self._setup(self._parameters, verbose=verbose)
+        saved, fit = self._fit(np.arange(len(self._y)), self._X, setup)
+        if message := fit.report.warning(setup.options):
+            warnings.warn(message, stacklevel=1)
         if self._parameters.probability and saved.is_regression:
             errors = self._y - self.held_out(min(_LAPLACE_FOLDS, len(self._y)))
             saved = replace(saved, probA=np.array([laplace_scale(errors)]))
@@ -77,7 +80,10 @@ class Trainer:
 
     def held_out(self, folds: int, progress: Callable[[range], Iterable[int]] = iter) -> Floats:
         """Each row's prediction by a model that has not seen it."""
-        return self.held_out_path(folds, [self._parameters], progress)[0]
+        (predicted,), (message,) = self.held_out_path(folds, [self._parameters], progress)
+        if message:
+            warnings.warn(message, stacklevel=1)
+        return predicted
 
     def held_out_path(
         self,
@@ -85,8 +91,12 @@ class Trainer:
         path: list[Parameters],
         progress: Callable[[range], Iterable[int]] = iter,
         callback: Callable[[], None] | None = None,
-    ) -> Floats:
-        """`held_out` for each of some parameters that differ only in C, which rises. Each fit starts from the last."""
+    ) -> tuple[Floats, list[str | None]]:
+        """`held_out` for each of some parameters that differ only in C, which rises. Each fit starts from the last.
+
+        Beside the predictions, for each C the warning of its first fold that is not certified.
+        """
+        messages: list[str | None] = [None for _ in path]
         predicted, threads = np.empty((len(path), len(self._y))), thread_count(path[0].threads)
         setups = [self._setup(given, callback=callback) for given in path]
         for training, held in self._folds(folds, progress):
@@ -96,9 +106,10 @@ class Trainer:
                     callback()
                 saved, fit = self._fit(training, X, replace(setup, warm=start))
                 predicted[k, held] = prediction_table(saved, fit.model, X_held, saved.probB is not None, threads)[:, 0]
+                messages[k] = messages[k] or fit.report.warning(setup.options)
                 if k + 1 < len(path):
                     start = self._next_start(fit, training, path[k].C, path[k + 1].C)
-        return predicted
+        return predicted, messages
 
     def _next_start(self, fit: Fit, rows: Indices, C: float, next_C: float) -> WarmStart | None:
         model = fit.model
@@ -139,8 +150,6 @@ class Trainer:
             fit = self._constant(int(left[0]), len(self._labels), setup)
         else:
             fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
-        if message := fit.report.warning(setup.options):
-            warnings.warn(message, stacklevel=1)
         model = fit.model.without_primal_weights()
         if self._serials is not None:
             vectors = as_pairs(self._serials[rows[model.support]])

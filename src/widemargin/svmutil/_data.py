@@ -11,7 +11,7 @@ from .._libsvm.rows import Pairs, Rows
 from .._libsvm.text import TextFile, open_text
 from .._native._text import pairs_of_items
 from .._util.arrays import Floats, as_matrix, as_vector, is_scipy_sparse
-from .._util.csr import Csr
+from .._util.csr import MAX_COLUMNS, Csr
 
 _SEQUENCES = list, tuple
 _FEW_VALUES = 250  # below which a loop over an array's values is faster than NumPy's calls
@@ -44,6 +44,8 @@ def as_pairs(x: Any, is_kernel: bool) -> Pairs:
 
 
 def _sparse_pairs(x: Any) -> Pairs:
+    if x.shape[-1] >= MAX_COLUMNS and MAX_COLUMNS - 1 in x.indices:
+        raise ValueError(f"x has a value in column {MAX_COLUMNS - 1}, whose index would be too large for a model file.")
     if len(x.data) + x.shape[0] < _FEW_VALUES:
         items = list(zip((x.indices + 1).tolist(), x.data.tolist(), strict=True))
         with suppress(ValueError):  # a row may be out of order, or hold an index twice
