@@ -1,5 +1,6 @@
 // Kernels whose values the user supplies: as a matrix, or through a callback. The values are taken as exact.
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -13,14 +14,16 @@ namespace {
 constexpr double kSumError = 4 * kRoundoff<double>;
 // Sums are taken in runs of this many terms, to keep them within that estimate.
 constexpr Index kRun = 64;
-
-void add_term(double term, double& sum, double& mass) { sum += term, mass += std::abs(term); }
+constexpr double kReadCycles = 4;  // of a value that is picked out of a matrix
 
 // Adds a weighted sum, and its error.
 void add_weighted(const double* weights, const double* values, Index count, double& total, double& error) {
   for (Index first = 0; first < count; first += kRun) {
     double sum = 0, mass = 0;
-    for (Index c = first; c < std::min(first + kRun, count); ++c) add_term(weights[c] * values[c], sum, mass);
+    for (Index c = first; c < std::min(first + kRun, count); ++c) {
+      const double term = weights[c] * values[c];
+      sum += term, mass += std::abs(term);
+    }
     total += sum;
     error += kSumError * mass;
   }
@@ -34,17 +37,52 @@ class GivenValues : public Values<double> {
   }
 };
 
+// Runs of whole vectors along a line of the matrix, which hold some positions. If those are dense enough, reading the
+// runs is quicker than picking the positions out. Otherwise there are no runs.
+struct Cover {
+  struct Run {
+    Index first, count, place;  // `place` is where it begins when the runs are laid end to end
+  };
+
+  Cover(Indices positions, Index line_length, Index longest_run) {
+    constexpr Index kSparsest = 8;  // values read for each that is wanted
+    if (line_length < kPad || positions.size() < kPad) return;
+    std::vector<Index> shift(ceil_div(line_length, kPad), kUnused);
+    for (const Index i : positions) shift[i / kPad] = 0;
+    for (Index cell = 0; cell < length(shift); ++cell) {
+      if (shift[cell] == kUnused) continue;
+      const Index first = std::min(cell * kPad, line_length - kPad);  // the last vector must not pass the line's end
+      const bool joins = size > 0 && runs.back().first + runs.back().count == first && runs.back().count < longest_run;
+      if (!joins) runs.push_back({first, 0, size});
+      shift[cell] = size - first;
+      runs.back().count += kPad, size += kPad;
+    }
+    if (size > kSparsest * positions.size()) runs.clear();
+    if (runs.empty()) return;
+    places.resize(positions.size());
+    for (Index k = 0; k < positions.size(); ++k) places[k] = positions[k] + shift[positions[k] / kPad];
+  }
+
+  static constexpr Index kUnused = std::numeric_limits<Index>::max();
+  std::vector<Run> runs;
+  std::vector<Index> places;  // of the positions
+  Index size = 0;
+};
+
+// However a product's values are read, one loop adds them in one order, so the matrix's type and layout change no
+// result.
 class PrecomputedValues : public GivenValues {
  public:
   PrecomputedValues(const Matrix& K, ThreadPool& pool)
       : K_(K),
         pool_(pool),
         long_stride_(std::abs(K.row_stride) >= std::abs(K.column_stride) ? K.row_stride : K.column_stride),
-        short_stride_(K.row_stride + K.column_stride - long_stride_) {}
+        short_stride_(K.row_stride + K.column_stride - long_stride_),
+        tiles_(pool.size()) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     const Index count = length(columns.rows);
-    share(rows, columns.rows, 16, [&](const auto* K, Index first, Index last) {
+    share(rows.size(), kPad, count, [&](const auto* K, Index first, Index last, int) {
       const auto read = [&](Index r, Index c) {
         out[r][c] = K[rows[r] * K_.row_stride + columns.rows[c] * K_.column_stride];
       };
@@ -56,63 +94,137 @@ class PrecomputedValues : public GivenValues {
         for (Index r = first; r < last; ++r) read(r, c);
       }
     });
+    computed += rows.size() * count;
+  }
+
+  // A block with errors goes into a certificate, so it is read as it stands. For steps, one triangle is mirrored.
+  void square(Indices rows, double* const* out, double* errors) override {
+    if (errors) return GivenValues::square(rows, out, errors);
+    share(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
+      for (Index r = first; r < last; ++r) {
+        const auto* const line = K + rows[r] * long_stride_;
+        for (Index c = 0; c <= r; ++c) out[r][c] = line[rows[c] * short_stride_];
+        for (Index c = first; c < r; ++c) out[c][r] = out[r][c];
+      }
+      simd_.transpose(out + first, 0, last - first, first, out, first);
+    });
+    computed += rows.size() * (rows.size() + 1) / 2;
   }
 
   // Reads along memory: one stored line for each of the few columns.
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    const auto add = [&](const auto* K, Index first, Index last, Index c, auto together) {
-      for (Index r = first; r < last; ++r) {
-        const auto* const across = K + rows[r] * short_stride_;
-        double sum = sums[r], mass = 0;
-        for (Index k = c; k < c + together; ++k) add_term(weights[k] * across[columns[k] * long_stride_], sum, mass);
-        sums[r] = sum, errors[r] += kSumError * mass;
+    const Cover cover(short_stride_ == 1 ? rows : Indices(), K_.rows, K_.is_f32 ? kTileWidth : kLongestRun);
+    Sums found(weights, columns.size(), cover.runs.empty() ? rows.size() : cover.size);
+    // `read(line, out)` gives the wanted values of a line, which it may write to `out`.
+    const auto add = [&](const auto* K, Index place, Index count, int thread, auto read) {
+      double* const tile = tiles_[thread].reserve(kLines * kTileWidth);
+      for (Index c = 0; c < columns.size(); c += kLines) {
+        const double* lines[kLines];
+        for (Index k = 0; k < std::min(kLines, columns.size() - c); ++k)
+          lines[k] = read(K + columns[c + k] * long_stride_, tile + k * kTileWidth);
+        found.add(lines, c, place, count);
       }
     };
-    share(rows, columns, 2048, [&](const auto* K, Index first, Index last) {
-      in_groups(0, columns.size(), [&](Index c, auto together) { add(K, first, last, c, together); });
-    });
-  }
-
-  // The terms are added in the order of `product`, so that the matrix's layout changes no result.
-  void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    if (K_.row_stride != long_stride_) return product(rows, columns, weights, sums, errors);
-    share(rows, columns, 64, [&](const auto* K, Index first, Index last) {
-      in_groups(first, last, [&](Index r, auto together) {
-        double sum[together], mass[together] = {};
-        std::copy_n(sums + r, together(), sum);
-        for (Index c = 0; c < columns.size(); ++c) {
-          const auto* const across = K + columns[c] * short_stride_;
-          for (Index k = 0; k < together; ++k)
-            add_term(weights[c] * across[rows[r + k] * long_stride_], sum[k], mass[k]);
-        }
-        for (Index k = 0; k < together; ++k) sums[r + k] = sum[k], errors[r + k] += kSumError * mass[k];
+    if (cover.runs.empty()) {
+      share(rows.size(), kTileWidth, columns.size(), [&](const auto* K, Index first, Index last, int thread) {
+        const Index count = round_up(last - first, kPad);
+        add(K, first, count, thread, [&](const auto* line, double* out) {
+          for (Index r = first; r < last; ++r) out[r - first] = line[rows[r] * short_stride_];
+          std::fill(out + last - first, out + count, 0.0);
+          return out;
+        });
       });
-    });
-  }
-
- private:
-  static constexpr double kReadCycles = 4;
-
-  // Calls use(first, a constant count) until the range is covered. Several lines at once hide the memory's latency.
-  template <class Use>
-  static void in_groups(Index first, Index last, Use use) {
-    for (; first + 6 <= last; first += 6) use(first, std::integral_constant<Index, 6>());
-    for (; first < last; ++first) use(first, std::integral_constant<Index, 1>());
-  }
-
-  // Calls use(elements, first, last) for ranges of the rows.
-  template <class Use>
-  void share(Indices rows, Indices columns, Index step, Use use) {
-    K_.with_elements([&](const auto* K) {
-      pool_.run_ranges(rows.size(), step, kReadCycles * rows.size() * columns.size(),
-                       [&](Index first, Index last, int) { use(K, first, last); });
-    });
+    } else {
+      const Index each = columns.size() * cover.size / length(cover.runs) / kPicksPerVector;
+      share(length(cover.runs), 1, each, [&](const auto* K, Index at, Index, int thread) {
+        const Cover::Run run = cover.runs[at];
+        add(K, run.place, run.count, thread,
+            [&](const auto* line, double* out) { return as_float64(line + run.first, run.count, out); });
+      });
+    }
+    for (Index r = 0; r < rows.size(); ++r) found.pass(cover.runs.empty() ? r : cover.places[r], sums[r], errors[r]);
     computed += rows.size() * columns.size();
   }
 
+  // Transposes a few rows at a time, which gives a short line for each column.
+  void literal_product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    if (K_.row_stride != long_stride_) return product(rows, columns, weights, sums, errors);
+    const Cover cover(short_stride_ == 1 && !K_.is_f32 ? columns : Indices(), K_.rows, K_.rows);
+    Sums found(weights, columns.size(), rows.size());
+    share(rows.size(), 16 * kPad, columns.size(), [&](const auto* K, Index first, Index last, int thread) {
+      double* const tile = tiles_[thread].zeros((columns.size() + 1) * kPad);
+      std::vector<double*> lines(columns.size()), targets(cover.size, tile + columns.size() * kPad);
+      for (Index c = 0; c < columns.size(); ++c) lines[c] = tile + c * kPad;
+      // A column that comes twice is written once, and one that is not wanted goes to the spare line.
+      for (Index c = 0; c < length(cover.places); ++c) targets[cover.places[c]] = lines[c];
+      for (Index c = 0; c < length(cover.places); ++c) lines[c] = targets[cover.places[c]];
+      for (Index top = first; top < last; top += kPad) {
+        const Index count = std::min(kPad, last - top);
+        std::decay_t<decltype(K)> from[kPad];
+        for (Index r = 0; r < kPad; ++r) from[r] = K + rows[top + std::min(r, count - 1)] * long_stride_;
+        if constexpr (std::is_same_v<decltype(K), const double*>) {
+          for (const Cover::Run& run : cover.runs)
+            simd_.transpose(from, run.first, kPad, run.count, &targets[run.place], 0);
+        }
+        for (Index c = 0; c < columns.size() && cover.runs.empty(); ++c) {
+          for (Index r = 0; r < kPad; ++r) lines[c][r] = from[r][columns[c] * short_stride_];
+        }
+        for (Index c = 0; c < columns.size(); c += kLines) found.add(&lines[c], c, top, kPad);
+      }
+    });
+    for (Index r = 0; r < rows.size(); ++r) found.pass(r, sums[r], errors[r]);
+    computed += rows.size() * columns.size();
+  }
+
+ private:
+  static constexpr Index kPicksPerVector = 4;  // how many times less a value costs in a run
+  static constexpr Index kLines = 32;          // that are added in one call
+  static constexpr Index kTileWidth = 128;     // so that they fit in L1
+  static constexpr Index kLongestRun = 1024;   // shorter ones give more tasks, and less for the hardware to prefetch
+
+  // Weighted sums of lines, and of their sizes.
+  class Sums {
+   public:
+    Sums(const double* weights, Index lines, Index size)
+        : weights_(weights), magnitudes_(lines), sums_(round_up(size, kPad)), masses_(sums_) {
+      for (Index c = 0; c < lines; ++c) magnitudes_[c] = std::abs(weights[c]);
+    }
+
+    // Up to kLines lines, from number `first` on, into a padded `count` of the sums.
+    void add(const double* const* lines, Index first, Index place, Index count) {
+      simd_.combine_with_mass(lines, weights_ + first, &magnitudes_[first],
+                              std::min(kLines, length(magnitudes_) - first), 0, count, &sums_[place], &masses_[place]);
+    }
+
+    void pass(Index place, double& sum, double& error) const {
+      sum += sums_[place], error += kSumError * masses_[place];
+    }
+
+   private:
+    const Loops<double>& simd_ = loops<double>();
+    const double* const weights_;
+    std::vector<double> magnitudes_, sums_, masses_;
+  };
+
+  static const double* as_float64(const double* values, Index, double*) { return values; }
+  static const double* as_float64(const float* values, Index count, double* out) {
+    return std::copy_n(values, count, out) - count;
+  }
+
+  // Calls use(elements, first, last, thread) for ranges of some items, of which each picks out `values`.
+  template <class Use>
+  void share(Index items, Index step, Index values, Use use) {
+    K_.with_elements([&](const auto* K) {
+      pool_.run_ranges(items, step, kReadCycles * items * values,
+                       [&](Index first, Index last, int thread) { use(K, first, last, thread); });
+    });
+  }
+
+  const Loops<double>& simd_ = loops<double>();
   const Matrix K_;
   ThreadPool& pool_;
   const Index long_stride_, short_stride_;
+  std::vector<Buffer<double>> tiles_;  // one for each thread
 };
 
 class PrecomputedKernel final : public Kernel {
@@ -141,18 +253,6 @@ class CallbackValues final : public GivenValues {
     });
   }
 
-  // out[c][rows[r]] = K(rows[r], columns[c]).
-  void fill_columns(Indices rows, Indices columns, double* const* out) {
-    for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
-      for (Index first = 0; first < lines.size(); first += 4 * kPad) {
-        for (Index c = 0; c < width; ++c) {
-          for (Index r = first; r < std::min(first + 4 * kPad, lines.size()); ++r)
-            out[left + c][rows[top + r]] = lines[r][c];
-        }
-      }
-    });
-  }
-
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
     for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
       for (Index r = 0; r < lines.size(); ++r) {
@@ -161,28 +261,30 @@ class CallbackValues final : public GivenValues {
     });
   }
 
- private:
-  // The side of the blocks asked for: large enough to hide the call, small enough for the callee's temporaries.
-  static constexpr Index kSide = 1024;
-
   // Calls use(first row, first column, lines, their length) until K[rows, columns] is covered.
   template <class Use>
   void for_each_block(Indices rows, Indices columns, Use use) {
-    for (Index top = 0; top < rows.size(); top += kSide) {
+    const Index height = std::clamp(kSide * kSide / (columns.size() + 1), kSide, kTallest);
+    std::vector<const double*> lines(std::min(height, rows.size()));
+    for (Index top = 0; top < rows.size(); top += height) {
       for (Index left = 0; left < columns.size(); left += kSide) {
-        const Indices some_rows = rows.slice(top, kSide), some_columns = columns.slice(left, kSide);
+        const Indices some_rows = rows.slice(top, height), some_columns = columns.slice(left, kSide);
         const Index width = some_columns.size();
         double* block = block_.reserve(some_rows.size() * width);
         if (!call_back(callback_, context_, some_rows.begin(), some_rows.size(), some_columns.begin(), width, block))
           monitor_.stop();
         monitor_.check();
-        const double* lines[kSide];
         for (Index r = 0; r < some_rows.size(); ++r) lines[r] = block + r * width;
-        use(top, left, Span<const double*>(lines, some_rows.size()), width);
+        use(top, left, Span<const double*>(lines.data(), some_rows.size()), width);
       }
     }
     computed += rows.size() * columns.size();
   }
+
+ private:
+  // The side of the blocks asked for: large enough to hide the call, small enough for the callee's temporaries. A
+  // narrow block may be taller, up to the same area.
+  static constexpr Index kSide = 1024, kTallest = 4 * kSide;
 
   const BlockCallback callback_;
   void* const context_;
@@ -191,10 +293,11 @@ class CallbackValues final : public GivenValues {
 };
 
 // The columns that a callback has given so far, each for all the rows. The first ones are asked for whole. If they are
-// symmetric but for rounding, later ones take their values at the known rows from the known columns.
+// symmetric but for rounding, later ones take their values at the known rows from the known columns. Until then, the
+// place of an unknown column holds those values in the order that they came, since picking them out would be slow.
 class StoredColumns {
  public:
-  explicit StoredColumns(Index rows) : size_(rows), is_known_(rows), values_(rows * rows) {}
+  explicit StoredColumns(Index rows) : size_(rows), is_known_(rows), diagonal_(rows), values_(rows * rows) {}
 
   Matrix matrix() const {
     Matrix K;
@@ -204,14 +307,16 @@ class StoredColumns {
     return K;
   }
 
-  void require(Indices columns, CallbackValues& source) {
+  void require(Indices columns, CallbackValues& source, ThreadPool& pool) {
     std::vector<Index> missing;
     for (const Index j : columns) {
       if (!std::exchange(is_known_[j], true)) missing.push_back(j);
     }
     for (const Index j : missing) is_known_[j] = false;
+    std::sort(missing.begin(), missing.end());
     const Index step = std::max<Index>(kLeastStep, size_ / 8);
-    for (Index first = 0; first < length(missing); first += step) add(Indices(missing).slice(first, step), source);
+    for (Index first = 0; first < length(missing); first += step)
+      add(Indices(missing).slice(first, step), source, pool);
   }
 
  private:
@@ -221,31 +326,46 @@ class StoredColumns {
 
   double* column(Index j) const { return values_.data() + j * size_; }
 
-  void add(Indices columns, CallbackValues& source) {
-    std::vector<double*> lines;
-    for (const Index j : columns) lines.push_back(column(j));
-    const bool mirrors = is_symmetric_ && length(known_) >= kEvidence;
-    source.fill_columns(indices_where(size_, [&](Index i) { return !(mirrors && is_known_[i]); }), columns,
-                        lines.data());
-    const std::vector<Index> mirrored = indices_where(size_, [&](Index i) { return mirrors && is_known_[i]; });
-    for (Index first = 0; first < length(mirrored); first += kPad) {
-      for (const Index j : columns) {
-        for (const Index i : Indices(mirrored).slice(first, kPad)) column(j)[i] = column(i)[j];
-      }
+  void add(Indices columns, CallbackValues& source, ThreadPool& pool) {
+    const Index before = length(known_);
+    const bool mirrors = is_symmetric_ && before >= kEvidence;
+    const std::vector<Index> rows = indices_where(size_, [&](Index i) { return !(mirrors && is_known_[i]); });
+    if (mirrors) {
+      pool.run_ranges(columns.size(), kPad, kReadCycles * columns.size() * before, [&](Index first, Index last, int) {
+        std::vector<double> waiting(before);
+        for (const Index j : columns.slice(first, last - first)) {
+          std::copy_n(column(j), before, waiting.begin());
+          for (Index k = 0; k < before; ++k) column(j)[known_[k]] = waiting[k];
+        }
+      });
     }
-    for (const Index j : columns) is_known_[j] = true, known_.push_back(j);
+    for (const Index j : columns) is_known_[j] = true;
+    source.for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
+      pool.run_ranges(lines.size(), 4 * kPad, kReadCycles * lines.size() * width, [&](Index first, Index last, int) {
+        for (Index c = 0; c < width; ++c) {
+          double* const out = column(columns[left + c]);
+          for (Index r = first; r < last; ++r) out[rows[top + r]] = lines[r][c];
+        }
+        for (Index r = first; r < last && is_symmetric_; ++r) {
+          if (!is_known_[rows[top + r]]) std::copy_n(lines[r], width, column(rows[top + r]) + before + left);
+        }
+      });
+    });
+    const Index first_asked = mirrors ? before : 0;
     for (const Index j : columns) {
-      for (const Index i : mirrors ? columns : Indices(known_)) {
-        const double size = std::abs(column(i)[i]) + std::abs(column(j)[j]);
-        is_symmetric_ = is_symmetric_ && std::abs(column(i)[j] - column(j)[i]) <= 0x1p-44 * size;
+      diagonal_[j] = std::abs(column(j)[j]);
+      for (const Index i : Indices(known_).slice(first_asked, size_)) {
+        is_symmetric_ &= std::abs(column(i)[j] - column(j)[i]) <= 0x1p-44 * (diagonal_[i] + diagonal_[j]);
       }
+      known_.push_back(j);
     }
   }
 
   const Index size_;
   std::vector<char> is_known_;
   std::vector<Index> known_;
-  bool is_symmetric_ = true;  // wherever both values have been asked for
+  std::vector<double> diagonal_;  // its sizes
+  bool is_symmetric_ = true;      // wherever both values have been asked for
   Buffer<double> values_;
 };
 
@@ -253,16 +373,22 @@ class StoredColumns {
 class StoredValues final : public PrecomputedValues {
  public:
   StoredValues(StoredColumns& stored, CallbackValues source, ThreadPool& pool)
-      : PrecomputedValues(stored.matrix(), pool), stored_(stored), source_(std::move(source)) {}
+      : PrecomputedValues(stored.matrix(), pool), stored_(stored), source_(std::move(source)), pool_(pool) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
-    stored_.require(columns.rows, source_);
+    stored_.require(columns.rows, source_, pool_);
     PrecomputedValues::fill(rows, columns, out);
     computed = source_.computed;
   }
 
+  void square(Indices rows, double* const* out, double* errors) override {
+    stored_.require(rows, source_, pool_);
+    PrecomputedValues::square(rows, out, errors);
+    computed = source_.computed;
+  }
+
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
-    stored_.require(columns, source_);
+    stored_.require(columns, source_, pool_);
     PrecomputedValues::product(rows, columns, weights, sums, errors);
     computed = source_.computed;
   }
@@ -270,6 +396,7 @@ class StoredValues final : public PrecomputedValues {
  private:
   StoredColumns& stored_;
   CallbackValues source_;
+  ThreadPool& pool_;
 };
 
 class CallbackKernel final : public Kernel {

@@ -94,3 +94,14 @@ def test_a_callable_takes_any_objects(container):
 def test_a_faulty_callable_is_reported(kernel, error, cause):
     with pytest.raises(error, match=cause):
         wm.SVC(kernel=kernel).fit(*blobs(classes=3))
+
+
+@pytest.mark.parametrize("cls", [wm.SVC, wm.NuSVR])
+def test_a_matrix_too_large_to_copy_gives_one_model_in_any_type_and_layout(cls):
+    X, y = blobs(2101, apart=1)
+    single = np.float32(rbf(X, X))
+    K = np.float64(single)
+    first, *others = (cls(kernel="precomputed").fit(each, y) for each in (K, K.T, single, single.T))
+    assert audit(first, K, y) <= 1e-3
+    for model in others:
+        assert_array_equal(model.dual_coef_, first.dual_coef_)

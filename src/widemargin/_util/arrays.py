@@ -23,9 +23,9 @@ _CHEAP_COPY_BYTES = 2**24
 def is_finite(values: np.ndarray) -> bool:
     if values.size <= _FEW:
         return np.count_nonzero(np.isfinite(values)) == values.size
-    # A finite sum settles it in one pass, with no temporary. Any other sum may only have overflowed.
-    with np.errstate(over="ignore", invalid="ignore"):
-        return math.isfinite(values.sum()) or (math.isfinite(values.min()) and math.isfinite(values.max()))
+    values = values.T if abs(values.strides[0]) < abs(values.strides[-1]) else values
+    step = max(1, 4 * _FEW * len(values) // values.size)
+    return all(np.isfinite(values[first : first + step]).all() for first in range(0, len(values), step))
 
 
 def is_scipy_sparse(X: object) -> bool:
