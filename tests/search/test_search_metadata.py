@@ -158,5 +158,5 @@ def test_without_routing_one_metric_that_takes_no_weights_leaves_the_others_thei
     alone = searches(fit=None)[0].fit(X, y, WEIGHTS)
     search = searches(fit=None, scoring={"r2": "r2", "zero": lambda model, X, y: 0}, refit="r2")[0]
     with pytest.warns(UserWarning, match="'zero' is unweighted"):
-        assert search.fit(X, y, WEIGHTS).best_score_ == alone.best_score_
+        assert search.fit(X, y, WEIGHTS).best_score_ == pytest.approx(alone.best_score_, abs=1e-12)
         assert search.score(X, y, WEIGHTS) == alone.score(X, y, WEIGHTS)

@@ -31,8 +31,8 @@ from .._util.threads import thread_count
 from ..kernels._forms import as_data, is_python_callable
 from ..kernels._names import resolve_kernel
 from .fitter import Fitter
-from .folds import Data, Plan, Trial, run_search
-from .gram import FoldGram, Grams, is_worth_storing
+from .folds import Data, Plan, Trial
+from .gram import Grams, is_worth_storing
 from .grid import GAMMA_FACTORS, MAX_EXTENSIONS, STEPS, Setting, candidates_of, extend, settings_of
 from .metadata import Metadata, evaluate_one, route
 from .preprocessing import chain, is_preprocessor, preprocess, transform
@@ -45,9 +45,12 @@ from .results import (
     require_metric,
     tabulate,
 )
+from .tasks import run_search
 
-# Every candidate's outputs on the test rows are kept up to this many. Beyond it, the best is fitted on the folds again.
-_KEPT_OUTPUTS = 2**22
+# For the out-of-fold scores, every trial's coefficients or outputs are kept, up to this many numbers in all. Failing
+# that, the best is fitted on the folds again, unless there are so few candidates that all their outputs cost less.
+_KEPT_NUMBERS = 2**22
+_FEW_CANDIDATES = 4
 
 
 def _grid_of(rule: Rule) -> Rule:
@@ -78,6 +81,14 @@ def _indices(rows: Any, count: int, role: str) -> Indices:
     if len(indices) == 0:
         raise ValueError(f"cv gave a fold with no {role} rows.")
     return indices
+
+
+def _with_outputs(trials: list[Trial], data: Data, plans: list[Plan], n_jobs: int | None) -> list[Trial]:
+    """One candidate's trials, and more for the folds whose outputs were not kept."""
+    folds = [trial.fold for trial in trials if trial.outputs is None and trial.error is None]
+    models = {trial.fold: trial.model for trial in trials if trial.model}
+    plans = [replace(plan, scorer=None, needs_outputs=True, models=models) for plan in plans]
+    return trials + (run_search(data, plans, [trials[0].candidate], folds, n_jobs, False) if folds else [])
 
 
 def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
@@ -166,7 +177,7 @@ class BaseSearch(KernelParameters):
                 each: dict(sorted((settings[each.setting].chosen | each.parameters).items()))
                 for each in candidates_of(settings)
             }
-            trials += run_search(data, plans, new, n_jobs, bool(self.verbose))
+            trials += run_search(data, plans, new, range(len(data.folds)), n_jobs, bool(self.verbose))
             require_a_success(trials, candidates)
             results = tabulate(trials, candidates, len(data.folds))
             if extensions == MAX_EXTENSIONS or not extend(
@@ -182,17 +193,13 @@ class BaseSearch(KernelParameters):
         found |= choose_best(results, self.refit)
         if "best_index_" in found:
             best = list(candidates)[found["best_index_"]]
-            plan, trials = plans[best.setting], [trial for trial in trials if trial.candidate == best]
-            if not plan.keeps_outputs:
-                plans[best.setting] = replace(plan, keeps_outputs=True, scorer=None)
-                trials = run_search(data, plans, [best], n_jobs, False)
-            found["oof_scores_"] = out_of_fold(trials, data)
+            trials = [trial for trial in trials if trial.candidate == best]
+            found["oof_scores_"] = out_of_fold(_with_outputs(trials, data, plans, n_jobs), data)
             if self.refit:
-                grams = (
-                    plan.grams if is_python_callable(plan.parameters["kernel"]) and plan.preprocessor is None else None
-                )
-                del plan, plans  # and with them the matrices, whose memory the refit may need
-                found |= settings[best.setting].search._refit(data, best.parameters, n_jobs, grams)
+                search = settings[best.setting].search
+                grams = plans[0].grams if is_python_callable(search.kernel) and search.preprocessor is None else None
+                del plans  # and with them the matrices, whose memory the refit may need
+                found |= search._refit(data, best.parameters, n_jobs, grams)
         self.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")} | found
         return self
 
@@ -242,13 +249,25 @@ class BaseSearch(KernelParameters):
         classes = 1 if data.classes is None else len(data.classes)
         by_pair = any(getattr(search, "decision_function_shape", None) == "ovo" for search in searches)
         width = 1 if classes <= 2 else math.comb(classes, 2) if by_pair else classes
-        keeps_outputs = len(candidates) * sum(len(test) for _, test in data.folds) * width <= _KEPT_OUTPUTS
+        numbers = sum(max(len(test) * width, len(train) * classes) for train, test in data.folds)
+        has_room = len(candidates) * numbers <= _KEPT_NUMBERS
+        keeps_models = has_room and all(search.preprocessor is None for search in searches)
+        needs_outputs = len(candidates) <= (1 if keeps_models else _FEW_CANDIDATES)
         gammas = {candidate.gamma for candidate in candidates}
-        has_room = 16 * len(data.y) ** 2 <= self.cache_size * 2**20  # for the distances beside a matrix
-        grams = Grams(None if classes == 1 else np.asarray(data.y), has_room and (len(gammas) > 1 or "scale" in gammas))
-        is_accuracy = classes > 1 and self.scoring in (None, "accuracy")
+        both_fit = 12 * len(data.y) ** 2 <= self.cache_size * 2**20  # a matrix, and half of one of distances
+        grams = Grams(None if classes == 1 else np.asarray(data.y), both_fit and (len(gammas) > 1 or "scale" in gammas))
+        is_default = self.scoring in (None, "accuracy" if classes > 1 else "r2")
         return [
-            Plan(self._model, each._fold_parameters(), each.preprocessor, scorer, is_accuracy, keeps_outputs, grams)
+            Plan(
+                self._model,
+                each._fold_parameters(),
+                each.preprocessor,
+                scorer,
+                is_default,
+                needs_outputs,
+                has_room,
+                grams,
+            )
             for each in searches
         ]
 
@@ -302,11 +321,10 @@ class BaseSearch(KernelParameters):
         training = preprocess(self.preprocessor, data.X, data.y, data.metadata)
         # A count from `parallel_config` may be a whole cluster's, and must not outlive its block.
         svm = clone(self._svm(**best, n_jobs=self.n_jobs or min(thread_count(n_jobs), thread_count())))
-        if grams and is_worth_storing(svm.kernel, data.X, 1, self.cache_size) and not getattr(svm, "probability", 0):
+        if grams and is_worth_storing(svm.kernel, data.X, self.cache_size, 1, 1):
             fitter, options = Fitter(svm, data.X, np.asarray(data.y), training.weights), svm._options()
-            stored = grams.of(svm.kernel, data.X, 1)
-            fit = fitter.fit(svm, options, None, stored and FoldGram(*stored, np.empty(0)))
-            fitter.fitted(svm, fit, takes_rows=True)
+            fit = fitter.fit(svm, options, None, grams.fold(fitter.kernel, data.X, None, fitter.keeps_order, 1))
+            fitter.fitted(svm, fit)
             if message := fit.report.warning(options):
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
         else:

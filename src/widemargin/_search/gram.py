@@ -1,12 +1,15 @@
 """Gram matrices that are computed once for many fits, where that is quicker than each fit's own kernel values."""
 
 import threading
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
 from .._native.predictor import Predictor
+from .._svm.model import Model
 from .._util.arrays import Floats, Indices, count_rows, is_finite, stored_values, take_rows
 from .._util.csr import Csr
 from ..kernels import RBF, Chi2, Kernel, Laplacian, Linear
@@ -15,12 +18,14 @@ from ..kernels._names import resolve_kernel
 
 # Those of the form exp(-gamma * distance).
 _EXPONENTIAL = {RBF: "rbf", Laplacian: "laplacian", Chi2: "chi2"}
-_BLOCK = 256  # rows that are computed together
+_STRIP = 128  # columns that are computed together
+_LEAST_KEPT = 1e-250  # the core flushes exponentials that are not far below this to zero
 
 # Costs of a kernel value, in units of one feature of a float32 product. They choose the way, and never the result.
-_READING = 60  # a stored value, over and above the part of a computed one that does not grow with the features
-_STORING = 100  # its function in float64, and new memory
+_READING = 80  # a stored value, over and above the part of a computed one that does not grow with the features
+_STORING = 300  # its function in float64, and new memory
 _SPARSE_ENTRY = 4
+_LINEAR_PASSES = 200
 _NOT_A_PRODUCT = {"laplacian": 2, "intersection": 2, "chi2": 6}  # for each feature
 
 
@@ -29,27 +34,40 @@ class FoldGram(NamedTuple):
 
     values: Floats  # square, and perhaps with other rows too
     places: Indices  # of the training rows in `values`
-    test_values: Floats  # (test rows, training rows)
+    test_values: Floats  # with the columns of `values`
+
+    def reader_of(self, model: Model) -> Model:
+        """A model of the training rows, as one that takes `test_values`."""
+        return replace(model, support=self.places[model.support])
 
 
-def is_worth_storing(kernel: Any, X: Any, fits: float, megabytes: float) -> bool:
-    """Whether the matrix of the rows X fits, and saves time over so many fits. Each needs about all of its values."""
+def value_cost(kernel: Kernel, X: Any) -> float:
+    width = stored_values(X).size / len(X) * (_SPARSE_ENTRY if isinstance(X, Csr) else 1)
+    return width * max(_NOT_A_PRODUCT.get(factor[0], 1) for _, factors in kernel.terms() for factor in factors)
+
+
+def is_dear(kernel: Any, X: Any) -> bool:
+    """Whether a value costs more to compute than to read."""
+    return value_cost(kernel, X) > _READING if isinstance(kernel, Kernel) else callable(kernel)
+
+
+def is_worth_storing(kernel: Any, X: Any, megabytes: float, classes: int, fits: float) -> bool:
+    """Whether the matrix of the rows X fits, and saves time over so many fits. A callable's always does."""
     if isinstance(kernel, str) or 8 * count_rows(X) ** 2 > megabytes * 2**20:
         return False
     if not isinstance(kernel, Kernel):
         return True
-    width = stored_values(X).size / len(X) * (_SPARSE_ENTRY if isinstance(X, Csr) else 1)
-    if isinstance(kernel, Linear) and width < len(X):  # then a method on the weights needs few kernel values
-        return False
-    cost = width * max(_NOT_A_PRODUCT.get(factor[0], 1) for _, factors in kernel.terms() for factor in factors)
+    cost = value_cost(kernel, X)
+    if isinstance(kernel, Linear):  # whose methods pass over the rows for each pair, and need few kernel values
+        cost *= min(1, _LINEAR_PASSES * max(classes - 1, 1) / len(X))
     return fits * (cost - _READING) > cost + _STORING
 
 
 class Grams:
     """The matrices of one set of rows, for the threads of a process. A copy in another process begins empty.
 
-    Each lives while it is in use or is the latest. With `labels` its rows are grouped by class, so that a pair of
-    classes reads whole runs of memory.
+    Each lives while it is in use or is the latest, and then its memory serves the next. With `labels` its rows are
+    grouped by class, so that a pair of classes reads whole runs of memory.
     """
 
     def __init__(self, labels: np.ndarray | None, shares_distances: bool = False) -> None:
@@ -57,10 +75,24 @@ class Grams:
         self._lock = threading.Lock()
         self._known: WeakValueDictionary[Any, Floats] = WeakValueDictionary()
         self._latest: Floats | None = None
-        self._logarithms: dict[type, tuple[float, Floats | None]] = {}  # for one family at most
+        self._spare: list[Floats] = []
+        self._distances: dict[type, list[tuple[int, Floats]]] = {}  # for one family at most
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Grams, (self._labels, self._shares_distances)
+
+    def fold(
+        self, kernel: Any, X: Any, split: tuple[Indices, Indices] | None, keeps_order: bool, threads: int
+    ) -> FoldGram | None:
+        """For the training and test rows, or else to train on all. With `keeps_order`, `places` count from 0."""
+        if not (found := self.of(kernel, X, threads)):
+            return None
+        columns, places = found[0].T, found[1]
+        train, test = (places[split[0]], places[split[1]]) if split else (places, places[:0])
+        test_values = columns.take(test, axis=0) if isinstance(kernel, Kernel) else columns.take(test, axis=1).T
+        if not keeps_order:
+            return FoldGram(found[0], train, test_values)
+        return FoldGram(columns[np.ix_(train, train)].T, np.arange(len(train)), test_values.take(train, axis=1))
 
     def of(self, kernel: Any, X: Any, threads: int) -> tuple[Floats, Indices] | None:
         """The matrix, and where each row is in it. None if it overflows."""
@@ -69,26 +101,26 @@ class Grams:
         with self._lock:
             if (values := self._known.get(key)) is None:
                 self._latest = None
-                values = self._compute(kernel, X, order, threads)
-                if not is_finite(values):
-                    return None
+                memory = self._spare.pop() if self._spare else np.empty((len(order), len(order)))
+                # The core reads a column for each support vector, so those lie along memory.
+                finalize(values := memory.T, self._spare.append, memory)
+                for first, strip in self._strips(kernel, take_rows(as_data(X, kernel), order), threads):
+                    if not is_finite(strip):
+                        return None
+                    memory[first : first + len(strip), -strip.shape[1] :] = strip
+                    if isinstance(kernel, Kernel):
+                        memory[first:, first : first + len(strip)] = strip.T
             self._latest = self._known[key] = values
         return values, order.argsort()
 
-    def _compute(self, kernel: Any, X: Any, order: Indices, threads: int) -> Floats:
+    def _strips(self, kernel: Any, X: Any, threads: int) -> Iterator[tuple[int, Floats]]:
         if self._shares_distances and type(kernel) in _EXPONENTIAL:
-            if type(kernel) not in self._logarithms:
-                self._logarithms.clear()
-                # At gamma="scale" the exponents are near 1, so the logarithm gives them back with all their digits.
-                usual: Any = resolve_kernel(_EXPONENTIAL[type(kernel)], as_data(X, kernel), "scale", 0, 0.0)
-                values = _square(usual, X, order, threads)
-                underflows = values.min() < np.finfo(float).tiny
-                self._logarithms[type(kernel)] = usual.gamma, None if underflows else np.log(values, out=values)
-            gamma, logarithms = self._logarithms[type(kernel)]
-            if logarithms is not None:
-                values = logarithms * (kernel.gamma / gamma)
-                return np.exp(values, out=values)
-        return _square(kernel, X, order, threads)
+            if type(kernel) not in self._distances:
+                self._distances = {}
+                self._distances[type(kernel)] = _distances(_EXPONENTIAL[type(kernel)], X, threads)
+            if distances := self._distances[type(kernel)]:
+                return ((first, _exponential(-kernel.gamma, strip)) for first, strip in distances)
+        return _strips(kernel, X, threads)
 
 
 def between(kernel: Any, A: Any, B: Any, threads: int) -> Floats:
@@ -98,14 +130,27 @@ def between(kernel: Any, A: Any, B: Any, threads: int) -> Floats:
     return Predictor(B, kernel.terms(), [], None, threads)(A, "scores", np.zeros(len(B)), threads)
 
 
-def _square(kernel: Any, X: Any, order: Indices, threads: int) -> Floats:
-    X, n = take_rows(as_data(X, kernel), order), len(order)
-    values = np.empty((n, n))
-    for first in range(0, n, _BLOCK):
-        last = min(first + _BLOCK, n)
-        if isinstance(kernel, Kernel):  # which is symmetric
-            values[first:, first:last] = block = between(kernel, X[first:n], X[first:last], threads)
-            values[first:last, first:] = block.T
-        else:
-            values[first:last] = between(kernel, take_rows(X, np.arange(first, last)), X, threads)
-    return values
+def _strips(kernel: Any, X: Any, threads: int) -> Iterator[tuple[int, Floats]]:
+    """A few columns at a time, transposed, with the first one's number. A formula's begin at the diagonal."""
+    n = count_rows(X)
+    for first in range(0, n, _STRIP):
+        some = take_rows(X, np.arange(first, min(first + _STRIP, n)))
+        yield first, between(kernel, X[first:n] if isinstance(kernel, Kernel) else X, some, threads).T
+
+
+def _distances(name: str, X: Any, threads: int) -> list[tuple[int, Floats]]:
+    """The strips of the distances in a kernel exp(-gamma * distance), or none if that loses some."""
+    # At gamma="scale" the exponents are near 1, so the logarithm gives them back with all their digits.
+    usual: Any = resolve_kernel(name, X, "scale", 0, 0.0)
+    strips = []
+    for first, strip in _strips(usual, X, threads):
+        if strip.min() < _LEAST_KEPT:
+            return []
+        strips.append((first, np.multiply(np.log(strip, out=strip), -1 / usual.gamma, out=strip)))
+    return strips
+
+
+@np.errstate(over="ignore", under="ignore")
+def _exponential(factor: float, distances: Floats) -> Floats:
+    values = factor * distances
+    return np.exp(values, out=values)

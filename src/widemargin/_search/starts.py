@@ -9,10 +9,11 @@ from .._svm.model import Model
 from .._svm.training import WarmStart
 from .._util.arrays import Floats, Indices
 
-# While fewer than this share of the support vectors are free, a solution grows almost in proportion to C.
-_FEW_FREE = 0.25
-# While fewer than this share are at a bound, it hardly changes.
-_FEW_BOUNDED = 0.05
+# While fewer than this share of the support vectors are at a bound, a solution changes little with C.
+_FEW_BOUNDED = 1 / 3
+_HARDLY_BOUNDED = 0.05
+# While more than this share are, it grows almost in proportion to C.
+_MOST_BOUNDED = 3 / 4
 
 
 class Seed(NamedTuple):
@@ -20,38 +21,32 @@ class Seed(NamedTuple):
 
     rows: Indices
     coefficients: Floats
-    is_bounded: np.ndarray
+    bounded_share: float
 
     @classmethod
     def of(cls, model: Model, train: Indices, bounds: Floats) -> Self:
         b = model.in_pair_signs(model.coefficients)
-        return cls(train[model.support], b, np.abs(b) >= bounds[model.support] * (1 - 1e-12))
+        bounded = np.count_nonzero(np.abs(b) >= bounds[model.support] * (1 - 1e-12))
+        return cls(train[model.support], b, float(bounded) / (np.count_nonzero(b) or 1))
 
-    def on(self, train: Indices, count: int, coefficients: Floats | None = None) -> Floats:
+    def on(self, train: Indices, count: int, factor: float = 1.0) -> WarmStart:
         whole = np.zeros((len(self.coefficients), count))
-        whole[:, self.rows] = self.coefficients if coefficients is None else coefficients
-        return whole.take(train, axis=1)
+        whole[:, self.rows] = factor * self.coefficients
+        return WarmStart(whole.take(train, axis=1))
 
 
 def start_from(
-    train: Indices, count: int, ratio: float, last: Seed | None, seed: Seed | None, last_seed: Seed | None
+    train: Indices, count: int, ratio: float, last: Seed | None, seed: Seed | None, is_dear: bool
 ) -> WarmStart | None:
-    """From up to three neighbours, for the `train` rows among `count`.
+    """From one of two neighbours, for the `train` rows among `count`.
 
     `last` has the same rows and a C that is smaller by the factor `ratio`. `seed` has the same C, and another fold or
-    epsilon. `last_seed` is to `seed` what `last` is to this fit.
+    epsilon. If a start `is_dear`, it must be all but the solution.
     """
-    if last is None:
-        return None if seed is None else WarmStart(seed.on(train, count))
-    b = last.coefficients
-    support, bounded = np.count_nonzero(b), np.count_nonzero(last.is_bounded)
-    if math.isinf(ratio) or bounded == 0:
-        return WarmStart(last.on(train, count))
-    if support - bounded < _FEW_FREE * support:
-        return WarmStart(last.on(train, count, ratio * b))
-    if seed and last_seed and last_seed.coefficients.any() and len(seed.coefficients) == len(b):
-        # Correct the seed by how the two fits differed at the last C, scaled by the growth of its coefficients.
-        growth = np.abs(seed.coefficients).sum() / np.abs(last_seed.coefficients).sum()
-        return WarmStart(seed.on(train, count) + growth * (last.on(train, count) - last_seed.on(train, count)))
-    pushed = b if bounded < _FEW_BOUNDED * support else np.where(last.is_bounded, ratio * b, b)
-    return WarmStart(last.on(train, count, pushed))
+    if is_dear:
+        return last.on(train, count) if last and last.bounded_share < _HARDLY_BOUNDED else None
+    if last and (last.bounded_share < _FEW_BOUNDED or math.isinf(ratio)):
+        return last.on(train, count)
+    if seed:
+        return seed.on(train, count)
+    return last.on(train, count, ratio if last.bounded_share > _MOST_BOUNDED else 1.0) if last else None
