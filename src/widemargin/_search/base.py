@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib.parallel import get_active_backend
+from joblib.parallel import get_active_backend, parallel_config
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
@@ -83,12 +83,13 @@ def _indices(rows: Any, count: int, role: str) -> Indices:
     return indices
 
 
-def _with_outputs(trials: list[Trial], data: Data, plans: list[Plan], n_jobs: int | None) -> list[Trial]:
+def _with_outputs(trials: list[Trial], data: Data, plans: list[Plan], threads: int) -> list[Trial]:
     """One candidate's trials, and more for the folds whose outputs were not kept."""
     folds = [trial.fold for trial in trials if trial.outputs is None and trial.error is None]
     models = {trial.fold: trial.model for trial in trials if trial.model}
     plans = [replace(plan, scorer=None, needs_outputs=True, models=models) for plan in plans]
-    return trials + (run_search(data, plans, [trials[0].candidate], folds, n_jobs, False) if folds else [])
+    with parallel_config("threading"):  # a cluster would be sent the data again
+        return trials + (run_search(data, plans, [trials[0].candidate], folds, threads, False) if folds else [])
 
 
 def refitted_has(method: str) -> Callable[["BaseSearch"], bool]:
@@ -194,12 +195,14 @@ class BaseSearch(KernelParameters):
         if "best_index_" in found:
             best = list(candidates)[found["best_index_"]]
             trials = [trial for trial in trials if trial.candidate == best]
-            found["oof_scores_"] = out_of_fold(_with_outputs(trials, data, plans, n_jobs), data)
+            # A count from `parallel_config` may be a whole cluster's, and must not outlive its block.
+            threads = self.n_jobs or min(thread_count(n_jobs), thread_count())
+            found["oof_scores_"] = out_of_fold(_with_outputs(trials, data, plans, threads), data)
             if self.refit:
                 search = settings[best.setting].search
                 grams = plans[0].grams if is_python_callable(search.kernel) and search.preprocessor is None else None
                 del plans  # and with them the matrices, whose memory the refit may need
-                found |= search._refit(data, best.parameters, n_jobs, grams)
+                found |= search._refit(data, best.parameters, threads, grams)
         self.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")} | found
         return self
 
@@ -316,11 +319,10 @@ class BaseSearch(KernelParameters):
     def _svm(self, **parameters: Any) -> Any:
         return self._model(**self._shared_parameters(), **parameters)
 
-    def _refit(self, data: Data, best: dict[str, Any], n_jobs: int | None, grams: Grams | None) -> dict[str, Any]:
+    def _refit(self, data: Data, best: dict[str, Any], threads: int, grams: Grams | None) -> dict[str, Any]:
         began = time.perf_counter()
         training = preprocess(self.preprocessor, data.X, data.y, data.metadata)
-        # A count from `parallel_config` may be a whole cluster's, and must not outlive its block.
-        svm = clone(self._svm(**best, n_jobs=self.n_jobs or min(thread_count(n_jobs), thread_count())))
+        svm = clone(self._svm(**best, n_jobs=threads))
         if grams and is_worth_storing(svm.kernel, data.X, self.cache_size, 1, 1):
             fitter, options = Fitter(svm, data.X, np.asarray(data.y), training.weights), svm._options()
             fit = fitter.fit(svm, options, None, grams.fold(fitter.kernel, data.X, None, fitter.keeps_order, 1))
