@@ -9,7 +9,9 @@ namespace {
 // A waiting thread stays awake this long. It spans the serial step between two loops of the solver, where waking a
 // sleeper would cost a good part of the loop; yielding keeps the core free for anything else that can run.
 constexpr std::chrono::microseconds kSpin{3000};
-constexpr std::chrono::microseconds kNap{200};
+// The calling thread then sleeps this long between checks of its monitor. The last task wakes it, since a timer on
+// Windows can be 15 ms late.
+constexpr std::chrono::milliseconds kNap{5};
 
 template <class Ready>
 bool spin_until(Ready ready) {
@@ -22,6 +24,13 @@ bool spin_until(Ready ready) {
     std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < end);
   return false;
+}
+
+// Under the lock, so that a thread which is about to sleep cannot miss it.
+void wake_if(bool is_due, std::mutex& mutex, std::condition_variable& wake) {
+  if (!is_due) return;
+  const std::lock_guard<std::mutex> lock(mutex);
+  wake.notify_all();
 }
 
 }  // namespace
@@ -52,10 +61,7 @@ void ThreadPool::share(Index count, const void* task, Call call) {
   count_ = count;
   unfinished_ = count;
   unclaimed_ = count;
-  if (sleepers_ > 0) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    wake_.notify_all();
-  }
+  wake_if(sleepers_ > 0, mutex_, wake_);
   take_tasks(0);
   const auto finished = [this] { return unfinished_ == 0; };
   if (!spin_until(finished)) {
@@ -65,7 +71,10 @@ void ThreadPool::share(Index count, const void* task, Call call) {
       } catch (...) {
         fail(std::current_exception());
       }
-      std::this_thread::sleep_for(kNap);
+      std::unique_lock<std::mutex> lock(mutex_);
+      ++sleepers_;
+      wake_.wait_for(lock, kNap, finished);
+      --sleepers_;
     }
   }
   if (failed_.exchange(false)) std::rethrow_exception(error_);
@@ -82,7 +91,7 @@ void ThreadPool::take_tasks(int thread) {
     } catch (...) {
       fail(std::current_exception());
     }
-    --unfinished_;
+    wake_if(--unfinished_ == 0 && sleepers_ > 0, mutex_, wake_);
     left = unclaimed_;
   }
 }
