@@ -1,6 +1,7 @@
 """Builds the C++ core and the reader of LIBSVM's text, each with its bridge. The rest is in pyproject.toml."""
 
 import os
+import shutil
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
 
 # Contraction is off so that every tile shape rounds alike; the loops fuse their multiply-adds explicitly.
 # Python's own flags make signed overflow wrap, which hinders loop optimisation and hides it from the sanitizer.
@@ -21,6 +23,9 @@ X86_FLAGS = {
 }
 # On macOS one compiler call may build for both architectures.
 MAY_BE_X86 = sys.platform == "darwin" or sysconfig.get_platform().endswith(("x86_64", "amd64"))
+# On Arm, GCC's first scheduling pass moves loads so early that a tile's sums no longer fit in the registers.
+if sysconfig.get_platform().endswith("aarch64"):
+    FLAGS.append("-fno-schedule-insns")
 # One wheel serves Python 3.11 and later. Free-threaded Python has no such stable ABI.
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 SANITIZER = os.getenv("WIDEMARGIN_SANITIZE", "")  # "address" or "thread"
@@ -29,16 +34,31 @@ SANITIZE = {
     "address": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
     "thread": ["-fsanitize=thread"],
 }[SANITIZER]
+# python.org's Python targets a macOS that is older than C++17's library. The compiler and the wheel's tag read this.
+MACOS_TARGET = "MACOSX_DEPLOYMENT_TARGET"
+if sys.platform == "darwin":
+    target = os.getenv(MACOS_TARGET) or sysconfig.get_config_var(MACOS_TARGET) or "10.15"
+    os.environ[MACOS_TARGET] = max(str(target), "10.15", key=lambda version: [*map(int, version.split("."))])
 
 
 def compile_flags(source: str) -> list[str]:
     wider = X86_FLAGS.get(Path(source).name, [])
     if sys.platform == "win32":
-        return ["/std:c++17", "/EHsc", *(f"/clang:{flag}" for flag in FLAGS + wider)]
+        # A constexpr std::mutex crashes on an older C++ runtime, which another package may have loaded.
+        mutex = "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"
+        return ["/std:c++17", "/EHsc", mutex, *(f"/clang:{flag}" for flag in FLAGS + wider)]
     if sys.platform == "darwin":
         wider = [word for flag in wider for word in ("-Xarch_x86_64", flag)]
     checks = [*SANITIZE, "-O1", "-g1", "-UNDEBUG", "-D_GLIBCXX_ASSERTIONS"] if SANITIZE else ["-g0"]
     return ["-std=c++17", "-fvisibility=hidden", "-pthread", *FLAGS, *wider, *checks]
+
+
+def clang_cl(cl: str) -> str:
+    """The one on the PATH, or else that of the Visual Studio whose compiler is `cl`."""
+    bundled = [str(folder / "Llvm/x64/bin/clang-cl.exe") for folder in Path(cl).parents if folder.name == "Tools"]
+    for path in filter(None, map(shutil.which, ["clang-cl", *bundled])):
+        return path
+    raise PlatformError("clang-cl is needed. Add 'C++ Clang Compiler for Windows' in the Visual Studio Installer.")
 
 
 class BuildCore(build_ext):
@@ -47,7 +67,7 @@ class BuildCore(build_ext):
     def build_extensions(self) -> None:
         if sys.platform == "win32":  # Microsoft's compiler has no vector extensions; its headers and linker serve.
             self.compiler.initialize()
-            self.compiler.cc = "clang-cl"
+            self.compiler.cc = clang_cl(self.compiler.cc)
         compile_files = self.compiler.compile
 
         def compile_each(sources: list[str], **options: Any) -> list[str]:

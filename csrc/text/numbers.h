@@ -7,7 +7,7 @@
 
 #include "common/span.h"
 
-#if defined(__cpp_lib_to_chars)
+#if defined(__cpp_lib_to_chars) || defined(_WIN32)
 
 namespace widemargin::text {
 
