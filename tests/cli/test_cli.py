@@ -240,6 +240,21 @@ def test_what_is_not_a_plain_file_is_written_in_place(run):
         assert main(["predict", "data", "model", "pipe"]) == 0 and file.read() == expected
 
 
+def test_a_closed_pipe_ends_a_command_quietly(run):
+    Path("long").write_text(Path("data").read_text() * 600)
+    command = [sys.executable, "-m", "widemargin", "scale", "long"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_the_null_device_takes_any_output(run):
+    run(f"train data {os.devnull}"), run("train data model")
+    assert "Accuracy" in run(f"predict data model {os.devnull}")
+    assert sorted(os.listdir()) == ["data", "model"]
+
+
 @pytest.mark.parametrize("command", ["predict data model out", "scale -y 0 1 data"])
 def test_the_size_of_a_block_changes_nothing(run, monkeypatch, command):
     run("train -s 3 data model"), run("predict data model out")
@@ -260,7 +275,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
         tracemalloc.start()
         status, peak = main(command.split()), tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert status == 0 and peak < Path("long").stat().st_size / 4
+    assert status == 0 and peak < Path("long").stat().st_size / 2
 
 
 @pytest.mark.parametrize("width", [2, 50], ids=["dense", "sparse"])

@@ -1,5 +1,6 @@
 """The `widemargin` command."""
 
+import errno
 import os
 import sys
 import warnings
@@ -26,13 +27,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             command(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
-        return 141
     except KeyboardInterrupt:
         tell("interrupted")
         return 130
     except OSError as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+            return 141
         tell(f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError as error:
         tell(f"out of memory. {error}")
@@ -41,6 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return 0
     return 1
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports one as an invalid argument."""
+    is_invalid_write = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_invalid_write)
 
 
 # The executables widemargin-train, widemargin-predict and widemargin-scale.
