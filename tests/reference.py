@@ -7,8 +7,8 @@ optimal decision values on those rows. Coefficients need not be unique, so tests
 from itertools import combinations
 from typing import NamedTuple
 
-import clarabel
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn import svm
@@ -59,6 +59,7 @@ def _ratio(a, b, undefined):
 
 def minimise(P, q, A, b, equalities):
     """min 1/2 x'Px + q'x, with Ax = b in the first `equalities` rows and Ax <= b in the rest."""
+    clarabel = pytest.importorskip("clarabel")  # which has no wheel for free-threaded Python
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.max_threads = 1

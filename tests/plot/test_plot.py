@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse as sp
 from matplotlib import pyplot
@@ -158,8 +157,9 @@ def test_two_features_of_a_wider_model_are_drawn_with_the_rest_at_their_medians(
     assert ringed(ax) == sorted(wide[model.support_][:, [3, 0]].tolist()) and "slack" not in legend(ax)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_features_of_a_mixed_table_go_by_name(library, ax):
+    library = pytest.importorskip(library)
     table = library.DataFrame({"kind": ["a", "b", "b", "b"] * 20, "u": np.r_[np.nan, X[1:, 0]], "v": X[:, 1]})
     columns = FunctionTransformer(lambda rows: np.c_[rows["kind"] == "a", rows["u"], rows["v"]])
     model = make_pipeline(columns, SimpleImputer(), SVC()).fit(table, LABELS)

@@ -52,21 +52,21 @@ def test_affinity_limits_the_default():
         os.sched_setaffinity(0, allowed)
 
 
-def most_threads_started_by(call):
+def most_threads_started_by(call, tries=10):
     """Watches from another thread, which also shows that the GIL is released."""
-    before, most, finished = set(os.listdir("/proc/self/task")), 0, threading.Event()
+    before, seen, finished = set(os.listdir("/proc/self/task")), [], threading.Event()
 
     def watch():
-        nonlocal most
         while not finished.wait(0.001):
-            most = max(most, len(set(os.listdir("/proc/self/task")) - before) - 1)
+            seen.append(len(set(os.listdir("/proc/self/task")) - before) - 1)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
     call()
     finished.set()
     watcher.join()
-    return most
+    # A busy machine may not have let it look.
+    return max(seen, default=0) if len(seen) >= 10 or tries == 1 else most_threads_started_by(call, tries - 1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -7,6 +7,7 @@ Replacing those changes every estimator, whenever it was imported or made.
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -61,6 +62,7 @@ _STOCK_WARNING = "_warn_from_fit_status"
 
 # What the patch has replaced, by owner and name. Empty while it is off.
 _replaced: dict[tuple[object, str], object] = {}
+_switching = threading.Lock()
 
 
 def is_patched() -> bool:
@@ -69,6 +71,11 @@ def is_patched() -> bool:
 
 def set_patched(patched: bool) -> bool:
     """Returns what held before."""
+    with _switching:
+        return _switch(patched)
+
+
+def _switch(patched: bool) -> bool:
     was_patched = is_patched()
     if patched and not was_patched:
         ours: dict[tuple[object, str], object] = {

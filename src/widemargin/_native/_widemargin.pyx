@@ -1,7 +1,8 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False
+# cython: language_level=3, boundscheck=False, wraparound=False, auto_pickle=False, freethreading_compatible=True
 """The bridge to the C++ core: const views in, arrays out, the GIL released and signals polled.
 
 Nothing here validates. Matrices come from `as_matrix`, and vectors are contiguous and of the right length.
+Threads may share a `Predictor`, with or without a GIL. Each other object serves one call at a time.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
