@@ -77,7 +77,7 @@ bench: .venv/group-bench
 	$(BIN)/asv continuous --factor 1.25 --split --show-stderr $(ASV_ARGS) $(BASE) HEAD
 
 clean:
-	rm -rf .venv .venv-* .asv build dist src/*.egg-info src/widemargin/_native/*.so
+	rm -rf .venv .venv-* .asv build dist wheelhouse src/*.egg-info src/widemargin/_native/*.so
 
 %/pyvenv.stamp:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
@@ -106,3 +106,5 @@ DEPENDENCIES = $(shell $(PYTHON) -c 'import shlex, tomllib; \
 build/%/site/built: .venv/pyvenv.stamp $(SOURCES)
 	WIDEMARGIN_SANITIZE=$* $(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) .
 	@touch $@
+
+include platforms.mk

@@ -24,12 +24,16 @@ jobs:
         with:
           persist-credentials: false
       - run: pipx run build --sdist
+      - run: pipx run twine check --strict dist/*
+      - name: Check that the tag is the version
+        if: github.ref_type == 'tag'
+        run: test -f "dist/widemargin-${GITHUB_REF_NAME#v}.tar.gz"
       - uses: actions/upload-artifact@v4
         with:
           name: sdist
           path: dist/*.tar.gz
 
-  # Built from the sdist, so that a file missing from it fails here.
+  # Built from the sdist, so that a file missing from it fails here. cibuildwheel repairs, audits and tests each wheel.
   wheel:
     needs: sdist
     strategy:
@@ -37,7 +41,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 45
+    timeout-minutes: 90
     defaults:
       run:
         shell: bash
@@ -48,9 +52,24 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install 'cibuildwheel>=3'
+      - run: python -m pip install 'cibuildwheel==4.*'
       - run: python -m cibuildwheel --output-dir wheelhouse widemargin-*.tar.gz
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
           path: wheelhouse/*.whl
+
+  publish:
+    if: github.event_name == 'push' && github.ref_type == 'tag'
+    needs: wheel
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    environment: pypi
+    permissions:
+      id-token: write # PyPI's trusted publishing, which needs no stored token
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          path: dist
+          merge-multiple: true
+      - uses: pypa/gh-action-pypi-publish@release/v1
