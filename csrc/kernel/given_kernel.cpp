@@ -163,8 +163,10 @@ class PrecomputedValues : public GivenValues {
         std::decay_t<decltype(K)> from[kPad];
         for (Index r = 0; r < kPad; ++r) from[r] = K + rows[top + std::min(r, count - 1)] * long_stride_;
         if constexpr (std::is_same_v<decltype(K), const double*>) {
-          for (const Cover::Run& run : cover.runs)
-            simd_.transpose(from, run.first, kPad, run.count, &targets[run.place], 0);
+          for (const Index half : {Index{0}, kPad / 2}) {  // the hardware cannot prefetch more rows at once
+            for (const Cover::Run& run : cover.runs)
+              simd_.transpose(from + half, run.first, kPad / 2, run.count, &targets[run.place], half);
+          }
         }
         for (Index c = 0; c < columns.size() && cover.runs.empty(); ++c) {
           for (Index r = 0; r < kPad; ++r) lines[c][r] = from[r][columns[c] * short_stride_];

@@ -175,3 +175,15 @@ def test_a_grown_grid_is_the_search_that_names_its_values():
     assert_allclose(ours.gammas_, 4.0 ** np.arange(-3, 4) / X.var())
     grid = {"C": ours.Cs_, "gamma": ours.gammas_, "epsilon": [0.01]}
     assert_same_search(ours, GridSearchCV(SVR(tol=1e-8), grid, cv=3).fit(X, y))
+
+
+def test_a_heat_map_shows_other_parameters():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    from widemargin.plot import heat_map
+
+    grid = {"class_weight": [None, {0: 5}], "kernel": ["linear", "rbf"]}
+    search = SVCCV(**SMALL, param_grid=grid).fit(*blobs(apart=1.0))
+    table = heat_map(search, x="class_weight", y="kernel", ax=figure.subplots()).images[0].get_array()
+    results = search.cv_results_
+    chosen = [each["kernel"] == "linear" and each["class_weight"] == {0: 5} for each in results["params"]]
+    assert table[0, 1] == results["mean_test_score"][chosen].max()

@@ -40,7 +40,7 @@ def stored_values(X: Matrix) -> np.ndarray:
     return X.data if isinstance(X, Csr) else X
 
 
-def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False) -> Matrix:
+def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False, keep_layout: bool = False) -> Matrix:
     """X as a `Matrix`, copied only if it must be. With `keep_bytes` it may be uint8, which kernel formulas can read."""
     if isinstance(X, Csr):
         return X
@@ -55,7 +55,7 @@ def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False) -> Matrix:
     elif X.dtype not in _FLOATS:
         # float32 holds pixels and other small integers exactly, in half the memory.
         X = X.astype(np.float32) if np.can_cast(X.dtype, np.float32) else _as_float64(X, name)
-    elif not X.flags.aligned or (X.strides[1] != X.itemsize and X.nbytes <= _CHEAP_COPY_BYTES):
+    elif not X.flags.aligned or (not keep_layout and X.strides[1] != X.itemsize and X.nbytes <= _CHEAP_COPY_BYTES):
         X = X.copy()
     if not is_integer:
         require_finite(stored_values(X), name)
