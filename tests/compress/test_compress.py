@@ -174,6 +174,17 @@ def test_wide_rows_are_not_learnt_by_heart():
     assert rms(small.decision_function(X[300:]), wanted) < 0.3 * wanted.std()
 
 
+@pytest.mark.parametrize("form", ["training", "fresh", "precomputed"])
+def test_nearly_orthogonal_vectors_get_no_wild_coefficients(form):
+    rng = np.random.default_rng(0)
+    X = sp.csr_array(1.0 * (rng.random((600, 3000)) < 0.01))
+    y, kernel = X @ rng.normal(size=3000) > 0, kernels.RBF(0.03)
+    rows = kernel(X[:300]) if form == "precomputed" else X[:300]
+    model = wm.SVC(C=10, kernel=form if form == "precomputed" else kernel).fit(rows, y[:300])
+    small = wm.compress(model, X[300:] if form == "fresh" else rows, n_vectors=15)
+    assert np.abs(small.decision_function(rows)).max() < 2 * np.abs(model.decision_function(rows)).max()
+
+
 @pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e6)])
 def test_the_units_of_rows_and_targets_do_not_matter(scale, shift):
     X, y = data(0)

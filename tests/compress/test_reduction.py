@@ -63,16 +63,20 @@ def test_with_all_of_its_vectors_the_solution_is_the_model():
 
 def test_selection_takes_the_steps_that_trying_each_vector_would():
     model, problem = posed(kernels.RBF(0.5))
-    Z, owners = model.vectors[::3], owners_of(model)[::3]
+    Z, owners = model.vectors[::2], owners_of(model)[::2]
 
     def objective(chosen):
         chosen = sorted(chosen)
         return problem.solve(equations(model, problem, Z[chosen], owners[chosen]), owners[chosen])[2]
 
-    chosen = set()
-    for step in range(8):
-        allowed = [i for i in range(len(Z)) if i not in chosen and (step >= 3 or owners[i] not in owners[list(chosen)])]
-        chosen = min((chosen | {i} for i in allowed), key=objective)
-    for _ in range(4):
-        chosen = min((chosen - {i} for i in chosen if len(set(owners[list(chosen - {i})])) == 3), key=objective)
-    assert select(problem, equations(model, problem, Z, owners), owners, 4).tolist() == sorted(chosen)
+    chosen, found = set(), []
+    for _ in range(len(Z) // 8):
+        while len(chosen) < 8:
+            served = owners[list(chosen)] if len(chosen) < 3 else []
+            allowed = [i for i in range(len(Z)) if i not in chosen and owners[i] not in served]
+            chosen = min((chosen | {i} for i in allowed), key=objective)
+        while len(chosen) > 4:
+            chosen = min((chosen - {i} for i in chosen if len(set(owners[list(chosen - {i})])) == 3), key=objective)
+        found.append(sorted(chosen))
+    assert len(found) > 1
+    assert select(problem, equations(model, problem, Z, owners), owners, 4).tolist() == found[-1]

@@ -16,8 +16,8 @@ from ..kernels import Kernel
 from .least_squares import Block, LeastSquares
 from .smooth_kernel import SmoothKernel, is_radial, lifted
 
-_LEAST_STEPS, _MOST_STEPS = 25, 250
-_WORK = 1e11  # multiply-adds, roughly. Between those limits a large problem gets the steps that this pays for.
+_LEAST_STEPS, _MOST_STEPS = 25, 500
+_WORK = 2.5e11  # multiply-adds, roughly. Between those limits a large problem gets the steps that this pays for.
 _OUTPUT_WORK = 2e6  # what Python spends on each output in a step
 # Moving ends sooner if this many steps gain less than this share of the rows' squared error.
 _PATIENCE, _LEAST_GAIN = 10, 0.01

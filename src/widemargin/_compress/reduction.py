@@ -31,8 +31,11 @@ _PROBES = 256  # rows that show the size of the kernel's values
 _LEAST_PENALTY, _MOST_PENALTY = 0.003, 2.0
 
 
-def reduced(model: Model, X: Any, rows: Indices, count: int, task: Task, threads: int) -> Model:
-    """A model of at most `count` vectors that imitates this one on the given rows, which are in random order."""
+def reduced(model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int, task: Task, threads: int) -> Model:
+    """A model of at most `count` vectors that imitates this one on the given rows, which are in random order.
+
+    `is_held` marks the model's vectors that are held-out rows.
+    """
     kernel = model.kernel
     if isinstance(kernel, Linear) and model.class_sizes.all():
         exact = replace(model, primal_weights=model.weights).without_primal_weights()
@@ -43,7 +46,7 @@ def reduced(model: Model, X: Any, rows: Indices, count: int, task: Task, threads
     can_move = isinstance(kernel, Kernel) and isinstance(model.vectors, np.ndarray) and is_smooth(kernel.terms())
     rows = rows[: max(_ROWS_PER_VECTOR * count, _LEAST_ROWS)] if can_move else rows
     least = _CANDIDATES_TO_MOVE if can_move else _CANDIDATES_TO_KEEP
-    places = _candidates(model, max(count + min(count, _MOST_SPARE), least))
+    places = _candidates(model, is_held, count, max(count + min(count, _MOST_SPARE), least))
     # A precomputed kernel's vectors are columns of X.
     vectors = take_rows(model.support if model.vectors is None else model.vectors, places)
     owners = owners_of(model)[places]
@@ -57,7 +60,7 @@ def reduced(model: Model, X: Any, rows: Indices, count: int, task: Task, threads
         source, some = (X, rows) if model.vectors is None else (model.vectors, places)
         probes = take_rows(source, some[:: 1 + len(some) // _PROBES])
         size = float(np.abs(_values_against(kernel, vectors)(probes)).max(axis=1).mean()) or 1.0
-        unknowns = count * (1 + vectors.shape[1] if can_move else 1)
+        unknowns = count * (1 + vectors.shape[1]) if can_move else len(places)
         penalty = np.clip((unknowns / len(rows)) ** 2 / 2, _LEAST_PENALTY, _MOST_PENALTY)
         problem = LeastSquares(model, X, rows, task, penalty * _has_feature_space(kernel, vectors), size, threads)
         chosen = select(problem, equations(vectors, owners), owners, count)
@@ -83,8 +86,15 @@ def _has_feature_space(kernel: AnyKernel, vectors: Any) -> bool:
     return callable(kernel) and check_gram(kernel, vectors).passed
 
 
-def _candidates(model: Model, count: int) -> Indices:
-    """A random sample of the model's vectors, in their order, with a like share of each class and at least one."""
-    rng = np.random.default_rng(0)
-    ranks = np.concatenate([rng.permutation(size) / max(size, 1) for size in model.class_sizes])
-    return np.sort(np.argsort(ranks, kind="stable")[:count])
+def _candidates(model: Model, is_held: np.ndarray, least: int, most: int) -> Indices:
+    """A random sample of the model's vectors, in their order, with a like share of each class and at least one.
+
+    Held-out rows are a last resort. No fitted row shows what such a vector does to its own score, so on wide data it
+    would be favoured, and get a huge coefficient.
+    """
+    rng, ranks = np.random.default_rng(0), []
+    for held in np.split(is_held, np.cumsum(model.class_sizes)[:-1]):
+        places = np.argsort(np.argsort(rng.random(len(held)) + held))
+        ranks.append(places / max(len(held), 1) + (held & (places > 0)))
+    order = np.concatenate(ranks)
+    return np.sort(np.argsort(order, kind="stable")[: np.clip(np.count_nonzero(order < 1), least, most)])

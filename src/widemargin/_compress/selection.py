@@ -9,35 +9,55 @@ import numpy as np
 from .._util.arrays import Floats, Indices
 from .least_squares import LeastSquares, NormalEquations
 
+_MOST_ROUNDS = 8
+
 
 def select(problem: LeastSquares, systems: list[NormalEquations], owners: Indices, count: int) -> Indices:
-    """`count` of the candidates, in ascending order. Each class keeps one, since with none it would count as absent."""
-    steps = min(2 * count, len(owners))
-    is_added = _added(problem, systems, owners, steps) if steps < len(owners) else np.ones(steps, bool)
-    inverses = []
+    """`count` of the candidates, in ascending order. Each class keeps one, since with none it would count as absent.
+
+    While there are candidates enough, further rounds go forward from the last choice, and backward again.
+    """
+    if 2 * count >= len(owners):
+        return _backward(problem, systems, owners, np.ones(len(owners), bool), count)
+    chosen = np.empty(0, np.int64)
+    for _ in range(min(len(owners) // (2 * count), _MOST_ROUNDS)):
+        is_added = _forward(problem, systems, owners, chosen, 2 * count)
+        last, chosen = chosen, _backward(problem, systems, owners, is_added, count)
+        if np.array_equal(chosen, last):
+            break
+    return chosen
+
+
+def _forward(
+    problem: LeastSquares, systems: list[NormalEquations], owners: Indices, first: Indices, count: int
+) -> np.ndarray:
+    """A mask of `count` candidates: the first ones, and then each time the best."""
+    is_added, is_unserved = np.zeros(len(owners), bool), np.ones(len(owners), bool)
+    forward = _Pivoting(problem, owners, [_Cholesky(s.matrix, s.right, count) for s in systems])
+    for step in range(count):
+        is_open = is_unserved if is_unserved.any() else ~is_added
+        best = first[step] if step < len(first) else np.where(is_open, forward.changes, -np.inf).argmax()
+        forward.pivot(best)
+        is_added[best] = True
+        is_unserved &= owners != owners[best]
+    return is_added
+
+
+def _backward(
+    problem: LeastSquares, systems: list[NormalEquations], owners: Indices, is_added: np.ndarray, count: int
+) -> Indices:
+    steps, inverses = int(is_added.sum()) - count, []
     for system, used in zip(systems, problem.columns(owners), strict=True):
         inverse = np.linalg.inv(system.matrix[np.ix_(is_added[used], is_added[used])])
-        inverses.append(_Cholesky(inverse, inverse @ system.right[is_added[used]], steps - count))
-    owners, is_kept = owners[is_added], np.ones(steps, bool)
+        inverses.append(_Cholesky(inverse, inverse @ system.right[is_added[used]], steps))
+    owners, is_kept = owners[is_added], np.ones(steps + count, bool)
     backward = _Pivoting(problem, owners, inverses)
-    for _ in range(steps - count):
+    for _ in range(steps):
         is_spare = is_kept & (np.bincount(owners, is_kept)[owners] > 1)
         worst = np.where(is_spare, backward.changes, np.inf).argmin()
         backward.pivot(worst)
         is_kept[worst] = False
     return np.flatnonzero(is_added)[is_kept]
-
-
-def _added(problem: LeastSquares, systems: list[NormalEquations], owners: Indices, steps: int) -> np.ndarray:
-    """Which candidates so many forward steps take."""
-    is_added, is_unserved = np.zeros(len(owners), bool), np.ones(len(owners), bool)
-    forward = _Pivoting(problem, owners, [_Cholesky(s.matrix, s.right, steps) for s in systems])
-    for _ in range(steps):
-        best = np.where(is_unserved if is_unserved.any() else ~is_added, forward.changes, -np.inf).argmax()
-        forward.pivot(best)
-        is_added[best] = True
-        is_unserved &= owners != owners[best]
-    return is_added
 
 
 class _Cholesky:

@@ -33,11 +33,13 @@ class Trial:
         self._task, self._threads = task_of(svm), thread_count(svm.n_jobs)
         order = np.random.default_rng(0).permutation(count_rows(X))
         self._held, self._fitted = np.split(order, [min(math.ceil(_HELD_OUT_SHARE * len(order)), _MOST_HELD_OUT)])
+        # If X only has the length of the training set, a few vectors are passed over for nothing.
+        self._is_held = np.isin(self._original.support, self._held) & (len(order) == svm.shape_fit_[0])
         self._held_rows = take_rows(indexable(X)[0], self._held)
         self._predictions = svm.predict(self._held_rows)
 
     def reduced(self, count: int) -> Model:
-        return reduced(self._original, self._X, self._fitted, count, self._task, self._threads)
+        return reduced(self._original, self._X, self._fitted, self._is_held, count, self._task, self._threads)
 
     def fewest(self, least: int, max_error: float) -> Model:
         """Doubles the count, up to half of the vectors or the limit, until the error is met. Then it bisects."""
