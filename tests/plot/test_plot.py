@@ -263,6 +263,13 @@ def test_the_heat_map_sorts_its_axes_and_takes_the_best_of_the_rest(ax):
     assert (expected.index[i], expected.columns[j]) == (search.best_params_["C"], search.best_params_["gamma"])
 
 
+def test_the_heat_maps_labels_do_not_overlap(ax):
+    plot.heat_map(SVCCV(Cs=[1, 10], gammas=0.000214 * 4.0 ** np.arange(6), cv=2).fit(X, LABELS), ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(boxes[i].x1 + 2 < boxes[i + 1].x0 for i in range(5))
+
+
 def test_the_heat_map_of_one_parameter_and_several_metrics(ax):
     search = SVCCV(kernel="linear", Cs=[1e-3, 1], scoring=["accuracy", "roc_auc"], refit="roc_auc").fit(X, LABELS)
     plot.heat_map(search, ax=ax)

@@ -10,6 +10,8 @@ from ._axes import Axes, axes_or_new, literal
 
 # More cells than this along a side leave no room to print the scores.
 _MAX_ANNOTATED = 10
+# Labels along the bottom that need more room than this would run into each other, and so stand upright.
+_MAX_LEVEL_CHARACTERS = 32
 
 
 def heat_map(
@@ -66,7 +68,7 @@ def draw_scores(
         for (i, j), score in np.ndenumerate(table):
             colour = "white" if score < 0.45 * floor + 0.55 * np.nanmax(table) else "black"
             ax.text(j, i, f"{score:#.3g}", color=colour, ha="center", va="center", fontsize="small")
-    else:
+    if len(columns) * max(len(_tick(value)) for value in columns) > _MAX_LEVEL_CHARACTERS:
         ax.tick_params(axis="x", labelrotation=90)
     best = candidates[np.nanargmax(scores)]
     corners = 0.48 * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]])
