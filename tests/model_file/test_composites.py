@@ -92,6 +92,15 @@ def test_it_predicts_scores_and_fits_again_as_before(name, path):
     assert '"__module__": "sklearn' in carried(path) and '"__module__": "widemargin' not in carried(path)
 
 
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_categories_and_names_of_columns_do_not_go_through_skops(gap, path):
+    names = [f"column{i}" for i in range(5)]
+    table = pd.DataFrame(dict.fromkeys(names, ("north", "south", "east", "west", gap) * 9), dtype=object)
+    model = make_pipeline(ColumnTransformer([("all", OneHotEncoder(), names)]), wm.SVC()).fit(table, y)
+    assert_equal(round_trip(model, path, table)[0].get_feature_names_out(), model[0].get_feature_names_out())
+    assert "OneHotEncoder" in carried(path) and "north" not in carried(path) and "column3" not in carried(path)
+
+
 def test_a_vocabulary_does_not_go_through_skops(path):
     model = make_pipeline(TfidfVectorizer(max_features=120), wm.SVC()).fit(TABLE.text, y)
     assert round_trip(model, path, TABLE.text)[0].vocabulary_ == model[0].vocabulary_

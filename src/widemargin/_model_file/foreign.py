@@ -18,6 +18,8 @@ _PACKAGES = "sklearn", "imblearn", "numpy", "scipy"
 _SCALARS = str, int, float, np.number, type(None)
 # skops is far slower than JSON for each item. No object has this many attributes, so none loses its dict.
 _LONG = 100
+# A few names or categories already take skops more room than the stand-in for them does.
+_SEVERAL = 4
 # slice(_HOLE, i) stands where part i was. It names no class of ours, so those are free to move.
 _HOLE = "widemargin part"
 
@@ -69,7 +71,8 @@ def _is_part(value: Any) -> bool:
     if type(value) is dict and set(map(type, value)) - {str}:  # it reads the key False as True
         return True
     if type(value) in (list, set, dict) or (type(value) is np.ndarray and value.dtype == object and value.ndim):
-        return len(value) >= _LONG and _is_plain(value)
+        is_text = type(value) not in (set, dict) and len(value) >= _SEVERAL and type(value[0]) is str
+        return (is_text or len(value) >= _LONG) and _is_plain(value)
     return type(value).__module__.startswith("pandas") and getattr(value, "ndim", 0) == 1  # names of columns
 
 
