@@ -13,7 +13,7 @@ EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name != 
 SOURCES = [*EXAMPLES, ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 _BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```", re.MULTILINE)
-_ECOSYSTEM = re.compile(r"^\s*(?:import|from) (?:dask|distributed|imblearn|skl2onnx|onnxruntime)\b", re.MULTILINE)
+_ECOSYSTEM = re.compile(r"^\s*(?:import|from) (?:dask|distributed|imblearn|mapie|skl2onnx|onnxruntime)\b", re.MULTILINE)
 
 
 def code_of(path):
