@@ -12,20 +12,24 @@ namespace widemargin {
 // slope_at(t) gives its first and second derivatives. This is Newton's method from t = 1, kept within a bracket.
 template <class SlopeAt>
 double line_search(double first_slope, double longest, SlopeAt slope_at) {
-  // Shares of the first slope at which the search ends. Past the minimum a small slope may have lasted a long way.
+  // Shares of the first slope at which the search ends, before the minimum and past it.
   constexpr double kShort = 0.05, kPast = 0.01;
   constexpr int kMaxTrials = 100;
   double t = 1, low = 0, high = kInfinity, at_low = first_slope, at_high = 0;
   for (int trial = 0; trial < kMaxTrials; ++trial) {
     const auto [slope, curvature] = slope_at(t);
-    if (slope <= -kPast * first_slope && (slope >= kShort * first_slope || t == longest)) return t;
+    // Where the function is nearly straight, a small rising slope may have lasted long enough to undo all the gain.
+    const bool is_past = slope > kPast * std::min(-first_slope, 10 * curvature * t);
+    if (!is_past && (slope >= kShort * first_slope || t == longest)) return t;
+    const bool is_flat = slope > at_high / 2 && std::isfinite(high);
     (slope < 0 ? low : high) = t;
     (slope < 0 ? at_low : at_high) = slope;
     t -= slope / curvature;
     if (std::isinf(high)) {
       t = std::min({t, 16 * low, longest});
     } else if (!(low < t && t < high) || trial % 4 == 3) {
-      const double share = at_low / (at_low - at_high);
+      // A hinge's slope levels off, so the minimum may lie many orders of magnitude below where the secant puts it.
+      const double share = !is_flat ? at_low / (at_low - at_high) : low > 0 ? 1 / (1 + std::sqrt(high / low)) : 0;
       t = low + (high - low) * (share > 0.1 ? std::min(share, 0.9) : 0.1);
     }
   }

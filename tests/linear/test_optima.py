@@ -122,3 +122,15 @@ def test_balanced_weights_count_sample_weights():
     counts, model = np.arange(80) % 4 + 3 * (y == 1), wm.LinearSVC(class_weight="balanced")
     repeated = clone(model).fit(X.repeat(counts, axis=0), y.repeat(counts))
     np.testing.assert_allclose(model.fit(X, y, counts).coef_, repeated.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_first_step_that_is_far_too_long_is_cut_back(seed):
+    """With many rows or a large C, the hinge's first minimum lies a million times nearer than the Newton step."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 4))
+    y = X @ [1, 2, -1, 0.5] + rng.normal(size=len(X)) > 0
+    model = wm.LinearSVC(loss="hinge", C=1e4).fit(X, y)
+    assert model.fit_status_ == 0 and model.n_iter_ < 30
+    assert model.objective_ == pytest.approx(objective(model, X, y))
+    assert wm.SVC(kernel="linear", C=1e4, max_iter=500).fit(X, y).fit_status_ == 0

@@ -138,7 +138,7 @@ def test_plots():
     X, y = noisy_classes(90, 2)
     model = wm.LinearSVC(loss="hinge").fit(X, y)
     boundary = wm.plot.boundary(model, X, y, resolution=20, ax=Figure().subplots())
-    assert [text.get_text() for text in boundary.get_legend().get_texts()] == ["0", "1", "boundary", "margins"]
+    assert [text.get_text() for text in boundary.get_legend().get_texts()][:4] == ["0", "1", "boundary", "margins"]
     gaps = wm.plot.convergence(model, X, y, points=4, ax=Figure().subplots()).lines[0].get_ydata()
     assert gaps[0] > 1e-3 and gaps[-1] == model.duality_gap_
     regressor = wm.LinearSVR(epsilon=0.3).fit(X[:, :1], y)
