@@ -64,7 +64,16 @@ void LinearRows::copy_rows(bool centred, ThreadPool& pool) {
 
 // Entries of one column add up, so a row whose columns do not ascend has its norm found again.
 void LinearRows::mend_norms(Index first, Index last, std::vector<double>& scratch) {
-  for (Index i = first; i < last; ++i) {
+  // Usually the columns descend only from one row to the next, which a flat loop finds quickest.
+  const Index *const starts = X_.row_starts, step = X_.column_step;
+  const auto descends = [column = X_.column_of](Index k, Index by) { return column[k * by] <= column[(k - 1) * by]; };
+  Index inside = 0;
+  for (Index k = starts[first] + 1; k < starts[last] && step == 1; ++k) inside += descends(k, 1);
+  for (Index k = starts[first] + 1; k < starts[last] && step != 1; ++k) inside += descends(k, step);
+  for (Index i = first + 1; i < last; ++i) {
+    if (starts[first] < starts[i] && starts[i] < starts[i + 1]) inside -= descends(starts[i], step);
+  }
+  for (Index i = first; i < last && inside > 0; ++i) {
     Index previous = -1, descents = 0;
     for_each_entry(i, [&](Index j, double) { descents += j <= std::exchange(previous, j); });
     if (descents == 0) continue;

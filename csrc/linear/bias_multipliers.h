@@ -11,7 +11,7 @@ namespace widemargin {
 struct BiasMultipliers {
   explicit BiasMultipliers(const DesignMatrix& A) {
     // In units of the mean squared norm. A heavier penalty holds the sums closer, and shortens every step.
-    constexpr double kPenalty = 0.05;
+    constexpr double kPenalty = 0.015;
     for (const Index row : A.problem.rows) mean_norm += A.X.squared_norm(row) / A.problem.size();
     penalty = kPenalty * (mean_norm > 0 ? mean_norm : 1);
     rate = 1 / (1 / penalty + (A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant)));

@@ -9,11 +9,15 @@ namespace widemargin {
 namespace {
 
 // Over-relaxation saves many sweeps where rows are alike, and costs a few where they are orthogonal.
-constexpr double kRelaxation = 1.3, kSquaredRelaxation = 1.15;
+constexpr double kRelaxation = 1.35, kSquaredRelaxation = 1.15;
 // A variable is shrunk if it presses against its bound by this share of the worst violation. Less must be undone more.
 constexpr double kReach = 0.25;
 // Shrunk variables are visited again after this much work, in case they were shrunk wrongly.
 constexpr double kPassesPerWaking = 6;
+// Variables that gain this multiple of the mean are revisited, for this share of the sweep's visits. More work on them
+// is undone by the others' next steps.
+constexpr double kLargeGain = 3, kRevisitShare = 0.6;
+constexpr Index kMaxRevisits = 20;
 // Sweeps that will not finish still give another method a start, which is worth this share of its cost.
 constexpr double kShareOfRival = 0.15;
 
@@ -54,10 +58,9 @@ class CoordinateDescent {
     double visits = 0, woken_at = 0, last_error = 0;
     wake();
     for (Index round = 0; !has_run_out(progress, limits, A_.pool.monitor()); ++round) {
-      const bool was_whole = active_.size() == movable_.size();
-      visits += length(active_) + kSweepOverhead;
-      shuffle(active_.data(), length(active_), round);
-      sweep(problem_.squared ? kSquaredRelaxation : kRelaxation);
+      const Index swept = length(active_);
+      visits += swept + kSweepOverhead;
+      std::vector<Index> few = descend(round);
       update_biases();
       progress.steps = std::ceil(visits / (length(movable_) + kSweepOverhead));
       const double error = estimated_error();
@@ -66,15 +69,15 @@ class CoordinateDescent {
       const double expected = problem_.free_bias ? error : error * std::min(1.0, std::sqrt(error / last_error));
       last_error = error;
       if (expected <= 1) {
-        if (problem_.free_bias ? was_whole : certify()) {
+        if (problem_.free_bias ? swept == length(movable_) : certify()) {
           progress.status = Status::converged;
           break;
         }
         if (problem_.free_bias) wake();
         woken_at = visits += n_;
-      } else if (visits > woken_at + kPassesPerWaking * n_) {
-        wake();
-        woken_at = visits;
+      } else {
+        visits += revisit(std::move(few), swept, round);
+        if (visits > woken_at + kPassesPerWaking * n_) wake(), woken_at = visits;
       }
       if (!is_worth_going_on(visits, error, limits)) break;
     }
@@ -88,15 +91,17 @@ class CoordinateDescent {
   // Another method takes over once the sweeps have cost a share of what it would, unless their rate promises an end
   // sooner. It must be left half of the steps.
   bool is_worth_going_on(double visits, double error, const LinearLimits& limits) {
-    history_.push_back({visits, std::log(error)});
+    if (std::isnan(error) || (limits.max_steps >= 0 && 2 * solutions_[0].steps >= limits.max_steps)) return false;
+    // Woken variables raise the error for a few sweeps, which says nothing of the rate.
+    const double least = std::min(std::log(error), history_.empty() ? kInfinity : history_.back().second);
+    history_.push_back({visits, least});
     const auto [earlier_visits, earlier] = history_[history_.size() / 2];
-    const double fall = earlier - std::log(error);
-    const double left = fall > 0 ? (visits - earlier_visits) * std::log(error) / fall : kInfinity;
+    const double fall = earlier - least;
+    const double left = fall > 0 ? (visits - earlier_visits) * std::max(least, 0.0) / fall : kInfinity;
     const double free = std::accumulate(s_.free, s_.free + count_, 0.0) / count_;
     const double support = problem_.free_bias ? n_ - std::count(b_.data(), b_.data() + n_, 0.0) : 0;
     const double rival =
         std::min(newton_cycles(A_, free, limits), decomposition_cycles(A_, support)) / visit_cycles(A_.X, count_);
-    if (std::isnan(error) || (limits.max_steps >= 0 && 2 * solutions_[0].steps >= limits.max_steps)) return false;
     return visits < kShareOfRival * rival || (left < rival && visits < 2 * rival);
   }
 
@@ -113,11 +118,45 @@ class CoordinateDescent {
     for (Index first = 0; first < length(active_); first += step) {
       if (first > 0) A_.pool.monitor().check();
       A_.X.matrix().with_rows([&](const auto& X) {
-        kept += loops_for(X).sweep(X, s_, &active_[first], std::min(step, length(active_) - first), &active_[kept]);
+        kept += loops_for(X).sweep(X, s_, &active_[first], std::min(step, length(active_) - first), &active_[kept],
+                                   &gains_[first]);
       });
     }
     active_.resize(kept);
     for (Index l = 0; l < count_; ++l) s_.reach[l] = kReach * s_.worst[l];
+  }
+
+  // A sweep that moves the active variables. Returns those that gained far more than the rest, if they gained the most.
+  std::vector<Index> descend(Index seed) {
+    shuffle(active_.data(), length(active_), seed);
+    const std::vector<Index> visited = active_;
+    sweep(problem_.squared ? kSquaredRelaxation : kRelaxation);
+    const double total = std::accumulate(gains_.data(), gains_.data() + visited.size(), 0.0);
+    const double least = kLargeGain * total / length(visited);
+    const std::vector<Index> places = indices_where(length(visited), [&](Index k) { return gains_[k] > least; });
+    double held = 0;
+    for (const Index k : places) held += gains_[k];
+    return held > total / 2 ? gather(visited.data(), places) : std::vector<Index>();
+  }
+
+  // Most of a sweep's gain soon comes from a few variables, such as those of rows that are nearly alike. These get
+  // sweeps of their own, and so in turn do the few among them. Returns the number of visits.
+  double revisit(std::vector<Index> few, Index swept, Index seed) {
+    if (few.empty()) return 0;
+    const Sweep whole = s_;
+    few.swap(active_);
+    double visits = 0;
+    for (Index k = 0; k < kMaxRevisits && !active_.empty(); ++k) {
+      const Index count = length(active_);
+      if (visits + count + kSweepOverhead > kRevisitShare * swept) break;
+      std::vector<Index> fewer = descend(seed + k);
+      std::copy_n(whole.reach, count_, s_.reach);
+      visits += count + kSweepOverhead + revisit(std::move(fewer), count, seed + k);
+    }
+    std::copy_n(whole.free, count_, s_.free);
+    std::copy_n(whole.worst, count_, s_.worst);
+    few.swap(active_);
+    return visits;
   }
 
   void update_biases() {
@@ -185,10 +224,11 @@ class CoordinateDescent {
   const LinearProblem& problem_;
   const Index n_, d_, count_;
   std::vector<LinearSolution> solutions_;
-  Buffer<double> b_, w_;
+  Buffer<double> b_, w_, gains_{n_};
   Sweep s_;
   std::vector<Index> movable_, active_;
-  std::vector<std::pair<double, double>> history_;  // the visits so far and the log of the error, after each sweep
+  std::vector<std::pair<double, double>>
+      history_;  // the visits so far and the log of the least error, after each sweep
   double multipliers_[2][kMaxWidth] = {};
   const BiasMultipliers lagrangian_{A_};
   double worst_excess_ = 0;

@@ -13,7 +13,10 @@ double visit_cycles(const LinearRows& X, Index problems) {
 double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& limits) {
   // Typical counts. The hinge's subproblems are many, and grow ill-conditioned.
   const bool squared = A.problem.squared;
-  const double steps = squared ? 8 : 40, passes = squared ? 6 : 12, iterations = squared ? 100 : 2000;
+  const double steps = squared ? 8 : 40, passes = squared ? 6 : 12,
+               iterations = squared               ? 100
+                            : A.problem.free_bias ? 6000
+                                                  : 2000;
   const double side = A.columns(), row = A.X.row_cycles();
   double least = iterations * (2 * free * row + 4 * side);
   if (factor_bytes(side) <= limits.bytes) {
@@ -26,8 +29,10 @@ double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& lim
 }
 
 double decomposition_cycles(const DesignMatrix& A, double support) {
-  const double value = A.X.row_cycles() / (A.X.sparse() ? 1 : 6), steps = 100;
-  return A.problem.free_bias ? support * (support * (value + steps) + A.problem.size() * 10) : kInfinity;
+  // Each coefficient is in a few blocks, which have a limit, and a round of a few dozen ends with a pass over the data.
+  const double value = A.X.row_cycles() / 6, steps = 100, block = std::min(support, 800.0), per_round = 64;
+  const double each = block * (value + steps) + A.problem.size() * (A.X.row_cycles() + 100) / per_round;
+  return A.problem.free_bias ? support * each : kInfinity;
 }
 
 }  // namespace widemargin

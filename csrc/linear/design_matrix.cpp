@@ -47,15 +47,16 @@ std::vector<double> DesignMatrix::transposed_times(Indices variables, const doub
 }
 
 std::vector<double> DesignMatrix::normal_times(Indices variables, const double* w) const {
-  const Index step = std::clamp<Index>(8 * static_cast<Index>(256 / (X.row_entries() + 1)), 8, kBlock);  // stays in L1
   return sum_in_parts(variables.size(), 2 * X.row_cycles(), columns(), pool, [&](Index first, Index last, double* sum) {
-    double scores[kBlock];
-    for (; first < last; first += step) {
-      const Indices block = variables.slice(first, std::min(step, last - first));
-      dots(block, w, scores);
-      for (Index k = 0; k < block.size(); ++k) scores[k] *= problem.scale(block[k]);
-      add(block, scores, sum);
-    }
+    for_each_block(variables.slice(first, last - first), [&](Index place, Indices rows, Index bias) {
+      double scales[kBlock];
+      for (Index k = 0; k < rows.size(); ++k) scales[k] = problem.scale(variables[first + place + k]);
+      X.matrix().with_rows([&](const auto& data) {
+        const double offset = problem.constant * w[bias];
+        const double total = loops_for(data).add_projections(data, rows.begin(), scales, rows.size(), w, offset, sum);
+        sum[bias] += problem.constant * total;
+      });
+    });
   });
 }
 

@@ -1,6 +1,7 @@
 // The matrix A of a `LinearProblem`. It reads the data in place. Lists of variables are ascending.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "kernel/linear_rows.h"
@@ -16,17 +17,20 @@ std::vector<double> sum_in_parts(Index count, double cycles, Index size, ThreadP
   const double most =
       std::min({kMaxParts, kPartsBytes / (8 * size), count * cycles / (kLeastCycles + kCyclesPerItem * size)});
   const Index parts = Index{1} << std::ilogb(std::max(most, 1.0));
-  std::vector<std::vector<double>> sums(parts);
+  // The parts share one allocation, which the allocator keeps from call to call, but no cache line.
+  const Index stride = size + 8;
+  std::vector<double> total(size);
+  const std::unique_ptr<double[]> room(new double[(parts - 1) * stride]);
+  std::vector<const double*> others;
+  for (Index part = 1; part < parts; ++part) others.push_back(&room[part * stride - size]);
   pool.run(parts, count * cycles, [&](Index part, int) {
-    std::vector<double> sum(size + 8);  // a cache line more, to share none with another part
-    add(part * count / parts, (part + 1) * count / parts, sum.data());
-    sums[part] = std::move(sum);
+    double* const sum = part == 0 ? total.data() : &room[part * stride - size];
+    if (part > 0) std::fill_n(sum, size, 0.0);
+    add(part * count / parts, (part + 1) * count / parts, sum);
   });
-  for (Index part = 1; part < parts; ++part) {
-    for (Index k = 0; k < size; ++k) sums[0][k] += sums[part][k];
-  }
-  sums[0].resize(size);
-  return std::move(sums[0]);
+  const std::vector<double> ones(parts - 1, 1.0);
+  if (parts > 1) loops<double>().combine(others.data(), ones.data(), parts - 1, 0, size, total.data());
+  return total;
 }
 
 inline double dot(const std::vector<double>& a, const std::vector<double>& b) {

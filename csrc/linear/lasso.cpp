@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMaxRounds = 50;
 // Over-relaxation saves sweeps where columns are alike, once the first large steps are over.
-constexpr double kRelaxation = 1.3;
+constexpr double kRelaxation = 1.5;
 
 double minimise_along(double x, double pull, double curvature) {
   return curvature > 0 ? LinearProblem::shrink(x * curvature + pull, 1) / curvature : 0;
@@ -68,6 +68,7 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
   const LinearLoops<double>& simd = loops_for(B);
   std::vector<double> curvatures(x.size()), image(height), products(x.size());  // image = B(x - w)
   simd.squared_norms(B, 0, length(x), curvatures.data());
+  const double relaxation = kRelaxation;
   std::vector<Index> order = first_indices(length(x));
   Index sweeps = 0;
   for (double worst = kInfinity; worst > goal && sweeps < most && (sweeps == 0 || monitor.seconds_left() > 0);
@@ -78,7 +79,7 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
     for (const Index j : order) {
       simd.dots(B, &j, 1, image.data(), &products[j]);
       worst = std::max(worst, lasso_violation(x[j], pull[j] - products[j]));
-      const double next = minimise_along(x[j], pull[j] - products[j], curvatures[j] / (sweeps < 2 ? 1 : kRelaxation)),
+      const double next = minimise_along(x[j], pull[j] - products[j], curvatures[j] / (sweeps < 2 ? 1 : relaxation)),
                    change = next - x[j];
       if (change != 0) simd.add_rows(B, &j, &change, 1, image.data());
       x[j] = next;

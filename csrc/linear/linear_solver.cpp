@@ -67,8 +67,13 @@ Index linear_start(const Problem& given, const LinearRows& X, LinearLimits limit
     support = problem.size() - std::count(solution.b.begin(), solution.b.end(), 0.0);
   }
   const double by_newton = newton_cycles(A, std::min<double>(support, 2 * A.columns()), limits);
-  if (solution.status == Status::stalled && by_newton < decomposition_cycles(A, support))
+  if (solution.status == Status::stalled && by_newton < decomposition_cycles(A, support)) {
     finish_by_newton(A, limits, solution);
+  } else if (solution.status == Status::stalled) {
+    // An optimum needs no more free variables than columns. Pair steps would have to clear the others one by one.
+    const auto is_free = [&](Index v) { return box_of(problem, v).is_free(solution.b[v]); };
+    if (length(indices_where(length(solution.b), is_free)) > A.columns()) solution.b.clear();
+  }
   if (!solution.b.empty()) b = std::move(solution.b);
   return solution.steps;
 }

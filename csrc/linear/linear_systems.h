@@ -47,10 +47,13 @@ constexpr double kDiagonalShare = 0.01;
 
 // Replaces g by an x whose residual is a good deal smaller than g, in at most `most` iterations, and returns their
 // number. `inverse` is the inverse of a diagonal preconditioner, which is repeated if it is shorter than g.
+// A residual that is the share `enough` of g would end the caller's work.
 template <class Multiply>
 Index conjugate_gradients(std::vector<double>& g, const std::vector<double>& inverse, Index most, ThreadPool& pool,
-                          Multiply multiply) {
+                          Multiply multiply, double enough = 0) {
   constexpr double kReduction = 0.1;  // going further would save fewer Newton steps than it costs
+  constexpr double kNear = 4;         // unless the end is within this factor
+  const double last = enough * enough * dot(g, g);
   std::vector<double> residual(g.size()), scaled(g.size()), direction(g.size());
   std::vector<double>& x = g;
   x.swap(residual);
@@ -62,7 +65,9 @@ Index conjugate_gradients(std::vector<double>& g, const std::vector<double>& inv
     }
     const double next_size = dot(residual, scaled);
     if (k == 0) goal = kReduction * kReduction * next_size;
-    if (!(next_size > goal) || (k > 0 && pool.monitor().seconds_left() <= 0)) return k;
+    const double left = k > 0 && last > 0 ? dot(residual, residual) : kInfinity;
+    const bool goes_on = left > last && (next_size > goal || left < kNear * kNear * last);
+    if (!goes_on || (k > 0 && pool.monitor().seconds_left() <= 0)) return k;
     if (k > 0) add_scaled(next_size / size, direction, scaled);
     direction.swap(scaled);
     size = next_size;

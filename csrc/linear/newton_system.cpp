@@ -20,7 +20,7 @@ std::vector<Index> places_of(Indices wanted, Indices members) {
 
 }  // namespace
 
-double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g) {
+double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, double enough) {
   const double side = A_.columns(), iteration = 2 * free.size() * A_.X.row_cycles() + 4 * side;
   double by_features = factor_bytes(side) <= bytes_ ? factor_cycles(side) : kInfinity;
   const double by_rows = gram_cycles(free, sigma);
@@ -33,7 +33,8 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g) {
   if (iterations_.favours_factor(factor, iteration)) {
     if (by_features <= by_rows ? solve_by_features(free, sigma, g) : solve_by_rows(free, sigma, g)) return factor;
   }
-  return iterations_.run(factor, iteration, [&](Index most) { return solve_by_iteration(free, sigma, most, g); });
+  return iterations_.run(factor, iteration,
+                         [&](Index most) { return solve_by_iteration(free, sigma, most, enough, g); });
 }
 
 // A free bias whose group has no free variable has no curvature. It is lent some, and the line search finds how far it
@@ -127,7 +128,8 @@ void NewtonSystem::update_gram(Indices free) {
   gram_members_.assign(free.begin(), free.end());
 }
 
-Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, std::vector<double>& g) const {
+Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, double enough,
+                                       std::vector<double>& g) const {
   const Index side = A_.columns();
   const std::vector<double> P = penalties(free, sigma);
   std::vector<double> inverse =
@@ -142,7 +144,7 @@ Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, s
     for (Index j = 0; j < side; ++j) product[j] = P[j] * x[j] + sigma * product[j];
     return product;
   };
-  return conjugate_gradients(g, inverse, most, A_.pool, multiply);
+  return conjugate_gradients(g, inverse, most, A_.pool, multiply, enough);
 }
 
 }  // namespace widemargin

@@ -18,14 +18,14 @@ class NewtonSystem {
   NewtonSystem(const DesignMatrix& A, double bytes) : A_(A), bytes_(bytes), normal_(A) {}
 
   // Replaces g by x. With conjugate gradients that is only near x, but always on the same side of g.
-  // Returns the rough cost.
-  double solve(Indices free, double sigma, std::vector<double>& g);
+  // They stop once the residual is the share `enough` of g, or sooner. Returns the rough cost.
+  double solve(Indices free, double sigma, std::vector<double>& g, double enough = 0);
 
  private:
   std::vector<double> penalties(Indices free, double sigma) const;
   bool solve_by_features(Indices free, double sigma, std::vector<double>& g);
   bool solve_by_rows(Indices free, double sigma, std::vector<double>& g);
-  Index solve_by_iteration(Indices free, double sigma, Index most, std::vector<double>& g) const;
+  Index solve_by_iteration(Indices free, double sigma, Index most, double enough, std::vector<double>& g) const;
   double gram_cycles(Indices free, double sigma) const;
   void update_gram(Indices free);
 

@@ -13,13 +13,13 @@
 namespace widemargin {
 namespace {
 
-// The share of the violation that sweeps leave in a step's model. With a matrix, going twice as deep costs little more.
-constexpr double kDepth = 0.1;
+// Limits on the share of the violation that a step's model is left with.
+constexpr double kDeepest = 0.01, kShallowest = 0.2;
 // Fewer features at a time need more steps. More are mostly sent back to zero.
-constexpr Index kLeastJoining = 200;
+constexpr Index kLeastJoining = 100;
 // Steps in a row that may make no progress.
 constexpr int kMaxStrikes = 4;
-constexpr double kMaxSweeps = 500;
+constexpr double kLeastSweeps = 10, kMaxSweeps = 500;
 
 double l1_norm(const std::vector<double>& w) {
   return std::accumulate(w.begin(), w.end(), 0.0, [](double sum, double x) { return sum + std::abs(x); });
@@ -59,7 +59,9 @@ class ProximalNewton {
       }
       solution_.status = Status::stalled;
       if (strikes == kMaxStrikes || has_run_out(solution_, limits_, A_.pool.monitor())) return;
-      has_exact_zeros = step() == 1;
+      // The model is worth solving about as accurately as the last one turned out to be.
+      has_exact_zeros =
+          step(std::clamp(std::sqrt(std::abs(1 - solution_.primal / primal)), kDeepest, kShallowest)) == 1;
       is_fresh = false;
     }
   }
@@ -78,13 +80,17 @@ class ProximalNewton {
   }
 
   // The support, and half as many again of the features that violate most, or all of them if there is room.
-  std::vector<Index> working_features(bool has_room) const {
+  // An optimum needs no more features than free variables, and more would make the model singular.
+  std::vector<Index> working_features() const {
     const std::vector<double>& pull = residuals_.image();
     std::vector<Index> features = indices_where(A_.columns(), [&](Index j) { return w_[j] != 0; });
     std::vector<Index> others =
         indices_where(A_.columns(), [&](Index j) { return (w_[j] == 0) & (std::abs(pull[j]) > 1); });
-    const Index count =
-        has_room ? length(others) : std::min<Index>(length(others), length(features) / 2 + kLeastJoining);
+    const Index height = residuals_.free().size();
+    const Index joining = keeps_matrix_ && A_.columns() <= height
+                              ? A_.columns()
+                              : length(features) / 2 + std::min<Index>(kLeastJoining, height / 4 + 8);
+    const Index count = std::min(length(others), joining);
     std::partial_sort(others.begin(), others.begin() + count, others.end(), [&](Index a, Index b) {
       return std::pair(std::abs(pull[a]), a) > std::pair(std::abs(pull[b]), b);
     });
@@ -94,24 +100,23 @@ class ProximalNewton {
   }
 
   // Returns the length of the step.
-  double step() {
+  double step(double depth) {
     const Indices free = residuals_.free();
     const double side = A_.columns();
     // The matrix of all the features is kept from the step at which it first seems the cheaper way.
     keeps_matrix_ = keeps_matrix_ || (1.5 * factor_bytes(side) <= limits_.bytes &&
                                       normal_.update_cycles(free) / 3 + 4 * side * side <
                                           last_cycles_ + 10 * free.size() * A_.X.row_cycles());
-    const std::vector<Index> features = working_features(keeps_matrix_);
+    const std::vector<Index> features = working_features();
     const std::vector<double> start = gather(w_.data(), features);
     std::vector<double> x = start, pull = gather(residuals_.image().data(), features);
     double worst = 0;
     for (Index k = 0; k < length(x); ++k) worst = std::max(worst, lasso_violation(x[k], pull[k]));
     if (keeps_matrix_) {
       normal_.update(free, 0);
-      lasso_by_matrix(submatrix(normal_, A_.columns(), features, 2), std::min(kDepth * kDepth * worst, 0.5), A_.pool, x,
-                      pull);
+      lasso_by_matrix(submatrix(normal_, A_.columns(), features, 2), std::min(kDeepest * worst, 0.5), A_.pool, x, pull);
     } else {
-      solve_on_block(features, kDepth * worst, x, pull);
+      solve_on_block(features, std::clamp(A_.problem.gap_tol / 2, depth * worst, kShallowest * worst), x, pull);
     }
 
     // The penalty is convex, so its chord lies above it.
@@ -129,10 +134,11 @@ class ProximalNewton {
   }
 
   // B = (2S)^(1/2) A[F, features], row by row.
-  SparseLines block(Indices features) const {
+  const SparseLines& block(Indices features) {
     std::vector<std::int32_t> place(A_.columns(), -1);
     for (Index k = 0; k < features.size(); ++k) place[features[k]] = k;
-    SparseLines B;
+    SparseLines& B = block_;
+    B.starts.resize(1);
     Index size = 0;
     for (const Index v : residuals_.free()) {
       const Index room = size + A_.X.entries_of(A_.problem.rows[v]) + 1;
@@ -150,7 +156,7 @@ class ProximalNewton {
 
   // Coordinate descent on B's columns has as long as forming and factoring B'B would take, which is then done.
   void solve_on_block(Indices features, double goal, std::vector<double>& x, std::vector<double>& pull) {
-    const SparseLines B = block(features);
+    const SparseLines& B = block(features);
     const Index side = features.size(), height = B.lines();
     const double entries = B.starts.back(), sweep = 5 * entries + 60 * side + 1,
                  each = entries / std::max<Index>(height, 1);
@@ -159,7 +165,7 @@ class ProximalNewton {
     // Later steps need more sweeps than earlier ones, and gain more from being exact.
     const Index most = !fits                          ? kMaxSweeps
                        : 2 * last_cycles_ > by_matrix ? 1
-                                                      : std::min(by_matrix / sweep + 1, kMaxSweeps);
+                                                      : std::min(by_matrix / sweep + kLeastSweeps, kMaxSweeps);
     const Index sweeps = lasso_by_columns(B.transposed(side), height, goal, most, A_.pool.monitor(), x, pull);
     last_cycles_ = sweeps * sweep;
     if (sweeps < most || !fits) return;
@@ -174,7 +180,7 @@ class ProximalNewton {
     const DesignMatrix design(unweighted, rows, A_.pool);
     NormalMatrix gram(design);
     gram.update(all, 0);
-    lasso_by_matrix(submatrix(gram, design.columns(), first_indices(side), 1), goal * kDepth, A_.pool, x, pull);
+    lasso_by_matrix(submatrix(gram, design.columns(), first_indices(side), 1), goal * kShallowest, A_.pool, x, pull);
     last_cycles_ += by_matrix;
   }
 
@@ -184,6 +190,7 @@ class ProximalNewton {
   std::vector<double>& w_;
   Residuals residuals_;
   NormalMatrix normal_;
+  SparseLines block_;
   bool keeps_matrix_ = false;
   double last_cycles_ = 0;  // of the last step on a block
 };

@@ -193,8 +193,9 @@ class PrimalNewton {
   double step(Residuals& residuals, std::vector<double>& w) {
     const std::vector<double> g = downhill(residuals, w);
     std::vector<double> direction = g;
-    spent_ +=
-        residuals.size() * (A_.X.row_cycles() + 10) + system_.solve(residuals.free(), residuals.sigma(), direction);
+    const double share = small_error_ / error_of(g), enough = by_gap_ ? std::sqrt(share) : share;
+    spent_ += residuals.size() * (A_.X.row_cycles() + 10) +
+              system_.solve(residuals.free(), residuals.sigma(), direction, std::min(enough, 0.5));
     ++newton_steps_;
     return move(residuals, g, direction, w);
   }

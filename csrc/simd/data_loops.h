@@ -34,13 +34,19 @@ WM_INLINE void for_each_entry(const Rows<Real>& X, Index row, Visit visit) {
 // The hardware does not see rows coming that are met out of order.
 template <class Real>
 WM_INLINE void prefetch_row(const Rows<Real>& X, Index row) {
-  constexpr Index kLine = 64, kMostEntries = 128;
-  const Index first = X.starts ? X.starts[row] : row * X.stride;
-  const Index last = first + min(X.starts ? X.starts[row + 1] - first : X.features, kMostEntries);
-  for (Index k = first; k < last; k += kLine / sizeof(Real)) __builtin_prefetch(X.values + k);
-  for (Index k = first * X.column_step; X.starts && k < last * X.column_step; k += kLine / 4) {
-    __builtin_prefetch(X.columns + k);
+  constexpr Index kLine = 64, kEach = kLine / sizeof(Real), kMostEntries = 128;
+  if (!X.starts) {
+    const Real* x = X.values + row * X.stride;
+    for (Index k = 0; k < min(X.features, kMostEntries); k += kEach) __builtin_prefetch(x + k);
+    return;
   }
+  // The number of lines is fixed, since a branch on the row's length would be mispredicted.
+  const Index first = X.starts[row], last = X.starts[row + 1];
+  const auto fetch = [&](int lines) __attribute__((always_inline)) {
+    WM_EACH(k, lines) __builtin_prefetch(X.values + min(first + k * kEach, last));
+    WM_EACH(k, lines / 2 + 1) __builtin_prefetch(X.columns + min(first + k * (kLine / 4), last) * X.column_step);
+  };
+  last - first <= 2 * kEach ? fetch(3) : fetch(10);
 }
 
 template <class Real>
@@ -137,7 +143,35 @@ void add_rows(const Rows<Real>& data, const Index* rows, const double* weights, 
     WM_EACH(k, kAtOnce) x[k] = X.values + rows[r + k] * X.stride;
     add_dense<kAtOnce>(x, X.features, weights + r, sum);
   }
-  for (; r < count; ++r) add_row(X, rows[r], weights[r], sum);
+  for (; r < count; ++r) {
+    if (r + kRowsAhead < count) prefetch_row(X, rows[r + kRowsAhead]);
+    add_row(X, rows[r], weights[r], sum);
+  }
+}
+
+template <class Real>
+double add_projections(const Rows<Real>& data, const Index* rows, const double* scales, Index count, const double* w,
+                       double offset, double* sum) {
+  const Rows<Real> X = data;
+  const Doubles mask = tail_mask(X.features);
+  constexpr int kAtOnce = 2 * kRowsAtOnce;
+  double total = 0, weights[kAtOnce];
+  Index r = 0;
+  for (; is_vectorised(X) && r + kAtOnce <= count; r += kAtOnce) {
+    const Real* x[kAtOnce];
+    WM_EACH(k, kAtOnce) x[k] = X.values + rows[r + k] * X.stride;
+    WM_EACH(k, kAtOnce) prefetch_row(X, rows[min(r + kRowsAhead + k, count - 1)]);
+    WM_EACH(k, 2) dense_dots<kRowsAtOnce, false>(x + k * kRowsAtOnce, X.features, w, mask, weights + k * kRowsAtOnce);
+    WM_EACH(k, kAtOnce) total += weights[k] = scales[r + k] * (weights[k] + offset);
+    add_dense<kAtOnce>(x, X.features, weights, sum);
+  }
+  for (; r < count; ++r) {
+    prefetch_row(X, rows[min(r + kRowsAhead, count - 1)]);
+    const double weight = scales[r] * (row_dot(X, rows[r], w, mask) + offset);
+    add_row(X, rows[r], weight, sum);
+    total += weight;
+  }
+  return total;
 }
 
 template <class Real>

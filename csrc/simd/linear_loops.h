@@ -73,6 +73,9 @@ struct LinearLoops {
   void (*dots)(const Rows<Real>& X, const Index* rows, Index count, const double* w, double* out);
   // sum += weights[r] * row rows[r], for each r.
   void (*add_rows)(const Rows<Real>& X, const Index* rows, const double* weights, Index count, double* sum);
+  // sum += t * row rows[r], for each r, where t = scales[r] (that row . w + offset). Returns the sum of the t.
+  double (*add_projections)(const Rows<Real>& X, const Index* rows, const double* scales, Index count, const double* w,
+                            double offset, double* sum);
   // out[r] = |row first + r|^2, if no column is repeated.
   void (*squared_norms)(const Rows<Real>& X, Index first, Index count, double* out);
   // out[c] = row . column c of W, which has `width` items for each feature.
@@ -83,8 +86,8 @@ struct LinearLoops {
                Index group_step, double* out);
 
   // Visits the variables in order, writes those that are not dropped to `kept`, and returns their number.
-  // `kept` may be `variables`, or lie before it.
-  Index (*sweep)(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept);
+  // `kept` may be `variables`, or lie before it. gains[k] is the most that visit k raised a lane's dual objective.
+  Index (*sweep)(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains);
 
   // Over [first, last): sums[0] = along . (b - b(z - t along)), and sums[1] is its derivative in t.
   void (*slope_at)(const Ramp&, const double* z, const double* b, const double* along, double t, Index first,

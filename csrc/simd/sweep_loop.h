@@ -20,9 +20,9 @@ struct Lanes {
     WM_EACH(k, 11) move(mine[k], theirs[k] + first);
   }
 
-  // Minimises over variable v, whose coefficients are at `stored`. Returns their change, and raises `nearness` to
-  // zero or more if the variable is to be kept.
-  WM_INLINE V step(const Sweep& s, Index v, V score, double curvature, double* stored, V& nearness) {
+  // Minimises over variable v, whose coefficients are at `stored`. Returns their change, raises `nearness` to zero
+  // or more if the variable is to be kept, and raises `best` to its gain.
+  WM_INLINE V step(const Sweep& s, Index v, V score, double curvature, double* stored, V& nearness, V& best) {
     constexpr double kHuge = 1e300;
     const V zero{}, epsilon = zero + s.epsilon;
     const auto is_own = classes == (s.labels ? static_cast<double>(s.labels[v]) : -1);
@@ -50,7 +50,9 @@ struct Lanes {
 
     const V rate = s.relaxation / (curvature + ridge);
     const V next = min(max(shrink(b + r * rate, epsilon * rate), floor), ceiling), change = next - b;
-    gain += change * (r - 0.5 * (curvature + ridge) * change) - epsilon * (max(next, -next) - size);
+    const V rise = change * (r - 0.5 * (curvature + ridge) * change) - epsilon * (max(next, -next) - size);
+    gain += rise;
+    best = max(best, rise);
     free += (next > floor) & (next < ceiling) & (next != 0) ? zero + 1 : zero;
     bias += s.bias_rate * change;
     __builtin_memcpy(stored, &next, sizeof next);
@@ -62,7 +64,7 @@ WM_INLINE double largest(double x) { return x; }
 WM_INLINE double largest(Doubles x) { return max_of<double>(x); }
 
 template <class V, int Vectors, class Real>
-Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Index count, Index* kept) {
+Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains) {
   constexpr Index kEach = sizeof(V) / sizeof(double), kWidth = Vectors * kEach;
   const Sweep s = state;
   const Doubles mask = tail_mask(X.features);
@@ -79,10 +81,10 @@ Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Inde
     WM_EACH(a, 6) __builtin_prefetch(wanted[a]);
     if (s.labels) __builtin_prefetch(s.labels + far);
     if (X.starts) __builtin_prefetch(X.starts + nearer);
-    prefetch_row(X, s.rows[variables[min(k + 2, count - 1)]]);
+    prefetch_row(X, s.rows[variables[min(k + 3, count - 1)]]);
 
     const Index v = variables[k], row = s.rows[v];
-    V scores[Vectors], changes[Vectors], nearness = V{} - 1, moved{};
+    V scores[Vectors], changes[Vectors], nearness = V{} - 1, moved{}, best{};
     if constexpr (kWidth == 1) {
       scores[0] = row_dot(X, row, s.w, mask);
     } else {
@@ -90,9 +92,10 @@ Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Inde
     }
     const double curvature = max(s.squared_norms[row] + s.bias_rate, 1e-200);
     WM_EACH(j, Vectors) {
-      changes[j] = lanes[j].step(s, v, scores[j], curvature, s.b + v * kWidth + j * kEach, nearness);
+      changes[j] = lanes[j].step(s, v, scores[j], curvature, s.b + v * kWidth + j * kEach, nearness, best);
       moved = max(moved, max(changes[j], -changes[j]));
     }
+    gains[k] = largest(best);
     kept[kept_count] = v;
     kept_count += largest(nearness) >= 0;
     if (largest(moved) == 0) continue;
@@ -109,10 +112,10 @@ Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Inde
 }
 
 template <class Real>
-Index sweep(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept) {
-  if (state.width == 1) return sweep_lanes<double, 1>(X, state, variables, count, kept);
-  if (state.width == kDoubles) return sweep_lanes<Doubles, 1>(X, state, variables, count, kept);
-  return sweep_lanes<Doubles, 2>(X, state, variables, count, kept);
+Index sweep(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains) {
+  if (state.width == 1) return sweep_lanes<double, 1>(X, state, variables, count, kept, gains);
+  if (state.width == kDoubles) return sweep_lanes<Doubles, 1>(X, state, variables, count, kept, gains);
+  return sweep_lanes<Doubles, 2>(X, state, variables, count, kept, gains);
 }
 
 }  // namespace

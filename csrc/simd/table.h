@@ -14,26 +14,26 @@ namespace widemargin {
 namespace {
 
 template <class Real>
-constexpr Loops<Real> kLoops = {
-    kLanes<Real>,
-    kTileVectors * kLanes<Real>,
-    measure<Real>,
-    apply<Real>,
-    apply_and_sum<Real>,
-    apply_both_ways<Real>,
-    transpose<Real>,
-    centre_row<Real>,
-    dot<Real>,
-    combine<Real>,
-    combine_lines<Real>,
-    scatter<Real>,
-    combine_with_mass<Real>,
-    rotate<Real>,
-    kCompress<Real>,
-    range<Real>,
-    step_and_scan<Real>,
-    best_partner<Real>,
-    {dots<Real>, add_rows<Real>, squared_norms<Real>, row_times<Real>, pack<Real>, sweep<Real>, slope_at, advance}};
+constexpr Loops<Real> kLoops = {kLanes<Real>,
+                                kTileVectors * kLanes<Real>,
+                                measure<Real>,
+                                apply<Real>,
+                                apply_and_sum<Real>,
+                                apply_both_ways<Real>,
+                                transpose<Real>,
+                                centre_row<Real>,
+                                dot<Real>,
+                                combine<Real>,
+                                combine_lines<Real>,
+                                scatter<Real>,
+                                combine_with_mass<Real>,
+                                rotate<Real>,
+                                kCompress<Real>,
+                                range<Real>,
+                                step_and_scan<Real>,
+                                best_partner<Real>,
+                                {dots<Real>, add_rows<Real>, add_projections<Real>, squared_norms<Real>,
+                                 row_times<Real>, pack<Real>, sweep<Real>, slope_at, advance}};
 
 }  // namespace
 }  // namespace widemargin

@@ -163,6 +163,7 @@ def test_an_extreme_feature_ends_with_a_true_certificate_a_warning_or_an_error(n
         assert objective(model, X, y) <= clone(model).fit(dense(X)[:, 1:], y).objective_ * (1 + model.tol)
 
 
+@pytest.mark.no_sanitizer
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("rows", ["X", "sp.csr_array((X.ravel(), columns, np.arange(n + 1) * d), shape=(n, d))"])
 def test_a_mapped_float32_x_is_not_copied(rows, tmp_path):
