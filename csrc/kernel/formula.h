@@ -100,4 +100,6 @@ inline const Factor* sole_factor(const Formula& formula) {
   return sole ? &formula[0].factors[0] : nullptr;
 }
 
+inline bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->is_linear(); }
+
 }  // namespace widemargin

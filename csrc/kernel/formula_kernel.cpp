@@ -35,8 +35,6 @@ class LinearValues final : public TiledValues<Real> {
   ThreadPool& pool_;
 };
 
-bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->is_linear(); }
-
 class FormulaKernel final : public Kernel {
  public:
   FormulaKernel(const Matrix& X, const Formula& formula, bool centred, const Tuning& tuning, ThreadPool& pool)

@@ -107,7 +107,7 @@ ModelProblem::ModelProblem(const LinearTask& task, Index m) : LinearProblem(task
 std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& task, ThreadPool& pool) {
   const LinearRows rows(X, false, pool);
   if (!std::all_of(rows.squared_norms(), rows.squared_norms() + X.rows, [](double x) { return x < kInfinity; })) {
-    throw std::domain_error("X has values whose squares are too large for float64. Scale the features.");
+    throw std::domain_error(kSquaresTooLarge);
   }
   const DesignMatrix A(task.problem, rows, pool);
   const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries()};

@@ -7,6 +7,8 @@
 
 namespace widemargin {
 
+constexpr char kSquaresTooLarge[] = "X has values whose squares are too large for float64. Scale the features.";
+
 struct LinearTask {
   // With several classes, this is the problem of a class that has no rows: p = -1, and boxes that end at zero.
   LinearProblem problem;

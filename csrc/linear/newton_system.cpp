@@ -132,19 +132,14 @@ Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, d
                                        std::vector<double>& g) const {
   const Index side = A_.columns();
   const std::vector<double> P = penalties(free, sigma);
-  std::vector<double> inverse =
+  std::vector<double> diagonal =
       sum_in_parts(free.size(), 2 * A_.X.row_cycles(), side, A_.pool, [&](Index first, Index last, double* sum) {
         for (const Index v : free.slice(first, last - first)) {
           A_.for_each_entry(v, [sum, scale = A_.problem.scale(v)](Index j, double x) { sum[j] += scale * x * x; });
         }
       });
-  for (Index j = 0; j < side; ++j) inverse[j] = 1 / (P[j] + kDiagonalShare * sigma * inverse[j]);
-  const auto multiply = [&](const std::vector<double>& x) {
-    std::vector<double> product = A_.normal_times(free, x.data());
-    for (Index j = 0; j < side; ++j) product[j] = P[j] * x[j] + sigma * product[j];
-    return product;
-  };
-  return conjugate_gradients(g, inverse, most, A_.pool, multiply, enough);
+  return iterate_newton_system(P, sigma, std::move(diagonal), most, enough, g, A_.pool,
+                               [&](const std::vector<double>& x) { return A_.normal_times(free, x.data()); });
 }
 
 }  // namespace widemargin

@@ -13,6 +13,19 @@
 
 namespace widemargin {
 
+// The third way, for the matrix P + sigma N. It is given the diagonal of N, and times_N(x). Returns the iterations.
+template <class Multiply>
+Index iterate_newton_system(const std::vector<double>& P, double sigma, std::vector<double> diagonal, Index most,
+                            double enough, std::vector<double>& g, ThreadPool& pool, Multiply times_N) {
+  for (Index j = 0; j < length(P); ++j) diagonal[j] = 1 / (P[j] + kDiagonalShare * sigma * diagonal[j]);
+  const auto multiply = [&](const std::vector<double>& x) {
+    std::vector<double> product = times_N(x);
+    for (Index j = 0; j < length(P); ++j) product[j] = P[j] * x[j] + sigma * product[j];
+    return product;
+  };
+  return conjugate_gradients(g, diagonal, most, pool, multiply, enough);
+}
+
 class NewtonSystem {
  public:
   NewtonSystem(const DesignMatrix& A, double bytes) : A_(A), bytes_(bytes), normal_(A) {}

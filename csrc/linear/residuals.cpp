@@ -125,12 +125,7 @@ Residuals::Totals Residuals::totals() const {
     }
     parts[first / kChunk] = sums;
   });
-  Totals all = {};
-  for (const Totals& part : parts) {
-    all = {all.loss + part.loss, all.dual + part.dual, all.gap + part.gap, all.distance + part.distance,
-           std::max(all.violation, part.violation)};
-  }
-  return all;
+  return std::accumulate(parts.begin(), parts.end(), Totals{});
 }
 
 }  // namespace widemargin

@@ -50,6 +50,11 @@ class Residuals {
     double gap;         // the Fenchel-Young gaps between u and b
     double distance;    // of b from the centre: the sum of (b - c)^2 / (sigma s)
     double violation;   // the largest |b - c| / (sigma s), which bounds how far u is from fitting b
+
+    Totals operator+(const Totals& other) const {
+      return {loss + other.loss, dual + other.dual, gap + other.gap, distance + other.distance,
+              std::max(violation, other.violation)};
+    }
   };
   Totals totals() const;
 

@@ -1,5 +1,7 @@
 #include "train/solve.h"
 
+#include "cluster/sharded_gradient.h"
+#include "cluster/sharded_newton.h"
 #include "linear/linear_solver.h"
 #include "qp/feasibility.h"
 #include "qp/tolerance.h"
@@ -10,11 +12,17 @@
 namespace widemargin {
 namespace {
 
+const cluster::ClusterKernel* remote_kernel(const Workspace& workspace) {
+  return dynamic_cast<const cluster::ClusterKernel*>(&workspace.kernel);
+}
+
 // Brings b near the optimum by a method on the weight vector. Returns its steps.
 Index start_linear(Problem problem, Workspace& workspace, std::vector<double>& b) {
   problem.tol = Tolerance(problem).initial();
   const LinearLimits limits = {workspace.settings.max_steps, workspace.block_bytes};
-  const Index steps = linear_start(problem, *workspace.kernel.linear_rows(), limits, workspace.pool, b);
+  const auto* const remote = remote_kernel(workspace);
+  const Index steps = remote ? sharded_linear_start(problem, *remote, limits, workspace.pool, b)
+                             : linear_start(problem, *workspace.kernel.linear_rows(), limits, workspace.pool, b);
   make_feasible(problem, b);
   return steps;
 }
@@ -44,8 +52,10 @@ Solution solve(Problem problem, KernelMatrix& matrix) {
   problem.upper = upper.data();
   if (problem.start) std::copy_n(problem.start, n, b.begin());
   make_feasible(problem, b);
-  if (linear) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
-  const Index steps = linear && !matrix.is_small() ? start_linear(problem, workspace, b) : 0;
+  const auto* const remote = remote_kernel(workspace);
+  const bool has_weights = linear || (remote && is_linear(remote->formula));
+  if (has_weights) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
+  const Index steps = has_weights && !matrix.is_small() ? start_linear(problem, workspace, b) : 0;
   // Without a kink every untouched variable of a regression would be free, and none could be shrunk or left out of a
   // Newton step. This one is lost in the rounding of r.
   if (straddles_zero) problem.epsilon = std::max(problem.epsilon, std::numeric_limits<double>::min());
@@ -54,8 +64,9 @@ Solution solve(Problem problem, KernelMatrix& matrix) {
     return decomposition(problem, workspace.settings, gradient, workspace.kernel.may_be_asymmetric(), steps,
                          workspace.pool);
   };
-  Solution solution =
-      matrix.is_small() ? run(BlockGradient(problem, matrix, std::move(b))) : run(LocalGradient(problem, matrix, b));
+  Solution solution = matrix.is_small() ? run(BlockGradient(problem, matrix, std::move(b)))
+                      : remote          ? run(cluster::ShardedGradient(problem, matrix, *remote, b))
+                                        : run(LocalGradient(problem, matrix, b));
   if (linear && !linear->centre().empty()) undo_centring(problem, *linear, solution, workspace.pool);
   solution.kernel_values = workspace.values_computed() - values_before;
   solution.cache_hits = matrix.cache_hits() - hits_before;

@@ -9,6 +9,7 @@ from ._util import threads as _threads  # noqa: F401
 from ._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import kernels as kernels
     from . import plot as plot
     from ._classifiers import SVC as SVC
@@ -56,8 +57,9 @@ _NAMES = {
     "_interop.convert": ["to_sklearn", "from_sklearn"],
     "_config": ["show_config"],
 }
-_HOMES = {name: home for home, names in _NAMES.items() for name in names} | {"kernels": "kernels", "plot": "plot"}
-__all__ = [name for name in _HOMES if name != "plot"]  # which needs an extra
+_HOMES = {name: home for home, names in _NAMES.items() for name in names}
+_HOMES |= {name: name for name in ("kernels", "plot", "dask")}
+__all__ = [name for name in _HOMES if name not in ("plot", "dask")]  # which need extras
 
 
 def __getattr__(name: str) -> Any:

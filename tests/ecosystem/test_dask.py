@@ -13,23 +13,6 @@ from sklearn.preprocessing import StandardScaler
 
 from widemargin import SVCCV, SVRCV, patch_sklearn
 
-distributed = pytest.importorskip("distributed")
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    cluster = distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        # The scheduler serves HTTP even with no dashboard, by default on a fixed port.
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-    )
-    with cluster, distributed.Client(cluster) as client:
-        yield client
-
 
 @pytest.mark.parametrize("search", [SVCCV(), SVRCV(epsilons=[0.1, 0.3])], ids=["SVCCV", "SVRCV"])
 def test_a_cluster_gives_the_same_result(client, search, capsys):

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 CSRC = Path(__file__).parents[2] / "csrc"
-LAYERS = [["common"], ["parallel"], ["simd"], ["kernel"], ["qp"], ["linear", "solver", "predict"], ["train"]]
+LAYERS = [["common"], ["parallel"], ["simd"], ["kernel"], ["qp"], ["linear", "solver", "predict"]]
+LAYERS += [["cluster"], ["train"]]
 BELOW = {name: {low for row in LAYERS[:level] for low in row} for level, names in enumerate(LAYERS) for name in names}
 BELOW["text"] = {"common", "parallel"}
 

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from .._util.arrays import Floats, as_vector, is_scipy_sparse, require_finite
+from .._util.remote import RemoteRows
 from ..kernels._forms import as_data, is_python_callable
 
 
@@ -20,6 +21,8 @@ def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) 
             _forget_features(estimator)
         return as_data(X, kernel)
     X = checked_features(estimator, X, reset=reset)
+    if isinstance(X, RemoteRows):
+        return X
     with stock_refusal(estimator, X):
         return as_data(X, kernel)
 
@@ -34,6 +37,9 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     state = vars(estimator)
     if reset:
         _forget_features(estimator)
+    if isinstance(X, RemoteRows):
+        state.update(X.features)
+        return X
     # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
     is_plain = (type(X) is np.ndarray or is_scipy_sparse(X)) and X.ndim == 2 and X.dtype.kind in "biuf"
     if is_plain and reset:
@@ -52,7 +58,8 @@ def stock_refusal(estimator: Any, X: Any) -> Iterator[None]:
         return
     except ValueError as error:
         refusal = error
-    check_array(X, accept_sparse=["csr"], input_name="X", estimator=estimator)
+    if not isinstance(X, RemoteRows):
+        check_array(X, accept_sparse=["csr"], input_name="X", estimator=estimator)
     raise refusal
 
 

@@ -105,6 +105,7 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
         const double* start_intercepts
         const double* prior_weights
         double prior_rows
+        const uint8_t* wanted
         Index outputs()
     cdef struct Fit:
         Index* support
@@ -197,3 +198,18 @@ cdef extern from "predict/linear_scores.h" namespace "widemargin" nogil:
         Index models
         cbool by_feature
     cbool linear_scores(const Matrix&, LinearWeights, double*, Index*, ThreadPool&) except +
+
+ctypedef vector[string] Messages
+
+cdef extern from "cluster/sharded_newton.h" namespace "widemargin::cluster" nogil:
+    cdef cppclass Channel:
+        Channel(cbool (*)(void*, const char*, Messages*) noexcept nogil, void*, Index, const uint8_t*)
+    cdef cppclass ClusterKernel(Kernel):
+        ClusterKernel(const Channel&, Index, const vector[Term]&) except +
+    string packed_rows(const Matrix&) except +
+    vector[LinearSolution] fit_sharded_linear_model(const ClusterKernel&, const LinearTask&, ThreadPool&) except +
+
+cdef extern from "cluster/host.h" namespace "widemargin::cluster" nogil:
+    cdef cppclass Host:
+        Host(const vector[Matrix]&, Index, const vector[Term]&, ThreadPool&) except +
+        Messages handle(const Messages&) except +

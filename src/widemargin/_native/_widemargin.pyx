@@ -204,6 +204,15 @@ cdef class Kernel:
         self.kernel = move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))
         return self
 
+    @staticmethod
+    def from_channel(channel, Index shards, shard_of, Index features, terms):
+        cdef Kernel self = Kernel()
+        cdef unique_ptr[core.Channel] native
+        self.source = channel, shard_of
+        native.reset(new core.Channel(call_channel, <void*>self, shards, bytes_of(shard_of)))
+        self.kernel.reset(new core.ClusterKernel(deref(native), features, formula_of(terms)))
+        return self
+
     cdef core.Settings settings_of(self, options) except *:
         cdef core.Settings settings
         settings.max_steps = min(options.max_iter, 2**62)
@@ -292,6 +301,8 @@ cdef core.TrainingSet training_set_of(targets, start) except *:
     data.labels, data.y, data.weights = integers(targets.labels), doubles(targets.y), doubles(targets.weights)
     if start is not None:
         data.start, data.start_intercepts = doubles(start.coefficients.reshape(-1)), doubles(start.intercepts)
+    if targets.wanted is not None:
+        data.wanted = bytes_of(targets.wanted)
     if targets.calibration is not None:
         folds, weights, data.prior_rows = targets.calibration
         data.folds, data.prior_weights = integers(folds), doubles(weights)
@@ -442,9 +453,10 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
 
 
 def fit_linear_model(X, problem, objective, weights, int threads, double seconds, progress, *, tol, is_warm, max_steps):
-    cdef View view = View(X, True)
+    cdef Kernel remote = X if isinstance(X, Kernel) else None
+    cdef View view = View(X, True) if remote is None else None
     cdef core.LinearTask task
-    rows = np.arange(X.shape[0], dtype=np.int64)
+    rows = np.arange(len(problem.p), dtype=np.int64)
     task.problem.rows = indices(rows)
     task.problem.split = len(rows)
     task.problem.p, task.problem.epsilon = doubles(problem.p), problem.epsilon
@@ -456,8 +468,14 @@ def fit_linear_model(X, problem, objective, weights, int threads, double seconds
     task.weights, task.models = writable(weights), weights.shape[1]
     cdef vector[core.LinearSolution] found
     cdef Call call = Call(threads, seconds, progress)
-    with call, nogil:
-        found = core.fit_linear_model(view.matrix, task, deref(call.pool))
+    if remote is None:
+        with call, nogil:
+            found = core.fit_linear_model(view.matrix, task, deref(call.pool))
+    else:
+        remote.call = call
+        with call, nogil:
+            found = core.fit_sharded_linear_model(deref(<core.ClusterKernel*>remote.kernel.get()), task,
+                                                  deref(call.pool))
     return [
         (STATUSES[<int>found[k].status], found[k].steps, found[k].primal, found[k].dual) for k in range(found.size())
     ]
@@ -476,3 +494,43 @@ def linear_scores(X, weights, intercepts, cbool wants_best, int threads):
     with call, nogil:
         is_finite = core.linear_scores(view.matrix, model, scores, best, deref(call.pool))
     return result, is_finite
+
+
+cdef cbool call_channel(void* context, const char* method, core.Messages* messages) noexcept nogil:
+    return Py_IsInitialized() and call_method(context, method, messages)
+
+
+cdef cbool call_method(void* context, const char* method, core.Messages* messages) noexcept with gil:
+    cdef Kernel kernel = <Kernel>context
+    try:
+        messages[0] = getattr(kernel.source[0], method.decode())(messages[0]) or ()
+    except BaseException as error:
+        kernel.call.error = error
+    return kernel.call.error is None
+
+
+def packed_rows(X):
+    cdef View view = View(X)
+    return core.packed_rows(view.matrix)
+
+
+cdef class Host:
+    """A worker's shards, which one thread serves. An exception from `poll` stops them for good."""
+
+    cdef unique_ptr[core.Host] host
+    cdef Call call
+    cdef list views
+
+    def __cinit__(self, shards, Index first, terms, int threads, poll):
+        cdef vector[core.Matrix] matrices
+        cdef View view
+        self.views = [View(X) for X in shards]
+        for view in self.views:
+            matrices.push_back(view.matrix)
+        self.call = Call(threads, INFINITY, poll)
+        self.host.reset(new core.Host(matrices, first, formula_of(terms), deref(self.call.pool)))
+
+    def handle(self, core.Messages request):
+        with nogil:
+            request = self.host.get().handle(request)
+        return request

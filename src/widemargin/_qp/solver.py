@@ -47,9 +47,12 @@ class Solver:
     def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
         self._options = options
         self._threads = thread_count(options.n_jobs)
-        self._native = _bind_kernel(kernel, X, options, balanced, self._threads)
+        self._native = self._bind(X, kernel, balanced)
         self._problems = problems
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
+
+    def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.Kernel:
+        return _bind_kernel(kernel, X, self._options, balanced, self._threads)
 
     def __enter__(self) -> Self:
         return self

@@ -13,6 +13,7 @@ from .._qp.solver import Options
 from .._util.arrays import Floats, Indices, as_matrix, is_scipy_sparse, require_finite, stored_values
 from .._util.csr import MAX_COLUMNS, Csr
 from .._util.progress import ProgressBar
+from .._util.remote import RemoteRows
 from .._util.threads import thread_count
 
 # A `Matrix` whose values and indices the core has yet to check. If sparse it may be float32, and in any order.
@@ -24,6 +25,8 @@ _TINY_ENTRIES, _TINY_TOL = 1024, 1e-12
 
 def as_rows(X: Any) -> Rows:
     """A two-dimensional array or SciPy matrix as `Rows`, with neither a copy nor a pass if its form allows."""
+    if isinstance(X, RemoteRows):
+        return X
     is_float = X.dtype in (np.float64, np.float32)
     if 0 in X.shape or not is_scipy_sparse(X):
         return X if is_float and X.size and X.flags.aligned else as_matrix(X)
@@ -103,16 +106,21 @@ def fit_linear(
     """Solves each problem to a duality gap of `tol` times its optimum. `start` is overwritten with the weights."""
     weights = np.zeros((X.shape[1] + 1, problem.models)) if start is None else start
     count = 1 if objective.crammer_singer else problem.models
-    with closing(ProgressBar(options.tol, count, "gap")) if options.verbose else nullcontext() as bar:
+    is_remote = isinstance(X, RemoteRows)
+    entries = math.prod(X.shape) if is_remote else stored_values(X).size
+    with (
+        X.connect(()) if is_remote else nullcontext(X) as rows,
+        closing(ProgressBar(options.tol, count, "gap")) if options.verbose else nullcontext() as bar,
+    ):
         outcomes = fit_linear_model(
-            X,
+            rows,
             problem,
             objective,
             weights,
             thread_count(options.n_jobs),
             options.seconds_left(),
             bar.update if bar else None,
-            tol=min(options.tol, _TINY_TOL) if stored_values(X).size <= _TINY_ENTRIES else options.tol,
+            tol=min(options.tol, _TINY_TOL) if entries <= _TINY_ENTRIES else options.tol,
             is_warm=start is not None,
             max_steps=min(options.max_iter, 2**62),
         )

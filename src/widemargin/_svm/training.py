@@ -13,6 +13,7 @@ from .._native._widemargin import STATUSES
 from .._qp.solver import Options, Solver
 from .._util.arrays import Floats, Indices, take_rows
 from .._util.csr import Csr
+from .._util.remote import RemoteRows
 from ..kernels import Linear
 from ..kernels._forms import AnyKernel, is_python_callable
 from .formulations import NU_SVC, NU_SVR, Formulation
@@ -67,6 +68,7 @@ class _Targets:
     labels: Indices | None = None
     classes: int = 1
     calibration: Calibration | None = None
+    wanted: np.ndarray | None = None  # a byte for each pair, if only some are to be solved
 
 
 def train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
@@ -104,10 +106,11 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> 
     """`fit(X)`, unless it is a linear fit that stalls on huge columns. Those are then rescaled."""
     formulation, kernel = setup.formulation, setup.kernel
     C = formulation.C if formulation.has_C else math.inf
-    rescaling = Rescaling.of(X, y, C) if isinstance(kernel, Linear) and formulation.is_balanced else None
+    is_remote, may_rescale = isinstance(X, RemoteRows), isinstance(kernel, Linear) and formulation.is_balanced
+    rescaling = Rescaling.of(X.sample() if is_remote else X, y, C) if may_rescale else None
     if not rescaling:
         return fit(X)
-    rescaled = functools.cache(lambda: fit(rescaling.apply(X)))
+    rescaled = functools.cache(lambda: fit(X.map(rescaling.apply) if is_remote else rescaling.apply(X)))
     # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
     if not (rescaling.is_needed(C) and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))):
         with suppress(ValueError):  # rounding can make NuSVC's margin seem zero
@@ -122,14 +125,12 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> 
 def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
     formulation, kernel, classes = setup.formulation, setup.kernel, targets.classes
     is_hard = formulation.has_C and math.isinf(formulation.C)
-    with Solver(X, kernel, setup.options, formulation.is_balanced, problems=math.comb(classes, 2) or 1) as solver:
+    solver_on_X = X.solver if isinstance(X, RemoteRows) else functools.partial(Solver, X)
+    with solver_on_X(kernel, setup.options, formulation.is_balanced, math.comb(classes, 2) or 1) as solver:
         # A stall is first taken as a sign that a hard margin has no solution, and only then as one of rounding.
         found = solver.train(targets, formulation, setup.warm, may_reduce_C=not is_hard)
         if is_hard and len(stalled := np.flatnonzero(found["statuses"] == STATUSES.index("stalled"))):
-            if any(
-                has_no_solution(X, kernel, setup.options, *_hard_problem(targets, formulation, p))
-                for p in stalled.tolist()
-            ):
+            if any(_lacks_solution(X, targets, setup, p, found["support"]) for p in stalled.tolist()):
                 raise ValueError(formulation.no_solution())
             found = solver.train(targets, formulation, setup.warm, may_reduce_C=True)
     status = "converged"
@@ -143,6 +144,14 @@ def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
     model = Model.from_pairs(kernel, support, support_rows(X, kernel, support), *arrays, formulation.is_balanced)
     report = Report(found["steps"], status, squared_norms=found["squared_norms"], **found["certificate"])
     return Fit(model, report, found["sigmoids"])
+
+
+def _lacks_solution(X: Any, targets: _Targets, setup: Setup, output: int, support: Indices) -> bool:
+    rows, least, most = _hard_problem(targets, setup.formulation, output)
+    if isinstance(X, RemoteRows):  # the coefficients have run off on rows that conflict, so those are enough
+        kept = np.isin(rows, support)
+        X, rows, least, most = X[rows[kept]], np.arange(np.count_nonzero(kept)), least[kept], most[kept]
+    return len(rows) > 0 and has_no_solution(X, setup.kernel, setup.options, rows, least, most)
 
 
 def _hard_problem(targets: _Targets, formulation: Formulation, output: int) -> tuple[Indices, Floats, Floats]:

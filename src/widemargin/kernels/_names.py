@@ -10,12 +10,18 @@ import numpy as np
 from .._native._widemargin import variance
 from .._util.arrays import Floats, Matrix, used_columns
 from .._util.csr import Csr
+from .._util.remote import RemoteRows
 from . import RBF, Chi2, Cosine, Intersection, Kernel, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 from ._forms import AnyKernel, require_square
 
 # The parameters that go with a kernel's name, as they are when left out.
 UNSET: dict[str, Any] = {"gamma": "scale", "degree": 3, "coef0": 0.0}
 _BLOCK = 2**15  # elements, which stay in cache
+# The kernels whose gamma="scale" is set by a mean distance, which adds up term(x, z). Where x is zero that is |z|.
+DISTANCE_TERMS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "laplacian": lambda x, z: np.abs(x - z),
+    "chi2": lambda x, z: (x - z) * ((x - z) / np.maximum(x + z, np.finfo(float).tiny)),
+}
 _WITHOUT_GAMMA = {"linear": Linear, "tanimoto": Tanimoto, "intersection": Intersection, "cosine": Cosine}
 
 
@@ -52,22 +58,24 @@ def resolve_kernel(kernel: Any, X: Any, gamma: float | str, degree: int, coef0: 
 
 def _spread(kernel: str, X: Matrix) -> float:
     """The reciprocal of gamma="scale"."""
-    if kernel == "laplacian":
-        return _mean_distance(X, lambda x, z: np.abs(x - z))
-    if kernel == "chi2":
-        return _mean_distance(X, lambda x, z: (x - z) * ((x - z) / np.maximum(x + z, np.finfo(float).tiny)))
-    return X.shape[1] * variance(X)
+    if isinstance(X, RemoteRows):
+        return X.spread(kernel)
+    if kernel not in DISTANCE_TERMS:
+        return X.shape[1] * variance(X)
+    X = used_columns(X)[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = np.bincount(X.indices, X.data, X.columns) if isinstance(X, Csr) else X.sum(axis=0, dtype=np.float64)
+    return total_distance(kernel, X, sums / len(X)) / len(X)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _mean_distance(X: Matrix, term: Callable[[Floats, Floats], Floats]) -> float:
-    """Of the rows from their mean, for a distance that adds up term(x, z), which is |z| where x is zero."""
-    X, n = used_columns(X)[0], len(X)
+def total_distance(kernel: str, X: Matrix, mean: Floats) -> float:
+    """Of the rows from their mean."""
+    n = len(X)
     if isinstance(X, Csr):
-        mean = np.bincount(X.indices, X.data, X.columns) / n
         total = float(np.abs(mean) @ (n - np.bincount(X.indices, minlength=X.columns)))
         blocks = ((X.data[i : i + _BLOCK], mean[X.indices[i : i + _BLOCK]]) for i in range(0, len(X.data), _BLOCK))
     else:
-        mean, total, step = X.mean(axis=0, dtype=np.float64), 0.0, max(1, _BLOCK // X.shape[1])
+        total, step = 0.0, max(1, _BLOCK // X.shape[1])
         blocks = ((X[i : i + step], mean) for i in range(0, n, step))
-    return float(total + sum(term(x, z).sum() for x, z in blocks)) / n
+    return float(total + sum(DISTANCE_TERMS[kernel](x, z).sum() for x, z in blocks))

@@ -1,0 +1,174 @@
+"""Workers that die, join or fail, and fits that are stopped. Each fault strikes at a chosen request."""
+
+import itertools
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from reference import audit, blobs
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+import widemargin
+from widemargin import SVC, LinearSVC
+
+da = pytest.importorskip("dask.array")
+
+from widemargin.dask import _channel, _pairs, _sharding, fit  # noqa: E402
+
+# So many support vectors are free that the shards run ahead of the driver.
+X, Y = blobs(6000, d=3, apart=1.0)
+MODEL = SVC(gamma=8, C=10)
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_behind(client):
+    def is_busy(dask_worker):
+        return bool(
+            dask_worker.data or dask_worker.state.tasks or dask_worker.state.actors or dask_worker.active_threads
+        )
+
+    client.wait_for_workers(2, timeout=30)
+    yield
+    client.wait_for_workers(2, timeout=30)
+    eventually(lambda: not client.cluster.scheduler.tasks and not any(client.run(is_busy).values()), 5)
+
+
+@pytest.fixture(scope="module")
+def expected(client):
+    return fit(clone(MODEL), X, Y)
+
+
+def strike(monkeypatch, owner, method, faults):
+    """Has faults[k](self) happen just before the method's call number k. Each is taken out of `faults` as it does."""
+    original, calls = getattr(owner, method), itertools.count()
+
+    def struck(self, *arguments):
+        faults.pop(next(calls), lambda _: None)(self)
+        return original(self, *arguments)
+
+    monkeypatch.setattr(owner, method, struck)
+    return faults
+
+
+def kill_one(client):
+    client.wait_for_workers(1, timeout=30)
+    os.kill(max(client.run(os.getpid).values()), signal.SIGKILL)
+
+
+def assert_same(model, other):
+    for name in ("support_", "dual_coef_", "intercept_", "n_iter_", "kkt_violation_"):
+        assert_array_equal(getattr(model, name), getattr(other, name), name)
+
+
+def test_a_fit_can_go_on_from_a_checkpoint_at_any_round(expected, monkeypatch):
+    rounds = itertools.count()
+    monkeypatch.setattr(_channel.Channel, "wants_checkpoint", lambda *_: [b""] * (next(rounds) % 3 == 0))
+    losses = strike(monkeypatch, _channel.Channel, "send", dict.fromkeys(range(4, 60, 7), _channel.Channel.close))
+    assert_same(fit(clone(MODEL), X, Y), expected)
+    assert not losses
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: da.from_array(X, 1000)], ids=["array", "dask"])
+def test_a_killed_worker_costs_only_time(client, expected, form, monkeypatch):
+    faults = strike(monkeypatch, _channel.Channel, "receive", {25: lambda _: kill_one(client)})
+    assert_same(fit(clone(MODEL), form(X), Y), expected)
+    assert not faults
+
+
+def test_a_worker_killed_before_it_starts_or_among_pairs(client, monkeypatch):
+    rows, y = blobs(900, 5, apart=1.0)
+    model, linear = fit(SVC(), rows, y), fit(LinearSVC(), rows, y)
+    faults = strike(monkeypatch, _pairs.Assembly, "add", {2: lambda _: kill_one(client)})
+    assert_same(fit(SVC(), rows, y), model)
+    assert not faults
+    client.wait_for_workers(2, timeout=30)
+    faults = strike(monkeypatch, _channel.Channel, "_wait_until_ready", {0: lambda _: kill_one(client)})
+    losses = strike(monkeypatch, _channel.Channel, "send", {7: _channel.Channel.close})
+    assert_array_equal(fit(LinearSVC(), rows, y).coef_, linear.coef_)
+    assert not faults and not losses
+
+
+def test_a_new_worker_joins_in(client, expected, monkeypatch):
+    def add_worker(channel):
+        client.cluster.scale(3)
+        client.wait_for_workers(3, timeout=30)
+
+    crews = []
+    monkeypatch.setattr(_channel, "CHECK_SECONDS", 0)
+    strike(monkeypatch, _channel.Channel, "send", {10: add_worker, 40: lambda channel: crews.append(channel._crew)})
+    try:
+        assert_same(fit(clone(MODEL), X, Y), expected)
+    finally:
+        client.cluster.scale(2)
+        eventually(lambda: len(client.nthreads()) == 2)
+    assert len(crews[0]) == 3
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_ctrl_c_stops_the_workers_too(classes, monkeypatch):
+    # Each would keep the workers busy for far longer than the check of what is left behind waits.
+    model = widemargin.NuSVC(kernel="chi2", gamma=1, nu=0.9)
+    rows, y = np.random.default_rng(0).random((60_000, 50)), np.arange(60_000) % classes
+    monkeypatch.setattr(_pairs, "LEAST_SHARDED_ROWS", 60_000)
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
+    owner, method = (_channel.Channel, "send") if classes == 2 else (_pairs.Assembly, "__init__")
+    strike(monkeypatch, owner, method, {0: lambda _: timer.start()})
+    with pytest.raises(KeyboardInterrupt) as traceback:
+        fit(model, rows, y)
+    assert not hasattr(model, "support_") and traceback.tb
+
+
+def test_an_error_on_a_worker_reaches_the_caller():
+    with pytest.raises(ValueError, match=r"(?s)overflow float64.*on the worker at"):
+        fit(SVC(kernel="poly", gamma=1e80), X, Y)
+    with pytest.raises(ValueError, match="overflow float64"):
+        fit(SVC(kernel="poly", gamma=1e80), X, np.arange(len(X)) % 3)
+    with pytest.raises(ZeroDivisionError):
+        fit(SVC(), da.from_array(X, 1000).map_blocks(lambda _: 1 / 0, dtype=float), Y)
+
+
+def test_another_version_is_refused_before_any_work(client, monkeypatch):
+    def set_version(version):
+        __import__("widemargin").__version__ = version
+
+    monkeypatch.setattr(_sharding, "_from_memory", None)
+    address = min(client.nthreads())
+    client.run(set_version, "0.0.1", workers=[address])
+    try:
+        with pytest.raises(RuntimeError, match=f"{address} has widemargin 0.0.1, and the client has"):
+            fit(SVC(), X, Y)
+    finally:
+        client.run(set_version, widemargin.__version__)
+
+
+def test_data_that_comes_out_otherwise_is_noticed():
+    with pytest.raises(RuntimeError, match="came out differently"):
+        _sharding._verified(X + 1e-9, _sharding._checksum(X))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_stopped_fit_is_saved_and_resumed(classes, tmp_path, capsys):
+    rows, y = blobs(5000 if classes == 2 else 1600, classes, d=3, apart=1.0)
+    model = SVC(gamma=2, warm_start=True, max_iter=300)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        coefficients = fit(model, rows, y).dual_coef_
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        fit(model.set_params(max_iter=-1, max_time=1e-9), rows, y)
+    np.testing.assert_allclose(model.dual_coef_, coefficients, atol=1e-12)
+    widemargin.save(model, tmp_path / "model.wm")
+    model = fit(widemargin.load(tmp_path / "model.wm").set_params(max_time=None, verbose=True), rows, y)
+    assert audit(model, rows, y) <= 1e-3
+    assert not fit(model, rows, y).n_iter_.any()
+    assert "100%" in capsys.readouterr().err.split("\r")[-1]
