@@ -53,8 +53,8 @@ void finish_by_newton(const DesignMatrix& A, const LinearLimits& limits, LinearS
   primal_newton(A, limits, std::max(accuracy, 1e-8), solution);
 }
 
-Index linear_start(const Problem& given, const LinearRows& X, LinearLimits limits, ThreadPool& pool,
-                   std::vector<double>& b) {
+LinearSolution linear_start(const Problem& given, const LinearRows& X, LinearLimits limits, ThreadPool& pool,
+                            std::vector<double>& b) {
   limits.bytes += 8 * X.row_entries() * given.size();  // in place of a copy of the rows
   LinearProblem problem = {given};
   problem.start = b.data();
@@ -75,7 +75,7 @@ Index linear_start(const Problem& given, const LinearRows& X, LinearLimits limit
     if (length(indices_where(length(solution.b), is_free)) > A.columns()) solution.b.clear();
   }
   if (!solution.b.empty()) b = std::move(solution.b);
-  return solution.steps;
+  return solution;
 }
 
 }  // namespace widemargin

@@ -11,9 +11,9 @@ bool is_worth_sweeping(const DesignMatrix& A, Index problems, const LinearLimits
 // Solves the problem by Newton's method, from the solution's start or, if it has none, from a sample's solution.
 void finish_by_newton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution);
 
-// For the linear kernel. Brings a feasible `b` near the optimum, and returns the number of steps. The result lies in
-// the box, and meets the totals only roughly. The last steps and the certificate are left to the general solver.
-Index linear_start(const Problem& problem, const LinearRows& X, LinearLimits limits, ThreadPool& pool,
-                   std::vector<double>& b);
+// For the linear kernel. Brings a feasible `b` near the optimum, and returns the status and steps. The result lies in
+// the box, and meets the totals only roughly. The certificate and any last steps are left to the caller.
+LinearSolution linear_start(const Problem& problem, const LinearRows& X, LinearLimits limits, ThreadPool& pool,
+                            std::vector<double>& b);
 
 }  // namespace widemargin
