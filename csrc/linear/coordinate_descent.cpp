@@ -2,6 +2,8 @@
 // It keeps w = X'b, so the duality gap is a sum over the variables, which each sweep estimates as it goes.
 #include "linear/coordinate_descent.h"
 
+#include <utility>
+
 #include "linear/bias_multipliers.h"
 #include "linear/costs.h"
 
@@ -20,6 +22,20 @@ constexpr double kLargeGain = 3, kRevisitShare = 0.6;
 constexpr Index kMaxRevisits = 20;
 // Sweeps that will not finish still give another method a start, which is worth this share of its cost.
 constexpr double kShareOfRival = 0.15;
+
+// A random order in which short runs of neighbours stay together, and so share cache lines. Longer or fewer runs
+// need more sweeps.
+std::vector<Index> shuffled_runs(Indices variables, Index seed) {
+  constexpr Index kLeastRuns = 1024, kLongestRun = 4;
+  const Index run = std::clamp<Index>(variables.size() / kLeastRuns, 1, kLongestRun);
+  std::vector<Index> runs = first_indices(ceil_div(variables.size(), run)), order(variables.size());
+  shuffle(runs.data(), length(runs), seed);
+  Index size = 0;
+  for (const Index r : runs) {
+    for (const Index v : variables.slice(r * run, run)) order[size++] = v;
+  }
+  return order;
+}
 
 class CoordinateDescent {
  public:
@@ -110,33 +126,37 @@ class CoordinateDescent {
     if (s_.worst[0] == 0) std::fill_n(s_.reach, count_, kInfinity);
   }
 
-  void sweep(double relaxation) {
+  // Visits the active variables in the given order, and shrinks them. Returns the sum of their gains.
+  double sweep(Indices order, double relaxation) {
     s_.relaxation = relaxation;
     for (double* sums : {s_.worst, s_.loss, s_.gap, s_.free}) std::fill_n(sums, s_.width, 0.0);
     const Index step = 1e7 / (visit_cycles(A_.X, count_) * count_) + 1;
-    Index kept = 0;
-    for (Index first = 0; first < length(active_); first += step) {
+    std::vector<Index> kept(std::min(step, order.size()));
+    for (Index first = 0; first < order.size(); first += step) {
       if (first > 0) A_.pool.monitor().check();
       A_.X.matrix().with_rows([&](const auto& X) {
-        kept += loops_for(X).sweep(X, s_, &active_[first], std::min(step, length(active_) - first), &active_[kept],
-                                   &gains_[first]);
+        const Indices some = order.slice(first, step);
+        const Index count = loops_for(X).sweep(X, s_, some.begin(), some.size(), kept.data(), &gains_[first]);
+        for (Index k = 0; k < count; ++k) is_kept_[kept[k]] = true;
       });
     }
-    active_.resize(kept);
+    Index size = 0;
+    for (const Index v : active_) active_[size] = v, size += std::exchange(is_kept_[v], false);
+    active_.resize(size);
     for (Index l = 0; l < count_; ++l) s_.reach[l] = kReach * s_.worst[l];
+    return std::accumulate(gains_.data(), gains_.data() + order.size(), 0.0);
   }
 
   // A sweep that moves the active variables. Returns those that gained far more than the rest, if they gained the most.
   std::vector<Index> descend(Index seed) {
-    shuffle(active_.data(), length(active_), seed);
-    const std::vector<Index> visited = active_;
-    sweep(problem_.squared ? kSquaredRelaxation : kRelaxation);
-    const double total = std::accumulate(gains_.data(), gains_.data() + visited.size(), 0.0);
-    const double least = kLargeGain * total / length(visited);
-    const std::vector<Index> places = indices_where(length(visited), [&](Index k) { return gains_[k] > least; });
+    const Index count = length(active_);
+    const std::vector<Index> order = shuffled_runs(active_, seed);
+    const double total = sweep(order, problem_.squared ? kSquaredRelaxation : kRelaxation);
+    std::vector<Index> few = indices_where(count, [&](Index k) { return gains_[k] > kLargeGain * total / count; });
     double held = 0;
-    for (const Index k : places) held += gains_[k];
-    return held > total / 2 ? gather(visited.data(), places) : std::vector<Index>();
+    for (Index& k : few) held += gains_[k], k = order[k];
+    if (!(held > total / 2)) few.clear();
+    return few;
   }
 
   // Most of a sweep's gain soon comes from a few variables, such as those of rows that are nearly alike. These get
@@ -180,7 +200,7 @@ class CoordinateDescent {
   // Finds each lane's objectives by a sweep that moves nothing. It also undoes shrinking where that was wrong.
   bool certify() {
     wake();
-    sweep(0);
+    sweep(movable_, 0);
     double norms[kMaxWidth] = {}, sums[kMaxWidth] = {};
     for (Index j = 0; j < d_; ++j) {
       for (Index l = 0; l < count_; ++l) norms[l] += w_[j * s_.width + l] * w_[j * s_.width + l];
@@ -227,6 +247,7 @@ class CoordinateDescent {
   Buffer<double> b_, w_, gains_{n_};
   Sweep s_;
   std::vector<Index> movable_, active_;
+  std::vector<char> is_kept_ = std::vector<char>(n_);
   std::vector<std::pair<double, double>>
       history_;  // the visits so far and the log of the least error, after each sweep
   double multipliers_[2][kMaxWidth] = {};
