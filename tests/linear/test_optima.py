@@ -134,3 +134,21 @@ def test_a_first_step_that_is_far_too_long_is_cut_back(seed):
     assert model.fit_status_ == 0 and model.n_iter_ < 30
     assert model.objective_ == pytest.approx(objective(model, X, y))
     assert wm.SVC(kernel="linear", C=1e4, max_iter=500).fit(X, y).fit_status_ == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_crammer_singer_does_not_give_up_on_noisy_features_of_many_scales(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(600, 30)) * 10 ** rng.uniform(-2, 4, 30), rng.integers(0, 7, 600)
+    model = wm.LinearSVC(multi_class="crammer_singer").fit(X, y)
+    assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X, y))
+
+
+@pytest.mark.parametrize("name", ["squared hinge", "hinge", "tube"])
+def test_rows_that_are_nearly_alike_converge_within_max_iter(name):
+    """Without sweeps of their own, the slow variables of a few such pairs would hold back all the others."""
+    X = sp.random_array((3000, 30_000), density=1e-3, format="lil", random_state=0)
+    X[:30] = X[30:60] + 0.1 * X[60:90]
+    y = np.arange(3000) // 30 % 2
+    model = clone(MODELS[name]).set_params(C=100.0).fit(X.tocsr(), y)
+    assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X.tocsr(), y))
