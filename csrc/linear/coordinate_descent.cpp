@@ -6,6 +6,7 @@
 
 #include "linear/bias_multipliers.h"
 #include "linear/costs.h"
+#include "linear/revisits.h"
 
 namespace widemargin {
 namespace {
@@ -16,10 +17,6 @@ constexpr double kRelaxation = 1.35, kSquaredRelaxation = 1.15;
 constexpr double kReach = 0.25;
 // Shrunk variables are visited again after this much work, in case they were shrunk wrongly.
 constexpr double kPassesPerWaking = 6;
-// Variables that gain this multiple of the mean are revisited, for this share of the sweep's visits. More work on them
-// is undone by the others' next steps.
-constexpr double kLargeGain = 3, kRevisitShare = 0.6;
-constexpr Index kMaxRevisits = 20;
 // Sweeps that will not finish still give another method a start, which is worth this share of its cost.
 constexpr double kShareOfRival = 0.15;
 
@@ -92,7 +89,7 @@ class CoordinateDescent {
         if (problem_.free_bias) wake();
         woken_at = visits += n_;
       } else {
-        visits += revisit(std::move(few), swept, round);
+        visits += revisit(std::move(few), swept, round, [&](auto& some, Index seed) { return descend_on(some, seed); });
         if (visits > woken_at + kPassesPerWaking * n_) wake(), woken_at = visits;
       }
       if (!is_worth_going_on(visits, error, limits)) break;
@@ -102,8 +99,6 @@ class CoordinateDescent {
   }
 
  private:
-  static constexpr double kSweepOverhead = 16;  // in visits
-
   // Another method takes over once the sweeps have cost a share of what it would, unless their rate promises an end
   // sooner. It must be left half of the steps.
   bool is_worth_going_on(double visits, double error, const LinearLimits& limits) {
@@ -126,8 +121,8 @@ class CoordinateDescent {
     if (s_.worst[0] == 0) std::fill_n(s_.reach, count_, kInfinity);
   }
 
-  // Visits the active variables in the given order, and shrinks them. Returns the sum of their gains.
-  double sweep(Indices order, double relaxation) {
+  // Visits the active variables in the given order, and shrinks them.
+  void sweep(Indices order, double relaxation) {
     s_.relaxation = relaxation;
     for (double* sums : {s_.worst, s_.loss, s_.gap, s_.free}) std::fill_n(sums, s_.width, 0.0);
     const Index step = 1e7 / (visit_cycles(A_.X, count_) * count_) + 1;
@@ -144,39 +139,25 @@ class CoordinateDescent {
     for (const Index v : active_) active_[size] = v, size += std::exchange(is_kept_[v], false);
     active_.resize(size);
     for (Index l = 0; l < count_; ++l) s_.reach[l] = kReach * s_.worst[l];
-    return std::accumulate(gains_.data(), gains_.data() + order.size(), 0.0);
   }
 
-  // A sweep that moves the active variables. Returns those that gained far more than the rest, if they gained the most.
+  // A sweep that moves the active variables. Returns those to revisit.
   std::vector<Index> descend(Index seed) {
-    const Index count = length(active_);
     const std::vector<Index> order = shuffled_runs(active_, seed);
-    const double total = sweep(order, problem_.squared ? kSquaredRelaxation : kRelaxation);
-    std::vector<Index> few = indices_where(count, [&](Index k) { return gains_[k] > kLargeGain * total / count; });
-    double held = 0;
-    for (Index& k : few) held += gains_[k], k = order[k];
-    if (!(held > total / 2)) few.clear();
-    return few;
+    sweep(order, problem_.squared ? kSquaredRelaxation : kRelaxation);
+    return largest_gains(order, gains_.data());
   }
 
-  // Most of a sweep's gain soon comes from a few variables, such as those of rows that are nearly alike. These get
-  // sweeps of their own, and so in turn do the few among them. Returns the number of visits.
-  double revisit(std::vector<Index> few, Index swept, Index seed) {
-    if (few.empty()) return 0;
+  // What a sweep of a few variables measures says nothing of the others, so the last whole sweep's measures stay.
+  std::vector<Index> descend_on(std::vector<Index>& few, Index seed) {
     const Sweep whole = s_;
     few.swap(active_);
-    double visits = 0;
-    for (Index k = 0; k < kMaxRevisits && !active_.empty(); ++k) {
-      const Index count = length(active_);
-      if (visits + count + kSweepOverhead > kRevisitShare * swept) break;
-      std::vector<Index> fewer = descend(seed + k);
-      std::copy_n(whole.reach, count_, s_.reach);
-      visits += count + kSweepOverhead + revisit(std::move(fewer), count, seed + k);
-    }
+    std::vector<Index> fewer = descend(seed);
+    few.swap(active_);
+    std::copy_n(whole.reach, count_, s_.reach);
     std::copy_n(whole.free, count_, s_.free);
     std::copy_n(whole.worst, count_, s_.worst);
-    few.swap(active_);
-    return visits;
+    return fewer;
   }
 
   void update_biases() {

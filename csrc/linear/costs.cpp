@@ -4,6 +4,24 @@
 #include "linear/normal_matrix.h"
 
 namespace widemargin {
+namespace {
+
+// The conjugate gradient iterations of all the steps. They grow with the root of 2 s |x|^2, by which a free row raises
+// an eigenvalue of the Hessian. So do a squared loss's steps, until they are as many as the hinge's.
+double iterations_of(const DesignMatrix& A) {
+  constexpr double kUsual = 70, kMost = 20;
+  const Index n = A.problem.size(), count = std::min<Index>(n, 128);
+  double sum = 0;
+  for (Index k = 0; k < count; ++k) {
+    const Index v = k * n / count;
+    sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
+  }
+  const double growth = std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
+  // A kernel's tolerance asks for more digits than a duality gap does.
+  return growth * (A.problem.squared ? 100 * growth : A.problem.free_bias ? 6000 : 2000);
+}
+
+}  // namespace
 
 double visit_cycles(const LinearRows& X, Index problems) {
   return problems == 1 ? 80 + 2 * X.row_cycles()
@@ -13,12 +31,9 @@ double visit_cycles(const LinearRows& X, Index problems) {
 double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& limits) {
   // Typical counts. The hinge's subproblems are many, and grow ill-conditioned.
   const bool squared = A.problem.squared;
-  const double steps = squared ? 8 : 40, passes = squared ? 6 : 12,
-               iterations = squared               ? 100
-                            : A.problem.free_bias ? 6000
-                                                  : 2000;
+  const double steps = squared ? 8 : 40, passes = squared ? 6 : 12;
   const double side = A.columns(), row = A.X.row_cycles();
-  double least = iterations * (2 * free * row + 4 * side);
+  double least = iterations_of(A) * (2 * free * row + 4 * side);
   if (factor_bytes(side) <= limits.bytes) {
     least = std::min(least, steps * factor_cycles(side) + 2 * free * NormalMatrix::cycles_per_variable(A.X));
   }

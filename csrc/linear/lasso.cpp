@@ -3,6 +3,7 @@
 #include "linear/lasso.h"
 
 #include "linear/linear_systems.h"
+#include "linear/revisits.h"
 
 namespace widemargin {
 namespace {
@@ -68,22 +69,29 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
   const LinearLoops<double>& simd = loops_for(B);
   std::vector<double> curvatures(x.size()), image(height), products(x.size());  // image = B(x - w)
   simd.squared_norms(B, 0, length(x), curvatures.data());
-  const double relaxation = kRelaxation;
   std::vector<Index> order = first_indices(length(x));
-  Index sweeps = 0;
-  for (double worst = kInfinity; worst > goal && sweeps < most && (sweeps == 0 || monitor.seconds_left() > 0);
-       ++sweeps) {
-    monitor.check();
-    shuffle(order.data(), length(order), sweeps);
-    worst = 0;
-    for (const Index j : order) {
+  std::vector<double> gains(x.size());
+  double worst = kInfinity, relaxation = 1;
+  const auto sweep = [&](std::vector<Index>& some, Index seed) {
+    shuffle(some.data(), length(some), seed);
+    for (Index k = 0; k < length(some); ++k) {
+      const Index j = some[k];
       simd.dots(B, &j, 1, image.data(), &products[j]);
-      worst = std::max(worst, lasso_violation(x[j], pull[j] - products[j]));
-      const double next = minimise_along(x[j], pull[j] - products[j], curvatures[j] / (sweeps < 2 ? 1 : relaxation)),
-                   change = next - x[j];
+      if (&some == &order) worst = std::max(worst, lasso_violation(x[j], pull[j] - products[j]));
+      const double next = minimise_along(x[j], pull[j] - products[j], curvatures[j] / relaxation), change = next - x[j];
       if (change != 0) simd.add_rows(B, &j, &change, 1, image.data());
       x[j] = next;
+      gains[k] = curvatures[j] * change * change;
     }
+    return largest_gains(some, gains.data());
+  };
+  Index sweeps = 0;
+  for (; worst > goal && sweeps < most && (sweeps == 0 || monitor.seconds_left() > 0); ++sweeps) {
+    monitor.check();
+    worst = 0;
+    if (sweeps == 2) relaxation = kRelaxation;
+    std::vector<Index> few = sweep(order, sweeps);
+    if (worst > goal) revisit(std::move(few), length(order), sweeps, sweep);
   }
   std::sort(order.begin(), order.end());
   simd.dots(B, order.data(), length(order), image.data(), products.data());
