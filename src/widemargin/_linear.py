@@ -106,7 +106,7 @@ class BaseLinearSVM(DeclaredParameters):
         squared, l1 = self.loss.startswith("squared"), getattr(self, "penalty", "l2") == "l1"
         if (l1 and not squared) or (self.dual != "auto" and (l1 if self.dual else not squared)):
             penalty = "l1" if l1 else "l2"
-            when = "" if l1 and not squared else f" when dual={self.dual}"
+            when = "" if self.dual == "auto" else f" when dual={self.dual}"
             raise ValueError(
                 f"Unsupported set of arguments: penalty={penalty!r} and loss={self.loss!r} are not supported{when}. "
                 "The L1 penalty needs a squared loss, and dual='auto' suits every model."

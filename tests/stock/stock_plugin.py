@@ -14,6 +14,7 @@ import widemargin
 PINNED_ROUNDING = dict.fromkeys(
     ["test_libsvm_parameters", "test_precomputed", "test_tweak_params"], "wants dual_coef_ to be 0.25 to the last bit"
 )
+PINNED_STEPS = {"test_linear_svm_convergence_warnings": "wants a fit that is certified in two steps to fall short"}
 DIFFERENCES = {
     "test_svr_errors": "a kernel of the wrong shape is refused at fit",
     "test_bad_input": "a dense model takes sparse rows",
@@ -25,7 +26,7 @@ DIFFERENCES = {
     "test_probability_raises_futurewarning": "probability is not deprecated",
     "test_svc_nusvc_probA_probB_deprecated": "probability is not deprecated",
 }
-EXPECTED_FAILURES = {"patch": PINNED_ROUNDING, "classes": PINNED_ROUNDING | DIFFERENCES}
+EXPECTED_FAILURES = {"patch": PINNED_ROUNDING | PINNED_STEPS, "classes": PINNED_ROUNDING | PINNED_STEPS | DIFFERENCES}
 
 
 def pytest_addoption(parser):
