@@ -2,15 +2,16 @@
 
 #include <stdexcept>
 
+#include "cluster/host.h"
 #include "kernel/tiled_values.h"
 
 namespace widemargin::cluster {
 namespace {
 
 template <class Real>
-class SquareBlocks final : public Values<Real> {
+class RemoteValues final : public Values<Real> {
  public:
-  SquareBlocks(const ClusterKernel& kernel, ThreadPool& pool) : kernel_(kernel), pool_(pool) {}
+  RemoteValues(const ClusterKernel& kernel, ThreadPool& pool) : kernel_(kernel), pool_(pool) {}
 
   void square(Indices rows, Real* const* out, double* errors) override {
     kernel_.gather_rows(rows, rows_);
@@ -29,14 +30,31 @@ class SquareBlocks final : public Values<Real> {
     }
   }
 
+  // This sends O(n), so it is for a start and not for a round.
+  void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override {
+    Channel& channel = kernel_.channel;
+    kernel_.gather_rows(columns, rows_);
+    channel.query(message_of(Request::product, bool{std::is_same_v<Real, float>}, rows_,
+                             std::vector<double>(weights, weights + columns.size())));
+    std::vector<std::vector<double>> all_sums, all_errors;
+    for (const std::string& reply : channel.receive()) {
+      Reader reader(reply);
+      reader(all_sums.emplace_back(), all_errors.emplace_back());
+      this->computed += read<Index>(reader);
+    }
+    for (Index r = 0; r < rows.size(); ++r) {
+      const Index shard = channel.shard_of[rows[r]], i = rows[r] / channel.shards;
+      sums[r] += all_sums[shard][i], errors[r] += all_errors[shard][i];
+    }
+  }
+
   bool has_relative_errors() const override { return is_relative_; }
 
   void pack(Indices, Columns<Real>&) override { refuse(); }
   void fill(Indices, const Columns<Real>&, Real* const*) override { refuse(); }
-  void product(Indices, Indices, const double*, double*, double*) override { refuse(); }
 
  private:
-  static void refuse() { throw std::logic_error("The driver of a cluster computes only square blocks."); }
+  static void refuse() { throw std::logic_error("The driver of a cluster computes no block but a square one."); }
 
   template <class Item>
   void write(const Tiles<Item>& tiles, Item* const* out, double* errors) {
@@ -55,11 +73,11 @@ class SquareBlocks final : public Values<Real> {
 }  // namespace
 
 std::unique_ptr<Values<float>> ClusterKernel::f32_values(ThreadPool& pool) const {
-  return std::make_unique<SquareBlocks<float>>(*this, pool);
+  return std::make_unique<RemoteValues<float>>(*this, pool);
 }
 
 std::unique_ptr<Values<double>> ClusterKernel::f64_values(ThreadPool& pool) const {
-  return std::make_unique<SquareBlocks<double>>(*this, pool);
+  return std::make_unique<RemoteValues<double>>(*this, pool);
 }
 
 void ClusterKernel::gather_rows(Indices rows, RowList& list) const {

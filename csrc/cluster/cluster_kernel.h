@@ -6,7 +6,7 @@
 namespace widemargin::cluster {
 
 // The driver's kernel on rows that are elsewhere. It gives the square blocks of working sets, and the shards take every
-// product: see ShardedGradient.
+// product.
 class ClusterKernel final : public Kernel {
  public:
   ClusterKernel(const Channel& channel, Index features, const Formula& formula)

@@ -11,8 +11,9 @@
 
 namespace widemargin::cluster {
 
-// Every request begins with one of these. After `serve` comes whatever the open method defines.
-enum class Request : char { open_gradient, open_newton, serve };
+// Every request begins with one of these. After `serve` comes whatever the open method defines. After `product` come
+// whether it may use float32, a RowList and their weights, and each shard replies with all its rows' sums and errors.
+enum class Request : char { open_gradient, open_newton, serve, product };
 
 // A problem that owns its arrays, with the shard of each variable.
 struct ShardedProblem {
@@ -61,6 +62,8 @@ class Host {
   Messages handle(const Messages& request);
 
  private:
+  Messages product(Reader& request) const;
+
   const Share share_;
   std::unique_ptr<Service> service_;
 };
