@@ -32,7 +32,7 @@ enum class Action : char {
   end_wait,    // add the variables that wait for their turn
   unshrink,    // add all
   take_slice,  // replace it by one slice of the variables, on the way to the first gradient
-  give_up,     // add all, with an unknown r for those that no slice has reached
+  give_up,     // add all, with an unknown r for those that lag
   refine,      // recompute the doubtful variables in float64
   refine_rest  // and then those that the new extremes leave in doubt
 };

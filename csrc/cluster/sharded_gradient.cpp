@@ -55,8 +55,7 @@ void ShardedGradient::find_first_gradient(const std::vector<double>& start) {
     monitor_.check();
   }
   census_.ranges = known.ranges;
-  ask(round_of(has_given_up_ ? Action::give_up : Action::unshrink));
-  is_settled_ = has_given_up_;
+  has_given_up_ ? give_up() : ask(round_of(Action::unshrink));
   moves_since_check_ = 0;
 }
 
@@ -290,6 +289,12 @@ bool ShardedGradient::unshrink(double tolerance) {
     is_settled_ = true;
   }
   return true;
+}
+
+void ShardedGradient::give_up() {
+  drain();
+  ask(round_of(Action::give_up));
+  is_settled_ = has_given_up_ = true;
 }
 
 void ShardedGradient::unshrink_all(const std::vector<double>& b) {

@@ -24,6 +24,7 @@ class ShardedGradient final : public Gradient {
   double update(const Subproblem& solved, double cycles) override;
   void shrink() override;
   bool unshrink(double tolerance) override;
+  void give_up() override;
   Certificate certify(double tolerance) override;
   void finish(Solution& solution) override;
   bool refine(double violation) override;

@@ -47,6 +47,9 @@ struct Settings {
   bool shrinking = true;
   // Whether all of the returned gradient is float64. If not, rows that cannot affect the certificate may be float32.
   bool exact_gradient = false;
+  // Whether a solve that runs out of time will be continued. The next one then computes the whole gradient, so this one
+  // leaves it unfinished, and its violation unknown.
+  bool will_resume = false;
   double cache_bytes = 0;
   Tuning tuning;
 };

@@ -61,13 +61,15 @@ class Decomposition {
     monitor_.check();
     if (violation_of(ranges) <= aim_ * tolerance_(ranges)) return Status::converged;
     if (steps_left() == 0) return Status::step_limit;
-    if (monitor_.seconds_left() <= gradient_.seconds_to_finish()) return Status::time_limit;
+    if (monitor_.seconds_left() <= (settings_.will_resume ? 0 : gradient_.seconds_to_finish()))
+      return Status::time_limit;
     if (std::exchange(is_stuck_, false)) return Status::stalled;
     return std::nullopt;
   }
 
   // Makes every variable active and returns true. At apparent convergence, returns false at the first new violator.
   bool unshrink(Status reason) {
+    if (reason == Status::time_limit && settings_.will_resume) gradient_.give_up();
     while (gradient_.unshrink(tolerance_(gradient_.ranges()))) {
       if (reason == Status::converged && !looks_optimal()) return false;
     }

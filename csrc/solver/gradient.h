@@ -25,6 +25,8 @@ class Gradient {
   virtual void shrink() {}
   // Brings back the next part of them, the likeliest to violate first. Returns false if all were active already.
   virtual bool unshrink(double /* tolerance */) { return false; }
+  // Brings them all back at no cost, with an infinite error for each r that lags.
+  virtual void give_up() {}
 
   // With every variable active, makes r accurate beside the tolerance wherever that can matter, and reports on it.
   // An infinite tolerance takes r as it is.

@@ -152,6 +152,17 @@ bool LocalGradient::unshrink(double tolerance) {
   return is_settled_ = true;
 }
 
+void LocalGradient::give_up() {
+  active_.store(b_, lazy());
+  const Index now = b_.mark();
+  for (Index v = 0; v < problem_.size(); ++v) {
+    if (lazy().marks[v] != now) lazy().set(v, lazy().r[v], kInfinity, now);
+  }
+  pricing_.clear();
+  activate(first_indices(problem_.size()));
+  is_settled_ = true;
+}
+
 // Returns false if choosing among the shrunk variables would not pay.
 bool LocalGradient::unshrink_nearest() {
   const bool is_cheap = value_cycles_ * b_.support_size() <= tuning_.partial_unshrinking_cycles;

@@ -10,7 +10,7 @@ from reference import audit, blobs, scores
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, load, save
 
 every_model = pytest.mark.parametrize(
     ("model", "classes"),
@@ -84,3 +84,16 @@ def test_other_data_gets_its_own_optimum(model, classes, n, more_classes):
 def test_it_is_off_by_default():
     X, y = blobs(apart=1.0)
     assert_array_equal(SVC(C=5).fit(X, y).set_params(C=1).fit(X, y).dual_coef_, SVC().fit(X, y).dual_coef_)
+
+
+@pytest.mark.filterwarnings("ignore:.*max_time:sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("model", [SVC(C=30), NuSVC(nu=0.45), NuSVR(C=10)], ids=str)
+def test_a_fit_in_saved_stages_ends_certified(model, tmp_path):
+    model, X, y = problem(model, 2000)
+    for seconds in 1e-5 * 2.0 ** np.arange(30):
+        save(model.set_params(max_time=seconds).fit(X, y), tmp_path / "model.wm")
+        model = load(tmp_path / "model.wm")
+        if model.fit_status_ == 0:
+            break
+        assert np.isfinite(scores(model, X)).all() and model.kkt_violation_ > 0
+    assert seconds > 1e-5 and audit(model, X, y) <= 1e-3

@@ -85,9 +85,8 @@ class BaseSVM(KernelParameters):
         return self
 
     def _options(self) -> Options:
-        return Options(
-            self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
-        )
+        given = self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
+        return Options(*given, will_resume=self.warm_start)
 
     def _formulation(self) -> Formulation:
         raise NotImplementedError

@@ -73,7 +73,7 @@ cdef extern from "qp/problem.h" namespace "widemargin" nogil:
         double totals[2]
     cdef cppclass Settings:
         Index max_steps
-        cbool shrinking, exact_gradient
+        cbool shrinking, exact_gradient, will_resume
         double cache_bytes
         Tuning tuning
     cdef enum class Status:

@@ -218,6 +218,7 @@ cdef class Kernel:
         settings.max_steps = min(options.max_iter, 2**62)
         settings.shrinking = options.shrinking
         settings.exact_gradient = options.exact_gradient
+        settings.will_resume = options.will_resume
         settings.cache_bytes = options.cache_size * 2.0**20
         settings.tuning = self.tuning
         return settings

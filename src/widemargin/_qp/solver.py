@@ -30,6 +30,8 @@ class Options:
     verbose: bool = False
     # Without this, rows that cannot affect the certificate keep the gradient that float32 gave them.
     exact_gradient: bool = False
+    # With this, a solve that runs out of time spends no more on measuring its violation, since the next one will.
+    will_resume: bool = False
     # Called at intervals during a solve, on the calling thread. An exception from it cancels the solve.
     callback: Callable[[], None] | None = None
     started: float = field(default_factory=time.monotonic)
