@@ -83,10 +83,11 @@ class BuildCore(build_ext):
 
 def extension(name: str, files: set[Path]) -> Extension:
     sources = [path for path in files if path.suffix == ".cpp" and (MAY_BE_X86 or path.name not in X86_FLAGS)]
+    headers = [path for path in {*files, *Path("csrc/common").iterdir()} if path.suffix == ".h"]
     return Extension(
         f"widemargin._native.{name}",
         sources=[f"src/widemargin/_native/{name}.pyx", *sorted(path.as_posix() for path in sources)],
-        depends=sorted(path.as_posix() for path in {*files, *Path("csrc/common").iterdir()} if path.suffix == ".h"),
+        depends=["setup.py", *sorted(path.as_posix() for path in headers)],
         include_dirs=["csrc"],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
         py_limited_api=ABI3,
