@@ -32,7 +32,7 @@ test-free-threaded test-like-macos: test-%: build/%/packages.stamp build/%/built
 test-windows: export WINEPREFIX = $(CURDIR)/build/win-64/wine
 test-windows: export WINEDEBUG = -all
 test-windows: export WINEDLLOVERRIDES = ucrtbase=n,b;mscoree,mshtml,wbemprox=
-test-windows: build/win-64/packages.stamp build/win-64/built
+test-windows: build/win-64/packages.stamp build/win-64/built build/win-64/python/bcryptprimitives.dll
 	wine winecfg -v win10
 	bash -o pipefail -c ': | wine build/win-64/python/python.exe -m pytest "$$@" 2>&1 | cat' - $(EMULATED_TESTS)
 
@@ -101,6 +101,12 @@ build/%/built: build/%/python.stamp build/tools/installed $(SOURCES)
 	mkdir -p $(SITE) && rm -rf $(SITE)/widemargin && cp -R $(@D)/lib/widemargin $(SITE)
 	$(RENAME)
 	@touch $@
+
+# Clarabel and Polars take random bytes from this library, which Wine 8 lacks. It has the function by an older name.
+build/win-64/python/bcryptprimitives.dll: build/win-64/python.stamp | build/tools/installed
+	echo 'char SystemFunction036(void*, int); int ProcessPrng(void* to, int size) { return SystemFunction036(to, size); }' \
+		> build/win-64/random.c
+	$(TOOLS)/python -m ziglang cc -target x86_64-windows-gnu -shared build/win-64/random.c -ladvapi32 -o $@
 
 # Python takes this script for its own executable, so the processes that it starts are emulated too.
 build/linux-aarch64/python/bin/emulated: build/linux-aarch64/python.stamp
