@@ -16,7 +16,7 @@ from sklearn import svm
 from sklearn.base import clone
 
 import widemargin
-from widemargin import SVC, SVCCV, SVR, NuSVC, OneClassSVM, SubgradientSVC
+from widemargin import SVC, SVCCV, SVR, LinearSVC, NuSVC, OneClassSVM, SubgradientSVC
 from widemargin._interop import stand_ins
 
 THREADS = 4
@@ -29,6 +29,7 @@ CASES = {
     "sparse": (NuSVC(), sp.csr_array(X)),
     "regression": (SVR(), X.astype(np.float32)),
     "one class": (OneClassSVM(), X),
+    "primal": (LinearSVC(random_state=0), X),
     "subgradient": (SubgradientSVC(random_state=0), X),
     "search": (SVCCV(Cs=[1, 10], gammas=[0.1], cv=2), X),
 }
