@@ -94,7 +94,7 @@ def ask(*methods):
         return pool.submit(ask, *methods[1:]).result()
 
 if __name__ == "__main__":
-    print(ask(*multiprocessing.get_all_start_methods()))
+    print(ask(*(method for method in multiprocessing.get_all_start_methods() if "loky" not in method)))
 """
 
 

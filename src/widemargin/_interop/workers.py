@@ -5,7 +5,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Sized
-from multiprocessing import spawn
+from multiprocessing import set_forkserver_preload, spawn
 from typing import Any
 
 import joblib
@@ -65,6 +65,8 @@ def reach_new_processes() -> None:
         stock_data = spawn.get_preparation_data
         # The child unpickles this before it imports the main module, and passes over a key that it does not know.
         spawn.get_preparation_data = lambda name: stock_data(name) | {"widemargin": _Inheritance()}
+        # A fork server gets no such data, so it must leave the main module to its children. It loads scikit-learn.
+        set_forkserver_preload([__name__])
 
 
 class _Inheritance:
