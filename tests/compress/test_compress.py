@@ -65,9 +65,9 @@ def changed(a, b, X=QUERIES):
 )
 def test_a_small_model_imitates_the_original_and_travels_like_any_other(model, classes, tmp_path):
     X, y = data(classes)
-    before = pickle.dumps(model.fit(X, y))
+    before = pickle.dumps(model.fit(X, y), protocol=4)  # 5 also records which arrays are read-only
     small = wm.compress(model, X, n_vectors=20)
-    assert pickle.dumps(model) == before
+    assert pickle.dumps(model, protocol=4) == before
     assert type(small) is type(model) and small.get_params() == model.get_params()
     assert len(small.support_vectors_) == small.n_support_.sum() == 20 < len(model.support_) / 5
     if isinstance(model, wm.SVR | wm.NuSVR):

@@ -125,6 +125,8 @@ def test_requests_for_metadata_are_kept(path):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("output", ["default", "pandas", "polars"])
 def test_a_plain_pipeline_needs_no_skops(output, path, monkeypatch):
+    if output == "polars":
+        pytest.importorskip("polars")
     hide_skops(monkeypatch)
     model = make_pipeline(StandardScaler(), "passthrough", PCA(2), wm.SVC()).set_output(transform=output).fit(X, y)
     assert type(round_trip(model, path)[:-1].transform(X)) is type(model[:-1].transform(X))
