@@ -19,7 +19,7 @@ FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 # Only these files may use more than the baseline. The CPU is asked at run time before they are entered.
 X86_FLAGS = {
     "avx2.cpp": ["-mavx2", "-mfma"],
-    "avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],
+    "avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
 }
 # On macOS one compiler call may build for both architectures.
 MAY_BE_X86 = sys.platform == "darwin" or sysconfig.get_platform().endswith(("x86_64", "amd64"))

@@ -11,11 +11,15 @@ const struct {
   const char* name;
   void (*switch_off)(Tuning&);
 } kHeuristics[] = {
-    {"small_problem", [](Tuning& t) { t.small_problem = 0; }},
+    {"small_problem", [](Tuning& t) { t.small_problem = t.small_wide_problem = 0; }},
+    {"sampled_start", [](Tuning& t) { t.sample_share = 0; }},
+    {"newton_neighbourhoods", [](Tuning& t) { t.newton_neighbourhood = kInfinity; }},
     {"row_cache", [](Tuning& t) { t.cycles_worth_caching = kInfinity; }},
     {"class_store", [](Tuning& t) { t.class_store_share = 0; }},
     {"whole_pair", [](Tuning& t) { t.whole_pair = 0; }},
     {"symmetric_product", [](Tuning& t) { t.symmetric_share = kInfinity; }},
+    {"integer_products", [](Tuning& t) { t.integer_share = 0; }},
+    {"pruning", [](Tuning& t) { t.pruning_exponent = kInfinity; }},
     {"neighbours", [](Tuning& t) { t.neighbour_contrast = 0; }},
     {"over_relaxation", [](Tuning& t) { t.over_relaxation = 1; }},
     {"newton_drops", [](Tuning& t) { t.newton_drop_share = 0; }},

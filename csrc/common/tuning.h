@@ -11,7 +11,13 @@ namespace widemargin {
 
 struct Tuning {
   // Up to this many variables, a problem is one float64 block. That computes more values, and saves every other cost.
-  Index small_problem = 384;
+  // Where values are stored, or rows have more features than there are rows and so are mostly support vectors, the
+  // block wastes little up to the second size.
+  Index small_problem = 384, small_wide_problem = 1024;
+
+  // A nu model starts from this share of its rows, solved to this tolerance, if that has this many support vectors.
+  // A larger sample gives a better start, and costs more.
+  double sample_share = 0.125, sample_tolerance = 0.1, least_sampled_support = 32;
 
   // Kernel values that cost fewer cycles are computed again, which is as quick as reading them from memory.
   double cycles_worth_caching = 2.5;
@@ -25,6 +31,13 @@ struct Tuning {
   // pays for a second set of sums.
   double symmetric_share = 0.2;
 
+  // A narrow radial kernel's float32 sums leave out cells whose values are all under 2 to the minus this, which is
+  // about the rounding of the values near 1. Smaller cells leave out more, but each packs its own columns.
+  double pruning_exponent = 20;
+  Index cell_rows = 384;
+  // Rows of small integers are multiplied as such if that costs at most this share, which repays their conversion.
+  double integer_share = 0.75;
+
   // A working set has the free variables, half as many again up to `max_extra`, and a base. A larger one needs fewer
   // rounds, but its block grows with the square, and every step with the length.
   double base = 512, max_extra = 512;
@@ -33,6 +46,10 @@ struct Tuning {
   // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
   // Beyond that, the block costs more than the update.
   double cap_factor = 10, least_cap = 1536, greatest_cap = 2560;
+  // With pruning an update is cheap, so the cap is this multiple of the root of the variables, and at least this.
+  double pruned_cap_factor = 2, least_pruned_cap = 640;
+  // Newton steps on a neighbourhood take this many variables. Factors cost their cube, and overlap does the rest.
+  double newton_neighbourhood = 1280;
   // If the free variables do not all fit, they get this share. The rest admits violators.
   double free_share = 0.5;
   // Free variables are chosen as neighbours if the others' mean kernel value is below this share of theirs. Strongly
@@ -66,7 +83,7 @@ struct Tuning {
   double partial_unshrinking_cycles = 500;
   // Partial pricing begins if the bounded variables fill this many parts, and if the free variables' moves cost each of
   // them this many cycles a round. With more than `most_parts`, each part would be far behind the others.
-  double least_parts = 3, most_parts = 32, pricing_cycles = 40;
+  double least_parts = 3, most_parts = 32, pricing_cycles = 0;
 
   // Throws std::invalid_argument unless the name is one of `heuristics()`.
   void switch_off(const std::string& heuristic);

@@ -104,12 +104,7 @@ class DenseTiles final : public Tiles<Real> {
     const Index step = traits_.strip_rows >= kPad ? std::min(kPad, group) : 4;  // divides the group
     for (Index first = 0; first < count; first += step) {
       load(X_, rows.slice(first, step), strip, scratch);
-      Real* lanes = values + first / group * group * d_ + first % group;
-      for (Index k = 0; k < d_; k += kPad) {
-        Real* lines[kPad];
-        for (Index l = 0; l < std::min(kPad, d_ - k); ++l) lines[l] = lanes + (k + l) * group;
-        simd_.transpose(strip.features, k, strip.count, std::min(kPad, d_ - k), lines, 0);
-      }
+      write_lanes(strip.features, strip.count, d_, first, values);
       for (Index f = 0; f < factors_.size(); ++f) {
         std::copy_n(&strip.norms[f * kStripRows], strip.count, &panel.norms[f * panel.width + first]);
       }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kernel/kernel.h"
+#include "kernel/pruned_values.h"
 #include "kernel/symmetric_values.h"
 
 namespace widemargin {
@@ -38,13 +39,15 @@ class LinearValues final : public TiledValues<Real> {
 class FormulaKernel final : public Kernel {
  public:
   FormulaKernel(const Matrix& X, const Formula& formula, bool centred, const Tuning& tuning, ThreadPool& pool)
-      : tiles_(X, formula, centred, pool), symmetric_share_(tuning.symmetric_share) {
+      : tiles_(X, formula, centred, pool), tuning_(tuning) {
+    tree_ = KdTree::if_worthwhile(tiles_.f64->matrix(), formula, cycles(), tuning, pool);
+    if (!tree_ && !centred && tuning.integer_share > 0) tiles_.try_integers(X, formula, tuning.integer_share, pool);
     if (is_linear(formula)) {
       linear_rows_.emplace(X, centred, pool);
     } else if (tiles_.f64->matrix().sparse()) {
       if (tiles_.f32) tiles_.f32->keep_rows_ready(pool);
       tiles_.f64->keep_rows_ready(pool);
-    } else if (tiles_.f32 && !is_worth_caching(tuning)) {
+    } else if (tiles_.f32 && !tree_ && !is_worth_caching(tuning)) {
       // Without a cache every round loads every active row. With one, the packed columns are the copy that is kept.
       tiles_.f32->keep_rows_ready(pool);
     }
@@ -57,21 +60,30 @@ class FormulaKernel final : public Kernel {
   std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const override { return values(*tiles_.f64, pool); }
 
   double cycles() const override {
+    if (tree_) return tree_->cycles();
     return linear_rows_ ? 0 : (tiles_.f32 ? tiles_.f32->traits() : tiles_.f64->traits()).cycles;
   }
   bool is_radial() const override { return tiles_.f64->traits().relative; }
+  double features() const override {
+    const Matrix& X = tiles_.f64->matrix();
+    return linear_rows_ ? 0 : 1.0 * X.entries() / X.rows;
+  }
+  bool is_pruned() const override { return tree_ != nullptr; }
   const LinearRows* linear_rows() const override { return linear_rows_ ? &*linear_rows_ : nullptr; }
 
  private:
   template <class Real>
   std::unique_ptr<Values<Real>> values(const Tiles<Real>& tiles, ThreadPool& pool) const {
     if (linear_rows_) return std::make_unique<LinearValues<Real>>(tiles, *linear_rows_, pool);
-    if constexpr (std::is_same_v<Real, double>) return std::make_unique<SymmetricValues>(tiles, symmetric_share_, pool);
+    if (tree_) return std::make_unique<PrunedValues<Real>>(tiles, *tree_, tuning_, pool);
+    if constexpr (std::is_same_v<Real, double>)
+      return std::make_unique<SymmetricValues>(tiles, tuning_.symmetric_share, pool);
     return std::make_unique<TiledValues<Real>>(tiles, tiles.matrix(), pool);
   }
 
   TilePair tiles_;
-  const double symmetric_share_;
+  const Tuning tuning_;
+  std::unique_ptr<KdTree> tree_;
   std::optional<LinearRows> linear_rows_;
 };
 

@@ -26,6 +26,8 @@ class Kernel {
   virtual double cycles() const = 0;
   // Whether a value is a measure of nearness: a falling function of the distance.
   virtual bool is_radial() const { return false; }
+  // Whether a product skips the rows that are far from its columns.
+  virtual bool is_pruned() const { return false; }
   // The data, if the kernel is linear.
   virtual const LinearRows* linear_rows() const { return nullptr; }
   // Whether updates may have read K transposed, so that only a fresh product counts.
@@ -37,6 +39,13 @@ class Kernel {
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
+  // The features that a value takes, as far as they are known.
+  virtual double features() const { return 0; }
+
+  // The most variables that are solved as one block.
+  Index small_problem(const Tuning& tuning) const {
+    return std::clamp<double>(is_stored() ? kInfinity : features(), tuning.small_problem, tuning.small_wide_problem);
+  }
   bool is_worth_caching(const Tuning& tuning) const { return cycles() >= tuning.cycles_worth_caching; }
 };
 

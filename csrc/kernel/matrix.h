@@ -57,6 +57,15 @@ struct Matrix {
     return scratch;
   }
 
+  const void* address(Index i, Index k) const {
+    return static_cast<const char*>(values) + (i * row_stride + k * column_stride) * (is_u8 ? 1 : is_f32 ? 4 : 8);
+  }
+
+  double at(Index i, Index k) const {
+    if (is_u8) return *static_cast<const std::uint8_t*>(address(i, k));
+    return is_f32 ? *static_cast<const float*>(address(i, k)) : *static_cast<const double*>(address(i, k));
+  }
+
   SparseRow sparse_row(Index i) const {
     const Index first = row_starts[i];
     return {column_of + first, static_cast<const double*>(values) + first, row_starts[i + 1] - first};

@@ -48,6 +48,7 @@ TilePair::TilePair(const Matrix& given, const Formula& formula, bool may_centre,
     return factor.is_stationary() || (may_centre && sole_factor(formula) && factor.is_linear());
   });
   const Geometry geometry(*X, centred, pool);
+  spread = geometry.mean_squared_norm;
   bool fits_f32 = true;
   double largest = 0;
   for (const Term& term : formula) {

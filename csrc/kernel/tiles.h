@@ -12,7 +12,7 @@
 #include "kernel/matrix.h"
 #include "kernel/rounding.h"
 #include "kernel/sparse_copy.h"
-#include "simd/loops.h"
+#include "simd/dispatch.h"
 
 namespace widemargin {
 
@@ -26,6 +26,8 @@ struct Strip {
   RowBound bounds[kStripRows];
   const Real* features[kStripRows];  // dense
   SparseRow entries[kStripRows];     // sparse
+  const float* words[kStripRows];    // integers: see IntegerTile
+  std::int32_t offsets[kStripRows];
   Buffer<Real> storage;
   SparseCopy copy;  // of dense rows that meet sparse panels
 };
@@ -36,7 +38,8 @@ struct Panel {
   Indices rows;
   Index width = 0;  // the row count, padded
   Buffer<Real> values;
-  Buffer<Real> norms;  // `width` for each factor
+  Buffer<float> words;  // in place of the values, if they are integers
+  Buffer<Real> norms;   // `width` for each factor
   std::vector<double> errors;
   // Sparse: features that many rows share are dense rows of `values`; the others are lists of entries.
   // In a table every feature is such a row, at its own number, and there is no index.
@@ -120,14 +123,31 @@ template <class Real>
 std::unique_ptr<Tiles<Real>> sparse_tiles(std::shared_ptr<const Matrix> X, const Formula& formula,
                                           const Geometry& geometry);
 
+// Lays out a strip's items as lanes of a panel, from `first` on, which is a multiple of the strip's size.
+template <class Real>
+void write_lanes(const Real* const* rows, Index count, Index depth, Index first, Real* panel) {
+  const Loops<Real>& simd = loops<Real>();
+  Real* const lanes = panel + first / simd.group * simd.group * depth + first % simd.group;
+  for (Index k = 0; k < depth; k += kPad) {
+    Real* lines[kPad];
+    for (Index l = 0; l < std::min(kPad, depth - k); ++l) lines[l] = lanes + (k + l) * simd.group;
+    simd.transpose(rows, k, count, std::min(kPad, depth - k), lines, 0);
+  }
+}
+
 // One kernel on one matrix, in both precisions. The tiles of a dense matrix that is mostly zeros have a sparse copy.
 struct TilePair {
   // With `may_centre`, a linear kernel is that of the centred rows.
   // Throws std::domain_error if float64 cannot hold the values.
   TilePair(const Matrix& X, const Formula& formula, bool may_centre, ThreadPool& pool);
 
+  // Changes to integer products if X holds small multiples of one step and they cost at most this share of the time.
+  // The tiles then serve only X's own rows.
+  void try_integers(const Matrix& X, const Formula& formula, double share, ThreadPool& pool);
+
   std::unique_ptr<Tiles<float>> f32;  // null if float32 lacks the range
   std::unique_ptr<Tiles<double>> f64;
+  double spread = 0;  // the rows' mean squared distance from where the tiles measure them
 };
 
 }  // namespace widemargin

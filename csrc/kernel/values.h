@@ -53,6 +53,8 @@ class Values {
   // Which form the bound of rounding.h takes.
   virtual bool has_relative_errors() const { return true; }
 
+  // What a float64 product may add to an error bound by leaving out terms, beyond its rounding.
+  double allowance = 0;
   // Kernel values computed so far.
   Index computed = 0;
 };

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "kernel/gram.h"
+#include "kernel/kernel.h"
 #include "kernel/tiled_values.h"
 
 namespace widemargin {
@@ -27,6 +28,18 @@ void float32_product(const Matrix& X, const Formula& formula, const double* weig
   for (const Index i : rows) change.add(i, -weights[i]);
   gram.focus(rows);
   gram.update(change, sums, errors);
+}
+
+Index fit_product(const Matrix& X, const Formula& formula, const double* weights, bool in_f64, double allowance,
+                  double* sums, double* errors, ThreadPool& pool) {
+  const std::unique_ptr<Kernel> kernel = formula_kernel(X, formula, false, Tuning(), pool);
+  const std::vector<Index> rows = first_indices(X.rows);
+  const auto multiply = [&](auto values) {
+    values->allowance = allowance;
+    values->product(rows, rows, weights, sums, errors);
+    return values->computed;
+  };
+  return in_f64 || !kernel->has_f32_values() ? multiply(kernel->f64_values(pool)) : multiply(kernel->f32_values(pool));
 }
 
 }  // namespace widemargin

@@ -11,4 +11,8 @@ namespace widemargin {
 void float32_product(const Matrix& X, const Formula& formula, const double* weights, double cache_bytes, double* sums,
                      double* errors, ThreadPool& pool);
 
+// K weights and its error bound, by the means that a fit would choose. Returns the kernel values computed.
+Index fit_product(const Matrix& X, const Formula& formula, const double* weights, bool in_f64, double allowance,
+                  double* sums, double* errors, ThreadPool& pool);
+
 }  // namespace widemargin

@@ -1,7 +1,5 @@
 #include "predict/predictor.h"
 
-#include <tuple>
-
 #include "predict/coupling.h"
 
 namespace widemargin {
@@ -38,24 +36,31 @@ struct Predictor::Work {
 Predictor::Predictor(Support support, const Formula& formula, ThreadPool& pool) : support_(std::move(support)) {
   if (!formula.empty()) tiles_.emplace(support_.vectors, formula, false, pool);
   if (support_.has_pairs() && support_.coefficients) pairs_.emplace(support_.class_sizes, support_.coefficients);
+  if (tiles_ && tiles_->f32 && support_.coefficients && !pairs_) {
+    tree_ = KdTree::if_worthwhile(tiles_->f32->matrix(), formula, tiles_->f32->traits().cycles, Tuning(), pool);
+  }
+}
+
+// Packing may poll the caller, so it is done outside the lock. Of two threads that race, the first is kept.
+template <class T, class... Arguments>
+const T& Predictor::prepared(Arguments&&... arguments) const {
+  std::unique_ptr<const T>& kept = std::get<std::unique_ptr<const T>>(prepared_);
+  std::unique_lock<std::mutex> lock(mutex_);
+  if (kept) return *kept;
+  lock.unlock();
+  auto made = std::make_unique<const T>(arguments...);
+  lock.lock();
+  if (!kept) kept = std::move(made);
+  return *kept;
 }
 
 template <class Real>
 const Expansion<Real>& Predictor::expansion(ThreadPool& pool) const {
-  // Packing may poll the caller, so it is done outside the lock. Of two threads that race, the first is kept.
-  const auto get = [&](auto& kept, const Tiles<Real>& tiles) -> const Expansion<Real>& {
-    std::unique_lock<std::mutex> lock(mutex_);
-    if (kept) return *kept;
-    lock.unlock();
-    auto made = std::make_shared<const Expansion<Real>>(tiles, pairs_ ? nullptr : support_.coefficients, pool);
-    lock.lock();
-    if (!kept) kept = std::move(made);
-    return *kept;
-  };
+  const double* const weights = pairs_ ? nullptr : support_.coefficients;
   if constexpr (std::is_same_v<Real, float>) {
-    return get(f32_, *tiles_->f32);
+    return prepared<Expansion<float>>(*tiles_->f32, weights, pool);
   } else {
-    return get(f64_, *tiles_->f64);
+    return prepared<Expansion<double>>(*tiles_->f64, weights, pool);
   }
 }
 
@@ -91,11 +96,39 @@ void Predictor::for_each_strip(Indices rows, ThreadPool& pool, Use use) const {
   });
 }
 
+// For a formula with one output: calls use(row, its sum, a bound on the error, work).
+template <class Real, class Use>
+void Predictor::for_each_sum(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
+  if (!tree_) {
+    const Expansion<Real>& vectors = expansion<Real>(pool);
+    return for_each_strip<Real>(all_rows, pool, [&](Indices rows, Work<Real>& work) {
+      double sums[kStripRows], errors[kStripRows];
+      vectors.sums(X, rows, sums, errors, work.tiles);
+      for (Index r = 0; r < rows.size(); ++r) use(rows[r], sums[r], errors[r], work);
+    });
+  }
+  constexpr Index kRows = PrunedExpansion<Real>::kBatch;
+  const auto& vectors = prepared<PrunedExpansion<Real>>(*tree_, support_.coefficients, Tuning(), pool);
+  const Index step = std::min(kRows, ceil_div(all_rows.size() + 1, pool.size()));
+  pool.run_ranges(all_rows.size(), step, tree_->cycles() * support_.count * all_rows.size(),
+                  [&](Index first, Index last, int) {
+                    double sums[kRows], errors[kRows];
+                    Work<Real> work;
+                    vectors.sums(X, all_rows.slice(first, last - first), sums, errors);
+                    for (Index r = first; r < last; ++r) use(all_rows[r], sums[r - first], errors[r - first], work);
+                  });
+}
+
 // Calls use(row, its scores, work). The scores may be overwritten, and read as padded.
 template <class Use>
 void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double* intercepts, ThreadPool& pool,
                                 Use use) const {
   if (all_rows.empty()) return;
+  if (tiles_ && support_.coefficients && !pairs_) {
+    return for_each_sum<double>(X, all_rows, pool, [&](Index row, double sum, double, Work<double>& work) {
+      use(row, &(sum += intercepts[0]), work);
+    });
+  }
   const Expansion<double>* const vectors = tiles_ ? &expansion<double>(pool) : nullptr;
   const Index outputs = support_.outputs(), stride = round_up(support_.count, kPad);
   const Index together = std::clamp<Index>(kScoresBytes / (8 * outputs), 1, kTileRows);
@@ -104,12 +137,6 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
       for (Index o = 0; o < outputs; ++o) scores[o] += intercepts[o];
       use(rows[r], scores, work);
     };
-    if (vectors && support_.coefficients && !pairs_) {
-      double sums[kStripRows], errors[kStripRows];
-      vectors->sums(X, rows, sums, errors, work.tiles);
-      for (Index r = 0; r < rows.size(); ++r) finish(r, sums + r);
-      return;
-    }
     double* const values = work.values.reserve(rows.size() * stride);
     if (vectors) vectors->values(X, rows, values, stride, work.tiles);
     for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
@@ -151,18 +178,15 @@ bool Predictor::has_quick_way() const {
 // unused.
 template <class Use>
 void Predictor::for_each_quick(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
+  if (!pairs_) {
+    return for_each_sum<float>(X, all_rows, pool, [&](Index row, double sum, double error, Work<float>& work) {
+      use(row, [&](Index, Index) { return std::pair(sum, error); }, work.opponents);
+    });
+  }
   const Expansion<float>* const vectors = tiles_ ? &expansion<float>(pool) : nullptr;
-  const Magnitudes* const sizes = pairs_ ? &magnitudes(vectors ? vectors->errors().data() : nullptr) : nullptr;
+  const Magnitudes* const sizes = &magnitudes(vectors ? vectors->errors().data() : nullptr);
   const Index count = support_.count, classes = support_.classes();
   for_each_strip<float>(all_rows, pool, [&](Indices rows, Work<float>& work) {
-    if (!pairs_) {
-      double sums[kStripRows], errors[kStripRows];
-      vectors->sums(X, rows, sums, errors, work.tiles);
-      for (Index r = 0; r < rows.size(); ++r) {
-        use(rows[r], [&](Index, Index) { return std::pair(sums[r], errors[r]); }, work.opponents);
-      }
-      return;
-    }
     if (vectors) vectors->values(X, rows, work.values.reserve(rows.size() * count), count, work.tiles);
     double *const values = work.scores.reserve(2 * count + classes), *const absolute = values + count,
                   *const errors = absolute + count;

@@ -3,9 +3,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <tuple>
 
 #include "predict/expansion.h"
 #include "predict/one_vs_one.h"
+#include "predict/pruned_expansion.h"
 
 namespace widemargin {
 
@@ -60,8 +62,12 @@ class Predictor {
     std::vector<double> of_vector, of_class;
   };
 
+  template <class T, class... Arguments>
+  const T& prepared(Arguments&&... arguments) const;
   template <class Real>
   const Expansion<Real>& expansion(ThreadPool& pool) const;
+  template <class Real, class Use>
+  void for_each_sum(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
   template <class Real, class Use>
   void for_each_strip(Indices rows, ThreadPool& pool, Use use) const;
   template <class Use>
@@ -74,10 +80,12 @@ class Predictor {
 
   const Support support_;
   std::optional<TilePair> tiles_;
+  std::unique_ptr<KdTree> tree_;  // only for one output
   std::optional<OneVsOne> pairs_;
   // Each of these is made when it is first needed.
-  mutable std::shared_ptr<const Expansion<float>> f32_;
-  mutable std::shared_ptr<const Expansion<double>> f64_;
+  template <class... T>
+  using Kept = std::tuple<std::unique_ptr<const T>...>;
+  mutable Kept<Expansion<float>, Expansion<double>, PrunedExpansion<float>, PrunedExpansion<double>> prepared_;
   mutable std::optional<Magnitudes> magnitudes_;
   mutable std::mutex mutex_;
 };

@@ -21,8 +21,8 @@ std::vector<const InstructionSet*> detect() {
   unsigned saved;
   __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (has(saved, kYmmState) && has(b, bit_AVX2)) sets.push_back(&avx2_instruction_set());
-  if (has(saved, kZmmState) && has(b, bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL)) {
-    sets.push_back(&avx512_instruction_set());
+  if (has(saved, kZmmState) && has(b, bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW)) {
+    sets.push_back(&avx512_instruction_set(has(c, bit_AVX512VNNI)));
   }
 #endif
   return sets;

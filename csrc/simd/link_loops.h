@@ -132,5 +132,22 @@ __attribute__((flatten)) void apply_both_ways(const Measures<Real>& m, Index wid
   });
 }
 
+template <class Real>
+__attribute__((flatten)) void apply_and_spread(const Measures<Real>& m, Index width, const Real* weights, Real* sums,
+                                               Real* masses) {
+  for_row_groups<Shape::decay>(m, [=](const auto values) {
+    constexpr int kRows = decltype(values)::kRows;
+    Vec<Real> weight[kRows], magnitude[kRows], k[kRows];
+    WM_EACH(r, kRows) magnitude[r] = abs(weight[r] = splat(weights[values.first + r]));
+    for (Index c = 0; c < width; c += kLanes<Real>) {
+      values.get(c, k);
+      Vec<Real> sum = load(sums + c), mass = load(masses + c);
+      WM_EACH(r, kRows) sum = fma(k[r], weight[r], sum), mass = fma(k[r], magnitude[r], mass);
+      store(sums + c, sum);
+      store(masses + c, mass);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace widemargin

@@ -46,6 +46,26 @@ struct Tile {
   const Real* column_norms;
 };
 
+// out[r * width + c] = scale * (row_offsets[r] + the dot product of row r and column c), which must fit 32 bits.
+// A word holds two 16-bit features, or four bytes that are unsigned in the rows and signed in the columns. Words are
+// typed and grouped as floats are in a Tile, so that the same loops pack them.
+template <class Real>
+struct IntegerTile {
+  const float* const* rows;
+  const std::int32_t* row_offsets;
+  int row_count;
+  const float* panel;
+  Index width;  // padded
+  Index depth;  // in words
+  Real scale;
+  Real* out;
+};
+
+// Of a row that was rounded to integers: their sum, their sum of squares, and its squared distance from them.
+struct Rounded {
+  double sum, squared_norm, squared_misfit;
+};
+
 // The function that turns a measure m into a kernel value.
 enum class Shape {
   identity,
@@ -117,6 +137,8 @@ struct Loops {
                         double* masses);
   // The same into the rows' tally, and with rows and columns exchanged into the columns' tally.
   void (*apply_both_ways)(const Measures<Real>& m, Index width, const Tally<Real>& rows, const Tally<Real>& columns);
+  // For a decay only: sums[c] += link(m[:, c]) . weights, and masses[c] likewise with the weights' sizes.
+  void (*apply_and_spread)(const Measures<Real>& m, Index width, const Real* weights, Real* sums, Real* masses);
   // to[c][first_place + r] = from[r][first_column + c].
   void (*transpose)(const Real* const* from, Index first_column, Index rows, Index columns, Real* const* to,
                     Index first_place);
@@ -142,6 +164,8 @@ struct Loops {
   void (*compress)(const Real* row, const std::uint16_t* masks, Index count, Real* out);
   // The greatest r + up and the least r + down.
   void (*range)(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down);
+  // Lists the k in [first, last) with sign * (a[k] + b[k]) >= least, of which there should be few. Returns their count.
+  Index (*at_least)(const Real* a, const Real* b, Real sign, Real least, Index first, Index last, Index* out);
 
   // The two passes of an SMO step, over padded arrays of at most 4096 items. Both compare keys rounded to a few
   // digits, and give ties to the last index. The first does r -= step * (row_i - row_j), unless row_i is null, and
@@ -151,6 +175,19 @@ struct Loops {
   // The j with the greatest (gain_i - r[j] - down[j])^2 / curvature(i, j) among those that gain, or -1.
   Index (*best_partner)(const Real* r, const Real* down, const Real* diagonal, const Real* row_i, Real gain_i,
                         Real diagonal_i, Real min_curvature, Index count);
+
+  // Makes the box between `low` and `high` hold the point.
+  void (*widen_box)(const Real* point, Index depth, Real* low, Real* high);
+  // out[k] = the squared or L1 distance from points[chosen[k]] to the box. With `flat_only`, just the features count in
+  // which the box has no width.
+  void (*box_distances)(Measure, const double* const* points, const Index* chosen, Index count, const double* low,
+                        const double* high, Index depth, bool flat_only, double* out);
+
+  // Each is null unless the CPU has a way that is quicker than floats.
+  void (*short_products)(const IntegerTile<Real>&);
+  void (*byte_products)(const IntegerTile<Real>&);
+  // Writes the nearest multiples of `step` as unsigned bytes or 16-bit integers, within their range.
+  Rounded (*round_row)(const double* row, Index count, double step, bool to_bytes, void* out);
 
   LinearLoops<Real> linear;
 };
@@ -163,6 +200,6 @@ struct InstructionSet {
 
 const InstructionSet& baseline_instruction_set();
 const InstructionSet& avx2_instruction_set();
-const InstructionSet& avx512_instruction_set();
+const InstructionSet& avx512_instruction_set(bool has_vnni);
 
 }  // namespace widemargin

@@ -107,5 +107,35 @@ void range(const Real* r, const Real* up, const Real* down, Index count, Real* m
   *min_down = low;
 }
 
+// A bit for each lane in which a >= b.
+template <class Real>
+WM_INLINE unsigned lanes_at_least(Vec<Real> a, Vec<Real> b) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Real) == 8) return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(Real) == 8) return _mm256_movemask_pd((__m256d)(a >= b));
+#endif
+  unsigned bits = 0;
+  WM_EACH(lane, kLanes<Real>) bits |= unsigned{a[lane] >= b[lane]} << lane;
+  return bits;
+}
+
+template <class Real>
+Index at_least(const Real* a, const Real* b, Real sign, Real least, Index first, Index last, Index* out) {
+  Index count = 0;
+  for (; first + 64 <= last; first += 64) {
+    std::uint64_t bits = 0;
+    WM_EACH(v, 64 / kLanes<Real>) {
+      const Index k = first + v * kLanes<Real>;
+      bits |= std::uint64_t{lanes_at_least<Real>(sign * (load(a + k) + load(b + k)), splat(least))} << (k - first);
+    }
+    for (; bits; bits &= bits - 1) out[count++] = first + __builtin_ctzll(bits);
+  }
+  for (; first < last; ++first) {
+    if (sign * (a[first] + b[first]) >= least) out[count++] = first;
+  }
+  return count;
+}
+
 }  // namespace
 }  // namespace widemargin

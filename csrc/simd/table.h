@@ -1,6 +1,8 @@
 // The table of loops for the instruction set that the including file is compiled for.
 #pragma once
 
+#include "simd/box_loops.h"
+#include "simd/integer_loops.h"
 #include "simd/link_loops.h"
 #include "simd/ramp_loops.h"
 #include "simd/row_loops.h"
@@ -20,6 +22,7 @@ constexpr Loops<Real> kLoops = {kLanes<Real>,
                                 apply<Real>,
                                 apply_and_sum<Real>,
                                 apply_both_ways<Real>,
+                                apply_and_spread<Real>,
                                 transpose<Real>,
                                 centre_row<Real>,
                                 dot<Real>,
@@ -30,8 +33,14 @@ constexpr Loops<Real> kLoops = {kLanes<Real>,
                                 rotate<Real>,
                                 kCompress<Real>,
                                 range<Real>,
+                                at_least<Real>,
                                 step_and_scan<Real>,
                                 best_partner<Real>,
+                                widen_box<Real>,
+                                box_distances,
+                                kShortProducts<Real>,
+                                nullptr,
+                                round_row,
                                 {dots<Real>, add_rows<Real>, add_projections<Real>, squared_norms<Real>,
                                  row_times<Real>, pack<Real>, sweep<Real>, slope_at, advance}};
 

@@ -39,7 +39,7 @@ class KernelMatrix {
   KernelMatrix(Indices rows, Workspace& workspace);
 
   Workspace& workspace() const { return workspace_; }
-  bool is_small() const { return rows_.size() <= workspace_.settings.tuning.small_problem; }
+  bool is_small() const { return is_small_; }
   bool is_cached() const { return !is_small() && workspace_.cache.bytes > 0; }
   bool is_f32() const { return f32_.has_value(); }
   void use_f64();
@@ -76,6 +76,7 @@ class KernelMatrix {
 
   const Indices rows_;
   Workspace& workspace_;
+  const bool is_small_ = rows_.size() <= workspace_.kernel.small_problem(workspace_.settings.tuning);
   Gram<double> exact_;
   std::optional<Gram<float>> f32_;
   std::optional<Gram<double>> f64_;  // only with a cache

@@ -64,7 +64,8 @@ double LocalGradient::update(const Subproblem& solved, double cycles) {
   has_checked_ = is_settled_ = false;
   selection_.remember_free(solved);
   // Partial pricing changes the active set every round, which would empty a cache and which lengthens the journal.
-  const bool may_rotate = settings_.shrinking && !matrix_.is_cached() && !b_.is_journal_long();
+  const bool may_rotate =
+      settings_.shrinking && !matrix_.is_cached() && !b_.is_journal_long() && !workspace_.kernel.is_pruned();
   const Index part =
       pricing_.next_part(active_, selection_.size(false), selection_.carried() * value_cycles_, may_rotate);
   if (part > 0) {
@@ -193,7 +194,7 @@ Certificate LocalGradient::certify(double tolerance) {
   if (length(known) < problem_.size() && monitor_.seconds_left() <= 0) tolerance = kInfinity;
   // Updates may have read an asymmetric kernel transposed, so only a fresh product counts.
   if (workspace_.kernel.may_be_asymmetric() || (settings_.exact_gradient && matrix_.is_f32())) {
-    recompute(known);
+    recompute(known, 0);
   } else {
     recompute_doubtful(tolerance);
   }
@@ -225,16 +226,23 @@ bool LocalGradient::use_f64() {
 // trusts the extremes as they stand. The second does not, but seldom has anything left to do.
 void LocalGradient::recompute_doubtful(double scale) {
   std::vector<char> done(active_.size());
-  recompute(active_.doubtful(active_.ranges, 2 * scale, scale, done));
-  recompute(active_.doubtful(active_.narrowest_ranges(), 0, scale, done));
+  const double negligible = settings_.exact_gradient ? 0 : kNegligible * scale;
+  recompute(active_.doubtful(active_.ranges, 2 * scale, scale, done), negligible);
+  recompute(active_.doubtful(active_.narrowest_ranges(), 0, scale, done), negligible);
 }
 
-// Gives active variables the best r that float64 can.
-void LocalGradient::recompute(Indices variables) {
+// Gives active variables the best r that float64 can, but for far terms that add much less than a `negligible` error.
+void LocalGradient::recompute(Indices variables, double negligible) {
   if (variables.empty()) return;
   active_.store(b_, lazy());
   if (!matrix_.is_f32()) f64_gradient_.forget(variables);
+  if (workspace_.kernel.is_pruned()) {
+    const auto is_coarse = [&](Index k) { return f64_gradient_.error[variables[k]] > negligible; };
+    f64_gradient_.forget(gather(variables.begin(), indices_where(variables.size(), is_coarse)));
+  }
+  workspace_.f64->allowance = matrix_.is_f32() && std::isfinite(negligible) ? negligible / 2 : 0;
   f64_gradient_.catch_up(variables, b_, matrix_.exact(), true);
+  workspace_.f64->allowance = 0;
   if (matrix_.is_f32()) f32_gradient_.copy(variables, f64_gradient_);
   active_.load(active_.variables, problem_, b_, lazy());
 }

@@ -37,7 +37,7 @@ class LocalGradient final : public Gradient {
   bool unshrink_nearest();
   void unshrink_all();
   void recompute_doubtful(double scale);
-  void recompute(Indices variables);
+  void recompute(Indices variables, double negligible);
   void catch_up(Indices variables);
   void activate(std::vector<Index> variables);
   void focus();

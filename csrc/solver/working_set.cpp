@@ -1,9 +1,12 @@
 #include "solver/working_set.h"
 
 #include "common/buffer.h"
+#include "simd/dispatch.h"
 
 namespace widemargin {
 namespace {
+
+constexpr double kLowest = std::numeric_limits<double>::lowest();
 
 struct Candidate {
   double key;
@@ -37,78 +40,47 @@ void put_greatest_first(Candidate* first, Candidate* last, Index count) {
   std::nth_element(first, edge, last, greater);
 }
 
-}  // namespace
-
-// Adds the `most` positions in [first, last) with the greatest finite keys, or nearly as many. Returns the least key.
+// About the least key that `most` of the positions in [first, last) reach. A sample gives it, which spares ordering
+// all.
 template <class Key>
-double WorkingSetSelection::add_greatest(Index first, Index last, Index most, Key key) {
-  most = std::min(most, room_);
-  if (most <= 0) return kInfinity;
-  const Buffer<Candidate> buffer(last - first + 1);
-  Candidate* const found = buffer.data();
-  const auto collect = [&](Index stride, double threshold) {
-    // Keys are computed a stretch at a time, in a loop that the compiler can vectorise.
-    constexpr Index kStretch = 256;
-    double keys[kStretch];
-    Index passing[kStretch];
-    Index size = 0;
-    for (Index start = first; start < last; start += kStretch * stride) {
-      const Index count = std::min(kStretch, ceil_div(last - start, stride));
-      if (stride == 1) {
-        for (Index k = 0; k < count; ++k) keys[k] = key(start + k);
-      } else {
-        for (Index k = 0; k < count; ++k) keys[k] = key(start + k * stride);
-      }
-      Index passed = 0;
-      for (Index k = 0; k < count; ++k) {
-        passing[passed] = k;
-        passed += keys[k] >= threshold;
-      }
-      for (const Index k : Indices(passing, passed)) {
-        found[size] = {keys[k], start + k * stride};
-        size += !is_chosen_[start + k * stride];
-      }
-    }
-    return size;
-  };
-  // A sample gives a threshold that few more than `most` keys pass, which spares ordering all the others.
-  constexpr Index kSampledRank = 24;
-  double threshold = std::numeric_limits<double>::lowest();
-  const Index stride = std::max<Index>(3 * most / (2 * kSampledRank), (last - first) / 2048) | 1;
-  if (stride > 2) {
-    const Index sampled = collect(stride, threshold), rank = 3 * most / (2 * stride) + 2;
-    if (sampled > rank) {
-      put_greatest_first(found, found + sampled, rank);
-      threshold = found[rank].key;
-    }
-  }
-  const Index passed = collect(1, threshold);
-  if (passed > most) put_greatest_first(found, found + passed, most);
-  most = std::min(most, passed);
-  double least = kInfinity;
-  for (const Candidate& candidate : Span<Candidate>(found, most)) {
-    is_chosen_[candidate.position] = true;
-    least = std::min(least, candidate.key);
-  }
-  room_ -= most;
-  return least;
+double rough_threshold(Index first, Index last, Index most, Key key) {
+  constexpr Index kSampledRank = 24, kLeastSample = 2048;
+  const Index stride = std::max<Index>(3 * most / (2 * kSampledRank), (last - first) / kLeastSample) | 1;
+  const Index rank = 3 * most / (2 * stride) + 2;
+  std::vector<Candidate> sample;
+  for (Index a = first; a < last && stride > 2; a += stride) sample.push_back({key(a), a});
+  if (length(sample) <= rank) return kLowest;
+  put_greatest_first(sample.data(), sample.data() + length(sample), rank);
+  return std::max(sample[rank].key, kLowest);
 }
+
+double cap_of(const Problem& problem, const KernelMatrix& matrix, const Tuning& tuning) {
+  const Kernel& kernel = matrix.workspace().kernel;
+  if (reads_rows(matrix)) return kInfinity;
+  if (kernel.is_pruned()) {
+    return std::clamp(tuning.pruned_cap_factor * std::sqrt(problem.size()), tuning.least_pruned_cap,
+                      tuning.greatest_cap);
+  }
+  return std::clamp(tuning.cap_factor * std::sqrt(problem.size() * kernel.cycles()), tuning.least_cap,
+                    tuning.greatest_cap);
+}
+
+}  // namespace
 
 WorkingSetSelection::WorkingSetSelection(const Problem& problem, KernelMatrix& matrix, const ActiveSet& active)
     : matrix_(matrix),
       active_(active),
       tuning_(matrix.workspace().settings.tuning),
-      base_(!reads_rows(matrix) ? tuning_.base
+      cap_(cap_of(problem, matrix, tuning_)),
+      base_(!reads_rows(matrix) ? std::min(tuning_.base, cap_ / 3)
                                 : std::clamp(tuning_.cached_base_share * problem.size(), tuning_.least_cached_base,
-                                             tuning_.greatest_cached_base)),
-      cap_(reads_rows(matrix)
-               ? kInfinity
-               : std::clamp(tuning_.cap_factor * std::sqrt(problem.size() * matrix.workspace().kernel.cycles()),
-                            tuning_.least_cap, tuning_.greatest_cap)) {}
+                                             tuning_.greatest_cached_base)) {}
 
 Index WorkingSetSelection::size(bool all_free) const {
   const double free = active_.free_count, size = free + std::min(free / 2, tuning_.max_extra) + base_;
-  return std::min(round_up(all_free ? size : std::min(size, cap_), kPad), matrix_.max_block_size());
+  const bool goes_by_parts = has_neighbourhoods_ && free > 2 * tuning_.newton_neighbourhood;
+  const double cap = !all_free ? cap_ : goes_by_parts ? tuning_.newton_neighbourhood : size;
+  return std::min(round_up(std::min(size, cap), kPad), matrix_.max_block_size());
 }
 
 void WorkingSetSelection::remember_free(const Subproblem& solved) {
@@ -120,6 +92,7 @@ std::vector<Index> WorkingSetSelection::select(Index size, std::uint64_t seed) {
   if (active_.size() <= size) return first_indices(active_.size());
   if (!has_carried_) carried_ = active_.free_variables();
   is_chosen_.assign(active_.size(), false);
+  chosen_.clear();
   size_ = room_ = size;
   seed_ = seed;
   if (active_.free_count <= size - base_) {
@@ -129,7 +102,44 @@ std::vector<Index> WorkingSetSelection::select(Index size, std::uint64_t seed) {
     add_neighbourhood();
   }
   add_worst(room_);
-  return indices_where(active_.size(), [&](Index a) { return is_chosen_[a]; });
+  if (active_.size() < 32 * size) return indices_where(active_.size(), [&](Index a) { return is_chosen_[a]; });
+  std::sort(chosen_.begin(), chosen_.end());
+  return chosen_;
+}
+
+void WorkingSetSelection::choose(Index position) {
+  is_chosen_[position] = true;
+  chosen_.push_back(position);
+  --room_;
+}
+
+// Adds the `most` positions with the greatest finite keys.
+template <class Key>
+void WorkingSetSelection::add_greatest(Indices positions, Index most, Key key) {
+  most = std::min(most, room_);
+  const Buffer<Candidate> found(positions.size() + 1);
+  Index count = 0;
+  for (const Index a : positions) {
+    found[count] = {key(a), a};
+    count += !is_chosen_[a] & (found[count].key >= kLowest);
+  }
+  if (count > most) put_greatest_first(found.data(), found.data() + count, most);
+  for (Index k = 0; k < std::min(most, count); ++k) choose(found[k].position);
+}
+
+// The positions in [first, last) with sign * (a + b) >= least.
+std::vector<Index> WorkingSetSelection::list_at_least(const double* a, const double* b, double sign, double least,
+                                                      Index first, Index last) {
+  constexpr Index kStretch = 4096;
+  std::vector<std::vector<Index>> parts(ceil_div(last - first, kStretch));
+  matrix_.workspace().pool.run_ranges(last - first, kStretch, last - first, [&](Index begin, Index end, int) {
+    Index found[kStretch];
+    parts[begin / kStretch].assign(
+        found, found + loops<double>().at_least(a, b, sign, least, first + begin, first + end, found));
+  });
+  std::vector<Index> all;
+  for (const std::vector<Index>& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
 }
 
 void WorkingSetSelection::add_carried(Index most) {
@@ -141,29 +151,36 @@ void WorkingSetSelection::add_carried(Index most) {
   Index a = 0;
   for (const Index v : carried_) {
     a = active_.position_of(v, a);
-    if (a == active_.size() || active_.variables[a] != v || !active_.is_free(a) || is_chosen_[a]) continue;
-    is_chosen_[a] = true;
-    --room_;
+    if (a < active_.size() && active_.variables[a] == v && active_.is_free(a) && !is_chosen_[a]) choose(a);
   }
 }
 
-// Half from each end of each violated group. If `nearness` is given, it must be at least `least`.
-void WorkingSetSelection::add_worst(Index most, const double* nearness, double least) {
-  const double *r = active_.r.data(), *up = active_.up.data(), *down = active_.down.data();
+// Half from each end of each violated group, or nearly as many. `among` may list the ascending positions to choose
+// from.
+void WorkingSetSelection::add_worst(Index most, const std::vector<Index>* among) {
+  const double* const r = active_.r.data();
   const Ranges& ranges = active_.ranges;
   const std::uint32_t seed = scramble(seed_);
   for (const int g : {0, 1}) {
     if (!(ranges[g].violation() > 0)) continue;
     const double tie = ranges[g].violation() * 0x1p-24;
-    const auto add = [&](Index count, auto excess) {
-      const auto key = [=](Index a) { return tie * draw(a, seed) + excess(a); };
-      const Index first = active_.first_of(g), last = active_.end_of(g);
-      if (!nearness) return add_greatest(first, last, count, key);
-      return add_greatest(first, last, count, [=](Index a) { return key(a) - (nearness[a] >= least ? 0 : kInfinity); });
+    const Index first = active_.first_of(g), last = active_.end_of(g);
+    const auto add = [&](Index count, double sign, const double* offsets) {
+      if (std::min(count, room_) <= 0) return;
+      const auto key = [=](Index a) { return tie * draw(a, seed) + sign * (r[a] + offsets[a]); };
+      if (among) {
+        const auto begin = std::lower_bound(among->begin(), among->end(), first);
+        return add_greatest(
+            {among->data() + (begin - among->begin()), std::lower_bound(begin, among->end(), last) - begin}, count,
+            key);
+      }
+      const double least =
+          rough_threshold(first, last, count, [&](Index a) { return is_chosen_[a] ? -kInfinity : key(a); });
+      add_greatest(list_at_least(r, offsets, sign, std::max(least - tie, kLowest), first, last), count, key);
     };
     const Index share = ranges[1 - g].violation() > 0 ? most / 2 : most, room_after = room_ - share;
-    add(share / 2, [=](Index a) { return r[a] + up[a]; });
-    add(room_ - room_after, [=](Index a) { return -(r[a] + down[a]); });
+    add(share / 2, 1, active_.up.data());
+    add(room_ - room_after, -1, active_.down.data());
   }
 }
 
@@ -173,38 +190,44 @@ void WorkingSetSelection::add_neighbourhood() {
   const int g = active_.ranges[1].violation() > active_.ranges[0].violation();
   const Range& range = active_.ranges[g];
   const bool rising = scramble(seed_) & 1;
-  Index worst = active_.first_of(g);
-  const auto is_worst = [&](Index a) {
-    return rising ? active_.r[a] + active_.up[a] == range.max_up : active_.r[a] + active_.down[a] == range.min_down;
-  };
-  while (worst + 1 < active_.end_of(g) && !is_worst(worst)) ++worst;
-
+  const std::vector<Index> worst =
+      list_at_least(active_.r.data(), (rising ? active_.up : active_.down).data(), rising ? 1 : -1,
+                    rising ? range.max_up : -range.min_down, active_.first_of(g), active_.end_of(g));
   const Index count = tuning_.free_share * size_;
-  const std::vector<double> nearness = nearness_to(worst, count);
-  if (nearness.empty()) return add_carried(count);
-  const double *up = active_.up.data(), *down = active_.down.data(), *near = nearness.data();
-  const double least =
-      add_greatest(0, active_.size(), count, [=](Index a) { return up[a] == down[a] ? near[a] : -kInfinity; });
-  add_worst(room_, near, least);
+  const bool may_search = matrix_.workspace().kernel.is_radial() && !worst.empty() && --rounds_to_wait_ <= 0;
+  if (may_search && !(has_neighbourhoods_ = find_neighbours(worst[0], count))) rounds_to_wait_ = tuning_.neighbour_wait;
+  if (!may_search || !has_neighbourhoods_) return add_carried(count);
+  add_greatest(neighbours_, count, [&](Index a) { return active_.is_free(a) ? nearness_[a] : -kInfinity; });
+  add_worst(room_, &neighbours_);
+  add_greatest(free_in_reach_, room_, [&](Index a) { return nearness_[a]; });
 }
 
-// The kernel values between one active variable and the others, if its `count` nearest free ones stand well apart from
-// the rest. In many dimensions they do not, and then this is empty.
-std::vector<double> WorkingSetSelection::nearness_to(Index position, Index count) {
-  if (!matrix_.workspace().kernel.is_radial() || --rounds_to_wait_ > 0) return {};
-  std::vector<double> nearness(active_.size()), errors(active_.size()), of_free;
+// Lists the active variables that are as near to one of them as its `count` nearest free ones. Returns false unless
+// those stand well apart from the other free ones, as in many dimensions they do not.
+bool WorkingSetSelection::find_neighbours(Index position, Index count) {
+  nearness_.assign(active_.size(), 0.0);
+  errors_.resize(active_.size());
   const Change unit = {{active_.variables[position]}, {-1}};
-  matrix_.visit([&](auto& gram) { gram.subtract(active_.variables, unit, nearness.data(), errors.data()); });
-  for (Index a = 0; a < active_.size(); ++a) {
-    if (active_.is_free(a) && a != position) of_free.push_back(nearness[a]);
+  matrix_.visit([&](auto& gram) { gram.subtract(active_.variables, unit, nearness_.data(), errors_.data()); });
+  const auto list = [&](double least) {
+    return list_at_least(nearness_.data(), nearness_.data(), 0.5, least, 0, active_.size());
+  };
+  std::vector<Candidate> free;
+  const std::vector<Index> in_reach = list(std::numeric_limits<double>::min());
+  free_in_reach_ =
+      gather(in_reach.data(), indices_where(length(in_reach), [&](Index k) { return active_.is_free(in_reach[k]); }));
+  for (const Index a : free_in_reach_) {
+    if (a != position) free.push_back({nearness_[a], a});
   }
-  count = std::min(count, length(of_free) / 2);
-  const auto edge = of_free.end() - count;
-  std::nth_element(of_free.begin(), edge, of_free.end());
-  const double far = std::accumulate(of_free.begin(), edge, 0.0), near = std::accumulate(edge, of_free.end(), 0.0);
-  if (far * count < tuning_.neighbour_contrast * near * (length(of_free) - count)) return nearness;
-  rounds_to_wait_ = tuning_.neighbour_wait;
-  return {};
+  count = std::min(count, (active_.free_count - 1) / 2);
+  const Index found = std::min(count, length(free));
+  if (found < length(free)) put_greatest_first(free.data(), free.data() + length(free), found);
+  double near = 0, far = 0, least = found < count ? std::numeric_limits<double>::min() : kInfinity;
+  for (Index k = 0; k < length(free); ++k) (k < found ? near : far) += free[k].key;
+  for (Index k = 0; k < found; ++k) least = std::min(least, free[k].key);
+  neighbours_ = list(least);
+  return far * count <= tuning_.neighbour_contrast * near * (active_.free_count - 1 - count) &&
+         tuning_.neighbour_contrast > 0;
 }
 
 }  // namespace widemargin

@@ -23,22 +23,31 @@ class WorkingSetSelection {
 
  private:
   void add_carried(Index most);
-  void add_worst(Index most, const double* nearness = nullptr, double least = 0);
+  void add_worst(Index most, const std::vector<Index>* among = nullptr);
   void add_neighbourhood();
-  std::vector<double> nearness_to(Index position, Index count);
+  bool find_neighbours(Index position, Index count);
+  std::vector<Index> list_at_least(const double* a, const double* b, double sign, double least, Index first,
+                                   Index last);
   template <class Key>
-  double add_greatest(Index first, Index last, Index most, Key key);
+  void add_greatest(Indices positions, Index most, Key key);
+  void choose(Index position);
 
   KernelMatrix& matrix_;
   const ActiveSet& active_;
   const Tuning& tuning_;
-  const double base_, cap_;
+  const double cap_, base_;
   std::vector<Index> carried_;
   bool has_carried_ = false;
   int rounds_to_wait_ = 0;  // before neighbours are sought again
+  bool has_neighbourhoods_ = false;
+  // Of the last search: each active variable's kernel value with the centre, those that are near it, and
+  // the free ones whose value is not zero.
+  std::vector<double> nearness_, errors_;
+  std::vector<Index> neighbours_, free_in_reach_;
 
   // Of the set that is being chosen.
   std::vector<char> is_chosen_;
+  std::vector<Index> chosen_;
   Index size_ = 0, room_ = 0;
   std::uint64_t seed_ = 0;
 };

@@ -66,7 +66,7 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   rows_.resize(count);
   for (std::vector<double>* items : {&p_, &lower_, &upper_}) items->resize(count);
   start_.resize(sample.start.empty() ? 0 : count);
-  double weight = 0, lost = 0, start_size = 0;
+  double weight = 0, lost = 0, start_size = 0, start_lost = 0;
   for (Index v = 0; v < count; ++v) {
     const Index i = v < n ? v : v - n;
     const double bound = (has_targets ? formulation.C : 1) * sample.weights[i];
@@ -76,7 +76,7 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
     lower_[v] = may_rise && type != SvmType::epsilon_svr ? 0 : -bound;
     upper_[v] = may_rise ? bound : 0;
     if (v < n) add_exactly(bound, weight, lost);
-    if (!start_.empty()) start_size += std::abs(start_[v] = sample.start[i]);
+    if (!start_.empty()) add_exactly(std::abs(start_[v] = sample.start[i]), start_size, start_lost);
   }
 
   Problem& problem = *this;
@@ -93,7 +93,7 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   split = std::count(sample.y.begin(), sample.y.end(), 1.0);
   relative_to_margin = true;
   // A model's coefficients have been divided by its margin.
-  for (double& b : start_) b *= start_size > 0 ? budget / start_size : 1;
+  for (double& b : start_) b *= start_size > 0 ? budget / (start_size + start_lost) : 1;
 }
 
 void Dual::to_c_svc(double margin) {

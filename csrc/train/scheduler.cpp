@@ -20,7 +20,7 @@ Scheduler::Scheduler(Index tasks, Index variables, const Kernel& kernel, const S
 
 // Returns the number of shares. It must not follow the threads, since a cache's size affects rounding.
 Index Scheduler::divide_memory(Index tasks, Index variables, Indices class_of) {
-  const bool cached = kernel_.is_worth_caching(settings_.tuning) && variables > settings_.tuning.small_problem;
+  const bool cached = kernel_.is_worth_caching(settings_.tuning) && variables > kernel_.small_problem(settings_.tuning);
   double cache_bytes = settings_.cache_bytes - kernel_.stored_bytes();
   const double store_bytes = settings_.tuning.class_store_share * cache_bytes;
   if (cached && store_bytes > 0 && !class_of.empty() && kernel_.has_f32_values()) {

@@ -11,6 +11,7 @@
 #include "solver/certificate.h"
 #include "solver/decomposition.h"
 #include "solver/local_gradient.h"
+#include "train/sampled_start.h"
 
 namespace widemargin {
 namespace {
@@ -74,9 +75,11 @@ Solution solve(Problem problem, KernelMatrix& matrix) {
   }
   if (is_unbounded) problem.lower = lower.data(), problem.upper = upper.data();
   if (problem.start) std::copy_n(problem.start, n, b.begin());
-  make_feasible(problem, b);
   const auto* const remote = remote_kernel(workspace);
   const bool has_weights = linear || (remote && is_linear(remote->formula));
+  const Index sample_steps =
+      problem.start || linear || remote || matrix.is_small() ? 0 : start_from_sample(problem, matrix, b);
+  make_feasible(problem, b);
   if (has_weights) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
   const LinearSolution start =
       has_weights && !matrix.is_small() ? start_linear(problem, workspace, b) : LinearSolution();
@@ -85,8 +88,8 @@ Solution solve(Problem problem, KernelMatrix& matrix) {
   if (straddles_zero) problem.epsilon = std::max(problem.epsilon, std::numeric_limits<double>::min());
 
   const auto run = [&](Gradient&& gradient) {
-    return decomposition(problem, workspace.settings, gradient, workspace.kernel.may_be_asymmetric(), start.steps,
-                         workspace.pool);
+    return decomposition(problem, workspace.settings, gradient, workspace.kernel.may_be_asymmetric(),
+                         start.steps + sample_steps, workspace.pool);
   };
   std::optional<Solution> found;
   if (start.status == Status::converged) found = if_optimal(problem, matrix.exact(), b, start.steps);

@@ -88,7 +88,7 @@ class Trainer {
 
   // Solves the pairs of two small classes, a tile of them at a time. Returns the other pairs.
   std::vector<Pair> solve_small_pairs() {
-    const Index largest = settings_.tuning.small_problem / 2;
+    const Index largest = kernel_.small_problem(settings_.tuning) / 2;
     ClassBlocks blocks(order_, starts_, largest, (settings_.cache_bytes - kernel_.stored_bytes()) / 2);
     const Index groups = blocks.groups();
     std::vector<Pair> own, between, others;

@@ -44,7 +44,8 @@ def test_the_sigmoid_is_fitted_on_scores_that_were_held_out():
 def test_probability_rises_with_the_score_even_on_noise(seed):
     X, y = blobs(40, d=20, apart=0, seed=seed)
     model = wm.SVC(probability=True, random_state=seed).fit(X, y)
-    assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) > 0).all()
+    _, order = np.unique(model.decision_function(X).round(9), return_index=True)  # free vectors tie
+    assert (np.diff(model.predict_proba(X)[order, 1]) > 0).all()
 
 
 @pytest.mark.parametrize("rows, apart, C", [(200, 1, 1), (30, 4, 1), (500, 1, 1e-4), (60, 1, 100)])

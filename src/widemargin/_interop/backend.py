@@ -172,7 +172,7 @@ def _kept_model(call: Call, vector_names: tuple[str, ...], X: Matrix) -> Model:
     known = _kept.get(key)
     is_alike = known and (known.numbers, known.width) == (numbers, width)
     # `startswith` compares memory in place, several times as fast as NumPy's test of equality.
-    if known and is_alike and all(map(bytes.startswith, known.copies, arrays.values())):
+    if known and is_alike and all(map(bytes.startswith, known.copies, arrays.values())):  # type: ignore[arg-type]
         return known.model
     copies = [array.tobytes() for array in arrays.values()]
     own = call | {

@@ -147,6 +147,8 @@ cdef extern from "predict/coupling.h" namespace "widemargin" nogil:
     void couple_as_libsvm(const double*, Index, const double*, const double*, Index, double*) except +
 
 cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
+    Index fit_product(const Matrix&, const vector[Term]&, const double*, cbool, double, double*, double*,
+                      ThreadPool&) except +
     void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*,
                          ThreadPool&) except +
 

@@ -420,6 +420,16 @@ def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
     return out
 
 
+def fit_product(X, terms, weights, cbool in_f64, double allowance=0, int threads=1):
+    cdef View view = View(X)
+    cdef Call call = Call(threads)
+    sums, errors = np.zeros(view.matrix.rows), np.zeros(view.matrix.rows)
+    with call:
+        computed = core.fit_product(view.matrix, formula_of(terms), doubles(weights), in_f64, allowance,
+                                    writable(sums), writable(errors), deref(call.pool))
+    return sums, errors, computed
+
+
 def float32_product(X, terms, weights, double cache_bytes):
     cdef View view = View(X)
     cdef Call call = Call(1)

@@ -1,0 +1,184 @@
+#include "kernel/pruned_values.h"
+
+#include <utility>
+
+namespace widemargin {
+namespace {
+
+// A batch of columns should stay in L2. They are sorted, so most cells reject a whole batch.
+constexpr Index kBatchBytes = 1 << 20;
+// A branch has at most 1 / kBranches of the rows, and is divided further, down to 1 / kMostBranches, while that leaves
+// fewer features. Their number must not follow the threads, since it affects the bound.
+constexpr Index kBranches = 64, kMostBranches = 256;
+constexpr Index kLeastCellRows = 2 * kPad;
+// Columns that are summed in Real, which the bound of rounding.h allows for.
+constexpr Index kColumnsPerSum = 5 * kTileRows;
+
+}  // namespace
+
+template <class Real>
+void PrunedValues<Real>::Sorted::assign(const KdTree& tree, Indices rows) {
+  starts.assign(tree.nodes()[0].last_leaf + 2, 0);
+  for (const Index row : rows) ++starts[tree.leaf_of(row) + 2];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  places.resize(rows.size());
+  for (Index r = 0; r < rows.size(); ++r) places[starts[tree.leaf_of(rows[r]) + 1]++] = r;
+}
+
+template <class Real>
+void PrunedValues<Real>::product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) {
+  if (rows.empty() || columns.empty()) return;
+  if (!std::equal(rows.begin(), rows.end(), rows_.begin(), rows_.end())) set_rows(rows);
+  sums_ = sums, errors_ = errors;
+  sources_.assign(tree_, columns);
+  unit_ = unit_of({weights, columns.size()});
+  double total = 0;
+  for (Index c = 0; c < columns.size(); ++c) total += std::abs(weights[c]);
+  const double finest = pruning_cutoff<Real>(tuning_), coarsest = pruning_cutoff<float>(tuning_);
+  cutoff_ = this->allowance > 0 ? std::clamp(std::log2(total / this->allowance) + 1, coarsest, finest) : finest;
+
+  const Index most = kBatchBytes / (8 * tree_.matrix().columns + 64);
+  const Index batch = ceil_div(columns.size(), ceil_div(columns.size(), most));
+  for (Index start = 0; start < columns.size(); start += batch) {
+    load_batch(columns, weights, start, std::min(batch, columns.size() - start));
+    this->pool_.run(length(branches_), (tree_.cycles() * length(points_) + 1) * rows.size(),
+                    [&](Index branch, int thread) { sum_branch(branch, work_[thread]); });
+  }
+  for (Work& work : work_) this->computed += std::exchange(work.computed, 0);
+  // Float64 seldom meets the same rows again, and its cells are the larger.
+  if (std::is_same_v<Real, double>) rows_.clear(), cells_.clear();
+}
+
+template <class Real>
+void PrunedValues<Real>::set_rows(Indices rows) {
+  rows_.assign(rows.begin(), rows.end());
+  targets_.assign(tree_, rows);
+  branches_.clear();
+  find_branches(0, rows.size());
+  gaps_.assign(branches_.size() * branches_.size(), -1);
+  cells_.clear();
+  cells_.resize(tree_.nodes().size());
+}
+
+template <class Real>
+void PrunedValues<Real>::find_branches(Index n, Index all) {
+  const KdTree::Node& node = tree_.nodes()[n];
+  if (!should_divide(node) || targets_.in(node).size() * (narrows(node) ? kMostBranches : kBranches) <= all) {
+    return branches_.push_back(n);
+  }
+  for (const Index child : {node.children, node.children + 1}) find_branches(child, all);
+}
+
+template <class Real>
+bool PrunedValues<Real>::narrows(const KdTree::Node& node) const {
+  const auto depth = [&](Index n) { return length(tree_.nodes()[n].varying); };
+  return std::min(depth(node.children), depth(node.children + 1)) < length(node.varying);
+}
+
+// Each cell takes in its own columns, which a few rows repay only if dividing them leaves fewer features.
+template <class Real>
+bool PrunedValues<Real>::should_divide(const KdTree::Node& node) const {
+  return node.children && targets_.in(node).size() > (narrows(node) ? kLeastCellRows : tuning_.cell_rows);
+}
+
+template <class Real>
+void PrunedValues<Real>::load_batch(Indices columns, const double* weights, Index start, Index count) {
+  const Index d = tree_.matrix().columns;
+  features_.reserve(count * d);
+  points_.resize(count), weights_.resize(count);
+  this->pool_.run_ranges(count, 128, count * (d + 100.0), [&](Index first, Index last, int) {
+    for (Index c = first; c < last; ++c) {
+      const Index place = sources_.places[start + c];
+      double* const copy = &features_[c * d];
+      const double* const row = tree_.matrix().dense_row(columns[place], copy);
+      if (row != copy) std::copy_n(row, d, copy);
+      points_[c] = copy;
+      weights_[c] = weights[place] / unit_;
+    }
+  });
+  runs_.clear();
+  for (Index b = 0; b < length(branches_); ++b) {
+    const KdTree::Node& node = tree_.nodes()[branches_[b]];
+    Run run = {b, std::max<Index>(sources_.first(node) - start, 0), std::min(sources_.last(node) - start, count), 0};
+    for (Index c = run.first; c < run.last; ++c) run.magnitude += std::abs(weights_[c]);
+    if (run.first < run.last) runs_.push_back(run);
+  }
+}
+
+template <class Real>
+void PrunedValues<Real>::sum_branch(Index branch, Work& work) {
+  double left_out = 0;
+  work.near.clear();
+  for (const Run& run : runs_) {
+    double& gap = gaps_[branch * length(branches_) + run.branch];
+    if (gap < 0) gap = tree_.exponent_between(branches_[branch], branches_[run.branch]);
+    if (gap >= cutoff_) left_out += run.magnitude * bound_on_value(gap);
+    for (Index c = run.first; c < run.last && gap < cutoff_; ++c) work.near.push_back(c);
+  }
+  descend(branches_[branch], 0, left_out, work);
+}
+
+// The columns that reach the node are those on the stack from `first` on. `left_out` bounds the others' sum.
+template <class Real>
+void PrunedValues<Real>::descend(Index n, Index first, double left_out, Work& work) {
+  const KdTree::Node& node = tree_.nodes()[n];
+  if (targets_.in(node).empty()) return;
+  const Index end = length(work.near), count = end - first;
+  work.near.resize(end + count);
+  const Indices arriving(work.near.data() + first, count);
+  double* const exponents = work.exponents.reserve(length(points_));
+  tree_.exponents(n, points_.data(), arriving, false, exponents);
+  Index* const near = work.near.data() + end;
+  Index kept = 0;
+  for (Index k = 0; k < count; ++k) {
+    const bool is_near = exponents[k] < cutoff_;
+    near[kept] = arriving[k];
+    kept += is_near;
+    left_out += !is_near * std::abs(weights_[arriving[k]]) * bound_on_value(exponents[k]);
+  }
+  work.near.resize(end + kept);
+  if (kept == 0) {
+    for (const Index t : targets_.in(node)) errors_[t] += left_out * unit_;
+  } else if (should_divide(node)) {
+    for (const Index child : {node.children, node.children + 1}) descend(child, end, left_out, work);
+  } else {
+    meet(n, {near, kept}, left_out);
+    work.computed += kept * targets_.in(node).size();
+  }
+  work.near.resize(end);
+}
+
+template <class Real>
+void PrunedValues<Real>::meet(Index n, Indices near, double left_out) {
+  constexpr Index kMaxRows = Cell<Real>::kMaxRows;
+  const Indices targets = targets_.in(tree_.nodes()[n]);
+  if (!cells_[n]) cells_[n].emplace(tree_, n, gather(rows_.data(), targets), pruning_cutoff<Real>(tuning_));
+  const Cell<Real>& cell = *cells_[n];
+  const Index width = cell.width();
+  alignas(64) Real part[kMaxRows], masses[kMaxRows];
+  double sums[kMaxRows], magnitude = kLeastMagnitude<Real>;  // which covers weights that underflow
+  std::fill_n(masses, width, Real{0});
+  std::fill_n(sums, width, 0.0);
+  for (Index start = 0; start < near.size(); start += kColumnsPerSum) {
+    const Indices some = near.slice(start, kColumnsPerSum);
+    std::fill_n(part, width, Real{0});
+    cell.for_each_tile(points_.data(), some, [&](Index first, const Measures<Real>& tile, const double* factors) {
+      Real weights[kTileRows];
+      for (int r = 0; r < tile.row_count; ++r) {
+        weights[r] = weights_[some[first + r]] * factors[r];
+        magnitude += std::abs(weights_[some[first + r]]);
+      }
+      loops<Real>().apply_and_spread(tile, width, weights, part, masses);
+    });
+    for (Index t = 0; t < width; ++t) sums[t] += part[t];
+  }
+  for (Index t = 0; t < targets.size(); ++t) {
+    sums_[targets[t]] += sums[t] * unit_;
+    errors_[targets[t]] += (cell.error(masses[t], magnitude) + left_out) * unit_;
+  }
+}
+
+template class PrunedValues<float>;
+template class PrunedValues<double>;
+
+}  // namespace widemargin

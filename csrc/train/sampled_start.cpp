@@ -1,0 +1,69 @@
+#include "train/sampled_start.h"
+
+#include "train/solve.h"
+
+namespace widemargin {
+namespace {
+
+// Raises the group's variables from their lower bounds, those with the greatest r first, until they reach the total.
+void fill_in_order(const Problem& problem, int group, const std::vector<double>& r, std::vector<double>& b) {
+  std::vector<Index> order = indices_where(problem.size(), [&](Index v) { return problem.group_of(v) == group; });
+  double missing = problem.totals[group];
+  for (const Index v : order) missing -= b[v] = problem.lower[v];
+  auto first = order.begin(), last = order.end();
+  while (last - first > 1) {
+    const auto middle = first + (last - first) / 2;
+    std::nth_element(first, middle, last, [&](Index v, Index w) { return r[v] != r[w] ? r[v] > r[w] : v < w; });
+    double room = 0;
+    for (auto v = first; v != middle; ++v) room += problem.upper[*v] - problem.lower[*v];
+    if (room > missing) {
+      last = middle;
+      continue;
+    }
+    for (missing -= room; first != middle; ++first) b[*first] = problem.upper[*first];
+  }
+}
+
+}  // namespace
+
+Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vector<double>& b) {
+  Workspace& workspace = matrix.workspace();
+  const Tuning& tuning = workspace.settings.tuning;
+  const Index n = problem.size();
+  double room[2] = {}, sampled_room[2] = {};
+  const std::vector<Index> sample = indices_where(
+      n, [&](Index v) { return scramble(scramble(n) + problem.rows[v]) * 0x1p-64 < tuning.sample_share; });
+  for (Index v = 0; v < n; ++v) room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
+  for (const Index v : sample) sampled_room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
+  const double forced = n * (std::abs(problem.totals[0]) + std::abs(problem.totals[1])) / (room[0] + room[1]);
+  const bool has_limit = workspace.settings.max_steps >= 0 || std::isfinite(workspace.pool.monitor().seconds_left());
+  const bool covers_groups = sampled_room[0] > 0 && (sampled_room[1] > 0 || problem.split == n);
+  if (!(forced * tuning.sample_share >= tuning.least_sampled_support) || has_limit || !covers_groups) return 0;
+
+  // Each sampled variable stands for several, so its box grows to keep the group's totals within reach.
+  const std::vector<Index> rows = gather(problem.rows.begin(), sample);
+  std::vector<double> p = gather(problem.p, sample), lower = gather(problem.lower, sample),
+                      upper = gather(problem.upper, sample);
+  for (Index s = 0; s < length(sample); ++s) {
+    const int g = problem.group_of(sample[s]);
+    lower[s] *= room[g] / sampled_room[g], upper[s] *= room[g] / sampled_room[g];
+  }
+  Problem part = problem;
+  part.rows = rows, part.p = p.data(), part.lower = lower.data(), part.upper = upper.data();
+  part.split = std::lower_bound(sample.begin(), sample.end(), problem.split) - sample.begin();
+  part.tol = tuning.sample_tolerance;
+  Solution solution;
+  {
+    KernelMatrix own(rows, workspace);
+    solution = solve(part, own);
+  }
+  Change change = Change::from_zero(solution.b);
+  change.variables = gather(sample.data(), change.variables);
+  std::vector<double> r(problem.p, problem.p + n), errors(n);
+  matrix.visit([&](auto& gram) { gram.subtract(first_indices(n), change, r.data(), errors.data()); });
+  if (std::any_of(r.begin(), r.end(), [](double slope) { return std::isnan(slope); })) return 0;
+  for (const int g : {0, 1}) fill_in_order(problem, g, r, b);
+  return solution.steps;
+}
+
+}  // namespace widemargin
