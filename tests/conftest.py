@@ -1,5 +1,6 @@
 """Settings for the whole suite."""
 
+import os
 import signal
 
 import pytest
@@ -9,6 +10,9 @@ pytest.register_assert_rewrite("duals", "reference")
 
 # A job in the background inherits an ignored SIGINT, and the tests of Ctrl-C need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Or pictures would open windows on macOS and Windows.
+os.environ["MPLBACKEND"] = "agg"
 
 # `--hypothesis-profile=explore` trades the fixed examples for many fresh ones.
 settings.register_profile(

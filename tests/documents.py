@@ -36,7 +36,7 @@ def sources(ecosystem):
 def run(path, folder):
     """Runs the code in a process of its own, since it may patch scikit-learn or start workers."""
     code = f"exec(compile({code_of(path)!r}, {str(path)!r}, 'exec'))"
-    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"}
+    environment = os.environ | {"PYTHONUTF8": "1"}
     return subprocess.run(
         [sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, encoding="utf-8"
     )

@@ -70,9 +70,10 @@ def test_uncertified_fits_get_one_warning_that_names_a_point(run):
 
 
 def test_the_heat_map(run):
-    pytest.importorskip("matplotlib")
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    windows = pyplot.get_fignums()
     run("grid -log2c 0,1,1 -log2g -2,0,1 -png map.png data")
-    assert Path("map.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("map.png").read_bytes().startswith(b"\x89PNG") and pyplot.get_fignums() == windows
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What the pictures share."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,13 +13,20 @@ _LEGEND_ROWS = 18  # as many as fit beside axes of the default height
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
+    return _matplotlib("pyplot").subplots(layout="constrained")[1] if ax is None else ax
+
+
+def axes_without_window() -> Axes:
+    """For a picture that only goes to a file. pyplot would start a window system wherever it found one."""
+    return _matplotlib("figure").Figure(layout="constrained").subplots()
+
+
+def _matplotlib(module: str) -> Any:
     try:
-        from matplotlib import pyplot
+        import_module("matplotlib")
     except ImportError as error:
         raise ImportError('widemargin.plot needs matplotlib: pip install "widemargin[plot]"') from error
-    return pyplot.subplots(layout="constrained")[1]
+    return import_module(f"matplotlib.{module}")
 
 
 def literal(value: object) -> str:
