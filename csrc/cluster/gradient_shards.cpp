@@ -6,7 +6,7 @@
 #include "cluster/product.h"
 #include "cluster/round.h"
 #include "cluster/shard_selection.h"
-#include "kernel/kernel.h"
+#include "solver/certificate.h"
 #include "solver/partial_pricing.h"
 
 namespace widemargin::cluster {
@@ -46,16 +46,12 @@ class GradientShards final : public Service {
       if (!states.empty()) restore(shards_.back(), states[s]);
     }
     place_of_target_.assign(rows_.size(), -1);
+    product_.emplace(rows_.matrix(), row_ends_, share.formula, opening_.tuning, share.pool);
   }
 
   Messages opening_reply() override {
-    Tuning tuning;
-    tuning.cycles_worth_caching = 0;  // which spares a converted copy of the rows
     Messages reply;
-    for (const Matrix& X : share_.shards) {
-      const auto kernel = formula_kernel(X, share_.formula, false, tuning, share_.pool);
-      reply.push_back(message_of(KernelTraits{kernel->has_f32_values(), kernel->is_radial(), kernel->cycles()}));
-    }
+    for (KernelTraits& traits : product_->traits) reply.push_back(message_of(traits));
     return reply;
   }
 
@@ -94,7 +90,7 @@ class GradientShards final : public Service {
       shard.active.load(std::move(next[s]), problem_, b_, lazy());
       Census census = census_of(shard, round);
       Offer offer = offer_of(shard, orders, nearness.empty() ? nullptr : &nearness[first], census);
-      census.kernel_values = std::exchange(product_.computed, 0);
+      census.kernel_values = std::exchange(product_->computed, 0);
       reply.push_back(message_of(census, offer));
       first += shard.active.size();
     }
@@ -174,14 +170,19 @@ class GradientShards final : public Service {
   void refine(const Orders& orders) {
     const bool is_first = orders.action == Action::refine;
     std::vector<Index> doubtful;
+    const double negligible = kNegligible * orders.scale;
     for (Shard& shard : shards_) {
       if (is_first) shard.is_refined.assign(shard.active.size(), false);
       const auto own =
           shard.active.doubtful(orders.ranges, is_first * 2 * orders.scale, orders.scale, shard.is_refined);
       doubtful.insert(doubtful.end(), own.begin(), own.end());
     }
-    if (!is_f32_) f64_gradient_.forget(doubtful);
+    // A pruned sum may leave out far terms that add much less than a negligible error, so an earlier one may be too coarse.
+    const auto starts_afresh = [&](Index k) { return !is_f32_ || f64_gradient_.error[doubtful[k]] > negligible; };
+    f64_gradient_.forget(gather(doubtful.data(), indices_where(length(doubtful), starts_afresh)));
+    product_->allowance = is_f32_ ? negligible / 2 : 0;
     catch_up(f64_gradient_, doubtful, false);
+    product_->allowance = 0;
     if (is_f32_) f32_gradient_.copy(doubtful, f64_gradient_);
   }
 
@@ -203,10 +204,8 @@ class GradientShards final : public Service {
     for (const Index v : variables) place_of_target_[row_of_[v]] = 0;
     const std::vector<Index> rows = indices_where(rows_.size(), [&](Index i) { return place_of_target_[i] == 0; });
     for (Index t = 0; t < length(rows); ++t) place_of_target_[rows[t]] = t;
-    std::vector<Index> ends;
-    for (const Index end : row_ends_) ends.push_back(std::lower_bound(rows.begin(), rows.end(), end) - rows.begin());
     std::vector<double> sums(rows.size()), bounds(rows.size());
-    product_.add(rows_.matrix(), rows, ends, list, change.variables, change.amounts.data(), is_f32, sums.data(),
+    product_->add(rows, list, change.variables, change.amounts.data(), is_f32, sums.data(),
                  bounds.data());
     for (Index k = 0; k < variables.size(); ++k) {
       const Index t = place_of_target_[row_of_[variables[k]]];
@@ -285,7 +284,7 @@ class GradientShards final : public Service {
   // For each of this worker's variables: its place among its shard's, and in `rows_`.
   std::vector<Index> place_of_ = std::vector<Index>(problem_.size()), row_of_ = place_of_;
   std::vector<Index> place_of_target_;
-  Product product_{share_.formula, share_.pool};
+  std::optional<Product> product_;
 };
 
 }  // namespace

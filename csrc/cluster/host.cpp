@@ -35,8 +35,8 @@ Messages Host::product(Reader& request) const {
   Messages reply;
   for (const Matrix& X : share_.shards) {
     std::vector<double> sums(X.rows), errors(X.rows);
-    Product product(share_.formula, share_.pool);
-    product.add(X, first_indices(X.rows), {&X.rows, 1}, columns, first_indices(columns.size()), weights.data(),
+    Product product(X, share_.formula, share_.pool);
+    product.add(first_indices(X.rows), columns, first_indices(columns.size()), weights.data(),
                 may_use_f32, sums.data(), errors.data());
     reply.push_back(message_of(sums, errors, product.computed));
   }

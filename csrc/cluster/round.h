@@ -7,6 +7,7 @@
 namespace widemargin::cluster {
 
 // The opening request has a ShardedProblem, this, the Coefficients, and the rows of those that have moved.
+// Each shard replies with its KernelTraits.
 struct Opening {
   template <class Archive>
   void archive(Archive& items) {
@@ -16,12 +17,6 @@ struct Opening {
   Tuning tuning;
   bool is_f32 = false;
   std::vector<double> gradient, error;  // at those coefficients, if they are known
-};
-
-// Its reply.
-struct KernelTraits {
-  bool has_f32, is_radial;
-  double cycles;
 };
 
 enum class Action : char {

@@ -26,7 +26,8 @@ void ShardedGradient::open() {
   channel_.open({opening(problem_.start_gradient)});
   for (const std::string& reply : channel_.receive()) {
     const auto own = read<KernelTraits>(reply);
-    traits_ = {traits_.has_f32 && own.has_f32, own.is_radial, traits_.cycles + own.cycles / channel_.shards};
+    traits_ = {traits_.has_f32 && own.has_f32, traits_.is_radial || own.is_radial, traits_.is_pruned || own.is_pruned,
+               traits_.cycles + own.cycles / channel_.shards};
   }
   if (!traits_.has_f32 && matrix_.is_f32()) matrix_.use_f64();
 }
@@ -99,8 +100,7 @@ RowList ShardedGradient::choose_centre() {
   const Index n = rows.size();
   std::vector<double> nearness(n), errors(n);
   const std::vector<double> ones(centres_.size(), 1.0);
-  product_.add(rows.matrix(), first_indices(n), {&n, 1}, centres_, first_indices(centres_.size()), ones.data(), true,
-               nearness.data(), errors.data());
+  add_product(rows, centres_, first_indices(centres_.size()), ones.data(), nearness.data(), errors.data());
   std::vector<double> sorted = nearness;
   const auto edge = sorted.begin() + static_cast<Index>(tuning_.worst_share * (n - 1));
   std::nth_element(sorted.begin(), edge, sorted.end());
@@ -119,6 +119,14 @@ RowList ShardedGradient::choose_centre() {
   if (centres_.size() > 0) latest.add(centres_, 0);
   centres_ = std::move(latest);
   return centre;
+}
+
+// Among the few rows that the driver has at hand.
+void ShardedGradient::add_product(const RowList& rows, const RowList& list, Indices columns, const double* weights,
+                                  double* sums, double* errors) {
+  Product product(rows.matrix(), kernel_.formula, workspace_.pool);
+  product.add(first_indices(rows.size()), list, columns, weights, matrix_.is_f32(), sums, errors);
+  workspace_.f64->computed += product.computed;
 }
 
 void ShardedGradient::send(Round& round) {
@@ -160,7 +168,7 @@ void ShardedGradient::receive() {
     }
   }
   ranges_ = census_.ranges;
-  workspace_.f64->computed += census_.kernel_values + std::exchange(product_.computed, 0);
+  workspace_.f64->computed += census_.kernel_values;
   if (shrunk() > 0) cycles_since_check_ += census_.kernel_values * traits_.cycles;
   if (wish.seed != 0) {
     has_neighbourhoods_ = 2 * census_.neighbourhoods > channel_.shards;
@@ -234,7 +242,8 @@ double ShardedGradient::update(const Subproblem& solved, double cycles) {
   round.variables = change.variables;
   Orders& orders = round.orders;
   orders.shrinks = settings_.shrinking && census_.contenders <= tuning_.shrinking_share * census_.active;
-  orders.may_rotate = settings_.shrinking && !b_.is_journal_long();
+  // Partial pricing changes the active set every round, which would unpack a pruned product's cells.
+  orders.may_rotate = settings_.shrinking && !b_.is_journal_long() && !traits_.is_pruned;
   orders.move_cycles = carried * traits_.cycles;
   orders.part_size = size_for(false) / channel_.shards;
   const bool is_ahead = !sent_.empty() && may_run_ahead();
@@ -255,8 +264,7 @@ void ShardedGradient::correct(const Change& change) {
   std::vector<Index> columns;
   for (const Index v : change.variables) columns.push_back(kernel_.working.place_of(problem_.rows[v]));
   std::vector<double> sums(n);
-  product_.add(next_.rows.matrix(), first_indices(n), {&n, 1}, kernel_.working.list(), columns, change.amounts.data(),
-               matrix_.is_f32(), sums.data(), next_.error.data());
+  add_product(next_.rows, kernel_.working.list(), columns, change.amounts.data(), sums.data(), next_.error.data());
   ranges_ = {};
   for (Index k = 0; k < n; ++k) {
     const Index v = next_.variables[k];

@@ -40,6 +40,8 @@ class ShardedGradient final : public Gradient {
   Round round_to(const std::vector<double>& b, Action action) const;
   void wish(Round& round, bool is_ahead);
   RowList choose_centre();
+  void add_product(const RowList& rows, const RowList& list, Indices columns, const double* weights, double* sums,
+                   double* errors);
   void send(Round& round);
   void receive();
   void ask(Round round);
@@ -61,8 +63,7 @@ class ShardedGradient final : public Gradient {
   const Settings& settings_ = workspace_.settings;
   const Tuning& tuning_ = settings_.tuning;
   Monitor& monitor_ = workspace_.pool.monitor();
-  Product product_{kernel_.formula, workspace_.pool};
-  KernelTraits traits_{true, true, 0};
+  KernelTraits traits_;
 
   Coefficients b_;
   Index free_ = 0;

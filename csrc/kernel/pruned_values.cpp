@@ -27,10 +27,17 @@ void PrunedValues<Real>::Sorted::assign(const KdTree& tree, Indices rows) {
 
 template <class Real>
 void PrunedValues<Real>::product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) {
+  product(rows, tree_.matrix(), columns, weights, sums, errors);
+}
+
+template <class Real>
+void PrunedValues<Real>::product(Indices rows, const Matrix& from, Indices columns, const double* weights, double* sums,
+                                 double* errors) {
   if (rows.empty() || columns.empty()) return;
+  const bool is_own = &from == &tree_.matrix();
   if (!std::equal(rows.begin(), rows.end(), rows_.begin(), rows_.end())) set_rows(rows);
   sums_ = sums, errors_ = errors;
-  sources_.assign(tree_, columns);
+  is_own ? sources_.assign(tree_, columns) : void(sources_.places = first_indices(columns.size()));
   unit_ = unit_of({weights, columns.size()});
   double total = 0;
   for (Index c = 0; c < columns.size(); ++c) total += std::abs(weights[c]);
@@ -40,7 +47,10 @@ void PrunedValues<Real>::product(Indices rows, Indices columns, const double* we
   const Index most = kBatchBytes / (8 * tree_.matrix().columns + 64);
   const Index batch = ceil_div(columns.size(), ceil_div(columns.size(), most));
   for (Index start = 0; start < columns.size(); start += batch) {
-    load_batch(columns, weights, start, std::min(batch, columns.size() - start));
+    const Index count = std::min(batch, columns.size() - start);
+    load_batch(from, columns, weights, start, count);
+    runs_.clear(), routes_.clear();
+    is_own ? find_runs(start, count) : find_routes(0, {first_indices(count), 0});
     this->pool_.run(length(branches_), (tree_.cycles() * length(points_) + 1) * rows.size(),
                     [&](Index branch, int thread) { sum_branch(branch, work_[thread]); });
   }
@@ -82,7 +92,7 @@ bool PrunedValues<Real>::should_divide(const KdTree::Node& node) const {
 }
 
 template <class Real>
-void PrunedValues<Real>::load_batch(Indices columns, const double* weights, Index start, Index count) {
+void PrunedValues<Real>::load_batch(const Matrix& from, Indices columns, const double* weights, Index start, Index count) {
   const Index d = tree_.matrix().columns;
   features_.reserve(count * d);
   points_.resize(count), weights_.resize(count);
@@ -90,13 +100,16 @@ void PrunedValues<Real>::load_batch(Indices columns, const double* weights, Inde
     for (Index c = first; c < last; ++c) {
       const Index place = sources_.places[start + c];
       double* const copy = &features_[c * d];
-      const double* const row = tree_.matrix().dense_row(columns[place], copy);
+      const double* const row = from.dense_row(columns[place], copy);
       if (row != copy) std::copy_n(row, d, copy);
       points_[c] = copy;
       weights_[c] = weights[place] / unit_;
     }
   });
-  runs_.clear();
+}
+
+template <class Real>
+void PrunedValues<Real>::find_runs(Index start, Index count) {
   for (Index b = 0; b < length(branches_); ++b) {
     const KdTree::Node& node = tree_.nodes()[branches_[b]];
     Run run = {b, std::max<Index>(sources_.first(node) - start, 0), std::min(sources_.last(node) - start, count), 0};
@@ -105,10 +118,37 @@ void PrunedValues<Real>::load_batch(Indices columns, const double* weights, Inde
   }
 }
 
+// It meets the branches in the order in which `find_branches` did.
+template <class Real>
+void PrunedValues<Real>::find_routes(Index n, Route route) {
+  if (n == branches_[routes_.size()]) return routes_.push_back(std::move(route));
+  route.near.resize(sift(n, route.near, route.near.data(), route.left_out, work_[0]));
+  find_routes(tree_.nodes()[n].children, route);
+  find_routes(tree_.nodes()[n].children + 1, std::move(route));
+}
+
+// Lists those of the arriving columns that are near the node, and returns their number. The others are left out.
+template <class Real>
+Index PrunedValues<Real>::sift(Index n, Indices arriving, Index* near, double& left_out, Work& work) {
+  double* const exponents = work.exponents.reserve(length(points_));
+  tree_.exponents(n, points_.data(), arriving, false, exponents);
+  Index kept = 0;
+  double bound = left_out;
+  for (Index k = 0; k < arriving.size(); ++k) {
+    const bool is_near = exponents[k] < cutoff_;
+    bound += !is_near * std::abs(weights_[arriving[k]]) * bound_on_value(exponents[k]);
+    near[kept] = arriving[k];
+    kept += is_near;
+  }
+  left_out = bound;
+  return kept;
+}
+
 template <class Real>
 void PrunedValues<Real>::sum_branch(Index branch, Work& work) {
   double left_out = 0;
   work.near.clear();
+  if (!routes_.empty()) work.near = routes_[branch].near, left_out = routes_[branch].left_out;
   for (const Run& run : runs_) {
     double& gap = gaps_[branch * length(branches_) + run.branch];
     if (gap < 0) gap = tree_.exponent_between(branches_[branch], branches_[run.branch]);
@@ -125,17 +165,8 @@ void PrunedValues<Real>::descend(Index n, Index first, double left_out, Work& wo
   if (targets_.in(node).empty()) return;
   const Index end = length(work.near), count = end - first;
   work.near.resize(end + count);
-  const Indices arriving(work.near.data() + first, count);
-  double* const exponents = work.exponents.reserve(length(points_));
-  tree_.exponents(n, points_.data(), arriving, false, exponents);
   Index* const near = work.near.data() + end;
-  Index kept = 0;
-  for (Index k = 0; k < count; ++k) {
-    const bool is_near = exponents[k] < cutoff_;
-    near[kept] = arriving[k];
-    kept += is_near;
-    left_out += !is_near * std::abs(weights_[arriving[k]]) * bound_on_value(exponents[k]);
-  }
+  const Index kept = sift(n, {work.near.data() + first, count}, near, left_out, work);
   work.near.resize(end + kept);
   if (kept == 0) {
     for (const Index t : targets_.in(node)) errors_[t] += left_out * unit_;

@@ -16,6 +16,8 @@ class PrunedValues final : public TiledValues<Real> {
       : TiledValues<Real>(tiles, tiles.matrix(), pool), tree_(tree), tuning_(tuning), work_(pool.size()) {}
 
   void product(Indices rows, Indices columns, const double* weights, double* sums, double* errors) override;
+  // The same for columns that are rows of another dense matrix, and so may lie anywhere.
+  void product(Indices rows, const Matrix& from, Indices columns, const double* weights, double* sums, double* errors);
 
  private:
   // Some of the data's rows, sorted by leaf.
@@ -35,6 +37,12 @@ class PrunedValues final : public TiledValues<Real> {
     double magnitude;
   };
 
+  // The columns of another matrix that reach a branch, and a bound on the sum of the others.
+  struct Route {
+    std::vector<Index> near;
+    double left_out;
+  };
+
   // One thread's working memory.
   struct alignas(64) Work {
     std::vector<Index> near;  // a stack, with one list of columns for each level of the descent
@@ -46,7 +54,10 @@ class PrunedValues final : public TiledValues<Real> {
   void find_branches(Index node, Index most);
   bool narrows(const KdTree::Node& node) const;
   bool should_divide(const KdTree::Node& node) const;
-  void load_batch(Indices columns, const double* weights, Index start, Index count);
+  void load_batch(const Matrix& from, Indices columns, const double* weights, Index start, Index count);
+  void find_runs(Index start, Index count);
+  void find_routes(Index node, Route route);
+  Index sift(Index node, Indices arriving, Index* near, double& left_out, Work& work);
   void sum_branch(Index branch, Work& work);
   void descend(Index node, Index first, double left_out, Work& work);
   void meet(Index node, Indices near, double left_out);
@@ -71,6 +82,7 @@ class PrunedValues final : public TiledValues<Real> {
   std::vector<const double*> points_;
   std::vector<double> weights_;
   std::vector<Run> runs_;
+  std::vector<Route> routes_;  // for each branch, in place of the runs
 };
 
 }  // namespace widemargin
