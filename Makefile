@@ -7,7 +7,7 @@ PYTEST_ARGS ?=
 BIN := .venv/bin
 # The tests of the solver and its loops; of all that keeps native code busy; and of what a dependency's version can break.
 SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
-NATIVE_TESTS := $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
+NATIVE_TESTS := tests/cluster $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
 VERSION_TESTS := $(addprefix tests/,base svm interop search model_file util)
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')

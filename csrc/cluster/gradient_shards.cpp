@@ -177,7 +177,8 @@ class GradientShards final : public Service {
           shard.active.doubtful(orders.ranges, is_first * 2 * orders.scale, orders.scale, shard.is_refined);
       doubtful.insert(doubtful.end(), own.begin(), own.end());
     }
-    // A pruned sum may leave out far terms that add much less than a negligible error, so an earlier one may be too coarse.
+    // A pruned sum may leave out far terms that add much less than a negligible error, so an earlier one may be too
+    // coarse.
     const auto starts_afresh = [&](Index k) { return !is_f32_ || f64_gradient_.error[doubtful[k]] > negligible; };
     f64_gradient_.forget(gather(doubtful.data(), indices_where(length(doubtful), starts_afresh)));
     product_->allowance = is_f32_ ? negligible / 2 : 0;
@@ -205,8 +206,7 @@ class GradientShards final : public Service {
     const std::vector<Index> rows = indices_where(rows_.size(), [&](Index i) { return place_of_target_[i] == 0; });
     for (Index t = 0; t < length(rows); ++t) place_of_target_[rows[t]] = t;
     std::vector<double> sums(rows.size()), bounds(rows.size());
-    product_->add(rows, list, change.variables, change.amounts.data(), is_f32, sums.data(),
-                 bounds.data());
+    product_->add(rows, list, change.variables, change.amounts.data(), is_f32, sums.data(), bounds.data());
     for (Index k = 0; k < variables.size(); ++k) {
       const Index t = place_of_target_[row_of_[variables[k]]];
       r[k] -= sums[t], errors[k] += bounds[t];

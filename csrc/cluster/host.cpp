@@ -36,8 +36,8 @@ Messages Host::product(Reader& request) const {
   for (const Matrix& X : share_.shards) {
     std::vector<double> sums(X.rows), errors(X.rows);
     Product product(X, share_.formula, share_.pool);
-    product.add(first_indices(X.rows), columns, first_indices(columns.size()), weights.data(),
-                may_use_f32, sums.data(), errors.data());
+    product.add(first_indices(X.rows), columns, first_indices(columns.size()), weights.data(), may_use_f32, sums.data(),
+                errors.data());
     reply.push_back(message_of(sums, errors, product.computed));
   }
   return reply;

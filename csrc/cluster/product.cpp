@@ -61,7 +61,7 @@ void Product::add(Indices rows, const RowList& list, Indices columns, const doub
     };
     if (count == 0) continue;
     if (shard.tree) {
-      may_use_f32 && shard.f32 ? add_pruned(*shard.f32) : add_pruned(*shard.f64);
+      may_use_f32&& shard.f32 ? add_pruned(*shard.f32) : add_pruned(*shard.f64);
     } else if (by_weights) {
       add_linear(own, list, columns, weights, sums + first, errors + first);
     } else {
@@ -82,7 +82,8 @@ void Product::add_tiled(Indices rows, const RowList& list, Indices columns, cons
       values.product(rows, first_indices(batch_.size()), weights + start, sums, errors);
       computed += values.computed;
     };
-    may_use_f32 && tiles.f32 ? multiply(TiledValues(*tiles.f32, X_, pool_)) : multiply(TiledValues(*tiles.f64, X_, pool_));
+    may_use_f32&& tiles.f32 ? multiply(TiledValues(*tiles.f32, X_, pool_))
+                            : multiply(TiledValues(*tiles.f64, X_, pool_));
   }
 }
 

@@ -12,8 +12,8 @@ struct KernelTraits {
   double cycles = 0;  // of a value
 };
 
-// Kernel products between the rows of X and rows from elsewhere. A row's sum depends on its own shard at most, and never
-// on which others share its worker: without pruning the columns alone decide the arithmetic, as in a prediction.
+// Kernel products between the rows of X and rows from elsewhere. A row's sum depends on its own shard at most, and
+// never on which others share its worker: without pruning the columns alone decide the arithmetic, as in a prediction.
 class Product {
  public:
   // X is one shard, and is not pruned.

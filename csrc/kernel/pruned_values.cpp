@@ -92,7 +92,8 @@ bool PrunedValues<Real>::should_divide(const KdTree::Node& node) const {
 }
 
 template <class Real>
-void PrunedValues<Real>::load_batch(const Matrix& from, Indices columns, const double* weights, Index start, Index count) {
+void PrunedValues<Real>::load_batch(const Matrix& from, Indices columns, const double* weights, Index start,
+                                    Index count) {
   const Index d = tree_.matrix().columns;
   features_.reserve(count * d);
   points_.resize(count), weights_.resize(count);

@@ -78,7 +78,7 @@ Solution solve(Problem problem, KernelMatrix& matrix) {
   const auto* const remote = remote_kernel(workspace);
   const bool has_weights = linear || (remote && is_linear(remote->formula));
   const Index sample_steps =
-      problem.start || linear || remote || matrix.is_small() ? 0 : start_from_sample(problem, matrix, b);
+      problem.start || has_weights || matrix.is_small() ? 0 : start_from_sample(problem, matrix, b);
   make_feasible(problem, b);
   if (has_weights) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
   const LinearSolution start =

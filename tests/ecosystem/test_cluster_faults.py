@@ -20,9 +20,9 @@ da = pytest.importorskip("dask.array")
 
 from widemargin.dask import _channel, _pairs, _sharding, fit  # noqa: E402
 
-# So many support vectors are free that the shards run ahead of the driver, and the kernel is narrow enough to prune.
+# So many support vectors are free that the shards run ahead of the driver.
 X, Y = blobs(6400, d=3, apart=1.0)
-MODEL = SVC(gamma=30, C=10)
+MODEL = SVC(gamma=8, C=10)
 
 
 def eventually(condition, seconds=20):
