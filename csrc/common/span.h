@@ -94,7 +94,10 @@ constexpr std::uint64_t scramble(std::uint64_t x) {
 // Fisher-Yates, with the same outcome for one seed on every platform.
 inline void shuffle(Index* items, Index count, std::uint64_t seed) {
   const std::uint64_t stream = scramble(seed + 1);
-  for (Index i = count - 1; i > 0; --i) std::swap(items[i], items[scramble(stream + i) % (i + 1)]);
+  for (Index i = count - 1; i > 0; --i) {
+    const double fraction = static_cast<Index>(scramble(stream + i) >> 12) * 0x1p-52;
+    std::swap(items[i], items[static_cast<Index>(fraction * (i + 1))]);
+  }
 }
 
 }  // namespace widemargin

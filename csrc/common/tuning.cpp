@@ -11,10 +11,10 @@ const struct {
   const char* name;
   void (*switch_off)(Tuning&);
 } kHeuristics[] = {
-    {"small_problem", [](Tuning& t) { t.small_problem = t.small_wide_problem = 0; }},
+    {"small_problem", [](Tuning& t) { t.small_problem = t.small_stored_problem = 0; }},
     {"sampled_start", [](Tuning& t) { t.sample_share = 0; }},
     {"newton_neighbourhoods", [](Tuning& t) { t.newton_neighbourhood = kInfinity; }},
-    {"row_cache", [](Tuning& t) { t.cycles_worth_caching = kInfinity; }},
+    {"row_cache", [](Tuning& t) { t.cycles_worth_caching = t.cycles_worth_sharing = kInfinity; }},
     {"class_store", [](Tuning& t) { t.class_store_share = 0; }},
     {"whole_pair", [](Tuning& t) { t.whole_pair = 0; }},
     {"symmetric_product", [](Tuning& t) { t.symmetric_share = kInfinity; }},

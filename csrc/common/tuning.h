@@ -11,16 +11,17 @@ namespace widemargin {
 
 struct Tuning {
   // Up to this many variables, a problem is one float64 block. That computes more values, and saves every other cost.
-  // Where values are stored, or rows have more features than there are rows and so are mostly support vectors, the
-  // block wastes little up to the second size.
-  Index small_problem = 384, small_wide_problem = 1024;
+  // Stored values are only read, so their block pays up to the second size.
+  Index small_problem = 384, small_stored_problem = 1024;
 
   // A nu model starts from this share of its rows, solved to this tolerance, if that has this many support vectors.
   // A larger sample gives a better start, and costs more.
   double sample_share = 0.125, sample_tolerance = 0.1, least_sampled_support = 32;
 
-  // Kernel values that cost fewer cycles are computed again, which is as quick as reading them from memory.
-  double cycles_worth_caching = 2.5;
+  // Kernel values that cost fewer cycles are computed again. A cache would save less than it loses by ruling out
+  // partial pricing. Pairs of classes share their values too, so for them the second limit takes the place of the
+  // first.
+  double cycles_worth_caching = 6, cycles_worth_sharing = 2.5;
   // The share of the cache for values within a class, which its pairs share. The rest holds each pair's own rows.
   double class_store_share = 0.5;
   // A pair up to this size is solved on its whole Gram matrix, if this share of its first working set joins the
@@ -81,10 +82,11 @@ struct Tuning {
   double unshrinking_factor = 4, unshrinking_work = 2;
   // A check begins with the variables nearest to violating, if one variable's gradient costs more cycles than this.
   double partial_unshrinking_cycles = 500;
-  // Partial pricing begins if the bounded variables fill this many parts, and if the free variables' moves cost each of
-  // them this many cycles a round. With more than `most_parts`, each part would be far behind the others.
-  double least_parts = 3, most_parts = 32, pricing_cycles = 0;
+  // Partial pricing begins if the bounded variables fill this many parts. With more than `most_parts`, each part would
+  // be far behind the others.
+  double least_parts = 3, most_parts = 32;
 
+  void expect_pairs() { cycles_worth_caching = cycles_worth_sharing; }
   // Throws std::invalid_argument unless the name is one of `heuristics()`.
   void switch_off(const std::string& heuristic);
   static std::vector<std::string> heuristics();

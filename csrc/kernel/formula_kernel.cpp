@@ -64,10 +64,6 @@ class FormulaKernel final : public Kernel {
     return linear_rows_ ? 0 : (tiles_.f32 ? tiles_.f32->traits() : tiles_.f64->traits()).cycles;
   }
   bool is_radial() const override { return tiles_.f64->traits().relative; }
-  double features() const override {
-    const Matrix& X = tiles_.f64->matrix();
-    return linear_rows_ ? 0 : 1.0 * X.entries() / X.rows;
-  }
   bool is_pruned() const override { return tree_ != nullptr; }
   const LinearRows* linear_rows() const override { return linear_rows_ ? &*linear_rows_ : nullptr; }
 

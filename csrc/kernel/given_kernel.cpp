@@ -316,7 +316,9 @@ class StoredColumns {
     }
     for (const Index j : missing) is_known_[j] = false;
     std::sort(missing.begin(), missing.end());
-    const Index step = std::max<Index>(kLeastStep, size_ / 8);
+    // A small matrix costs less than the calls that would ask for it in parts.
+    if (size_ <= 2 * kLeastStep && !missing.empty()) missing = first_indices(size_);
+    const Index step = std::max<Index>(2 * kLeastStep, size_ / 8);
     for (Index first = 0; first < length(missing); first += step)
       add(Indices(missing).slice(first, step), source, pool);
   }

@@ -39,12 +39,9 @@ class Kernel {
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
-  // The features that a value takes, as far as they are known.
-  virtual double features() const { return 0; }
-
   // The most variables that are solved as one block.
   Index small_problem(const Tuning& tuning) const {
-    return std::clamp<double>(is_stored() ? kInfinity : features(), tuning.small_problem, tuning.small_wide_problem);
+    return is_stored() ? tuning.small_stored_problem : tuning.small_problem;
   }
   bool is_worth_caching(const Tuning& tuning) const { return cycles() >= tuning.cycles_worth_caching; }
 };

@@ -74,7 +74,9 @@ const Predictor::Magnitudes& Predictor::magnitudes(const double* factors) const 
 
 void Predictor::read_values(const Matrix& X, Index row, double* out) const {
   X.with_elements([&](const auto* K) {
-    for (Index s = 0; s < support_.count; ++s) out[s] = K[row * X.row_stride + support_.columns[s] * X.column_stride];
+    const auto* const line = K + row * X.row_stride;
+    const Index *const columns = support_.columns, count = support_.count, stride = X.column_stride;
+    for (Index s = 0; s < count; ++s) out[s] = line[columns[s] * stride];
   });
 }
 
@@ -142,7 +144,7 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
     for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
     for (Index r = 0; r < rows.size() && !pairs_; ++r) {
       double* const own = values + r * stride;
-      if (support_.coefficients) own[0] = std::inner_product(own, own + support_.count, support_.coefficients, 0.0);
+      if (support_.coefficients) own[0] = loops<double>().dot(own, support_.coefficients, support_.count);
       finish(r, own);
     }
     for (Index first = 0; first < rows.size() && pairs_; first += together) {

@@ -5,7 +5,7 @@ namespace widemargin {
 Index PartialPricing::next_part(const ActiveSet& active, Index size, double move_cycles, bool is_allowed) const {
   const Index bounded = active.size() - active.free_count, everyone = bounded + waiting();
   if (!is_allowed) return waiting() > 0 ? everyone + size : 0;
-  if (waiting() == 0 && (bounded < tuning_.least_parts * size || move_cycles < tuning_.pricing_cycles)) return 0;
+  if (waiting() == 0 && bounded < tuning_.least_parts * size) return 0;
 
   const double share_violating = (active.count_violators() + 1.0) / (bounded + 1);
   const double room = std::max<double>(size - active.free_count, tuning_.base);

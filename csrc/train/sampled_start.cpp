@@ -30,6 +30,7 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   Workspace& workspace = matrix.workspace();
   const Tuning& tuning = workspace.settings.tuning;
   const Index n = problem.size();
+  if (problem.totals[0] == 0 && problem.totals[1] == 0) return 0;
   double room[2] = {}, sampled_room[2] = {};
   const std::vector<Index> sample = indices_where(
       n, [&](Index v) { return scramble(scramble(n) + problem.rows[v]) * 0x1p-64 < tuning.sample_share; });

@@ -94,3 +94,22 @@ def test_a_model_does_not_borrow_the_training_rows(kernel, container):
     expected = scores(wm.OneClassSVM(kernel=kernel, nu=1).fit(container(X)), X)
     given *= 0
     assert_array_equal(scores(model, X), expected)
+
+
+def test_a_frame_with_the_columns_of_the_fit_is_checked_like_any_other():
+    X, y = blobs(40, d=3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = wm.SVC().fit(frame, y)
+    assert_array_equal(model.decision_function(frame), wm.SVC().fit(X, y).decision_function(X))
+    assert_array_equal(model.predict(frame.astype({"b": "Float64"})), model.predict(frame))
+    for bad, cause in [(frame[list("bac")], "same order"), (frame.assign(b=np.nan), "NaN"), (frame[:0], "0 sample")]:
+        with pytest.raises(ValueError, match=cause):
+            model.predict(bad)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("shift, density", [(0, 1), (1e8, 1), (3, 0.1)])
+def test_gamma_scale_is_one_over_the_features_times_the_variance(form, shift, density):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(30, 700)) + shift) * (rng.random((30, 700)) < density)
+    assert wm.OneClassSVM().fit(form(X)).kernel_.gamma == pytest.approx(1 / (700 * X.var()), rel=1e-9)

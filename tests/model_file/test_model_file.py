@@ -372,4 +372,5 @@ def test_files_of_version_2_still_open(name):
 
 def test_there_is_a_file_of_each_estimator():
     estimators = {name for name in wm.__all__ if name[0].isupper() and hasattr(getattr(wm, name), "fit")}
-    assert {expected["class"] for expected in [*EXPECTED.values(), *EXPECTED_2.values()]} >= estimators
+    linear = {type(wm.load(path)).__name__ for path in (VERSION_2.parent / "linear").glob("*.wm")}
+    assert linear | {expected["class"] for expected in [*EXPECTED.values(), *EXPECTED_2.values()]} >= estimators

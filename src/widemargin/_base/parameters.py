@@ -26,6 +26,13 @@ class DeclaredParameters(BaseEstimator):
                 for name, kind in declared.items()
             ]
             cls.__init__ = make_dataclass(cls.__name__, fields, eq=False, repr=False).__init__  # type: ignore
+            vars(cls.__init__)["names"] = sorted(declared)
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        # Reading the signature would be most of the time of `get_params` and `clone`.
+        names = None if hasattr(cls.__init__, "__wrapped__") else getattr(cls.__init__, "names", None)
+        return list(names) if names else super()._get_param_names()
 
 
 class KernelParameters(DeclaredParameters):

@@ -40,6 +40,8 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     if isinstance(X, RemoteRows):
         state.update(X.features)
         return X
+    if not reset and (values := _values_of_known_frame(state, X)) is not None:
+        return values
     # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
     is_plain = (type(X) is np.ndarray or is_scipy_sparse(X)) and X.ndim == 2 and X.dtype.kind in "biuf"
     if is_plain and reset:
@@ -48,6 +50,14 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
         kept = [np.float64, np.float32, np.uint8, np.int8, np.bool_]
         X = validate_data(estimator, X, reset=reset, accept_sparse=["csr"], dtype=kept, ensure_all_finite=False)
     return X
+
+
+def _values_of_known_frame(state: dict[str, Any], X: Any) -> np.ndarray | None:
+    """The floats of a pandas frame that has just the columns of the fit. Anything else is left to the full checks."""
+    if not (type(X).__module__.startswith("pandas") and hasattr(X, "columns") and "feature_names_in_" in state):
+        return None
+    values = X.to_numpy() if X.columns.tolist() == state["feature_names_in_"].tolist() else None
+    return values if values is not None and values.dtype.kind == "f" and len(values) > 0 else None
 
 
 @contextmanager

@@ -195,20 +195,24 @@ def _sparse_rows(call: Call, name: str, width: int) -> Matrix:
     return as_matrix(rows) if len(starts) > 1 else Csr.of(rows)
 
 
+def _threads(X: Matrix) -> int:
+    return thread_count() if X.shape[0] > 1 else 1
+
+
 def decision_function(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return model.in_pair_signs(model.scores(X, thread_count()))
+    return model.in_pair_signs(model.scores(X, _threads(X)))
 
 
 def predict(call: Call) -> Floats:
     model, X = _model_and_rows(call)
     if call["svm_type"] in (EPSILON_SVR, NU_SVR):
-        return model.scores(X, thread_count())[:, 0]
+        return model.scores(X, _threads(X))[:, 0]
     if call["svm_type"] == ONE_CLASS:
-        return np.where(model.decisions(X, thread_count()) > 0, 1.0, -1.0)
-    return model.classes(X, thread_count()).astype(np.float64)
+        return np.where(model.decisions(X, _threads(X)) > 0, 1.0, -1.0)
+    return model.classes(X, _threads(X)).astype(np.float64)
 
 
 def predict_proba(call: Call) -> Floats:
     model, X = _model_and_rows(call)
-    return model.probabilities(X, thread_count(), call["probA"], call["probB"])
+    return model.probabilities(X, _threads(X), call["probA"], call["probB"])

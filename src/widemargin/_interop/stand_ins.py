@@ -16,7 +16,7 @@ import numpy as np
 import sklearn
 from sklearn.svm import _base, _classes
 
-from . import backend
+from . import backend, plain_input
 
 _DENSE_FIT = (
     "X Y svm_type kernel degree gamma coef0 tol C nu epsilon class_weight sample_weight shrinking probability "
@@ -83,6 +83,9 @@ def _switch(patched: bool) -> bool:
         }
         for name in _FUNCTIONS["_classes"]:
             ours[_classes, name] = _stand_in("_classes", name, getattr(_classes, name, None))
+        for check in (plain_input.validate_data, plain_input.check_classification_targets):
+            if stock_check := getattr(_base, check.__name__, None):
+                ours[_base, check.__name__] = functools.partial(check, stock_check)
         if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
             raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
         # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.

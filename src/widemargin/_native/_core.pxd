@@ -15,6 +15,7 @@ cdef extern from "common/span.h" namespace "widemargin" nogil:
 
 cdef extern from "common/tuning.h" namespace "widemargin" nogil:
     cdef cppclass Tuning:
+        void expect_pairs()
         void switch_off(const string&) except +
 
         @staticmethod

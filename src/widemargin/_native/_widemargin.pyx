@@ -179,8 +179,10 @@ cdef class Kernel:
             self.tuning.switch_off(name.encode())
 
     @staticmethod
-    def from_formula(X, terms, cbool balanced, int threads):
+    def from_formula(X, terms, cbool balanced, int threads, cbool has_pairs=False):
         cdef Kernel self = Kernel()
+        if has_pairs:
+            self.tuning.expect_pairs()
         cdef View view = View(X)
         cdef vector[core.Term] formula = formula_of(terms)
         cdef Call call = Call(threads)

@@ -49,12 +49,21 @@ class Solver:
     def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
         self._options = options
         self._threads = thread_count(options.n_jobs)
-        self._native = self._bind(X, kernel, balanced)
         self._problems = problems
+        self._native = self._bind(X, kernel, balanced)
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
 
     def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.Kernel:
-        return _bind_kernel(kernel, X, self._options, balanced, self._threads)
+        if isinstance(kernel, Kernel):
+            data = used_columns(X)[0] if isinstance(kernel, Linear) else X
+            return _widemargin.Kernel.from_formula(data, kernel.terms(), balanced, self._threads, self._problems > 1)
+        if isinstance(kernel, str):
+            return _widemargin.Kernel.from_matrix(X)
+
+        def block(rows: Indices, columns: Indices) -> Floats:
+            return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
+
+        return _widemargin.Kernel.from_callback(block, count_rows(X), self._options.cache_size * 2.0**20)
 
     def __enter__(self) -> Self:
         return self
@@ -99,16 +108,3 @@ class Solver:
     def _finish(self, violation: float) -> None:
         if self._bar:
             self._bar.update(violation, self._problems)
-
-
-def _bind_kernel(kernel: AnyKernel, X: Any, options: Options, balanced: bool, threads: int) -> _widemargin.Kernel:
-    if isinstance(kernel, Kernel):
-        data = used_columns(X)[0] if isinstance(kernel, Linear) else X
-        return _widemargin.Kernel.from_formula(data, kernel.terms(), balanced, threads)
-    if isinstance(kernel, str):
-        return _widemargin.Kernel.from_matrix(X)
-
-    def block(rows: Indices, columns: Indices) -> Floats:
-        return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
-
-    return _widemargin.Kernel.from_callback(block, count_rows(X), options.cache_size * 2.0**20)
