@@ -1,5 +1,6 @@
 #include "cluster/gradient_shards.h"
 
+#include <functional>
 #include <iterator>
 #include <utility>
 
@@ -18,13 +19,16 @@ std::vector<Index> joined(Indices a, Indices b) {
   return both;
 }
 
+void append(Indices more, std::vector<Index>& items) { items.insert(items.end(), more.begin(), more.end()); }
+
 // Variables have their numbers in the whole problem.
 struct Shard {
   Shard(std::vector<Index> variables, const Tuning& tuning) : variables(std::move(variables)), pricing(tuning) {}
 
   const std::vector<Index> variables;
-  ActiveSet active;
-  PartialPricing pricing;  // of places among `variables`
+  ActiveSet active;                // whose r is stored in the lazy gradient only before the set is replaced
+  std::vector<Index> active_rows;  // where the worker has their rows
+  PartialPricing pricing;          // of places among `variables`
   std::vector<Index> offered;
   std::vector<char> is_refined;
 };
@@ -45,7 +49,6 @@ class GradientShards final : public Service {
       copy_rows(shard, share.shards[s]);
       if (!states.empty()) restore(shards_.back(), states[s]);
     }
-    place_of_target_.assign(rows_.size(), -1);
     product_.emplace(rows_.matrix(), row_ends_, share.formula, opening_.tuning, share.pool);
   }
 
@@ -69,27 +72,15 @@ class GradientShards final : public Service {
       }
       return reply;
     }
-    is_f32_ = orders.is_f32;
-    round.apply(b_, moved_);
-    std::vector<std::vector<Index>> next;
-    std::vector<Index> all;
-    for (Shard& shard : shards_) {
-      next.push_back(next_active(shard, orders));
-      all.insert(all.end(), next.back().begin(), next.back().end());
-    }
-    if (orders.action == Action::give_up) give_up(all, orders.ranges);
-    catch_up(lazy(), all, is_f32_);
-    if (orders.action == Action::refine || orders.action == Action::refine_rest) refine(orders);
-    if (orders.clears_journal) clear_journal(all);
+    advance(round);
 
-    std::vector<double> nearness(round.centre.size() * length(all)), errors(nearness.size());
-    if (!nearness.empty()) multiply(all, round.centre, {{0}, {-1}}, true, nearness.data(), errors.data());
+    std::vector<Index> rows;
+    for (const Shard& shard : shards_) append(shard.active_rows, rows);
+    const Sums nearness = round.centre.size() > 0 ? multiply(rows, round.centre, {{0}, {1}}, true) : Sums();
     Index first = 0;
-    for (Index s = 0; s < length(shards_); ++s) {
-      Shard& shard = shards_[s];
-      shard.active.load(std::move(next[s]), problem_, b_, lazy());
+    for (Shard& shard : shards_) {
       Census census = census_of(shard, round);
-      Offer offer = offer_of(shard, orders, nearness.empty() ? nullptr : &nearness[first], census);
+      Offer offer = offer_of(shard, orders, nearness.values.empty() ? nullptr : nearness.values.data() + first, census);
       census.kernel_values = std::exchange(product_->computed, 0);
       reply.push_back(message_of(census, offer));
       first += shard.active.size();
@@ -98,6 +89,10 @@ class GradientShards final : public Service {
   }
 
  private:
+  struct Sums {
+    std::vector<double> values, errors;
+  };
+
   LazyGradient& lazy() { return is_f32_ ? f32_gradient_ : f64_gradient_; }
 
   // Puts the rows of all the shards in one matrix, each once even if it has two variables.
@@ -111,14 +106,78 @@ class GradientShards final : public Service {
     row_ends_.push_back(rows_.size());
   }
 
-  // Until the shard's active set is loaded again, it is that of the old b.
-  std::vector<Index> next_active(Shard& shard, const Orders& orders) {
-    ActiveSet& active = shard.active;
+  // Takes in the round's change. An active set that stays is updated in place, and a new one catches up.
+  void advance(const Round& round) {
+    const Orders& orders = round.orders;
+    const bool may_stay = orders.is_f32 == is_f32_ &&
+                          (orders.action == Action::keep || (orders.action == Action::price && !orders.shrinks));
+    std::vector<Shard*> staying, changing;
+    std::vector<Index> parts;
+    for (Shard& shard : shards_) {
+      const Index part = next_part(shard, orders);
+      if (may_stay && part == 0) {
+        staying.push_back(&shard);
+        continue;
+      }
+      shard.active.store(b_, lazy());
+      changing.push_back(&shard), parts.push_back(part);
+    }
+    Change change;
+    for (Index k = 0; k < length(round.variables); ++k) {
+      change.add(round.variables[k], round.values[k] - b_[round.variables[k]]);
+    }
+    is_f32_ = orders.is_f32;
+    round.apply(b_, moved_);
+    update(staying, change);
+
+    std::vector<std::vector<Index>> next;
+    std::vector<Index> all;
+    for (Index s = 0; s < length(changing); ++s)
+      append(next.emplace_back(next_active(*changing[s], orders, parts[s])), all);
+    if (orders.action == Action::give_up) give_up(all, orders.ranges);
+    catch_up(lazy(), all, is_f32_);
+    if (orders.action == Action::refine || orders.action == Action::refine_rest) refine(orders);
+    if (orders.clears_journal) clear_journal(all);
+    for (Index s = 0; s < length(changing); ++s) activate(*changing[s], std::move(next[s]));
+  }
+
+  // The variables that have moved are active, having been offered.
+  void update(const std::vector<Shard*>& shards, const Change& change) {
+    std::vector<Index> rows;
+    for (const Shard* shard : shards) append(shard->active_rows, rows);
+    const Sums sums = multiply(rows, moved_.list(), in_list(change), is_f32_);
+    Index t = 0;
+    for (Shard* shard : shards) {
+      ActiveSet& active = shard->active;
+      for (Index a = 0; a < active.size(); ++a, ++t) active.r[a] -= sums.values[t], active.error[a] += sums.errors[t];
+      for (const Index v : change.variables) {
+        if (has(*shard, v)) active.move(active.position_of(v), box_of(problem_, v), b_[v]);
+      }
+      active.find_ranges();
+    }
+  }
+
+  bool has(const Shard& shard, Index v) const { return owned_.shard_of[v] == share_.first + (&shard - shards_.data()); }
+
+  void activate(Shard& shard, std::vector<Index> variables) {
+    shard.active.load(std::move(variables), problem_, b_, lazy());
+    shard.active_rows = gather(row_of_.data(), shard.active.variables);
+  }
+
+  Index next_part(Shard& shard, const Orders& orders) {
+    if (orders.action != Action::price) return 0;
+    shard.active.find_ranges();
+    widen(shard.active.ranges, orders.ranges);
+    return shard.pricing.next_part(shard.active, orders.part_size, orders.move_cycles, orders.may_rotate);
+  }
+
+  // The shard's active set is still that of the old b.
+  std::vector<Index> next_active(Shard& shard, const Orders& orders, Index part) {
     switch (orders.action) {
       case Action::price:
-        return priced(shard, orders);
+        return priced(shard, orders, part);
       case Action::end_wait:
-        return dequeue(shard, length(shard.variables), active.variables);
+        return dequeue(shard, length(shard.variables), shard.active.variables);
       case Action::unshrink:
       case Action::give_up:
         shard.pricing.clear();
@@ -128,16 +187,13 @@ class GradientShards final : public Service {
                         return k % orders.slices == orders.slice;
                       }));
       default:
-        return active.variables;
+        return shard.active.variables;
     }
   }
 
-  std::vector<Index> priced(Shard& shard, const Orders& orders) {
-    ActiveSet& active = shard.active;
-    active.find_ranges();
-    widen(active.ranges, orders.ranges);
-    const Index part = shard.pricing.next_part(active, orders.part_size, orders.move_cycles, orders.may_rotate);
-    if (part == 0 && !orders.shrinks) return active.variables;
+  // Shrinks, and with a part also rotates.
+  std::vector<Index> priced(Shard& shard, const Orders& orders, Index part) {
+    const ActiveSet& active = shard.active;
     const auto is_free = [&](Index a) {
       return box_of(problem_, active.variables[a]).is_free(b_[active.variables[a]]);
     };
@@ -194,24 +250,32 @@ class GradientShards final : public Service {
   }
 
   void catch_up(LazyGradient& gradient, Indices variables, bool is_f32) {
-    gradient.catch_up(variables, b_, [&](Indices targets, Change change, double* r, double* errors) {
-      for (Index& v : change.variables) v = moved_.place_of(problem_.rows[v]);
-      multiply(targets, moved_.list(), change, is_f32, r, errors);
+    gradient.catch_up(variables, b_, [&](Indices targets, const Change& change, double* r, double* errors) {
+      const Sums sums = multiply(gather(row_of_.data(), targets), moved_.list(), in_list(change), is_f32);
+      for (Index t = 0; t < targets.size(); ++t) r[t] -= sums.values[t], errors[t] += sums.errors[t];
     });
   }
 
-  // r -= K[variables, the change's places in the list] * its amounts.
-  void multiply(Indices variables, const RowList& list, const Change& change, bool is_f32, double* r, double* errors) {
-    for (const Index v : variables) place_of_target_[row_of_[v]] = 0;
-    const std::vector<Index> rows = indices_where(rows_.size(), [&](Index i) { return place_of_target_[i] == 0; });
-    for (Index t = 0; t < length(rows); ++t) place_of_target_[rows[t]] = t;
-    std::vector<double> sums(rows.size()), bounds(rows.size());
-    product_->add(rows, list, change.variables, change.amounts.data(), is_f32, sums.data(), bounds.data());
-    for (Index k = 0; k < variables.size(); ++k) {
-      const Index t = place_of_target_[row_of_[variables[k]]];
-      r[k] -= sums[t], errors[k] += bounds[t];
+  Change in_list(Change change) const {
+    for (Index& v : change.variables) v = moved_.place_of(problem_.rows[v]);
+    return change;
+  }
+
+  // K[rows, the change's places in the list] * its amounts. The rows may be repeated, and in any order.
+  Sums multiply(Indices rows, const RowList& list, const Change& change, bool is_f32) {
+    if (std::adjacent_find(rows.begin(), rows.end(), std::greater_equal()) == rows.end()) {
+      Sums sums{std::vector<double>(rows.size()), std::vector<double>(rows.size())};
+      product_->add(rows, list, change.variables, change.amounts.data(), is_f32, sums.values.data(),
+                    sums.errors.data());
+      return sums;
     }
-    for (const Index i : rows) place_of_target_[i] = -1;
+    std::vector<Index> place_of_row(rows_.size(), -1);
+    for (const Index i : rows) place_of_row[i] = 0;
+    const std::vector<Index> distinct = indices_where(rows_.size(), [&](Index i) { return place_of_row[i] == 0; });
+    for (Index t = 0; t < length(distinct); ++t) place_of_row[distinct[t]] = t;
+    const Sums sums = multiply(distinct, list, change, is_f32);
+    const std::vector<Index> places = gather(place_of_row.data(), rows);
+    return {gather(sums.values.data(), places), gather(sums.errors.data(), places)};
   }
 
   Census census_of(Shard& shard, const Round& round) {
@@ -219,11 +283,10 @@ class GradientShards final : public Service {
     Census census;
     census.ranges = active.ranges;
     if (round.orders.action == Action::refine) census.narrowest = active.narrowest_ranges();
-    const Index number = share_.first + (&shard - shards_.data()), now = b_.mark();
     for (Index k = 0; k < length(round.expected_r); ++k) {
-      const Index v = round.variables[k];
-      if (owned_.shard_of[v] != number || lazy().marks[v] != now) continue;
-      const double difference = lazy().r[v] - round.expected_r[k];
+      const Index v = round.variables[k], a = has(shard, v) ? active.position_of(v) : active.size();
+      if (a == active.size() || active.variables[a] != v) continue;
+      const double difference = active.r[a] - round.expected_r[k];
       census.discrepancy[problem_.group_of(v)].see(difference, difference);
     }
     census.active = census.contenders = active.size();
@@ -256,6 +319,7 @@ class GradientShards final : public Service {
   }
 
   std::string state_of(Shard& shard) {
+    shard.active.store(b_, lazy());
     Archive<false> writer;
     archive(shard, writer);
     return std::move(writer.written);
@@ -264,7 +328,7 @@ class GradientShards final : public Service {
   void restore(Shard& shard, const std::string& state) {
     Reader reader(state);
     archive(shard, reader);
-    shard.active.load(shard.active.variables, problem_, b_, lazy());
+    activate(shard, shard.active.variables);
   }
 
   const Share& share_;
@@ -283,7 +347,6 @@ class GradientShards final : public Service {
   std::vector<Index> row_ends_;  // of each shard
   // For each of this worker's variables: its place among its shard's, and in `rows_`.
   std::vector<Index> place_of_ = std::vector<Index>(problem_.size()), row_of_ = place_of_;
-  std::vector<Index> place_of_target_;
   std::optional<Product> product_;
 };
 

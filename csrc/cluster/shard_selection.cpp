@@ -3,17 +3,21 @@
 #include <functional>
 #include <utility>
 
+#include "common/buffer.h"
+#include "simd/dispatch.h"
+
 namespace widemargin::cluster {
 namespace {
 
 constexpr double kSameRow = 1 - 1e-6;  // the nearness of the centre to itself
+constexpr Index kSampleStride = 4;     // a sparser sample costs less, and lets more keys through
 
 }  // namespace
 
-// Adds the `most` positions in [first, last) with the greatest finite keys, of those whose state comes before `barred`.
+// Adds the `most` of the positions with the greatest finite keys, of those whose state comes before `barred`.
 // Returns the least key.
 template <class Key>
-double ShardSelection::add_greatest(Index first, Index last, Index most, State barred, Key key) {
+double ShardSelection::add_greatest(Indices positions, Index most, State barred, Key key) {
   if (most <= 0) return kInfinity;
   std::vector<std::pair<double, Index>> found;
   double threshold = -kInfinity;
@@ -22,7 +26,7 @@ double ShardSelection::add_greatest(Index first, Index last, Index most, State b
     found.resize(most);
     threshold = found.back().first;
   };
-  for (Index a = first; a < last; ++a) {
+  for (const Index a : positions) {
     if (const double value = key(a); (value > threshold) & (state_[a] < barred)) {
       found.emplace_back(value, a);
       if (length(found) == 3 * most) trim();
@@ -59,11 +63,8 @@ ShardSelection::ShardSelection(const ActiveSet& active, const Orders& orders, In
   const Index size = room_;
   add_worst(tuning.worst_share * size);
   const Index count = std::min<Index>(tuning.free_share * size, room_);
-  if ((has_neighbourhood = nearness && stands_apart(nearness, count))) {
-    const auto if_free = [&](Index a) { return either(active.is_free(a), nearness[a], -kInfinity); };
-    const double least = add_greatest(0, active.size(), count, kChosen, if_free);
-    add_worst(room_, nearness, least);
-  } else {
+  has_neighbourhood = nearness && add_neighbourhood(nearness, count);
+  if (!has_neighbourhood) {
     shuffle(carried.data(), length(carried), wish.seed);
     for (const Index a : Indices(carried).slice(0, count)) room_ -= std::exchange(state_[a], kChosen) != kChosen;
   }
@@ -71,7 +72,8 @@ ShardSelection::ShardSelection(const ActiveSet& active, const Orders& orders, In
 }
 
 // Half from each end of each group. A group with no violation gives only its extremes, which set its level.
-void ShardSelection::add_worst(Index most, const double* nearness, double least) {
+// `among` may list the ascending positions to choose from.
+void ShardSelection::add_worst(Index most, const std::vector<Index>* among) {
   const bool is_first = !std::exchange(has_extremes_, true);
   const auto is_violated = [&](int g) { return active_.ranges[g].violation() > 0; };
   const std::uint32_t seed = scramble(orders_.wish.seed);
@@ -80,28 +82,56 @@ void ShardSelection::add_worst(Index most, const double* nearness, double least)
     if (is_first) share = std::max<Index>(std::min(share, most - 2 * has_two_groups_), 2);
     // The golden-ratio sequence spreads a choice among equals evenly over the rows, however they were sorted.
     const double tie = is_violated(g) ? active_.ranges[g].violation() * 0x1p-55 : 0;
+    const Index first = active_.first_of(g), last = active_.end_of(g);
     const auto add = [&](Index count, double sign, const double* offsets) {
+      if (count <= 0) return;
       const double* const r = active_.r.data();
-      add_greatest(active_.first_of(g), active_.end_of(g), count, kInFlight, [=](Index a) {
-        const std::int32_t draw = (static_cast<std::uint32_t>(a) * 2654435769u + seed) >> 1;
-        const double key = sign * (r[a] + offsets[a]) + tie * draw;
-        return nearness ? either(nearness[a] >= least, key, -kInfinity) : key;
-      });
+      const auto key = [=](Index a) {
+        return sign * (r[a] + offsets[a]) +
+               tie * static_cast<std::int32_t>((static_cast<std::uint32_t>(a) * 2654435769u + seed) >> 1);
+      };
+      if (among) {
+        const auto begin = std::lower_bound(among->begin(), among->end(), first);
+        return void(add_greatest(
+            {among->data() + (begin - among->begin()), std::lower_bound(begin, among->end(), last) - begin}, count,
+            kInFlight, key));
+      }
+      // At least `count` keys reach the least of the greatest in as many interleaved sets, and few others do.
+      std::vector<double> greatest(count, -kInfinity);
+      for (Index start = first; start + count <= last; start += kSampleStride * count) {
+        for (Index k = 0; k < count; ++k) {
+          greatest[k] = std::max(greatest[k], either(state_[start + k] == kOpen, key(start + k), -kInfinity));
+        }
+      }
+      const double least = std::max(*std::min_element(greatest.begin(), greatest.end()) - 0x1p32 * tie,
+                                    std::numeric_limits<double>::lowest());
+      const Buffer<Index> found(last - first + kPad);
+      add_greatest({found.data(), loops<double>().at_least(r, offsets, sign, least, first, last, found.data())}, count,
+                   kInFlight, key);
     };
     add(share / 2, 1, active_.up.data());
     add(share - share / 2, -1, active_.down.data());
   }
 }
 
-// Whether the `count` nearest free variables are much nearer than the others. In many dimensions they are not.
-bool ShardSelection::stands_apart(const double* nearness, Index count) const {
-  const auto is_other = [&](Index a) { return active_.is_free(a) && nearness[a] < kSameRow; };
-  std::vector<double> values = gather(nearness, indices_where(active_.size(), is_other));
-  count = std::min(count, length(values) / 2);
-  const auto edge = values.end() - count;
+// Adds the `count` nearest free variables, and the violators among them. Returns false instead unless those stand well
+// apart from the other free ones, as in many dimensions they do not.
+bool ShardSelection::add_neighbourhood(const double* nearness, Index count) {
+  const std::vector<Index> reached = indices_where(active_.size(), [&](Index a) { return nearness[a] > 0; });
+  const auto those = [&](auto test) {
+    return gather(reached.data(), indices_where(length(reached), [&](Index k) { return test(reached[k]); }));
+  };
+  const std::vector<Index> free = those([&](Index a) { return active_.is_free(a) & (nearness[a] < kSameRow); });
+  std::vector<double> values = gather(nearness, free);
+  const Index few = std::min(count, active_.free_count / 2);
+  const auto edge = values.end() - std::min(few, length(values));
   std::nth_element(values.begin(), edge, values.end());
   const double far = std::accumulate(values.begin(), edge, 0.0), near = std::accumulate(edge, values.end(), 0.0);
-  return far * count < tuning_.neighbour_contrast * near * (length(values) - count);
+  if (!(far * few < tuning_.neighbour_contrast * near * (active_.free_count - few))) return false;
+  const double least = add_greatest(free, count, kChosen, [&](Index a) { return nearness[a]; });
+  const std::vector<Index> neighbours = those([&](Index a) { return length(free) < count || nearness[a] >= least; });
+  add_worst(room_, &neighbours);
+  return true;
 }
 
 }  // namespace widemargin::cluster

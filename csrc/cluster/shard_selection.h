@@ -25,9 +25,9 @@ class ShardSelection {
   enum State : char { kOpen, kInFlight, kChosen };
 
   template <class Key>
-  double add_greatest(Index first, Index last, Index most, State barred, Key key);
-  void add_worst(Index most, const double* nearness = nullptr, double least = 0);
-  bool stands_apart(const double* nearness, Index count) const;
+  double add_greatest(Indices positions, Index most, State barred, Key key);
+  void add_worst(Index most, const std::vector<Index>* among = nullptr);
+  bool add_neighbourhood(const double* nearness, Index count);
 
   const ActiveSet& active_;
   const Orders& orders_;
