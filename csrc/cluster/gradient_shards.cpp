@@ -13,6 +13,10 @@
 namespace widemargin::cluster {
 namespace {
 
+// Partial pricing has fewer parts here than in one process, since every worker converts the rows that a part has
+// missed.
+constexpr double kShareOfParts = 1.0 / 3;
+
 std::vector<Index> joined(Indices a, Indices b) {
   std::vector<Index> both;
   std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both));
@@ -41,6 +45,7 @@ class GradientShards final : public Service {
     opening(b_);
     moved_.add(read<RowList>(opening));
     shard_tuning_.base /= owned_.shards;
+    shard_tuning_.most_parts *= kShareOfParts;
     is_f32_ = opening_.is_f32;
     if (!opening_.gradient.empty()) lazy().assign(opening_.gradient.data(), opening_.error.data(), b_.mark());
     for (Index s = 0; s < length(share.shards); ++s) {

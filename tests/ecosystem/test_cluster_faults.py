@@ -90,7 +90,13 @@ def test_a_killed_worker_costs_only_time(client, expected, form, monkeypatch):
 def test_a_worker_killed_before_it_starts_or_among_pairs(client, monkeypatch):
     rows, y = blobs(900, 5, apart=1.0)
     model, linear = fit(SVC(), rows, y), fit(LinearSVC(), rows, y)
-    faults = strike(monkeypatch, _pairs.Assembly, "add", {2: lambda _: kill_one(client)})
+
+    def kill_and_wait(_):  # until the running task, whose rows were scattered, has been cancelled
+        addresses = client.nthreads().keys()
+        kill_one(client)
+        eventually(lambda: client.nthreads().keys() != addresses)
+
+    faults = strike(monkeypatch, _pairs, "wait", {0: kill_and_wait})
     assert_same(fit(SVC(), rows, y), model)
     assert not faults
     client.wait_for_workers(2, timeout=30)

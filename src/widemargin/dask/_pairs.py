@@ -112,7 +112,7 @@ def spread_pairs(X: "ShardedRows", targets: Any, start: Any, job: tuple[Any, ...
             if waiting and options.seconds_left() > 0:
                 launch(address)
         if running:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, CancelledError):
                 wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
         for future in [future for future in running if future.done()]:
             task, rows, _ = running.pop(future)
