@@ -83,9 +83,12 @@ def run(client: Client, case: Case, X: Any, y: np.ndarray, kill_after: float | N
 
 
 def estimate(small: Run, few: Run, many: Run) -> None:
-    """Each cost grows as the power of the rows that it did from `small` to `few`, and linearly with the workers."""
+    """Rounds and work grow as the powers of the rows that they did from `small` to `few`. A round costs the driver the
+    same at any size, and its other costs are linear in the workers.
+    """
     growth = math.log(ROWS / few.rows) / math.log(few.rows / small.rows)
-    more_rounds = (few.traffic.rounds / small.traffic.rounds) ** growth
+    # Working sets stop growing, so the rounds grow at least as the rows do.
+    more_rounds = max((few.traffic.rounds / small.traffic.rounds) ** growth, ROWS / few.rows)
     extra = min(many.workers, Layout(many.rows).shards) - few.workers
 
     def split(cost: Callable[[Run], float]) -> tuple[float, float]:
@@ -95,7 +98,7 @@ def estimate(small: Run, few: Run, many: Run) -> None:
 
     shared, own = split(lambda run: run.work)
     shared *= (few.work / small.work) ** growth
-    driver = few.driver * (few.driver / small.driver) ** growth
+    driver = few.driver * more_rounds
     messaging, traffic = split(lambda run: run.messaging), split(lambda run: run.traffic.round_bytes / BYTES_PER_SECOND)
 
     def hours(machines: int) -> float:

@@ -10,6 +10,20 @@ namespace {
 // Columns are copied so many at a time. Each batch converts the rows again, and should stay in the last-level cache.
 constexpr double kBatchBytes = 8 << 20, kLeastBatch = 128, kMostBatch = 8192;
 
+// Packs into panels that outlive it. Dask has its workers return freed memory at once, and new pages are slow.
+template <class Real>
+class BatchValues final : public TiledValues<Real> {
+ public:
+  BatchValues(const Tiles<Real>& tiles, const Matrix& from, ThreadPool& pool, Columns<Real>& panels)
+      : TiledValues<Real>(tiles, from, pool), panels_(panels) {
+    std::swap(this->batch_, panels_);
+  }
+  ~BatchValues() override { std::swap(this->batch_, panels_); }
+
+ private:
+  Columns<Real>& panels_;
+};
+
 }  // namespace
 
 Product::Product(const Matrix& X, Indices ends, const Formula& formula, const Tuning& tuning, ThreadPool& pool)
@@ -82,8 +96,8 @@ void Product::add_tiled(Indices rows, const RowList& list, Indices columns, cons
       values.product(rows, first_indices(batch_.size()), weights + start, sums, errors);
       computed += values.computed;
     };
-    may_use_f32&& tiles.f32 ? multiply(TiledValues(*tiles.f32, X_, pool_))
-                            : multiply(TiledValues(*tiles.f64, X_, pool_));
+    may_use_f32&& tiles.f32 ? multiply(BatchValues(*tiles.f32, X_, pool_, f32_panels_))
+                            : multiply(BatchValues(*tiles.f64, X_, pool_, f64_panels_));
   }
 }
 

@@ -53,6 +53,8 @@ class Product {
   std::deque<Shard> shards_;
   bool is_pruned_ = false;
   RowList batch_;
+  Columns<float> f32_panels_;
+  Columns<double> f64_panels_;
 };
 
 }  // namespace widemargin::cluster
