@@ -13,15 +13,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn import svm
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
 import widemargin
 
-from .race.cases import CASES, MAGIC, PublicSet, load
+from .race.cases import CASES, MAGIC, SUITES, PublicSet, load
 from .race.measure import best_time, peak_megabytes
+
+LARGE = SUITES["large"]
 
 
 def _fit(name: str, data: tuple[Any, np.ndarray], **changes: Any) -> Any:
@@ -39,25 +41,35 @@ def _first_rows(data: PublicSet, rows: int, folder: Path) -> tuple[Any, np.ndarr
 
 
 def threads(folder: Path) -> None:
-    for name in ("ijcnn1", "fashion-pair"):
+    """The serial share is Karp and Flatt's: what Amdahl's law needs to explain the gain, so all overhead counts."""
+    for name in ("ijcnn1", "diamonds-svr", "fashion-10", "covtype-100k", *LARGE):
         data = load(name, folder)
-        one, two = _in_turns([partial(_fit, name, data, n_jobs=count) for count in (1, 2)], 7)
-        print(f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x")
+        one, two = _in_turns([partial(_fit, name, data, n_jobs=count) for count in (1, 2)], 2 if name in LARGE else 5)
+        serial = max(2 * two / one - 1, 0)
+        implied = " and ".join(f"{1 / (serial + (1 - serial) / count):.1f}x on {count}" for count in (8, 32))
+        print(
+            f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x; serial {serial:.0%}, so {implied}",
+            flush=True,
+        )
+
+
+def large(folder: Path) -> None:
+    """Covtype's standard split: four fifths to fit, and the rest to score."""
+    case = CASES["covtype-465k"]
+    X, y = _first_rows(case.data, 581_012, folder)
+    n, start = case.data.rows, time.perf_counter()
+    model = _fit("covtype-465k", (X[:n], y[:n]))
+    print(f"fit {time.perf_counter() - start:.1f} s, {len(model.support_):,} support vectors")
+    labels, scores = _in_turns([partial(call, X[n:]) for call in (model.predict, model.decision_function)], 2)
+    print(
+        f"{len(X[n:]):,} rows: labels {labels:.2f} s, scores {scores:.2f} s, accuracy {model.score(X[n:], y[n:]):.2%}"
+    )
 
 
 def cache(folder: Path) -> None:
     data = load("fashion-pair", folder)
     for size in (200, 0.1):
         print(f"fashion-pair, {size} MB: {_fit('fashion-pair', data, cache_size=size).n_kernel_values_:,} values")
-
-
-def small(folder: Path) -> None:
-    X, y = load_iris(return_X_y=True)
-    models = [widemargin.SVC(), svm.SVC()]
-    fits = _in_turns([partial(model.fit, X, y) for model in models], 500)
-    rows = _in_turns([partial(model.predict, X[:1]) for model in models], 500)
-    for what, (ours, stock) in [("fit on iris", fits), ("one row", rows)]:
-        print(f"{what}: {ours * 1e6:.0f} us, and {stock * 1e6:.0f} us in scikit-learn")
 
 
 def probability(folder: Path) -> None:
@@ -180,7 +192,7 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
 
 FIGURES = {
     figure.__name__: figure
-    for figure in (threads, cache, small, probability, search, growth, linear, compress, subgradient)
+    for figure in (threads, cache, large, probability, search, growth, linear, compress, subgradient)
 }
 
 

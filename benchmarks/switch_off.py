@@ -111,7 +111,7 @@ def main() -> None:
 
     warnings.simplefilter("ignore", ConvergenceWarning)
     results: dict[str, dict[str, Cost]] = {h: {} for h in [name for name in names if name in known] or known}
-    for name in [name for name in names if name in CASES] or found:
+    for name in [name for name in names if name in CASES] or [n for n in found if n not in cases.SUITES["large"]]:
         fit = fitter(CASES[name], args.data, args.threads)
         usual = min(fit(), fit())
         for heuristic, by_case in results.items():

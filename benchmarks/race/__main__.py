@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{' and '.join(sorted(absent))} needs `pip install scikit-learn-intelex` (x86-64 only)")
     public = {name: case.data for name, case in CASES.items() if isinstance(case.data, PublicSet)}
     found = [name for name, data in public.items() if args.data and data.find(args.data)]
-    words = args.names or (found if args.data else ["generated"])
+    words = args.names or ([name for name in found if name not in SUITES["large"]] if args.data else ["generated"])
     if not words:
         parser.error(f"{args.data} holds none of {', '.join(sorted({data.name for data in public.values()}))}")
     args.names = list(dict.fromkeys(name for word in words for name in SUITES.get(word, [word])))

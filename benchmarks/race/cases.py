@@ -107,6 +107,12 @@ SUITES = {
         "linear-cadata-svr": Case(CADATA, "SVR", dict(kernel="linear")),
         "linear-news20": Case(NEWS20, "SVC", dict(kernel="linear")),
     },
+    # No peer ends these in useful time, so they run only when named.
+    "large": {
+        "covtype-465k": Case(PublicSet("covtype", minmax_scale, rows=464_810), "SVC", dict(C=32, gamma=32)),
+        "fashion-60k": Case(PublicSet("fashion_mnist", _pixels), "SVC", dict(C=10, gamma=0.01)),
+        "cadata-c1e4": Case(PublicSet("cadata", scale, scale, rows=8000), "SVR", dict(C=1e4, gamma=1, epsilon=0.05)),
+    },
 }
 CASES = {name: case for suite in SUITES.values() for name, case in suite.items()}
 

@@ -37,7 +37,7 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   for (Index v = 0; v < n; ++v) room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
   for (const Index v : sample) sampled_room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
   const double forced = n * (std::abs(problem.totals[0]) + std::abs(problem.totals[1])) / (room[0] + room[1]);
-  const bool has_limit = workspace.settings.max_steps >= 0 || std::isfinite(workspace.pool.monitor().seconds_left());
+  const bool has_limit = workspace.settings.max_steps >= 0;
   const bool covers_groups = sampled_room[0] > 0 && (sampled_room[1] > 0 || problem.split == n);
   if (!(forced * tuning.sample_share >= tuning.least_sampled_support) || has_limit || !covers_groups) return 0;
 
@@ -53,11 +53,15 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   part.rows = rows, part.p = p.data(), part.lower = lower.data(), part.upper = upper.data();
   part.split = std::lower_bound(sample.begin(), sample.end(), problem.split) - sample.begin();
   part.tol = tuning.sample_tolerance;
+  const Monitor& monitor = workspace.pool.monitor();
+  const double seconds_before = monitor.seconds_left();
   Solution solution;
   {
     KernelMatrix own(rows, workspace);
     solution = solve(part, own);
   }
+  // The product below cannot be stopped, and takes about as much longer as it has more rows.
+  if (monitor.seconds_left() * tuning.sample_share < seconds_before - monitor.seconds_left()) return solution.steps;
   Change change = Change::from_zero(solution.b);
   change.variables = gather(sample.data(), change.variables);
   std::vector<double> r(problem.p, problem.p + n), errors(n);
