@@ -47,10 +47,8 @@ def threads(folder: Path) -> None:
         one, two = _in_turns([partial(_fit, name, data, n_jobs=count) for count in (1, 2)], 2 if name in LARGE else 5)
         serial = max(2 * two / one - 1, 0)
         implied = " and ".join(f"{1 / (serial + (1 - serial) / count):.1f}x on {count}" for count in (8, 32))
-        print(
-            f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x; serial {serial:.0%}, so {implied}",
-            flush=True,
-        )
+        print(f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x")
+        print(f"    serial share {serial:.0%}, so {implied}", flush=True)
 
 
 def large(folder: Path) -> None:
