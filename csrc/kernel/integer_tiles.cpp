@@ -22,25 +22,30 @@ constexpr Index kLeastRows = 64, kSampleRows = 32;
 struct Step {
   explicit Step(const Matrix& X) {
     std::vector<double> scratch(X.sparse() ? 0 : X.columns);
-    for (Index s = 0; s < kSampleRows && is_found(); ++s) {
+    for (Index s = 0; s < kSampleRows && fits(); ++s) {
       const Index i = s * X.rows / kSampleRows, count = X.sparse() ? X.sparse_row(i).count : X.columns;
       const double* const row = X.sparse() ? X.sparse_row(i).values : X.dense_row(i, scratch.data());
-      for (Index k = 0; k < count && is_found(); ++k) see(row[k]);
+      for (Index k = 0; k < count && fits(); ++k) include(row[k]);
     }
   }
 
-  bool is_found() const { return largest <= kLargestShort * size; }
+  // Whether the elements so far are multiples of `size` that fit in 16 bits.
+  bool fits() const { return largest <= kLargestShort * size; }
 
-  void see(double element) {
+  // Shrinks the step until it divides this element too, or sets it to zero if none does.
+  void include(double element) {
     has_negative |= element < 0;
-    double a = std::abs(element), b = size;
-    const double noise = 2 * kMisfit * kRoundoff<float> * std::max(a, largest);
-    if (a == 0 || (b > 0 && std::abs(a - b * static_cast<Index>(std::min(a / b + 0.5, 1e9))) <= noise && a <= largest))
-      return;
+    const double magnitude = std::abs(element);
+    if (magnitude == 0) return;
+    const double noise = 2 * kMisfit * kRoundoff<float> * std::max(magnitude, largest);
+    // The cast is quicker than std::round, and the limit keeps it defined.
+    const auto nearest_multiple = [&] { return size * static_cast<Index>(std::min(magnitude / size + 0.5, 1e9)); };
+    if (magnitude <= largest && std::abs(magnitude - nearest_multiple()) <= noise) return;
+    largest = std::max(largest, magnitude);
+    double divisor = magnitude, rest = size;
+    while (rest > largest / (4 * kLargestShort)) divisor = std::exchange(rest, std::abs(std::remainder(divisor, rest)));
     // Remainders carry the noise of every quotient, so the divisor is fitted to the largest element afterwards.
-    largest = std::max(largest, a);
-    while (b > largest / (4 * kLargestShort)) a = std::exchange(b, std::abs(std::remainder(a, b)));
-    size = largest / std::round(largest / a);
+    size = largest / std::round(largest / divisor);
     if (!(std::abs(std::remainder(element, size)) <= noise)) size = 0;
   }
 
@@ -184,7 +189,7 @@ void TilePair::try_integers(const Matrix& X, const Formula& formula, double shar
   const auto is_quadratic = [](const Factor& factor) { return factor.is_quadratic(); };
   if (X.rows < kLeastRows || !every_factor(formula, is_quadratic) || !(pays(true) || pays(false))) return;
   const Step step(X);
-  if (!step.is_found() || step.size == 0) return;
+  if (!step.fits() || step.size == 0) return;
 
   std::shared_ptr<const Integers> integers;
   for (const bool as_bytes : {true, false}) {

@@ -11,6 +11,9 @@ constexpr Index kLeafRows = 192;
 // With fewer rows the cells are too few to tell apart.
 constexpr Index kLeastRows = 8 * kLeafRows;
 constexpr Index kSample = 64;
+// Cuts may take off only a few rows each, as on values that are spaced exponentially. Nodes below this depth are halved
+// as their rows stand, so that time and recursion stay bounded. One-hot columns need a level each.
+constexpr Index kDeepestCut = 160;
 // Testing a point against a box and bringing it into the cell's frame cost about this much for each feature.
 constexpr double kCyclesPerFeature = 0.5, kCyclesPerTest = 8;
 
@@ -52,11 +55,16 @@ std::unique_ptr<KdTree> KdTree::if_worthwhile(const Matrix& X, const Formula& fo
 
 KdTree::KdTree(const Matrix& X, const Factor& factor, ThreadPool& pool)
     : X_(X), factor_(factor), order_(first_indices(X.rows)), nodes_{{0, X.rows}}, leaf_of_(X.rows) {
-  for (Index level = 0, end = 1; level < end; level = std::exchange(end, length(nodes_))) {
-    std::vector<Index> middles(end - level);
-    pool.run(end - level, 20.0 * X.rows, [&](Index k, int) { middles[k] = split(nodes_[level + k]); });
-    for (Index n = level; n < end; ++n) {
-      const Index first = nodes_[n].first, middle = middles[n - level], last = nodes_[n].last;
+  // The nodes at one depth are those from `begin` to `end`.
+  for (Index depth = 0, begin = 0, end = 1; begin < end; ++depth, begin = std::exchange(end, length(nodes_))) {
+    std::vector<Index> middles(end - begin);
+    pool.run(end - begin, 20.0 * X.rows, [&](Index k, int) {
+      const Node& node = nodes_[begin + k];
+      const Index size = node.last - node.first;
+      middles[k] = size <= kLeafRows ? node.last : depth > kDeepestCut ? node.first + size / 2 : split(node);
+    });
+    for (Index n = begin; n < end; ++n) {
+      const Index first = nodes_[n].first, middle = middles[n - begin], last = nodes_[n].last;
       if (middle == last) continue;
       nodes_[n].children = length(nodes_);
       nodes_.insert(nodes_.end(), {{first, middle}, {middle, last}});
@@ -73,10 +81,9 @@ KdTree::KdTree(const Matrix& X, const Factor& factor, ThreadPool& pool)
 }
 
 // Cuts a side of a sample's box in the middle: the widest, counting twice any gap that the cut opens. Of sides that are
-// about as good, it takes the one that divides the rows most evenly. Returns the cut's place, or the end for a leaf.
+// about as good, it takes the one that divides the rows most evenly. Returns the cut's place.
 Index KdTree::split(const Node& node) {
   const Index d = X_.columns, size = node.last - node.first;
-  if (size <= kLeafRows) return node.last;
   RowPointers pointers;
   const std::vector<Index> sample = evenly_spaced(order().slice(node.first, size), kSample);
   const double* const* const rows = pointers.assign(X_, sample);

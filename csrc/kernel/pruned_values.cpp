@@ -13,6 +13,40 @@ constexpr Index kBranches = 64, kMostBranches = 256;
 constexpr Index kLeastCellRows = 2 * kPad;
 // Columns that are summed in Real, which the bound of rounding.h allows for.
 constexpr Index kColumnsPerSum = 5 * kTileRows;
+// In kernel widths. Float32 places a row that lies this far from its cell's centre to within 2^-14 of one.
+constexpr double kLargestF32Radius = 1024;
+
+// One outlier can draw the centre so far away that all the other rows of the cell would lose their digits.
+bool is_too_wide_for_f32(const KdTree& tree, Index node) {
+  const Factor& factor = tree.factor();
+  return tree.nodes()[node].radius * (factor.is_quadratic() ? std::sqrt(factor.rate()) : factor.rate()) >
+         kLargestF32Radius;
+}
+
+// Gives each row of the cell its weighted sum over the chosen points, and a bound on the error.
+template <class Real>
+void sum_cell(const Cell<Real>& cell, const double* const* points, const double* weights, Indices chosen, double* sums,
+              double* errors) {
+  const Index width = cell.width();
+  alignas(64) Real part[Cell<Real>::kMaxRows], masses[Cell<Real>::kMaxRows];
+  double magnitude = kLeastMagnitude<Real>;  // which covers weights that underflow
+  std::fill_n(masses, width, Real{0});
+  std::fill_n(sums, width, 0.0);
+  for (Index start = 0; start < chosen.size(); start += kColumnsPerSum) {
+    const Indices some = chosen.slice(start, kColumnsPerSum);
+    std::fill_n(part, width, Real{0});
+    cell.for_each_tile(points, some, [&](Index first, const Measures<Real>& tile, const double* factors) {
+      Real scaled[kTileRows];
+      for (int r = 0; r < tile.row_count; ++r) {
+        scaled[r] = weights[some[first + r]] * factors[r];
+        magnitude += std::abs(weights[some[first + r]]);
+      }
+      loops<Real>().apply_and_spread(tile, width, scaled, part, masses);
+    });
+    for (Index t = 0; t < width; ++t) sums[t] += part[t];
+  }
+  for (Index t = 0; t < width; ++t) errors[t] = cell.error(masses[t], magnitude);
+}
 
 }  // namespace
 
@@ -37,7 +71,11 @@ void PrunedValues<Real>::product(Indices rows, const Matrix& from, Indices colum
   const bool is_own = &from == &tree_.matrix();
   if (!std::equal(rows.begin(), rows.end(), rows_.begin(), rows_.end())) set_rows(rows);
   sums_ = sums, errors_ = errors;
-  is_own ? sources_.assign(tree_, columns) : void(sources_.places = first_indices(columns.size()));
+  if (is_own) {
+    sources_.assign(tree_, columns);
+  } else {
+    sources_.places = first_indices(columns.size());
+  }
   unit_ = unit_of({weights, columns.size()});
   double total = 0;
   for (Index c = 0; c < columns.size(); ++c) total += std::abs(weights[c]);
@@ -180,33 +218,23 @@ void PrunedValues<Real>::descend(Index n, Index first, double left_out, Work& wo
   work.near.resize(end);
 }
 
+// Inlined, its arrays would take stack at every level of the descent.
 template <class Real>
-void PrunedValues<Real>::meet(Index n, Indices near, double left_out) {
+__attribute__((noinline)) void PrunedValues<Real>::meet(Index n, Indices near, double left_out) {
   constexpr Index kMaxRows = Cell<Real>::kMaxRows;
   const Indices targets = targets_.in(tree_.nodes()[n]);
-  if (!cells_[n]) cells_[n].emplace(tree_, n, gather(rows_.data(), targets), pruning_cutoff<Real>(tuning_));
-  const Cell<Real>& cell = *cells_[n];
-  const Index width = cell.width();
-  alignas(64) Real part[kMaxRows], masses[kMaxRows];
-  double sums[kMaxRows], magnitude = kLeastMagnitude<Real>;  // which covers weights that underflow
-  std::fill_n(masses, width, Real{0});
-  std::fill_n(sums, width, 0.0);
-  for (Index start = 0; start < near.size(); start += kColumnsPerSum) {
-    const Indices some = near.slice(start, kColumnsPerSum);
-    std::fill_n(part, width, Real{0});
-    cell.for_each_tile(points_.data(), some, [&](Index first, const Measures<Real>& tile, const double* factors) {
-      Real weights[kTileRows];
-      for (int r = 0; r < tile.row_count; ++r) {
-        weights[r] = weights_[some[first + r]] * factors[r];
-        magnitude += std::abs(weights_[some[first + r]]);
-      }
-      loops<Real>().apply_and_spread(tile, width, weights, part, masses);
-    });
-    for (Index t = 0; t < width; ++t) sums[t] += part[t];
+  const auto rows = [&] { return gather(rows_.data(), targets); };
+  const double cutoff = pruning_cutoff<Real>(tuning_);
+  double sums[kMaxRows], errors[kMaxRows];
+  if (std::is_same_v<Real, float> && is_too_wide_for_f32(tree_, n)) {
+    sum_cell(Cell<double>(tree_, n, rows(), cutoff), points_.data(), weights_.data(), near, sums, errors);
+  } else {
+    if (!cells_[n]) cells_[n].emplace(tree_, n, rows(), cutoff);
+    sum_cell(*cells_[n], points_.data(), weights_.data(), near, sums, errors);
   }
   for (Index t = 0; t < targets.size(); ++t) {
     sums_[targets[t]] += sums[t] * unit_;
-    errors_[targets[t]] += (cell.error(masses[t], magnitude) + left_out) * unit_;
+    errors_[targets[t]] += (errors[t] + left_out) * unit_;
   }
 }
 

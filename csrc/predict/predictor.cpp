@@ -127,8 +127,21 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
                                 Use use) const {
   if (all_rows.empty()) return;
   if (tiles_ && support_.coefficients && !pairs_) {
-    return for_each_sum<double>(X, all_rows, pool, [&](Index row, double sum, double, Work<double>& work) {
-      use(row, &(sum += intercepts[0]), work);
+    // With an intercept of zero, the tiny values that pruning leaves out may be all that gives a score its sign.
+    std::vector<Index> doubtful;
+    std::mutex mutex;
+    for_each_sum<double>(X, all_rows, pool, [&](Index row, double sum, double error, Work<double>& work) {
+      sum += intercepts[0];
+      if (!tree_ || std::abs(sum) > error) return use(row, &sum, work);
+      const std::lock_guard<std::mutex> lock(mutex);
+      doubtful.push_back(row);
+    });
+    if (doubtful.empty()) return;
+    const Expansion<double>& vectors = expansion<double>(pool);
+    return for_each_strip<double>(doubtful, pool, [&](Indices rows, Work<double>& work) {
+      double sums[kStripRows], errors[kStripRows];
+      vectors.sums(X, rows, sums, errors, work.tiles);
+      for (Index r = 0; r < rows.size(); ++r) use(rows[r], &(sums[r] += intercepts[0]), work);
     });
   }
   const Expansion<double>* const vectors = tiles_ ? &expansion<double>(pool) : nullptr;

@@ -130,3 +130,36 @@ def test_a_pruned_fit_is_optimal_and_predicts_exactly(kind, make, kernel, monkey
     assert_array_equal(kind(kernel=kernel, n_jobs=3).fit(X, y).dual_coef_, model.dual_coef_)
     monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "pruning")
     assert model.n_kernel_values_ < kind(kernel=kernel).fit(X, y).n_kernel_values_ / 2
+
+
+@pytest.mark.parametrize("kernel", [RBF(2000), Laplacian(200)])
+def test_an_outlier_costs_the_rows_of_its_cell_no_digits(kernel):
+    X = plane(np.random.default_rng(4))
+    X[[5, 777, 1234], 0] = -999_999
+    truth = exact(kernel, X, X).sum(axis=1)
+    sums, bounds, computed = _widemargin.fit_product(X, kernel.terms(), np.ones(N), False)
+    assert computed < N * N
+    assert (np.abs(sums - truth) <= bounds).all() and (bounds <= 1e-3 * truth).all()
+
+
+def test_tiny_values_decide_the_label_if_the_intercept_is_zero():
+    X = np.mgrid[:60, :60].reshape(2, -1).T * 1.0
+    y = np.where(X[:, 0] < 30, -1, 1)
+    model = SVC(C=0.5, gamma=400).fit(X, y)
+    assert model.intercept_ == 0
+    queries = X[::7] - 0.3
+    scores = exact(RBF(400), queries, model.support_vectors_) @ model.dual_coef_[0]
+    assert_array_equal(model.predict(queries), y[::7])
+    assert_allclose(model.decision_function(queries), scores, rtol=1e-9)
+
+
+def test_cuts_that_take_off_one_row_each_give_way_to_halving():
+    """Below the 160 cuts that the large values use up, only the order of the other rows can tell them apart."""
+    line = np.random.default_rng(5).uniform(size=20_000)
+    counts = []
+    for rest in (np.sort(line), line):
+        X = np.r_[3.0 ** np.arange(200, 0, -1), rest][:, None]
+        sums, _, computed = _widemargin.fit_product(X, RBF(1e5).terms(), np.ones(len(X)), True)
+        assert_allclose(sums[::101], exact(RBF(1e5), X[::101], X).sum(axis=1), rtol=1e-12)
+        counts.append(computed)
+    assert counts[0] < counts[1] / 4
