@@ -31,11 +31,16 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   const Tuning& tuning = workspace.settings.tuning;
   const Index n = problem.size();
   if (problem.totals[0] == 0 && problem.totals[1] == 0) return 0;
+  // The start puts every variable on a bound, which would make a support vector of each one that could rest at zero.
+  for (Index v = 0; v < n; ++v) {
+    if (problem.lower[v] < 0 && problem.upper[v] > 0) return 0;
+  }
   double room[2] = {}, sampled_room[2] = {};
   const std::vector<Index> sample = indices_where(
       n, [&](Index v) { return scramble(scramble(n) + problem.rows[v]) * 0x1p-64 < tuning.sample_share; });
   for (Index v = 0; v < n; ++v) room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
   for (const Index v : sample) sampled_room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
+  // About how many variables the totals force off zero.
   const double forced = n * (std::abs(problem.totals[0]) + std::abs(problem.totals[1])) / (room[0] + room[1]);
   const bool has_limit = workspace.settings.max_steps >= 0;
   const bool covers_groups = sampled_room[0] > 0 && (sampled_room[1] > 0 || problem.split == n);
@@ -52,7 +57,7 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   Problem part = problem;
   part.rows = rows, part.p = p.data(), part.lower = lower.data(), part.upper = upper.data();
   part.split = std::lower_bound(sample.begin(), sample.end(), problem.split) - sample.begin();
-  part.tol = tuning.sample_tolerance;
+  part.tol = std::max(problem.tol, tuning.sample_tolerance);
   const Monitor& monitor = workspace.pool.monitor();
   const double seconds_before = monitor.seconds_left();
   Solution solution;
@@ -60,7 +65,7 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
     KernelMatrix own(rows, workspace);
     solution = solve(part, own);
   }
-  // The product below cannot be stopped, and takes about as much longer as it has more rows.
+  // The product below cannot be stopped, and takes about 1 / sample_share times as long as the sample did.
   if (monitor.seconds_left() * tuning.sample_share < seconds_before - monitor.seconds_left()) return solution.steps;
   Change change = Change::from_zero(solution.b);
   change.variables = gather(sample.data(), change.variables);

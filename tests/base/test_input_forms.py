@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,18 @@ def test_a_frame_with_the_columns_of_the_fit_is_checked_like_any_other():
     for bad, cause in [(frame[list("bac")], "same order"), (frame.assign(b=np.nan), "NaN"), (frame[:0], "0 sample")]:
         with pytest.raises(ValueError, match=cause):
             model.predict(bad)
+
+
+def test_a_large_frame_of_sparse_columns_is_not_made_dense():
+    rng = np.random.default_rng(0)
+    columns = {f"x{k}": pd.arrays.SparseArray((rng.random(20_000) < 0.01) * 1.0, fill_value=0.0) for k in range(100)}
+    frame = pd.DataFrame(columns)
+    model = wm.SVC().fit(frame[:100], np.arange(100) % 2)
+    tracemalloc.start()
+    model.predict(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * frame.size / 2
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array])

@@ -13,6 +13,8 @@ from .._util.arrays import Floats, as_vector, is_scipy_sparse, require_finite
 from .._util.remote import RemoteRows
 from ..kernels._forms import as_data, is_python_callable
 
+_SMALL_FRAME = 1 << 18  # elements
+
 
 def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) -> Any:
     """X as the kernel takes it. With `reset`, the estimator records its features, and otherwise they must agree."""
@@ -53,8 +55,11 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def _values_of_known_frame(state: dict[str, Any], X: Any) -> np.ndarray | None:
-    """The floats of a pandas frame that has just the columns of the fit. Anything else is left to the full checks."""
+    """The floats of a small pandas frame that has just the columns of the fit. All else is left to the full checks."""
     if not (type(X).__module__.startswith("pandas") and hasattr(X, "columns") and "feature_names_in_" in state):
+        return None
+    # On a large frame the full checks cost little, and they keep sparse columns sparse.
+    if X.size > _SMALL_FRAME:
         return None
     values = X.to_numpy() if X.columns.tolist() == state["feature_names_in_"].tolist() else None
     return values if values is not None and values.dtype.kind == "f" and len(values) > 0 else None
