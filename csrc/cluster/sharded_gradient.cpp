@@ -247,7 +247,7 @@ double ShardedGradient::update(const Subproblem& solved, double cycles) {
   orders.move_cycles = carried * traits_.cycles;
   orders.part_size = size_for(false) / channel_.shards;
   const bool is_ahead = !sent_.empty() && may_run_ahead();
-  // The census is older than a shrinking that is under way.
+  // While the shards are shrinking, their last counts are too old to call for more.
   orders.shrinks &= std::none_of(sent_.begin(), sent_.end(), [](const Orders& earlier) { return earlier.shrinks; });
   wish(round, is_ahead);
   send(round);

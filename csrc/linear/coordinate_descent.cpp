@@ -18,7 +18,7 @@ constexpr double kReach = 0.25;
 // Shrunk variables are visited again after this much work, in case they were shrunk wrongly.
 constexpr double kPassesPerWaking = 6;
 // Sweeps that will not finish still give another method a start, which is worth this share of its cost.
-constexpr double kShareOfRival = 0.15;
+constexpr double kShareOfNewton = 0.15;
 
 // A random order in which short runs of neighbours stay together, and so share cache lines. Longer or fewer runs
 // need more sweeps.
@@ -113,7 +113,7 @@ class CoordinateDescent {
     const double support = problem_.free_bias ? n_ - std::count(b_.data(), b_.data() + n_, 0.0) : 0;
     const double rival =
         std::min(newton_cycles(A_, free, limits), decomposition_cycles(A_, support)) / visit_cycles(A_.X, count_);
-    return visits < kShareOfRival * rival || (left < rival && visits < 2 * rival);
+    return visits < kShareOfNewton * rival || (left < rival && visits < 2 * rival);
   }
 
   void wake() {

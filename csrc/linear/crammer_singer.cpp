@@ -9,7 +9,7 @@ namespace widemargin {
 namespace {
 
 // As in coordinate_descent.cpp. Newton's method gains more from its start here.
-constexpr double kRelaxation = 1.3, kShareOfRival = 0.3;
+constexpr double kRelaxation = 1.3, kShareOfNewton = 0.3;
 
 class BlockDescent {
  public:
@@ -44,7 +44,7 @@ class BlockDescent {
       const double rival =
           60 *
           (n * visit / 2 + std::min(iterations, factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity));
-      if (!(visits * visit < kShareOfRival * rival)) break;
+      if (!(visits * visit < kShareOfNewton * rival)) break;
       if (seems_optimal || visits > woken_at + 6 * n) active = first_indices(n), woken_at = visits;
       if (!seems_optimal) continue;
       sweep(active, false);

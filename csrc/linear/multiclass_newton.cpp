@@ -15,10 +15,10 @@ namespace {
 // subproblems, and more steps for each.
 constexpr double kLeastSigma = 1e-7, kFirstSigma = 0.25, kLastSigma = 1e8, kGrowth = 2.5;
 // While sigma is growing towards this, the steps may be too short for either bound to improve.
-constexpr double kTellingSigma = 100;
+constexpr double kSettledSigma = 100;
 // A subproblem is solved once a step gains this share of what its new centre moved.
 constexpr double kLooseness = 0.01;
-constexpr int kMaxStrikes = 6, kMaxSubproblemSteps = 30;
+constexpr int kMaxIdle = 6, kMaxSubproblemSteps = 30;
 
 class MulticlassSystem {
  public:
@@ -149,12 +149,12 @@ class MulticlassNewton {
     solution_.primal = kInfinity, solution_.dual = 0;
     image_ = problem_.image(beta_);
     double last_sigma = sigma_;
-    for (int strikes = 0, round = 0;; ++round) {
+    for (int idle = 0, round = 0;; ++round) {
       const double primal = solution_.primal, dual = solution_.dual, misfit = judge();
-      strikes = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : strikes + 1;
-      if (std::exchange(last_sigma, sigma_) < std::min(sigma_, kTellingSigma)) strikes = 0;
+      idle = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : idle + 1;
+      if (std::exchange(last_sigma, sigma_) < std::min(sigma_, kSettledSigma)) idle = 0;
       solution_.status = solution_.is_within(A_.problem.gap_tol) ? Status::converged : Status::stalled;
-      if (solution_.status == Status::converged || strikes == kMaxStrikes) return;
+      if (solution_.status == Status::converged || idle == kMaxIdle) return;
       if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
       // Once the rows' part of the gap is small, what is left is the gradient's.
       const double allowed = A_.problem.gap_tol * solution_.primal;

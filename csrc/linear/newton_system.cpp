@@ -37,8 +37,8 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, d
                          [&](Index most) { return solve_by_iteration(free, sigma, most, enough, g); });
 }
 
-// A free bias whose group has no free variable has no curvature. It is lent some, and the line search finds how far it
-// should go.
+// A free bias whose group has no free variable has no curvature. It gets a small one, and the line search finds how
+// far it should go.
 std::vector<double> NewtonSystem::penalties(Indices free, double sigma) const {
   const LinearProblem& problem = A_.problem;
   std::vector<double> P(A_.columns(), 1.0);

@@ -18,7 +18,7 @@ constexpr double kDeepest = 0.01, kShallowest = 0.2;
 // Fewer features at a time need more steps. More are mostly sent back to zero.
 constexpr Index kLeastJoining = 100;
 // Steps in a row that may make no progress.
-constexpr int kMaxStrikes = 4;
+constexpr int kMaxIdle = 4;
 constexpr double kLeastSweeps = 10, kMaxSweeps = 500;
 
 double l1_norm(const std::vector<double>& w) {
@@ -45,12 +45,12 @@ class ProximalNewton {
     w_.resize(A_.columns());
     residuals_.reset(w_, 2, {});
     bool is_fresh = true, has_exact_zeros = true;
-    for (int strikes = 0;;) {
+    for (int idle = 0;;) {
       const double primal = solution_.primal, dual = solution_.dual;
       judge();
-      strikes = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : strikes + 1;
+      idle = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : idle + 1;
       const bool is_optimal = solution_.is_within(A_.problem.gap_tol);
-      if (is_optimal && (has_exact_zeros || strikes > 0)) {
+      if (is_optimal && (has_exact_zeros || idle > 0)) {
         solution_.status = Status::converged;
         if (std::exchange(is_fresh, true)) return;
         residuals_.reset(w_, 2, {});
@@ -58,7 +58,7 @@ class ProximalNewton {
         continue;
       }
       solution_.status = Status::stalled;
-      if (strikes == kMaxStrikes || has_run_out(solution_, limits_, A_.pool.monitor())) return;
+      if (idle == kMaxIdle || has_run_out(solution_, limits_, A_.pool.monitor())) return;
       // The model is worth solving about as accurately as the last one turned out to be.
       has_exact_zeros =
           step(std::clamp(std::sqrt(std::abs(1 - solution_.primal / primal)), kDeepest, kShallowest)) == 1;

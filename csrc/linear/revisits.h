@@ -22,7 +22,7 @@ inline std::vector<Index> largest_gains(Indices order, const double* gains) {
   return few;
 }
 
-// Revisits the few of a sweep that made so many visits, and returns the number of further ones.
+// Sweeps again over the `few` coordinates that gained most in a sweep of `swept`. Returns the visits that this made.
 // sweep(coordinates, seed) may drop some of them, and returns their `largest_gains`.
 template <class Sweep>
 double revisit(std::vector<Index> few, Index swept, Index seed, const Sweep& sweep) {

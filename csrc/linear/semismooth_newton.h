@@ -30,9 +30,9 @@ constexpr double kPassesPerWorkingSet = 4, kWorkingDepth = 1e-4;
 // Limits on sigma s |x|^2, by which the rounding of z is multiplied on its way back to the scores.
 constexpr double kFirstStiffness = 1e9, kLastStiffness = 1e12;
 // The limit on sigma times the size of the residuals, which leaves b half of its digits.
-constexpr double kSharpest = 1e8;
+constexpr double kMaxSigmaResidual = 1e8;
 // Measurements in a row that may find no progress.
-constexpr int kMaxStrikes = 6;
+constexpr int kMaxIdle = 6;
 // These end a problem that is unbounded, or beyond float64.
 constexpr int kMaxSubproblems = 80, kMaxSubproblemSteps = 2000;
 
@@ -61,7 +61,7 @@ class PrimalNewton {
       if (is_solved || whole_.is_exact()) {
         const Verdict verdict = judge();
         solution_.status = verdict == Verdict::optimal ? Status::converged : Status::stalled;
-        if (verdict == Verdict::optimal || strikes_ >= kMaxStrikes || subproblems_ >= kMaxSubproblems) return;
+        if (verdict == Verdict::optimal || idle_ >= kMaxIdle || subproblems_ >= kMaxSubproblems) return;
         if (verdict == Verdict::doubtful) {
           refresh();
           continue;
@@ -96,7 +96,7 @@ class PrimalNewton {
     const double unbalanced =
         problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm / 100 : 0;
     residual_size_ = size > 0 ? size / total_scale_ : unbalanced > 0 ? unbalanced : 1;
-    last_sigma_ = problem_.squared ? 2 : problem_.free_bias ? kLastStiffness / stiffness : kSharpest / residual_size_;
+    last_sigma_ = problem_.squared ? 2 : problem_.free_bias ? kLastStiffness / stiffness : kMaxSigmaResidual / residual_size_;
     const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
     if (problem_.squared && usual == 1) return 2;
     const double sigma = std::min(
@@ -159,7 +159,7 @@ class PrimalNewton {
     const double rounding = 1e-13 * (penalty(w_) + std::abs(totals.dual));
     const bool has_progressed = std::exchange(gain_, 0) > rounding || dual > solution_.dual + rounding ||
                                 unsolved + off_centre < least_error_ / 2;
-    strikes_ = has_progressed || is_optimal ? 0 : strikes_ + 1;
+    idle_ = has_progressed || is_optimal ? 0 : idle_ + 1;
     if (has_progressed) least_error_ = unsolved + off_centre;
     if (is_optimal || primal < solution_.primal || solution_.w.empty()) solution_.w = w_, solution_.primal = primal;
     if (is_optimal || dual > solution_.dual) {
@@ -260,7 +260,7 @@ class PrimalNewton {
   double least_error_ = kInfinity;
   Index free_before_centre_ = 0;
   Index newton_steps_ = 0;  // in this subproblem
-  int strikes_ = 0, subproblems_ = 0;
+  int idle_ = 0, subproblems_ = 0;
 };
 
 }  // namespace semismooth

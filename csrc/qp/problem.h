@@ -86,10 +86,10 @@ struct Box {
 
 inline Box box_of(const Problem& problem, Index v) { return {problem.lower[v], problem.upper[v], problem.epsilon}; }
 
-// b + step, or `limit` if that is passed or missed only by rounding: such dust would count as a free variable.
+// b + step, or `limit` if that is passed or missed only by rounding: so small a gap would count as a free variable.
 inline double step_towards(double b, double step, double limit) {
-  constexpr double kDust = 16 * kRoundoff<double>;
-  return either(std::abs(limit - b) - std::abs(step) <= kDust * (std::abs(b) + std::abs(step)), limit, b + step);
+  constexpr double kRounding = 16 * kRoundoff<double>;
+  return either(std::abs(limit - b) - std::abs(step) <= kRounding * (std::abs(b) + std::abs(step)), limit, b + step);
 }
 
 // The extremes of one group.

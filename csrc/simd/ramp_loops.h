@@ -17,7 +17,7 @@ WM_INLINE void ramp_at(const Ramp& ramp, Doubles lower, Doubles upper, Doubles z
   const Doubles rate = max(upper, -lower) * ramp.sigma, epsilon = splat(ramp.epsilon);
   const Doubles x = rate * shrink(z, epsilon), floor = lower * ramp.stretch, ceiling = upper * ramp.stretch;
   b = min(max(x, floor), ceiling);
-  slope = (x > floor) & (x < ceiling) & (abs(z) >= epsilon) ? rate : Doubles{};
+  slope = ((x > floor) & (x < ceiling) & (abs(z) >= epsilon)) ? rate : Doubles{};
 }
 
 // Calls use(k, read, lanes) for each vector of [first, last). Lanes past the end read as zero.

@@ -53,7 +53,7 @@ struct Lanes {
     const V rise = change * (r - 0.5 * (curvature + ridge) * change) - epsilon * (max(next, -next) - size);
     gain += rise;
     best = max(best, rise);
-    free += (next > floor) & (next < ceiling) & (next != 0) ? zero + 1 : zero;
+    free += ((next > floor) & (next < ceiling) & (next != 0)) ? zero + 1 : zero;
     bias += s.bias_rate * change;
     __builtin_memcpy(stored, &next, sizeof next);
     return change;

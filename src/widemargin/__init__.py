@@ -58,8 +58,8 @@ _NAMES = {
     "_config": ["show_config"],
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names}
-_HOMES |= {name: name for name in ("kernels", "plot", "dask")}
-__all__ = [name for name in _HOMES if name not in ("plot", "dask")]  # which need extras
+_HOMES |= {name: name for name in ("kernels", "plot", "dask", "svmutil")}
+__all__ = [name for name in _HOMES if name not in ("plot", "dask", "svmutil")]  # which are imported by name
 
 
 def __getattr__(name: str) -> Any:

@@ -101,7 +101,7 @@ class Fold:
         self._X_test = transform(self._training.steps, X_test, test_params.transform)
         self._score_params = test_params.scorer
         self.is_resampled = resamples(self._training.steps)
-        # What seeds call the training rows, and how many such numbers there are.
+        # The numbers by which a warm start knows the training rows, and how many such numbers there are.
         count = len(self._training.y if self.is_resampled else data.y)
         self._rows = np.arange(count) if self.is_resampled else train, count
 
