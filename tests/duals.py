@@ -12,7 +12,7 @@ from widemargin import solve_dual
 # Up to 384 variables are solved as one float64 block. Float32 steps, shrinking and the linear methods need more.
 SMALL, LARGE = range(2, 61), range(385, 901)
 # Kernel values on this many dense features cost enough to be cached, under every instruction set.
-COSTLY = 100
+COSTLY = 184
 
 
 @dataclass(frozen=True)

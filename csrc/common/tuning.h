@@ -39,13 +39,14 @@ struct Tuning {
   // Rows of small integers are multiplied as such if that costs at most this share, which repays their conversion.
   double integer_share = 0.75;
 
-  // A working set has the free variables, half as many again up to `max_extra`, and a base. A larger one needs fewer
-  // rounds, but its block grows with the square, and every step with the length.
+  // A working set has the free variables, and violators: `base` of them, and one more for every two free variables, up
+  // to `max_extra`. A larger set needs fewer rounds, but its block grows with the square, and every step with the
+  // length.
   double base = 512, max_extra = 512;
   // With a cache the base is this share of the variables, within these limits. Its block costs more than cached rows.
   double cached_base_share = 1.0 / 16, least_cached_base = 64, greatest_cached_base = 256;
   // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
-  // Beyond that, the block costs more than the update.
+  // Beyond that, the block costs more than the update. Up to the greatest cap, the free variables are still all taken.
   double cap_factor = 10, least_cap = 1536, greatest_cap = 2560;
   // With pruning an update is cheap, so the cap is this multiple of the root of the variables, and at least this.
   double pruned_cap_factor = 2, least_pruned_cap = 640;

@@ -11,6 +11,9 @@ constexpr Index kBatchBytes = 1 << 20;
 // fewer features. Their number must not follow the threads, since it affects the bound.
 constexpr Index kBranches = 64, kMostBranches = 256;
 constexpr Index kLeastCellRows = 2 * kPad;
+// Every row's bound gets this share of the largest weight for each batch, so that the farthest cells need no visit.
+template <class Real>
+constexpr double kLeastLeftOut = std::is_same_v<Real, float> ? 0x1p-32 : 0x1p-56;
 // Columns that are summed in Real, which the bound of rounding.h allows for.
 constexpr Index kColumnsPerSum = 5 * kTileRows;
 // In kernel widths. Float32 places a row that lies this far from its cell's centre to within 2^-14 of one.
@@ -92,6 +95,10 @@ void PrunedValues<Real>::product(Indices rows, const Matrix& from, Indices colum
     this->pool_.run(length(branches_), (tree_.cycles() * length(points_) + 1) * rows.size(),
                     [&](Index branch, int thread) { sum_branch(branch, work_[thread]); });
   }
+  const double least = kLeastLeftOut<Real> * unit_ * ceil_div(columns.size(), batch);
+  this->pool_.run_ranges(rows.size(), 1 << 14, rows.size(), [=](Index first, Index last, int) {
+    for (Index r = first; r < last; ++r) errors[r] += least;
+  });
   for (Work& work : work_) this->computed += std::exchange(work.computed, 0);
   // Float64 seldom meets the same rows again, and its cells are the larger.
   if (std::is_same_v<Real, double>) rows_.clear(), cells_.clear();
@@ -208,7 +215,7 @@ void PrunedValues<Real>::descend(Index n, Index first, double left_out, Work& wo
   const Index kept = sift(n, {work.near.data() + first, count}, near, left_out, work);
   work.near.resize(end + kept);
   if (kept == 0) {
-    for (const Index t : targets_.in(node)) errors_[t] += left_out * unit_;
+    for (const Index t : left_out > kLeastLeftOut<Real> ? targets_.in(node) : Indices()) errors_[t] += left_out * unit_;
   } else if (should_divide(node)) {
     for (const Index child : {node.children, node.children + 1}) descend(child, end, left_out, work);
   } else {

@@ -13,6 +13,12 @@ constexpr Index kBatch = 1 << 16;
 // How far two orders of summing given values may differ, beside the sum of their terms' sizes.
 constexpr double kSumError = 0x1p-44;
 
+// Less than a vector of terms is added in order.
+double weighted_sum(const double* values, const double* weights, Index count) {
+  return count < kPad ? std::inner_product(values, values + count, weights, 0.0)
+                      : loops<double>().dot(values, weights, count);
+}
+
 template <class Use>
 void for_each_batch(Index rows, Use use) {
   for (Index first = 0; first < rows; first += kBatch) {
@@ -157,7 +163,7 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
     for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
     for (Index r = 0; r < rows.size() && !pairs_; ++r) {
       double* const own = values + r * stride;
-      if (support_.coefficients) own[0] = loops<double>().dot(own, support_.coefficients, support_.count);
+      if (support_.coefficients) own[0] = weighted_sum(own, support_.coefficients, support_.count);
       finish(r, own);
     }
     for (Index first = 0; first < rows.size() && pairs_; first += together) {

@@ -172,7 +172,10 @@ class Decomposition {
   bool looks_optimal() const { return violation_of(gradient_.ranges()) <= tolerance_(gradient_.ranges()); }
 
   // The pair steps that take about as long as Newton steps on `size` variables.
-  Index newton_cost(Index size) const { return size * std::max(tuning_.pair_steps_before_newton, size / 32); }
+  // Neighbourhoods are of a fixed size, whatever the working set's.
+  Index newton_cost(Index size) const {
+    return size * std::max(tuning_.pair_steps_before_newton, gradient_.goes_by_neighbourhoods() ? 0 : size / 32);
+  }
 
   Index pair_step_budget(Index size) const {
     return newton_cost(size) + std::min<double>(gradient_.cycles_to_f64() / (size + 1), 4 * newton_cost(size));

@@ -18,6 +18,8 @@ class Gradient {
   // A working set with both extremes of each violated group, and its block. With `all_free` it has every free variable,
   // as far as memory allows. It is valid until the next call.
   virtual Subproblem& candidates(bool all_free) = 0;
+  // Whether `all_free` would give only a neighbourhood of the free variables.
+  virtual bool goes_by_neighbourhoods() const { return false; }
   // Takes in that subproblem's solution, which cost about `cycles`. Returns its `discrepancy` from the new r.
   virtual double update(const Subproblem& solved, double cycles) = 0;
 

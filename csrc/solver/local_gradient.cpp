@@ -116,6 +116,8 @@ void LocalGradient::shrink() {
   if (is_time_to_unshrink() && !unshrink_nearest()) unshrink_all();
   if (shrunk() == 0 || unshrunk_at_ == 0) unshrunk_at_ = violation_of(active_.ranges);
   if (pricing_.waiting() > 0) return;  // accept_and_rotate does the shrinking
+  constexpr Index kPrunedRounds = 4;   // a pruned round costs little more than this pass
+  if (workspace_.kernel.is_pruned() && rounds_ % kPrunedRounds != 0) return;
   std::vector<Index> kept = active_.contenders(tuning_.shrinking_slack);
   if (length(kept) > tuning_.shrinking_share * active_.size()) return;
   if (matrix_.is_cached()) {

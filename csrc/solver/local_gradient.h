@@ -17,6 +17,7 @@ class LocalGradient final : public Gradient {
 
   Ranges ranges() const override { return active_.ranges; }
   Subproblem& candidates(bool all_free) override;
+  bool goes_by_neighbourhoods() const override { return selection_.goes_by_neighbourhoods(); }
   double update(const Subproblem& solved, double cycles) override;
   void shrink() override;
   bool unshrink(double tolerance) override;

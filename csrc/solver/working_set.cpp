@@ -78,8 +78,10 @@ WorkingSetSelection::WorkingSetSelection(const Problem& problem, KernelMatrix& m
 
 Index WorkingSetSelection::size(bool all_free) const {
   const double free = active_.free_count, size = free + std::min(free / 2, tuning_.max_extra) + base_;
-  const bool goes_by_parts = has_neighbourhoods_ && free > 2 * tuning_.newton_neighbourhood;
-  const double cap = !all_free ? cap_ : goes_by_parts ? tuning_.newton_neighbourhood : size;
+  // Free variables that go by parts take many more steps, so the cap gives way while they nearly fit.
+  const bool may_stretch = free + base_ <= tuning_.greatest_cap && !matrix_.workspace().kernel.is_pruned();
+  const double usual = may_stretch ? std::max(cap_, free + base_ + kPad) : cap_;
+  const double cap = !all_free ? usual : goes_by_neighbourhoods() ? tuning_.newton_neighbourhood : size;
   return std::min(round_up(std::min(size, cap), kPad), matrix_.max_block_size());
 }
 
@@ -208,7 +210,7 @@ bool WorkingSetSelection::find_neighbours(Index position, Index count) {
   nearness_.assign(active_.size(), 0.0);
   errors_.resize(active_.size());
   const Change unit = {{active_.variables[position]}, {-1}};
-  matrix_.visit([&](auto& gram) { gram.subtract(active_.variables, unit, nearness_.data(), errors_.data()); });
+  matrix_.visit([&](auto& gram) { gram.update(unit, nearness_.data(), errors_.data()); });
   const auto list = [&](double least) {
     return list_at_least(nearness_.data(), nearness_.data(), 0.5, least, 0, active_.size());
   };

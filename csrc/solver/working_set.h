@@ -14,6 +14,9 @@ class WorkingSetSelection {
 
   // The size that the next working set should have. See Gradient::candidates for `all_free`.
   Index size(bool all_free) const;
+  bool goes_by_neighbourhoods() const {
+    return has_neighbourhoods_ && active_.free_count > 2 * tuning_.newton_neighbourhood;
+  }
   // The ascending positions of at most `size` variables. `seed` varies the choice among equals.
   std::vector<Index> select(Index size, std::uint64_t seed);
 

@@ -74,10 +74,11 @@ def test_the_patch_outlasts_the_first_of_two_overlapping_tasks():
 
 
 def test_tasks_keep_their_arguments_and_their_count():
-    parallel = Parallel(2, backend="threading")
+    parallel, plain = Parallel(2, backend="threading"), Parallel(2, backend="threading")
+    plain([delayed(dict)()])
     with wm.patch_sklearn():
         assert parallel([delayed(dict)(function=1, patched=2)]) == [{"function": 1, "patched": 2}]
-    assert parallel.n_tasks == 1
+    assert getattr(parallel, "n_tasks", None) == getattr(plain, "n_tasks", None)  # which joblib 1.4 lacks
 
 
 SCRIPT = """

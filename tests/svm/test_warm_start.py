@@ -35,7 +35,7 @@ def test_a_stopped_fit_resumes(model, classes, n):
     model, X, y = problem(model, n, classes)
     cold = clone(model).fit(X, y)
     with pytest.warns(ConvergenceWarning, match="warm_start=True"):
-        model.set_params(max_iter=int(np.max(cold.n_iter_)) * 2 // 3).fit(X, y)
+        model.set_params(max_iter=int(np.max(cold.n_iter_)) * 3 // 5).fit(X, y)
     model = pickle.loads(pickle.dumps(model)).set_params(max_iter=-1).fit(X, y)
     assert model.fit_status_ == 0
     assert steps(model) < steps(cold)
