@@ -81,20 +81,20 @@ class PrecomputedValues : public GivenValues {
         tiles_(pool.size()) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
-    const Index count = length(columns.rows);
-    share(rows.size(), kPad, count, [&](const auto* K, Index first, Index last, int) {
-      const auto read = [&](Index r, Index c) {
-        out[r][c] = K[rows[r] * K_.row_stride + columns.rows[c] * K_.column_stride];
-      };
-      // Along memory, whichever way that runs.
-      for (Index r = first; r < last && K_.row_stride == long_stride_; ++r) {
-        for (Index c = 0; c < count; ++c) read(r, c);
+    // Stored lines are read along memory. If they are the block's columns, a few at a time are then transposed.
+    const bool by_rows = K_.row_stride == long_stride_;
+    const Indices lines = by_rows ? rows : Indices(columns.rows), places = by_rows ? Indices(columns.rows) : rows;
+    share(lines.size(), kPad, places.size(), [&](const auto* K, Index first, Index last, int thread) {
+      double* const tile = by_rows ? nullptr : tiles_[thread].reserve(kPad * places.size());
+      double* targets[kPad];
+      for (Index k = first; k < last; ++k) {
+        if (k + 1 < lines.size()) prefetch(K + lines[k + 1] * long_stride_, places);
+        pick(K + lines[k] * long_stride_, places,
+             targets[k - first] = by_rows ? out[k] : tile + (k - first) * places.size());
       }
-      for (Index c = 0; c < count && K_.row_stride != long_stride_; ++c) {
-        for (Index r = first; r < last; ++r) read(r, c);
-      }
+      if (!by_rows) simd_.transpose(targets, 0, last - first, places.size(), out, first);
     });
-    computed += rows.size() * count;
+    computed += rows.size() * length(columns.rows);
   }
 
   // A block with errors goes into a certificate, so it is read as it stands. For steps, one triangle is mirrored.
@@ -207,6 +207,18 @@ class PrecomputedValues : public GivenValues {
     const double* const weights_;
     std::vector<double> magnitudes_, sums_, masses_;
   };
+
+  template <class Real>
+  void pick(const Real* line, Indices places, double* __restrict out) const {
+    const Index stride = short_stride_;
+    for (Index c = 0; c < places.size(); ++c) out[c] = line[places[c] * stride];
+  }
+
+  // A block's lines are too short for the hardware to prefetch.
+  template <class Real>
+  void prefetch(const Real* line, Indices places) const {
+    for (Index c = 0; c < places.size(); c += 6) __builtin_prefetch(line + places[c] * short_stride_);
+  }
 
   static const double* as_float64(const double* values, Index, double*) { return values; }
   static const double* as_float64(const float* values, Index count, double* out) {
