@@ -8,6 +8,7 @@ import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
@@ -180,7 +181,8 @@ class BaseSVM(KernelParameters):
         weights, checksum = state.get("_primal_weights", (None, None))
         if weights is not None and isinstance(kernel, Linear) and checksum == _checksum(model):
             model = replace(model, primal_weights=weights)
-        if not is_python_callable(kernel):  # which might refer to the estimator, and so keep it alive
+        # Any callable but a plain function might refer to the estimator, and so keep it alive.
+        if not is_python_callable(kernel) or (isinstance(kernel, FunctionType) and kernel.__closure__ is None):
             _models[self] = _sources(state), model
             # The packed copy would not see a change made in place, so that must fail rather than be ignored.
             for name in ("support_" if isinstance(kernel, str) else "support_vectors_", "n_support_", "dual_coef_"):

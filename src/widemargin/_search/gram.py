@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary, finalize
@@ -104,23 +105,28 @@ class Grams:
                 memory = self._spare.pop() if self._spare else np.empty((len(order), len(order)))
                 # The core reads a column for each support vector, so those lie along memory.
                 finalize(values := memory.T, self._spare.append, memory)
-                for first, strip in self._strips(kernel, take_rows(as_data(X, kernel), order), threads):
-                    if not is_finite(strip):
-                        return None
-                    memory[first : first + len(strip), -strip.shape[1] :] = strip
-                    if isinstance(kernel, Kernel):
-                        memory[first:, first : first + len(strip)] = strip.T
+                if not self._fill(memory, kernel, take_rows(as_data(X, kernel), order), threads):
+                    return None
             self._latest = self._known[key] = values
         return values, order.argsort()
 
-    def _strips(self, kernel: Any, X: Any, threads: int) -> Iterator[tuple[int, Floats]]:
+    def _fill(self, memory: Floats, kernel: Any, X: Any, threads: int) -> bool:
+        """Returns whether every value is finite."""
+
+        def write(first: int, strip: Floats) -> bool:
+            memory[first : first + len(strip), -strip.shape[1] :] = strip
+            if isinstance(kernel, Kernel):
+                memory[first:, first : first + len(strip)] = strip.T
+            return is_finite(strip)
+
         if self._shares_distances and type(kernel) in _EXPONENTIAL:
             if type(kernel) not in self._distances:
                 self._distances = {}
                 self._distances[type(kernel)] = _distances(_EXPONENTIAL[type(kernel)], X, threads)
             if distances := self._distances[type(kernel)]:
-                return ((first, _exponential(-kernel.gamma, strip)) for first, strip in distances)
-        return _strips(kernel, X, threads)
+                with ThreadPoolExecutor(threads) as pool:  # the strips write to separate places
+                    return all(pool.map(lambda each: write(each[0], _exponential(-kernel.gamma, each[1])), distances))
+        return all(write(*each) for each in _strips(kernel, X, threads))
 
 
 def between(kernel: Any, A: Any, B: Any, threads: int) -> Floats:
