@@ -28,6 +28,7 @@ MAGIC_5K = PublicSet("magic04", scale, rows=5000)
 CASES = cases.CASES | {
     "tiny-100": Case(lambda: clusters(100, 10), "SVC", dict(C=10)),
     "tiny-350": Case(lambda: clusters(350, 10), "SVC", dict(C=10)),
+    "classes-200": Case(lambda: clusters(1000, 64, 200), "SVC", {}),
     "classes-60": Case(lambda: clusters(6000, 20, 60), "SVC", dict(C=10)),
     "classes-10-wide": Case(lambda: clusters(6000, 300, 10), "SVC", dict(C=10)),
     "covtype-30k": Case(PublicSet("covtype", minmax_scale, rows=30_000), "SVC", dict(C=32, gamma=8)),
