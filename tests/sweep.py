@@ -75,6 +75,8 @@ def violation_over_tolerance(case, model):
     if case.name == "OneClassSVM":
         lower, upper, total = 0 * w, w, model.nu * w.sum()
         scale = min(1, total)
+        if is_beyond_float64(case, model):  # then tol is in the unit of the scores: half their median distance
+            scale = max(scale, float(np.median(np.abs(fitted - np.median(fitted)))) / 2)
     elif case.name.endswith("SVC"):
         C = model.C if case.name == "SVC" else np.abs(b).sum() / (model.nu * w.sum())
         lower, upper = np.minimum(0, C * w * y), np.maximum(0, C * w * y)

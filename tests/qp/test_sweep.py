@@ -1,5 +1,6 @@
 """A quick slice of the sweep over extreme problems."""
 
+import numpy as np
 import pytest
 from sweep import HAS_EXTENDED_PRECISION, make_case, run_case, violation_over_tolerance
 
@@ -36,3 +37,12 @@ def test_a_float32_block_whose_curvature_is_below_rounding_does_not_hang():
 
 def test_the_two_groups_of_nu_svr_cancel_to_a_feasible_model():
     assert run_case(make_case(73, 1500))[0] == "certified"
+
+
+@pytest.mark.parametrize("seed", [109, 289, 414])
+def test_huge_one_class_scores_are_certified_in_their_own_unit(seed):
+    case = make_case(seed)
+    model = widemargin.OneClassSVM(**case.params).fit(case.X, case.y, sample_weight=case.weights)
+    assert violation_over_tolerance(case, model) < 1e-4
+    model.intercept_ = model.intercept_ + np.ptp(model.score_samples(case.X))
+    assert violation_over_tolerance(case, model) > 1
