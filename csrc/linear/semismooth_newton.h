@@ -96,7 +96,9 @@ class PrimalNewton {
     const double unbalanced =
         problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm / 100 : 0;
     residual_size_ = size > 0 ? size / total_scale_ : unbalanced > 0 ? unbalanced : 1;
-    last_sigma_ = problem_.squared ? 2 : problem_.free_bias ? kLastStiffness / stiffness : kMaxSigmaResidual / residual_size_;
+    last_sigma_ = problem_.squared     ? 2
+                  : problem_.free_bias ? kLastStiffness / stiffness
+                                       : kMaxSigmaResidual / residual_size_;
     const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
     if (problem_.squared && usual == 1) return 2;
     const double sigma = std::min(

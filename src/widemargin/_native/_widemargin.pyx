@@ -26,6 +26,9 @@ import numpy as np
 cdef extern from "Python.h":
     int Py_IsInitialized() nogil
 
+cdef extern from "common/callback.h" namespace "widemargin":
+    void sleep_for_ever() nogil
+
 STATUSES = ("converged", "max_iter", "max_time", "stalled", "no_margin")
 OUTPUTS = ("scores", "class_scores", "probabilities")
 FOLDS = core.kFolds
@@ -72,9 +75,9 @@ cdef class Call:
             raise error from None
 
 
-# The core's callbacks must not ask for the GIL once Python has shut down.
+# Once Python has shut down, a callback must neither ask for the GIL nor fail, since raising the error would ask for it.
 cdef cbool poll(void* context, double violation, Index finished) noexcept nogil:
-    return Py_IsInitialized() and poll_python(context, violation, finished)
+    return not Py_IsInitialized() or poll_python(context, violation, finished)
 
 
 cdef cbool poll_python(void* context, double violation, Index finished) noexcept with gil:
@@ -173,8 +176,10 @@ cdef class Kernel:
     cdef core.Tuning tuning
     cdef object source
     cdef Call call
+    cdef cbool made_at_exit  # and so by the thread that is shutting Python down
 
     def __cinit__(self):
+        self.made_at_exit = not Py_IsInitialized()
         for name in os.environ.get("WIDEMARGIN_SWITCH_OFF", "").split():
             self.tuning.switch_off(name.encode())
 
@@ -325,9 +330,16 @@ def level(b, gradient, lower, upper, double epsilon):
     return core.level_of(problem, doubles(b), doubles(gradient))
 
 
+cdef cbool may_call(void* context) noexcept nogil:
+    """A thread that has outlived Python waits here for the process to end."""
+    if not Py_IsInitialized() and not (<Kernel>context).made_at_exit:
+        sleep_for_ever()
+    return Py_IsInitialized()
+
+
 cdef cbool fill_block(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
                       double* out) noexcept nogil:
-    return Py_IsInitialized() and call_kernel(context, rows, row_count, columns, column_count, out)
+    return may_call(context) and call_kernel(context, rows, row_count, columns, column_count, out)
 
 
 cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
@@ -510,7 +522,7 @@ def linear_scores(X, weights, intercepts, cbool wants_best, int threads):
 
 
 cdef cbool call_channel(void* context, const char* method, core.Messages* messages) noexcept nogil:
-    return Py_IsInitialized() and call_method(context, method, messages)
+    return may_call(context) and call_method(context, method, messages)
 
 
 cdef cbool call_method(void* context, const char* method, core.Messages* messages) noexcept with gil:
