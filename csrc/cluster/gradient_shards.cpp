@@ -173,7 +173,7 @@ class GradientShards final : public Service {
     if (orders.action != Action::price) return 0;
     shard.active.find_ranges();
     widen(shard.active.ranges, orders.ranges);
-    return shard.pricing.next_part(shard.active, orders.part_size, orders.move_cycles, orders.may_rotate);
+    return shard.pricing.next_part(shard.active, orders.part_size, orders.may_rotate);
   }
 
   // The shard's active set is still that of the old b.

@@ -47,9 +47,8 @@ struct Orders {
   bool is_f32 = false, shrinks = false, may_rotate = false, clears_journal = false;
   Ranges ranges;  // the latest that the driver has of all shards
   Index slice = 0, slices = 1;
-  double scale = 0;        // of the violation that a refinement serves
-  double move_cycles = 0;  // see PartialPricing::next_part
-  Index part_size = 0;     // one shard's share of a working set
+  double scale = 0;     // of the violation that a refinement serves
+  Index part_size = 0;  // one shard's share of a working set
   Wish wish;
 };
 

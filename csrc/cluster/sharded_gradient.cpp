@@ -231,9 +231,7 @@ double ShardedGradient::update(const Subproblem& solved, double cycles) {
   if (shrunk() > 0) cycles_since_check_ += cycles;
   Round round = round_of(Action::price);
   Change change;
-  Index carried = 0;
   for (Index i = 0; i < solved.size(); ++i) {
-    carried += solved.is_free(i);
     if (solved.move(i) == 0) continue;
     change.add(solved.variables[i], solved.move(i));
     round.values.push_back(solved.b[i]), round.expected_r.push_back(solved.r[i]);
@@ -244,7 +242,6 @@ double ShardedGradient::update(const Subproblem& solved, double cycles) {
   orders.shrinks = settings_.shrinking && census_.contenders <= tuning_.shrinking_share * census_.active;
   // Partial pricing changes the active set every round, which would unpack a pruned product's cells.
   orders.may_rotate = settings_.shrinking && !b_.is_journal_long() && !traits_.is_pruned;
-  orders.move_cycles = carried * traits_.cycles;
   orders.part_size = size_for(false) / channel_.shards;
   const bool is_ahead = !sent_.empty() && may_run_ahead();
   // While the shards are shrinking, their last counts are too old to call for more.

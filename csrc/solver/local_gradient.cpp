@@ -66,8 +66,7 @@ double LocalGradient::update(const Subproblem& solved, double cycles) {
   // Partial pricing changes the active set every round, which would empty a cache and which lengthens the journal.
   const bool may_rotate =
       settings_.shrinking && !matrix_.is_cached() && !b_.is_journal_long() && !workspace_.kernel.is_pruned();
-  const Index part =
-      pricing_.next_part(active_, selection_.size(false), selection_.carried() * value_cycles_, may_rotate);
+  const Index part = pricing_.next_part(active_, selection_.size(false), may_rotate);
   if (part > 0) {
     accept_and_rotate(solved, part);
   } else {

@@ -2,7 +2,7 @@
 
 namespace widemargin {
 
-Index PartialPricing::next_part(const ActiveSet& active, Index size, double move_cycles, bool is_allowed) const {
+Index PartialPricing::next_part(const ActiveSet& active, Index size, bool is_allowed) const {
   const Index bounded = active.size() - active.free_count, everyone = bounded + waiting();
   if (!is_allowed) return waiting() > 0 ? everyone + size : 0;
   if (waiting() == 0 && bounded < tuning_.least_parts * size) return 0;

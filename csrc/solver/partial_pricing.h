@@ -17,8 +17,8 @@ class PartialPricing {
   void clear() { queue_.clear(); }
 
   // How many bounded variables the next working set of this `size` needs to choose from. Zero if none is waiting and
-  // none should. `move_cycles` is what the free variables' moves cost one row in a round.
-  Index next_part(const ActiveSet& active, Index size, double move_cycles, bool is_allowed) const;
+  // none should.
+  Index next_part(const ActiveSet& active, Index size, bool is_allowed) const;
 
   // Queues variables, in an order that ignores how the rows were sorted.
   void enqueue(std::vector<Index> variables);

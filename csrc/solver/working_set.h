@@ -22,7 +22,6 @@ class WorkingSetSelection {
 
   // The next working set keeps the free variables of this one.
   void remember_free(const Subproblem& solved);
-  Index carried() const { return length(carried_); }
 
  private:
   void add_carried(Index most);
