@@ -73,8 +73,10 @@ struct Cover {
 // result.
 class PrecomputedValues : public GivenValues {
  public:
-  PrecomputedValues(const Matrix& K, ThreadPool& pool)
+  // If the stored lines are not in order, line i is at line_of[i].
+  PrecomputedValues(const Matrix& K, ThreadPool& pool, const Index* line_of = nullptr)
       : K_(K),
+        line_of_(line_of),
         pool_(pool),
         long_stride_(std::abs(K.row_stride) >= std::abs(K.column_stride) ? K.row_stride : K.column_stride),
         short_stride_(K.row_stride + K.column_stride - long_stride_),
@@ -88,8 +90,8 @@ class PrecomputedValues : public GivenValues {
       double* const tile = by_rows ? nullptr : tiles_[thread].reserve(kPad * places.size());
       double* targets[kPad];
       for (Index k = first; k < last; ++k) {
-        if (k + 1 < lines.size()) prefetch(K + lines[k + 1] * long_stride_, places);
-        pick(K + lines[k] * long_stride_, places,
+        if (k + 1 < lines.size()) prefetch(K + start_of(lines[k + 1]), places);
+        pick(K + start_of(lines[k]), places,
              targets[k - first] = by_rows ? out[k] : tile + (k - first) * places.size());
       }
       if (!by_rows) simd_.transpose(targets, 0, last - first, places.size(), out, first);
@@ -102,7 +104,7 @@ class PrecomputedValues : public GivenValues {
     if (errors) return GivenValues::square(rows, out, errors);
     share(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
       for (Index r = first; r < last; ++r) {
-        const auto* const line = K + rows[r] * long_stride_;
+        const auto* const line = K + start_of(rows[r]);
         for (Index c = 0; c <= r; ++c) out[r][c] = line[rows[c] * short_stride_];
         for (Index c = first; c < r; ++c) out[c][r] = out[r][c];
       }
@@ -121,7 +123,7 @@ class PrecomputedValues : public GivenValues {
       for (Index c = 0; c < columns.size(); c += kLines) {
         const double* lines[kLines];
         for (Index k = 0; k < std::min(kLines, columns.size() - c); ++k)
-          lines[k] = read(K + columns[c + k] * long_stride_, tile + k * kTileWidth);
+          lines[k] = read(K + start_of(columns[c + k]), tile + k * kTileWidth);
         found.add(lines, c, place, count);
       }
     };
@@ -161,7 +163,7 @@ class PrecomputedValues : public GivenValues {
       for (Index top = first; top < last; top += kPad) {
         const Index count = std::min(kPad, last - top);
         std::decay_t<decltype(K)> from[kPad];
-        for (Index r = 0; r < kPad; ++r) from[r] = K + rows[top + std::min(r, count - 1)] * long_stride_;
+        for (Index r = 0; r < kPad; ++r) from[r] = K + start_of(rows[top + std::min(r, count - 1)]);
         if constexpr (std::is_same_v<decltype(K), const double*>) {
           for (const Index half : {Index{0}, kPad / 2}) {  // the hardware cannot prefetch more rows at once
             for (const Cover::Run& run : cover.runs)
@@ -208,6 +210,8 @@ class PrecomputedValues : public GivenValues {
     std::vector<double> magnitudes_, sums_, masses_;
   };
 
+  Index start_of(Index line) const { return (line_of_ ? line_of_[line] : line) * long_stride_; }
+
   template <class Real>
   void pick(const Real* line, Indices places, double* __restrict out) const {
     const Index stride = short_stride_;
@@ -236,6 +240,7 @@ class PrecomputedValues : public GivenValues {
 
   const Loops<double>& simd_ = loops<double>();
   const Matrix K_;
+  const Index* const line_of_;
   ThreadPool& pool_;
   const Index long_stride_, short_stride_;
   std::vector<Buffer<double>> tiles_;  // one for each thread
@@ -306,90 +311,58 @@ class CallbackValues final : public GivenValues {
   Buffer<double> block_;
 };
 
-// The columns that a callback has given so far, each for all the rows. The first ones are asked for whole. If they are
-// symmetric but for rounding, later ones take their values at the known rows from the known columns. Until then, the
-// place of an unknown column holds those values in the order that they came, since picking them out would be slow.
+// The columns that a callback has given so far, each for all the rows. They lie in the order in which they came, so
+// that only the memory in use is touched. No value stands in for its mirror image, since a certificate reads these.
 class StoredColumns {
  public:
-  explicit StoredColumns(Index rows) : size_(rows), is_known_(rows), diagonal_(rows), values_(rows * rows) {}
+  explicit StoredColumns(Index rows)
+      : size_(rows), line_of_(rows, kAbsent), capacity_(values_.reserve_up_to(rows * rows) / rows) {}
 
   Matrix matrix() const {
-    Matrix K;
-    K.rows = K.columns = K.column_stride = size_;
-    K.row_stride = 1;
-    K.values = values_.data();
+    Matrix K = Matrix::dense(size_, size_, values_.data());
+    std::swap(K.row_stride, K.column_stride);
     return K;
   }
+  const Index* line_of() const { return line_of_.data(); }
 
   void require(Indices columns, CallbackValues& source, ThreadPool& pool) {
-    std::vector<Index> missing;
-    for (const Index j : columns) {
-      if (!std::exchange(is_known_[j], true)) missing.push_back(j);
-    }
-    for (const Index j : missing) is_known_[j] = false;
+    std::vector<Index> missing(columns.begin(), columns.end());
+    missing.erase(std::remove_if(missing.begin(), missing.end(), [&](Index j) { return line_of_[j] != kAbsent; }),
+                  missing.end());
+    if (missing.empty()) return;
     std::sort(missing.begin(), missing.end());
-    // A small matrix costs less than the calls that would ask for it in parts.
-    if (size_ <= 2 * kLeastStep && !missing.empty()) missing = first_indices(size_);
-    const Index step = std::max<Index>(2 * kLeastStep, size_ / 8);
-    for (Index first = 0; first < length(missing); first += step)
-      add(Indices(missing).slice(first, step), source, pool);
+    missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
+    const std::vector<Index> rows = first_indices(size_);
+    if (size_ <= kAskedAtOnce) missing = rows;
+    if (count_ + length(missing) > capacity_) throw std::bad_alloc();
+
+    source.for_each_block(rows, missing, [&](Index top, Index left, Span<const double*> lines, Index width) {
+      pool.run_ranges(width, kPad, kReadCycles * lines.size() * width, [&](Index first, Index last, int) {
+        double* targets[kPad];
+        for (Index c = first; c < last; ++c) targets[c - first] = &values_[(count_ + left + c) * size_];
+        loops<double>().transpose(lines.begin(), first, lines.size(), last - first, targets, top);
+      });
+    });
+    for (const Index j : missing) line_of_[j] = count_++;
   }
 
  private:
-  // Fewer columns at once leave less of the matrix to ask for both ways, but take more calls.
-  static constexpr Index kLeastStep = 128;
-  static constexpr Index kEvidence = 64;  // the columns from which symmetry is judged
-
-  double* column(Index j) const { return values_.data() + j * size_; }
-
-  void add(Indices columns, CallbackValues& source, ThreadPool& pool) {
-    const Index before = length(known_);
-    const bool mirrors = is_symmetric_ && before >= kEvidence;
-    const std::vector<Index> rows = indices_where(size_, [&](Index i) { return !(mirrors && is_known_[i]); });
-    if (mirrors) {
-      pool.run_ranges(columns.size(), kPad, kReadCycles * columns.size() * before, [&](Index first, Index last, int) {
-        std::vector<double> waiting(before);
-        for (const Index j : columns.slice(first, last - first)) {
-          std::copy_n(column(j), before, waiting.begin());
-          for (Index k = 0; k < before; ++k) column(j)[known_[k]] = waiting[k];
-        }
-      });
-    }
-    for (const Index j : columns) is_known_[j] = true;
-    source.for_each_block(rows, columns, [&](Index top, Index left, Span<const double*> lines, Index width) {
-      pool.run_ranges(lines.size(), 4 * kPad, kReadCycles * lines.size() * width, [&](Index first, Index last, int) {
-        for (Index c = 0; c < width; ++c) {
-          double* const out = column(columns[left + c]);
-          for (Index r = first; r < last; ++r) out[rows[top + r]] = lines[r][c];
-        }
-        for (Index r = first; r < last && is_symmetric_; ++r) {
-          if (!is_known_[rows[top + r]]) std::copy_n(lines[r], width, column(rows[top + r]) + before + left);
-        }
-      });
-    });
-    const Index first_asked = mirrors ? before : 0;
-    for (const Index j : columns) {
-      diagonal_[j] = std::abs(column(j)[j]);
-      for (const Index i : Indices(known_).slice(first_asked, size_)) {
-        is_symmetric_ &= std::abs(column(i)[j] - column(j)[i]) <= 0x1p-44 * (diagonal_[i] + diagonal_[j]);
-      }
-      known_.push_back(j);
-    }
-  }
+  static constexpr Index kAbsent = -1;
+  // A matrix of this side costs less than the calls that would ask for it in parts.
+  static constexpr Index kAskedAtOnce = 256;
 
   const Index size_;
-  std::vector<char> is_known_;
-  std::vector<Index> known_;
-  std::vector<double> diagonal_;  // its sizes
-  bool is_symmetric_ = true;      // wherever both values have been asked for
+  std::vector<Index> line_of_;
   Buffer<double> values_;
+  const Index capacity_;  // in columns
+  Index count_ = 0;
 };
 
 // Reads stored columns as a precomputed kernel does. Only the callback's work counts as computing.
 class StoredValues final : public PrecomputedValues {
  public:
   StoredValues(StoredColumns& stored, CallbackValues source, ThreadPool& pool)
-      : PrecomputedValues(stored.matrix(), pool), stored_(stored), source_(std::move(source)), pool_(pool) {}
+      : PrecomputedValues(stored.matrix(), pool, stored.line_of()), stored_(stored), source_(std::move(source)), pool_(pool) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     stored_.require(columns.rows, source_, pool_);

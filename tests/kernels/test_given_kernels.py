@@ -1,6 +1,7 @@
 """Precomputed and callable kernels."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import audit, blobs, rbf, scores
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
 import widemargin as wm
@@ -105,3 +107,34 @@ def test_a_matrix_too_large_to_copy_gives_one_model_in_any_type_and_layout(cls):
     assert audit(first, K, y) <= 1e-3
     for model in others:
         assert_array_equal(model.dual_coef_, first.dual_coef_)
+
+
+def by_number(K):
+    """A callable on one column of row numbers, which gives the items of K."""
+    return lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))]
+
+
+@pytest.mark.parametrize("n", [200, 600, 1300])
+def test_a_callable_that_is_asymmetric_in_one_place_is_certified_as_it_is(n):
+    X, y = blobs(n, d=5, apart=1)
+    K, numbers = rbf(X, X, 0.2), np.arange(float(n))[:, None]
+    first = wm.SVC(kernel="precomputed").fit(K, y)
+    free = first.support_[np.abs(first.dual_coef_[0]) < 1]
+    certified = 0
+    for i, j in np.random.default_rng(0).choice(free, (6, 2), replace=False):
+        given = K.copy()
+        given[i, j] += 0.02
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model = wm.SVC(kernel=by_number(given)).fit(numbers, y)
+        certified += model.fit_status_ == 0
+        assert model.fit_status_ == 1 or audit(model, numbers, y, given) <= 1e-3
+    assert certified > 0
+
+
+@pytest.mark.no_sanitizer
+def test_a_callable_with_a_huge_cache_stores_only_the_columns_in_use():
+    """Its whole matrix would take 80 GB."""
+    X, y = blobs(100_000, d=1, apart=12)
+    model = wm.SVC(kernel=lambda A, B: A @ B.T, cache_size=1e9).fit(X, y)
+    assert model.score(X, y) == 1
