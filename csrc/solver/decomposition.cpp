@@ -60,7 +60,7 @@ class Decomposition {
     monitor_.report(violation_of(ranges));
     monitor_.check();
     if (violation_of(ranges) <= aim_ * tolerance_(ranges)) return Status::converged;
-    if (steps_left() == 0) return Status::step_limit;
+    if (steps_left() <= 0) return Status::step_limit;
     if (monitor_.seconds_left() <= (settings_.will_resume ? 0 : gradient_.seconds_to_finish()))
       return Status::time_limit;
     if (std::exchange(is_stuck_, false)) return Status::stalled;

@@ -42,9 +42,8 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
   for (const Index v : sample) sampled_room[problem.group_of(v)] += problem.upper[v] - problem.lower[v];
   // About how many variables the totals force off zero.
   const double forced = n * (std::abs(problem.totals[0]) + std::abs(problem.totals[1])) / (room[0] + room[1]);
-  const bool has_limit = workspace.settings.max_steps >= 0;
   const bool covers_groups = sampled_room[0] > 0 && (sampled_room[1] > 0 || problem.split == n);
-  if (!(forced * tuning.sample_share >= tuning.least_sampled_support) || has_limit || !covers_groups) return 0;
+  if (!(forced * tuning.sample_share >= tuning.least_sampled_support) || !covers_groups) return 0;
 
   // Each sampled variable stands for several, so its box grows to keep the group's totals within reach.
   const std::vector<Index> rows = gather(problem.rows.begin(), sample);
