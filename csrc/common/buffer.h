@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "common/index.h"
 
@@ -19,6 +20,15 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(Index size) { reserve(size); }
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+
+  // Leaves `other` empty.
+  Buffer& operator=(Buffer&& other) noexcept {
+    storage_ = std::move(other.storage_);
+    data_ = std::exchange(other.data_, nullptr);
+    capacity_ = std::exchange(other.capacity_, 0);
+    return *this;
+  }
 
   // Room for `size` items. Growing discards the contents.
   T* reserve(Index size) {

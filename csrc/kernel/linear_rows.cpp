@@ -11,12 +11,13 @@ void check_columns(const Matrix& X, Index first, Index last) {
   const Index* starts = X.row_starts;
   bool is_bad = starts[first] < 0 || starts[last] > X.entries() || !std::is_sorted(starts + first, starts + last + 1);
   if (!is_bad) {
-    // The high halves of 64-bit indices are zero, and so pass too.
     const std::uint32_t limit = X.columns;
     std::uint32_t outside = 0;
     for (Index k = starts[first] * X.column_step; k < starts[last] * X.column_step; ++k) {
       outside |= static_cast<std::uint32_t>(X.column_of[k]) >= limit;
     }
+    // Only the low half of a 64-bit index is ever read, so its high half must be zero.
+    for (Index k = starts[first]; k < starts[last] && X.column_step == 2; ++k) outside |= X.column_of[2 * k + 1];
     is_bad = outside;
   }
   if (is_bad) throw std::invalid_argument("X is not a valid CSR matrix: an index is out of range.");

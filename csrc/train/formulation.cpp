@@ -1,9 +1,19 @@
 #include "train/formulation.h"
 
+#include <stdexcept>
+
 #include "qp/optimality.h"
 
 namespace widemargin {
 namespace {
+
+// The coefficients of a nu model must add up to a share of their bounds, so no smaller bound can stand in for those.
+constexpr const char* kHugeC =
+    "NuSVR needs a finite C, whose product with the sum of the sample weights is below 1e100, since its coefficients "
+    "add up to nu times that. Lower C, or divide the weights by their mean.";
+constexpr const char* kHugeWeights =
+    "The sample and class weights must add up to less than 1e100 in a model with nu, whose coefficients add up to nu "
+    "times their sum. Divide the weights by their mean.";
 
 double median(std::vector<double> values) {
   const auto middle = values.begin() + length(values) / 2;
@@ -86,6 +96,9 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   relative = true;
   split = n;
   const double budget = formulation.nu * (weight + lost);
+  if (type != SvmType::c_svc && type != SvmType::epsilon_svr && !(weight < kLargestBound)) {
+    throw std::domain_error(type == SvmType::nu_svr ? kHugeC : kHugeWeights);
+  }
   if (type == SvmType::epsilon_svr) epsilon = formulation.epsilon;
   if (type == SvmType::one_class) totals[0] = budget;
   if (type == SvmType::nu_svc || type == SvmType::nu_svr) totals[1] = -(totals[0] = budget / 2);

@@ -1,5 +1,7 @@
 #include "train/training.h"
 
+#include <stdexcept>
+
 #include "common/pairs.h"
 #include "kernel/class_blocks.h"
 #include "qp/optimality.h"
@@ -13,6 +15,9 @@ namespace {
 
 constexpr double kCyclesPerVariable = 1e3;  // of a solve, at the very least
 constexpr double kCertain = 40;             // log odds at which a sigmoid is 0 or 1 in float64
+constexpr const char* kNotFinite =
+    "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
+    "float64. Scale them down.";
 
 // One thread's memory for the pair at hand.
 struct alignas(64) PairScratch {
@@ -170,6 +175,7 @@ class Trainer {
     const DecisionFunction f = solution.status == Status::stalled
                                    ? after_stall(formulation_, dual, matrix, solution)
                                    : decision_function(formulation_.type, dual, solution);
+    if (!std::isfinite(f.bias + largest_size(f.coefficients))) throw std::domain_error(kNotFinite);
     const Index output = output_of(pair);
     const double* coefficient = f.coefficients.data();
     for_each_row(pair, [&](Index s, Index line, double) {

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from reference import blobs, rbf
 
-from widemargin import SVC, SVR, solve_dual
+from widemargin import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM, solve_dual
 
 X, y = blobs(10)
 
@@ -128,3 +128,31 @@ def test_bad_targets(make, targets, cause):
 def test_queries_of_another_width(form):
     with pytest.raises(ValueError, match=r"3 features.*2 features"):
         SVC().fit(X, y).predict(form(np.ones((4, 3))))
+
+
+@pytest.mark.parametrize("C", [1e101, 1e308, np.inf])
+def test_a_C_that_the_coefficients_cannot_add_up_to(C):
+    with pytest.raises(ValueError, match="NuSVR needs a finite C"):
+        NuSVR(C=C).fit(X, y)
+
+
+@pytest.mark.parametrize("model", [NuSVC(), OneClassSVM()], ids=str)
+def test_weights_that_the_coefficients_cannot_add_up_to(model):
+    with pytest.raises(ValueError, match="weights must add up to less than 1e100"):
+        model.fit(X, y, np.full(len(y), 1e120))
+
+
+def test_targets_whose_differences_overflow():
+    with pytest.raises(ValueError, match="not finite"):
+        SVR().fit(X, np.where(y, 1.7e308, -1.7e308))
+
+
+@pytest.mark.parametrize("model", [SVC(), SVC(kernel="linear"), LinearSVC()], ids=str)
+def test_a_64_bit_index_whose_low_half_is_in_range(model):
+    A = sp.csr_array(X)
+    A.indices, A.indptr = A.indices.astype(np.int64), A.indptr.astype(np.int64)
+    model.fit(A, y)
+    A.indices[-1] += 2**32
+    for call in (model.predict, lambda data: model.fit(data, y)):
+        with pytest.raises(ValueError, match=r"out of range|must be < 2"):
+            call(A)

@@ -16,7 +16,7 @@ from .._util.csr import Csr
 from .._util.remote import RemoteRows
 from ..kernels import Linear
 from ..kernels._forms import AnyKernel, is_python_callable
-from .formulations import NU_SVC, NU_SVR, Formulation
+from .formulations import NU_SVC, Formulation
 from .hard_margin import has_no_solution
 from .model import Model
 from .probability import Calibration, calibration_of
@@ -75,8 +75,6 @@ def train(X: Any, y: Floats, weights: Floats, setup: Setup) -> Fit:
     """Fits a model with one output. Rows whose weight is not positive are left out."""
     if not weights.max() > 0:
         raise ValueError(_NO_WEIGHT)
-    if setup.formulation.svm_type == NU_SVR and math.isinf(setup.formulation.C):
-        raise ValueError("NuSVR needs a finite C, since its coefficients add up to C * nu for each row.")
     return _or_rescaled(lambda X: _fit(X, _Targets(weights, y), setup), X, y, setup)
 
 
