@@ -67,6 +67,10 @@ def kill_one(client):
     os.kill(max(client.run(os.getpid).values()), signal.SIGKILL)
 
 
+def restart_all(client):
+    client.restart_workers(list(client.nthreads()))
+
+
 def assert_same(model, other):
     for name in ("support_", "dual_coef_", "intercept_", "n_iter_", "kkt_violation_"):
         assert_array_equal(getattr(model, name), getattr(other, name), name)
@@ -159,9 +163,37 @@ def test_another_version_is_refused_before_any_work(client, monkeypatch):
         client.run(set_version, widemargin.__version__)
 
 
-def test_data_that_comes_out_otherwise_is_noticed():
+def shuffled(classes, is_sampled=False):
+    """Rows and labels of 800 points, which come in another order, or other numbers, each time they are computed."""
+
+    def shuffle(block):
+        rng = np.random.default_rng()
+        return rng.permutation(block)[: rng.integers(100, 200) if is_sampled else None]
+
+    table = da.from_array(np.c_[blobs(800, classes, apart=8.0)], (200, -1))
+    table = table.map_blocks(shuffle, chunks=((np.nan,) * 4, table.chunks[1]), meta=table._meta)
+    return table[:, :-1], table[:, -1]
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "owner", "method", "is_sampled"),
+    [
+        (SVC(), 2, _channel.Channel, "receive", False),
+        (SVC(), 3, _pairs.Assembly, "__init__", True),
+        (LinearSVC(), 2, _channel.Channel, "receive", False),
+    ],
+    ids=["shards", "pairs", "linear"],
+)
+def test_lost_rows_that_come_out_otherwise_end_the_fit(client, model, classes, owner, method, is_sampled, monkeypatch):
+    strike(monkeypatch, owner, method, {0: lambda _: restart_all(client)})
     with pytest.raises(RuntimeError, match="came out differently"):
-        _sharding._verified(X + 1e-9, _sharding._checksum(X))
+        fit(model, *shuffled(classes, is_sampled))
+
+
+def test_a_loss_while_the_input_is_computed_starts_it_again(client, monkeypatch):
+    faults = strike(monkeypatch, _sharding, "_from_blocks", {0: lambda _: restart_all(client)})
+    model = fit(SVC(gamma=0.1), *shuffled(2))
+    assert model.score(*blobs(800, apart=8.0)) > 0.99 and not faults
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -33,7 +33,7 @@ def fit(
     X : Dask array or DataFrame, or anything that the estimator's `fit` takes
         The training rows. The blocks of a Dask array may be sparse.
     y, sample_weight : Dask array or Series, or array of shape (n_samples,)
-        As for the estimator's `fit`. These are gathered on the client.
+        As for the estimator's `fit`. Those from Dask are computed together with X, and gathered on the client.
     client : distributed.Client, optional
         By default the current one.
     """
@@ -41,7 +41,8 @@ def fit(
     client = client or _current_client()
     if client.asynchronous:
         raise ValueError("widemargin.dask.fit blocks, so it needs a Client that is not asynchronous.")
-    with sharded(client, estimator, X, y, sample_weight) as (rows, y, sample_weight):
+    # Dask looks up the current client to wait for tasks, and to choose how a DataFrame is shuffled.
+    with client.as_current(), sharded(client, estimator, X, y, sample_weight) as (rows, y, sample_weight):
         estimator.fit(rows, y, sample_weight)
     return estimator
 

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from .._util.arrays import is_scipy_sparse
-from ._sharding import row_blocks
+from ._input import row_blocks
 from ._workers import new_key
 
 # Of a block of an X that is in memory. Against many support vectors this is about a second of work.
@@ -58,7 +58,8 @@ def _zero_row(X: Any) -> Any:
 
 def _blocks_and_sizes(X: Any) -> tuple[list[Any], Any]:
     if dask.is_dask_collection(X):
-        blocks = row_blocks(X)
+        # An array keeps its keys, so that the result shares one computation with whatever else is made from it.
+        blocks = row_blocks(X, optimize=not isinstance(X, da.Array))
         return blocks, X.chunks[0] if isinstance(X, da.Array) else [math.nan] * len(blocks)
     rows = X.tocsr() if is_scipy_sparse(X) else getattr(X, "iloc", X)
     parts = [rows[first : first + _BLOCK_ROWS] for first in range(0, max(X.shape[0], 1), _BLOCK_ROWS)]

@@ -68,8 +68,37 @@ class Workers:
             "memory. If X was built on scattered data, Dask cannot compute it again."
         ) from loss
 
+    def without_loss(self, compute: Callable[[], T]) -> T:
+        """The result of a run of `compute` during which no worker left with a task or a result."""
+
+        def attempt() -> T:
+            before = self._losses()
+            result = compute()
+            if self._losses() <= before:
+                return result
+            # Dask would take up a task that is still running, with its old inputs, for the next attempt.
+            while not all(future.done() for future in list(self._futures)):
+                self.present()
+                time.sleep(POLL_SECONDS)
+            self.forget(list(self._futures))
+            raise WorkerLost
+
+        return self.retrying(attempt)
+
+    def forget(self, futures: list[Future]) -> None:
+        """Releases them, and waits until the scheduler knows, so that asking for their keys runs the tasks again."""
+        if futures:
+            release(futures)
+            self.submit(time.time).result()
+
     def close(self) -> None:
         release(list(self._futures))
+
+    def _losses(self) -> set[float]:
+        """The times at which a worker left with something, from the scheduler's log."""
+        lost = "processing-tasks", "lost-computed-tasks", "lost-scattered-tasks"
+        events: Any = self.client.get_events("all")
+        return {when for when, event in events if isinstance(event, dict) and any(map(event.get, lost))}
 
     def _wait_for_one(self) -> None:
         task = self.submit(time.time)  # which makes an adaptive cluster grow
