@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.svm import _classes as stock
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -77,7 +78,7 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
 
 
 @with_shared_docs
-class SVC(BaseClassifier):
+class SVC(BaseClassifier, stock.SVC):
     """Support vector classification, one-vs-one for more than two classes.
 
     Parameters
@@ -102,7 +103,7 @@ class SVC(BaseClassifier):
 
 
 @with_shared_docs
-class NuSVC(BaseClassifier):
+class NuSVC(BaseClassifier, stock.NuSVC):
     """Support vector classification with a share of support vectors in place of C.
 
     Parameters

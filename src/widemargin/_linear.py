@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import _classes as stock
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
@@ -152,7 +152,7 @@ class BaseLinearSVM(DeclaredParameters):
 
 
 @with_shared_docs
-class LinearSVC(ClassifierMixin, BaseLinearSVM):
+class LinearSVC(BaseLinearSVM, stock.LinearSVC):
     """Linear support vector classification, for many rows, features or classes.
 
     It minimises the penalty on the weights plus C times the sum of the rows' losses.
@@ -224,7 +224,7 @@ class LinearSVC(ClassifierMixin, BaseLinearSVM):
 
 
 @with_shared_docs
-class LinearSVR(RegressorMixin, BaseLinearSVM):
+class LinearSVR(BaseLinearSVM, stock.LinearSVR):
     """Linear support vector regression, for many rows or features.
 
     It minimises half of the sum of the squared weights plus C times the sum of the rows' losses.

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin
+from sklearn.svm import _classes as stock
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
@@ -15,7 +15,7 @@ from ._util.arrays import Floats, Indices
 
 
 @with_shared_docs
-class OneClassSVM(OutlierMixin, BaseSVM):
+class OneClassSVM(BaseSVM, stock.OneClassSVM):
     """Novelty and outlier detection. Training rows on the boundary are inliers.
 
     Parameters

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sklearn.base import RegressorMixin
+from sklearn.svm import _classes as stock
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
@@ -13,7 +13,7 @@ from ._svm.training import Fit, Setup, train
 from ._util.arrays import Floats, as_vector
 
 
-class BaseRegressor(RegressorMixin, BaseSVM):
+class BaseRegressor(BaseSVM):
     def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
         targets = as_vector(checked_targets(self, y, len(weights)), len(weights), "y")
         return train(X, targets, weights, setup)
@@ -24,7 +24,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
 
 
 @with_shared_docs
-class SVR(BaseRegressor):
+class SVR(BaseRegressor, stock.SVR):
     """Support vector regression.
 
     Parameters
@@ -49,7 +49,7 @@ class SVR(BaseRegressor):
 
 
 @with_shared_docs
-class NuSVR(BaseRegressor):
+class NuSVR(BaseRegressor, stock.NuSVR):
     """Support vector regression with a share of support vectors in place of epsilon.
 
     Parameters

@@ -81,6 +81,32 @@ def test_tasks_keep_their_arguments_and_their_count():
     assert getattr(parallel, "n_tasks", None) == getattr(plain, "n_tasks", None)  # which joblib 1.4 lacks
 
 
+class Recorded:
+    """An input that is no generator, and says how far it has been read."""
+
+    def __init__(self):
+        self.drawn = 0
+
+    def __iter__(self):
+        for self.drawn in range(1, 101):
+            yield delayed(int)(self.drawn)
+
+
+class RecordedWithLength(Recorded):
+    def __len__(self):
+        return 100
+
+
+@pytest.mark.parametrize("kind", [Recorded, RecordedWithLength])
+def test_the_input_stays_lazy(kind):
+    tasks = kind()
+    with wm.patch_sklearn():
+        results = Parallel(1, return_as="generator")(tasks)
+        assert (next(results), tasks.drawn) == (1, 1)
+        assert list(results) == list(range(2, 101))
+        assert Parallel(2, backend="threading")(kind()) == list(range(1, 101))
+
+
 SCRIPT = """
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

@@ -31,6 +31,18 @@ def test_omp_num_threads_limits_the_default(eight_cores, monkeypatch, value, exp
     assert (thread_count(), thread_count(5)) == (expected, 5)
 
 
+@pytest.mark.parametrize(
+    "variable, option, expected",
+    [("3", None, 3), ("99", None, 8), ("default", None, 8), ("0", None, 8), ("3", "5", 5), ("3", "default", 8)],
+)
+def test_python_s_cpu_count_limits_the_cores(monkeypatch, tmp_path, variable, option, expected):
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
+    monkeypatch.setenv("PYTHON_CPU_COUNT", variable)
+    monkeypatch.setattr(sys, "_xoptions", {"cpu_count": option} if option else {})
+    assert threads._cores.__wrapped__(8) == expected
+
+
 def test_threadpoolctl_limits_nest_and_end(eight_cores, monkeypatch):
     with threadpool_limits(4, "widemargin"):
         with threadpool_limits(1):

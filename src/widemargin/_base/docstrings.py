@@ -35,7 +35,7 @@ _PARTS = {
             The seconds after which `fit` stops with the model that it has.
         n_jobs : int, default=None
             The number of threads, which never changes the model. None uses those that the CPU affinity, the cgroup
-            quota, OMP_NUM_THREADS and threadpoolctl allow.
+            quota, PYTHON_CPU_COUNT, OMP_NUM_THREADS and threadpoolctl allow.
         warm_start : bool, default=False
             Whether `fit` starts from the last solution, if that had as many rows and classes.
     """,

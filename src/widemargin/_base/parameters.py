@@ -4,7 +4,9 @@ from dataclasses import field, make_dataclass
 from inspect import get_annotations
 from typing import Any, ClassVar, dataclass_transform
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
+
+from .stock import hide_stock_attributes
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -18,7 +20,10 @@ class DeclaredParameters(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("widemargin.") and "__init__" not in vars(cls):  # users' classes inherit theirs
+        if not cls.__module__.startswith("widemargin."):  # users' classes inherit all of this
+            return
+        hide_stock_attributes(cls)
+        if "__init__" not in vars(cls):
             bases = [base for base in cls.__mro__ if issubclass(base, DeclaredParameters)]
             declared = {name: kind for base in bases for name, kind in get_annotations(base).items() if name[0] != "_"}
             fields = [
@@ -50,7 +55,9 @@ class KernelParameters(DeclaredParameters):
     verbose: bool = False
 
 
-class ClassifierParameters(ClassifierMixin, DeclaredParameters):
+class ClassifierParameters(DeclaredParameters):
+    """Not a `ClassifierMixin`, which would put the methods of `sklearn.svm.SVC` before ours."""
+
     probability: bool = False
     class_weight: dict[Any, float] | str | None = None
     decision_function_shape: str = "ovr"

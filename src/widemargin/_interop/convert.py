@@ -2,13 +2,14 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import svm
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.svm import _classes
 
 from .._base.estimator import every_entry_csr, public_csr
 from .._base.requests import get_requests, set_requests
@@ -29,7 +30,7 @@ from .backend import backend_counts, backend_model
 
 # In the order of LIBSVM's svm_type, and then the linear ones.
 _OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR, LinearSVC, LinearSVR)
-_STOCK = (svm.SVC, svm.NuSVC, svm.OneClassSVM, svm.SVR, svm.NuSVR, svm.LinearSVC, svm.LinearSVR)
+_STOCK = tuple(getattr(_classes, cls.__name__) for cls in _OURS)
 _NAMED_KERNELS = (Linear, Polynomial, RBF, Sigmoid)
 _SAME_ATTRIBUTES = (
     "classes_",
@@ -55,10 +56,10 @@ def to_sklearn(model: Any) -> Any:
         If there is nothing to convert, or a part has no counterpart in scikit-learn, as `probability=True` has none
         from version 1.11.
     """
-    stock = _svms_in(model, (*_OURS, BaseSearch), "to_sklearn", "widemargin").replaced(_to_stock)
+    stock = _svms_in(model, _is_our_svm, "to_sklearn", "widemargin").replaced(_to_stock)
     # To a stock SVM, a kernel object without a name is a callable like any other.
     for part in ObjectGraph(stock, lambda part: isinstance(part, _STOCK) or _is_ours(part)).found:
-        if not isinstance(part, _STOCK):
+        if _is_ours(part):
             raise TypeError(
                 f"This {type(model).__name__} holds {part!r}, which to_sklearn cannot replace, so the result would "
                 "still need widemargin. Convert only the part that predicts, such as a search's best_estimator_."
@@ -72,11 +73,11 @@ def from_sklearn(model: Any) -> Any:
     It has no certificate, so `kkt_violation_` and `duality_gap_` are NaN. Meta-estimators are treated as in
     `to_sklearn`.
     """
-    return _svms_in(model, _STOCK, "from_sklearn", "sklearn.svm").replaced(_from_stock)
+    return _svms_in(model, _is_stock_svm, "from_sklearn", "sklearn.svm").replaced(_from_stock)
 
 
-def _svms_in(model: Any, classes: tuple[type, ...], function: str, home: str) -> ObjectGraph:
-    graph = ObjectGraph(model, lambda part: isinstance(part, classes))
+def _svms_in(model: Any, is_svm: Callable[[Any], bool], function: str, home: str) -> ObjectGraph:
+    graph = ObjectGraph(model, is_svm)
     if not graph.found:
         raise TypeError(
             f"{function} takes an SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC or LinearSVR from {home}, or a "
@@ -92,13 +93,22 @@ def _is_fitted(model: Any) -> bool:
     return hasattr(model, "best_estimator_" if isinstance(model, BaseSearch) else "intercept_")
 
 
+def _is_our_svm(part: Any) -> bool:
+    return isinstance(part, (*_OURS, BaseSearch))
+
+
+def _is_stock_svm(part: Any) -> bool:
+    """Ours are instances of the stock classes too."""
+    return isinstance(part, _STOCK) and not isinstance(part, _OURS)
+
+
 def _is_ours(part: Any) -> bool:
     return any(cls.__module__.startswith("widemargin.") for cls in type(part).__mro__)
 
 
 def _to_stock(model: Any) -> Any:
     if isinstance(model, BaseSearch):
-        return ObjectGraph(_best_model(model), lambda part: isinstance(part, (*_OURS, BaseSearch))).replaced(_to_stock)
+        return ObjectGraph(_best_model(model), _is_our_svm).replaced(_to_stock)
     stock = _counterpart(model, _STOCK[_svm_type(model, _OURS)])
     if hasattr(model, "predict_proba") and not hasattr(stock, "predict_proba"):
         raise TypeError(
@@ -106,7 +116,8 @@ def _to_stock(model: Any) -> Any:
             "To convert without it, call set_params(probability=False). To keep it, use CalibratedClassifierCV."
         )
     if isinstance(model, BaseLinearSVM):
-        vars(stock).pop("fit_status_", None), vars(stock).pop("class_weight_", None)
+        vars(stock).pop("fit_status_", None)
+        vars(stock).pop("class_weight_", None)
         return _with_weights(model, stock)
     if not _is_fitted(model):
         if type(model.kernel) in _NAMED_KERNELS:

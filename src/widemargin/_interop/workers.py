@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from multiprocessing import set_forkserver_preload, spawn
 from typing import Any
 
@@ -28,12 +28,28 @@ def reach_joblib_workers() -> None:
     def call(parallel: joblib.Parallel, iterable: Iterable[Any]) -> Any:
         # Only a worker that started patched needs telling that the patch is off. Others may lack widemargin.
         if is_patched() or _reaches_new_processes or isinstance(parallel._backend, MultiprocessingBackend):
-            caller = _this_process(), is_patched()
-            tasks = ((functools.partial(_run_task, *caller, f), args, named) for f, args, named in iterable)
-            iterable = list(tasks) if isinstance(iterable, Sized) else tasks  # joblib's progress shows the length
+            iterable = _SizedTasks(iterable) if isinstance(iterable, Sized) else _Tasks(iterable)
         return stock_call(parallel, iterable)
 
     joblib.Parallel.__call__ = call
+
+
+class _Tasks:
+    """joblib's tasks, each of which carries the caller's patch. None is drawn from the input until joblib asks."""
+
+    def __init__(self, tasks: Any) -> None:
+        self._tasks = tasks
+        self._run = functools.partial(_run_task, _this_process(), is_patched())
+
+    def __iter__(self) -> Iterator[Any]:
+        return ((functools.partial(self._run, function), args, named) for function, args, named in self._tasks)
+
+
+class _SizedTasks(_Tasks):
+    """joblib's progress shows the length, if its input has one."""
+
+    def __len__(self) -> int:
+        return len(self._tasks)
 
 
 def _this_process() -> tuple[int, int]:

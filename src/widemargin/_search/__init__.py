@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from .._base.parameters import ClassifierParameters
@@ -18,7 +18,7 @@ from .base import BaseSearch, refitted_has
 _OUTLIER_REACH = 5
 
 
-class SVCCV(ClassifierParameters, BaseSearch):
+class SVCCV(ClassifierMixin, ClassifierParameters, BaseSearch):
     """`SVC` with C and gamma chosen by cross-validation.
 
     Fits start from their neighbours along C and across folds. Each still ends at the certified optimum for its fold's

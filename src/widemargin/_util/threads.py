@@ -19,13 +19,28 @@ _limit: int | None = None  # set through threadpoolctl
 
 @functools.cache
 def _cores(affinity: int | None) -> int:
-    """What the affinity, the cgroup quota and joblib's variable allow. The quota is read once for each affinity."""
-    limits = [affinity or os.cpu_count() or 1, int(os.environ.get("LOKY_MAX_CPU_COUNT", sys.maxsize))]
+    """What the affinity, the cgroup quota, Python and joblib allow. The last three are read once for each affinity."""
+    limits = [
+        affinity or os.cpu_count() or 1,
+        _python_cpu_count(),
+        int(os.environ.get("LOKY_MAX_CPU_COUNT", sys.maxsize)),
+    ]
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
             quota, period = (int(word) for name in names for word in _cgroup_words(name))
             limits.append(math.ceil(quota / period) if quota > 0 else sys.maxsize)
     return max(1, min(limits))
+
+
+def _python_cpu_count() -> int:
+    """`-X cpu_count`, or else PYTHON_CPU_COUNT. Python reads them from 3.13 on, and they hold here on any version."""
+    variable = "" if sys.flags.ignore_environment else os.environ.get("PYTHON_CPU_COUNT", "")
+    return _positive(str(sys._xoptions.get("cpu_count", variable))) or sys.maxsize
+
+
+def _positive(text: str) -> int | None:
+    """The count that a setting gives, if it is one."""
+    return int(text) if text.strip().isdecimal() and int(text) > 0 else None
 
 
 def _cgroup_words(name: str) -> list[str]:
@@ -39,8 +54,8 @@ def thread_count(n_jobs: int | None = None) -> int:
         return min(int(n_jobs), 1024)
     allowed = _cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None)
     # joblib sets this variable in its workers, which keeps a parallel search from oversubscribing the cores.
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    limit = _limit or (int(asked) if asked.isdecimal() else 0) or allowed
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    limit = _limit or _positive(asked) or allowed
     return max(1, min(allowed, limit) + 1 + int(n_jobs or -1))
 
 
