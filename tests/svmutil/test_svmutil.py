@@ -112,6 +112,46 @@ def test_a_model_survives_a_file_a_pickle_and_threads(flags, tmp_path):
             assert [each[0][0] for each in alone] == predicted and [each[2][0] for each in alone] == values
 
 
+def test_a_change_to_a_model_s_fields_applies(tmp_path):
+    model = su.svm_train(y, X, "-q -s 3")
+    su.svm_predict(y, X, model, "-q")
+    model.rho[0] = 4
+    model.sv_coef[0][0] += 1
+    model.param.gamma = 0.7
+    distances = ((X[:, None] - X[np.subtract(model.sv_indices, 1)]) ** 2).sum(axis=2)
+    expected = np.exp(-0.7 * distances) @ model.sv_coef[0] - 4
+    su.svm_save_model(tmp_path / "model", model)
+    for each in model, su.svm_load_model(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert_allclose(su.svm_predict(y, X, each, "-q")[0], expected, atol=1e-9)
+
+
+def test_a_change_to_labels_and_sigmoids_applies():
+    model = su.svm_train(y, X, "-q -b 1")
+    before = su.svm_predict(y, X, model, "-q")[0]
+    model.label[0] = 9
+    model.probA, model.probB = np.zeros((2, 3))
+    assert su.svm_predict(y, X, model, "-q")[0] == [9 if label == 2 else label for label in before]
+    assert_allclose(su.svm_predict(y, X, model, "-q -b 1")[2], 1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (lambda model: model.rho.append(0), "rho"),
+        (lambda model: model.probA.append(0), "probA"),
+        (lambda model: model.nSV.pop(), "nSV"),
+        (lambda model: setattr(model.SV[0][0], "value", 9), "SV"),
+        (lambda model: setattr(model.param, "gamma", -1), "gamma"),
+        (lambda model: setattr(model.param, "kernel_type", 4), "kernel_type"),
+    ],
+)
+def test_a_change_that_cannot_apply_is_refused(change, name):
+    model = su.svm_train(y, X, "-q")
+    change(model)
+    with pytest.raises(ValueError, match=name):
+        su.svm_predict(y, X, model, "-q")
+
+
 def test_a_model_that_cannot_be_read_is_none(tmp_path, capsys):
     (tmp_path / "data").write_text("1 1:1\n")
     assert su.svm_load_model(tmp_path / "data") is None and su.svm_load_model(tmp_path / "missing") is None

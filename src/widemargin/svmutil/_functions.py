@@ -85,6 +85,7 @@ def svm_predict(y: Any, x: Any, m: svm_model, options: str = "") -> tuple[list[f
 
 
 def _predict(m: svm_model, pairs: Pairs, wants_probabilities: bool) -> tuple[list[float], list[list[float]]]:
+    m._apply_changes()
     predictor, rows, threads = m._predictor, as_rows(pairs), thread_count() if len(pairs) > 1 else 1
     predicted, values = [], []
     if wants_probabilities:

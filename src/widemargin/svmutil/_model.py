@@ -1,6 +1,7 @@
 """`svm_model`, and its files."""
 
 import sys
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +12,27 @@ from .._libsvm.model_text import read_model, write_model
 from .._libsvm.prediction import RowPredictor
 from .._util.arrays import Indices
 from .._util.atomic import PathLike
+from .._util.parameters import check_parameters
 from ._data import as_dicts
 from ._nodes import as_nodes
 from ._parameter import svm_parameter
 
+# The fields whose values may be changed, with their names in a `LibsvmModel`.
+_ARRAYS = {
+    "rho": "rho",
+    "label": "labels",
+    "sv_coef": "coefficients",
+    "probA": "probA",
+    "probB": "probB",
+    "prob_density_marks": "density_marks",
+}
+
 
 class svm_model:
-    """A trained or loaded model. The fields of LIBSVM's structure are here to be read, as lists. It can be pickled."""
+    """A trained or loaded model, with the fields of LIBSVM's structure as lists. It can be pickled.
+
+    A change to a field applies from the next prediction or save on, which raises a ValueError if it cannot.
+    """
 
     def __init__(self, saved: LibsvmModel, param: svm_parameter, support: Indices | None = None) -> None:
         self._saved, self.param = saved, param
@@ -27,9 +42,49 @@ class svm_model:
         self.rho, self.label = saved.rho.tolist(), _as_list(saved.labels)
         self.nSV = [] if saved.labels is None else saved.class_sizes.tolist()
         self.probA, self.probB, self.prob_density_marks = map(_as_list, (saved.probA, saved.probB, saved.density_marks))
+        self._applied = self._fields()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_predictor", "sv_coef", "SV")}
+        self._apply_changes()
+        derived = "_predictor", "_applied", "sv_coef", "SV"
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._applied = self._fields()
+
+    def _fields(self) -> dict[str, Any]:
+        """A copy of all that LIBSVM reads to predict. `sv_coef` and `SV` are None until the caller asks for them."""
+        state, param = vars(self), self.param
+        return {
+            "rho": list(self.rho),
+            "label": list(self.label),
+            "probA": list(self.probA),
+            "probB": list(self.probB),
+            "prob_density_marks": list(self.prob_density_marks),
+            "sv_coef": list(map(list, self.sv_coef)) if "sv_coef" in state else None,
+            "SV": b"".join(self.SV) if "SV" in state else None,
+            "kernel": (param.kernel_type, param.degree, param.gamma, param.coef0),
+            "l, nr_class, nSV or svm_type": (self.l, self.nr_class, list(self.nSV), param.svm_type),
+        }
+
+    def _apply_changes(self) -> None:
+        fields = self._fields()
+        if fields == self._applied:
+            return
+        changes: dict[str, Any] = {}
+        for name, value in fields.items():
+            if value == self._applied[name]:
+                continue
+            if name == "kernel":
+                changes["kernel"] = _changed_kernel(self._saved, *value)
+            elif name in _ARRAYS:
+                changes[_ARRAYS[name]] = _changed_array(name, value, getattr(self._saved, _ARRAYS[name]))
+            else:
+                raise ValueError(f"A model's {name} cannot be changed. Edit its file, and load that.")
+        self._saved = replace(self._saved, **changes)
+        vars(self).pop("_predictor", None)
+        self._applied = fields
 
     @cached_property
     def _predictor(self) -> RowPredictor:
@@ -37,11 +92,14 @@ class svm_model:
 
     @cached_property
     def sv_coef(self) -> list[list[float]]:
+        self._applied["sv_coef"] = self._saved.coefficients.tolist()
         return self._saved.coefficients.tolist()
 
     @cached_property
     def SV(self) -> list[Any]:
-        return [as_nodes(row.items()) for row in self.get_SV()]
+        rows = [as_nodes(row.items()) for row in self.get_SV()]
+        self._applied["SV"] = b"".join(rows)
+        return rows
 
     def get_svm_type(self) -> int:
         return SVM_TYPES.index(self._saved.svm_type)
@@ -67,7 +125,7 @@ class svm_model:
         return self._saved.probA is not None or self._saved.density_marks is not None
 
     def get_sv_coef(self) -> list[tuple[float, ...]]:
-        return list(zip(*self.sv_coef, strict=True))
+        return list(zip(*vars(self).get("sv_coef") or self._saved.coefficients.tolist(), strict=True))
 
     def get_SV(self) -> list[dict[int, float]]:
         return as_dicts(self._saved.vectors)
@@ -75,6 +133,25 @@ class svm_model:
 
 def _as_list(values: np.ndarray | None) -> list[Any]:
     return [] if values is None else values.tolist()
+
+
+def _changed_array(name: str, values: Any, old: np.ndarray | None) -> np.ndarray:
+    if old is None:
+        raise ValueError(f"This model has no {name} to change.")
+    new = np.array(values, np.float64)
+    if new.shape != old.shape or not np.isfinite(new).all() or (new != new.astype(old.dtype)).any():
+        raise ValueError(f"The model's {name} must stay finite {old.dtype} values, of shape {old.shape}.")
+    return new.astype(old.dtype)
+
+
+def _changed_kernel(saved: LibsvmModel, kernel_type: int, degree: float, gamma: float, coef0: float) -> dict[str, Any]:
+    name = dict(enumerate(KERNEL_TYPES.values())).get(kernel_type)
+    if name is None or (name == "precomputed") != saved.is_precomputed:
+        raise ValueError(f"This model's kernel_type cannot be changed to {kernel_type}.")
+    degree = int(degree) if float(degree).is_integer() else degree
+    kernel = {"kernel": name, "degree": degree, "gamma": gamma, "coef0": coef0}
+    check_parameters("svm_model", kernel)
+    return kernel
 
 
 def svm_load_model(model_file_name: PathLike) -> svm_model | None:
@@ -94,4 +171,5 @@ def svm_load_model(model_file_name: PathLike) -> svm_model | None:
 
 def svm_save_model(model_file_name: PathLike, model: svm_model) -> None:
     """Writes the model in LIBSVM's format, whole or not at all."""
+    model._apply_changes()
     write_model(model._saved, model_file_name)

@@ -24,8 +24,11 @@ def print_null(text: Any) -> None:
 class svm_parameter:
     """The flags of svm-train, from a string or a list of words. Each is an attribute, which may be changed."""
 
+    svm_type: int
     kernel_type: int
+    degree: float
     gamma: float
+    coef0: float
     nr_fold: int
 
     def __init__(self, options: str | list[str] | None = None) -> None:
