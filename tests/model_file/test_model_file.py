@@ -290,7 +290,7 @@ def test_an_inconsistent_array_is_named(name, change, cause, path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda doc, _: doc.update(version=3, written_by="9.0", model=0), "version 3, from the newer widemargin 9.0"),
+        (lambda doc, _: doc.update(version=4, written_by="9.0", model=0), "version 4, from the newer widemargin 9.0"),
         (lambda doc, _: doc["model"].update({"class": "os.system"}), "does not know"),
         (lambda doc, _: doc["model"]["parameters"].update(speed=1), "no parameter .'speed'"),
         (lambda doc, _: doc["model"]["parameters"].update(C=-1), "'C' parameter"),

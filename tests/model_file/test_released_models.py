@@ -66,7 +66,7 @@ def test_it_can_be_pickled_again(name):
     assert_whole(pickle.loads(pickle.dumps(opened(name))), expected_of(name))
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if "callable" not in name])
+@pytest.mark.parametrize("name", FILES)
 def test_it_can_be_saved_again(name, tmp_path):
     wm.save(opened(name), tmp_path / "model.wm")
     assert_whole(wm.load(tmp_path / "model.wm"), expected_of(name))

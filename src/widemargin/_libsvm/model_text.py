@@ -102,7 +102,7 @@ class _Header:
 
 
 def read_model(path: PathLike) -> LibsvmModel:
-    with open_text(path) as file:
+    with open_text(path, is_limited=True) as file:
         header = _Header(path, file.lines())
         svm_type = header.choice("svm_type", SVM_TYPES)
         kernel = _read_kernel(header)

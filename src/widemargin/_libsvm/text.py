@@ -12,6 +12,7 @@ import numpy as np
 from .._native import _text
 from .._util.arrays import Indices
 from .._util.atomic import PathLike, replacing
+from .._util.size_limit import size_limit
 from .rows import Pairs, Rows
 
 BLOCK_SIZE = 2**20  # characters. Enough rows to keep the threads busy, and few enough to stay in cache
@@ -51,8 +52,10 @@ def as_number(word: str) -> float:
 class TextFile:
     """An open file, whose first lines may be read one by one, and the rest as rows."""
 
-    def __init__(self, path: str, file: TextIO) -> None:
+    def __init__(self, path: str, file: TextIO, limit: int | None = None) -> None:
         self.path, self._file, self._lines_read = path, file, 0
+        self._limit = limit  # on the characters of the whole file
+        self._characters_read = 0
 
     def _line(self, number: int, raw: str) -> Line:
         return Line(self.path, number, raw.partition("#")[0].strip(" \t\v\f\n"))
@@ -87,12 +90,18 @@ class TextFile:
 
     def _read(self, size: int) -> str:
         """So many characters, and the rest of the line."""
+        longest = -1 if self._limit is None else self._limit - self._characters_read + 1
         try:
-            text = (self._file.read(size) if size else "") + self._file.readline()
+            text = (self._file.read(size) if size else "") + self._file.readline(longest)
         except MemoryError:
             raise
         except Exception as error:  # each codec has errors of its own
             raise ValueError(f"{self.path} is damaged or truncated: {error}.") from None
+        self._characters_read += len(text)
+        if self._limit is not None and self._characters_read > self._limit:
+            raise ValueError(
+                f"{self.path} would unpack to more than {self._limit:,} bytes. If you trust it, decompress it first."
+            )
         # A file that the caller opened may not translate its line endings.
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
@@ -103,10 +112,12 @@ def _codec(path: PathLike) -> Any:
 
 
 @contextmanager
-def open_text(path: PathLike) -> Iterator[TextFile]:
+def open_text(path: PathLike, *, is_limited: bool = False) -> Iterator[TextFile]:
+    """With `is_limited`, a compressed file may not unpack to far more than its size."""
     opener = codec.open if (codec := _codec(path)) else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        yield TextFile(os.fspath(path), file)
+        has_limit = is_limited and codec and os.path.isfile(path)  # a pipe has no size
+        yield TextFile(os.fspath(path), file, size_limit(os.path.getsize(path)) if has_limit else None)
 
 
 def read_rows(path: PathLike) -> Rows:

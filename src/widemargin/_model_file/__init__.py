@@ -9,9 +9,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._util.atomic import PathLike, replacing
-from .archive import read_archive, write_archive
+from .._util.parameters import NONE, POSITIVE_OR_INFINITE, check_parameters, either
+from .._util.size_limit import size_limit
+from .archive import Contents, read_archive, write_archive
+from .budget import Budget, TooLargeError
 from .fitted import require
-from .values import Encoder, decode
+from .values import Decoder, Encoder
 
 
 def save(model: Any, path: PathLike | BinaryIO) -> None:
@@ -38,30 +41,37 @@ def save(model: Any, path: PathLike | BinaryIO) -> None:
     encoder = Encoder()
     try:
         node = encoder.encode(model)
-        _decode_model(node, dict(encoder.arrays))  # so that nothing is saved that would not load
-    except (ValueError, ImportError) as error:
+        contents = Contents.of(node, encoder.arrays, encoder.version)
+        # So that nothing is saved that would not load.
+        _decode_model(node, dict(encoder.arrays), size_limit(contents.size))
+    except (ValueError, RecursionError, ImportError) as error:
         raise _reworded(error, f"This {type(model).__name__} cannot be saved") from None
     with replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path) as file:
-        write_archive(file, node, encoder.arrays)
+        write_archive(file, contents)
 
 
-def load(path: PathLike | BinaryIO) -> Any:
+def load(path: PathLike | BinaryIO, *, max_bytes: float | None = None) -> Any:
     """Read a model that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
     path : str, path or binary file object
         A file object is read from its position to its end, and is left open.
+    max_bytes : float, optional
+        The most that the file may unpack to. By default 100 times its size, and at least 4 MiB.
 
     Raises
     ------
     ValueError
-        If the file is truncated, damaged, inconsistent, or in a newer version of the format.
+        If the file is truncated, damaged, inconsistent or in a newer version of the format, or asks for more than
+        `max_bytes`.
     """
     _require_binary(path, "rb")
+    check_parameters("load", {"max_bytes": max_bytes}, {"max_bytes": either(NONE, POSITIVE_OR_INFINITE)})
     with open(path, "rb") if isinstance(path, str | os.PathLike) else io.BytesIO(path.read()) as file:
         try:
-            return _decode_model(*read_archive(file))
+            node, arrays = read_archive(file)
+            return _decode_model(node, arrays, max_bytes or size_limit(file.seek(0, os.SEEK_END)))
         except (ValueError, RecursionError, ImportError) as error:
             raise _reworded(error, f"Cannot load {getattr(file, 'name', getattr(path, 'name', 'the file'))}") from None
 
@@ -73,14 +83,18 @@ def _require_binary(path: Any, mode: str) -> None:
 
 
 def _reworded(error: Exception, failure: str) -> Exception:
-    return (ImportError if isinstance(error, ImportError) else ValueError)(f"{failure}: {str(error).rstrip('.')}.")
+    cause = "its values are nested too deeply" if isinstance(error, RecursionError) else str(error).rstrip(".")
+    kind = ImportError if isinstance(error, ImportError) else ValueError
+    return kind(f"{failure}: {cause}.")
 
 
-def _decode_model(node: Any, arrays: dict[str, Any]) -> Any:
+def _decode_model(node: Any, arrays: dict[str, Any], max_bytes: float) -> Any:
     try:
-        model = decode(node, arrays)
+        model = Decoder(arrays, Budget(max_bytes)).decode(node)
         require(isinstance(model, BaseEstimator), "it holds no estimator")
         check_is_fitted(model)
-    except (ValueError, TypeError, OverflowError) as error:  # a constructor may raise any of these
+    except TooLargeError:
+        raise
+    except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError) as error:  # from any constructor
         raise ValueError(f"it is inconsistent: {error}") from None
     return model

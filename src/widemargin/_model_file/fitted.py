@@ -21,6 +21,7 @@ from .._svm.model import Model
 from .._util.arrays import as_matrix, is_finite
 from .._util.csr import Csr
 from .._util.parameters import check_parameters
+from ..kernels._forms import is_python_callable
 
 # Those whose whole state is public, with the arrays that they transform by. Each has a last axis of the features.
 TRANSFORMERS: dict[Any, tuple[str, ...]] = {
@@ -34,6 +35,11 @@ TRANSFORMERS: dict[Any, tuple[str, ...]] = {
     decomposition.TruncatedSVD: ("components_",),
     feature_selection.VarianceThreshold: ("variances_",),
 }
+# The fitted attributes that a file must hold as arrays, unless they are sparse or single numbers.
+ARRAYS = {"classes_", "class_weight_", "coef_", "intercept_", "probA_", "probB_", "feature_names_in_"}.union(
+    *TRANSFORMERS.values()
+)
+_REAL = "biuf"  # the kinds of dtype that prediction converts by itself
 
 
 @dataclass(frozen=True)
@@ -69,25 +75,25 @@ def restore(value: Any, record: Record) -> None:
         _check_transformer(TRANSFORMERS[type(value)], record)
 
 
-def _array(record: Record, name: str, kinds: str, *shape: int | None) -> np.ndarray:
-    """An attribute, checked. None in the shape stands for any length."""
+def _array(record: Record, name: str, kinds: str, *shape: int | None, may_hold_nan: bool = False) -> np.ndarray:
+    """An attribute, checked. `kinds` are NumPy's, or "d" for float64 alone. None in the shape stands for any length."""
     array, what = (record.fitted | record.state).get(name), f"{record.name}'s {name}"
     if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
         raise ValueError(f"{what} is missing, or is not an array")
     require(array.dtype == np.float64 if kinds == "d" else array.dtype.kind in kinds, f"{what} has dtype {array.dtype}")
     fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
     require(fits, f"{what} has shape {array.shape}, but the rest of the model needs {shape}".replace("None", "any"))
-    require(kinds != "d" or is_finite(array), f"{what} holds NaN or infinity")
+    require(kinds not in ("d", "f", _REAL) or may_hold_nan or is_finite(array), f"{what} holds NaN or infinity")
     return array
 
 
-def _matrix(record: Record, name: str, rows: int, columns: int) -> Any:
+def _matrix(record: Record, name: str, kinds: str, rows: int, columns: int) -> Any:
     matrix: Any = (record.fitted | record.state).get(name)
     if sp.issparse(matrix):
         require(matrix.shape == (rows, columns), f"{name} has shape {matrix.shape}")
         require(is_finite(matrix.data), f"{name} holds NaN or infinity")
         return as_matrix(matrix, name) if rows else Csr.of(matrix)
-    return _array(record, name, "d", rows, columns)
+    return _array(record, name, kinds, rows, columns)
 
 
 def _feature_count(record: Record) -> int:
@@ -105,8 +111,10 @@ def _classes(record: Record, count: int | None) -> np.ndarray:
 
 
 def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
-    features = _feature_count(record)
     kernel: Any = record.fitted.get("kernel_")
+    # A callable may take rows that have no features, such as strings.
+    has_features = "n_features_in_" in record.fitted or not is_python_callable(kernel)
+    features = _feature_count(record) if has_features else 0
     vectors: Any = record.fitted.get("support_vectors_")
     support = _array(record, "support_", "i", None)
     sizes = _array(record, "n_support_", "i", None if is_classifier(estimator) else 1)
@@ -117,7 +125,10 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     intercepts = _array(record, "intercept_", "d", max(pairs, 1))
     if isinstance(kernel, kernels.Kernel):
         kernel.terms()
-        vectors = _matrix(record, "support_vectors_", len(support), features)
+        vectors = _matrix(record, "support_vectors_", "f", len(support), features)
+    elif callable(kernel):
+        is_sequence = sp.issparse(vectors) or isinstance(vectors, list | tuple) or hasattr(vectors, "__array__")
+        require(is_sequence, "support_vectors_ is not a sequence of rows")
     else:
         is_precomputed = isinstance(kernel, str) and kernel == "precomputed" and vectors is None
         require(is_precomputed, "kernel_ is neither a kernel, nor 'precomputed' with no support_vectors_")
@@ -126,7 +137,8 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     if is_classifier(estimator):
         _classes(record, len(sizes))
         count = pairs if np.size(record.fitted.get("probA_", ())) else 0
-        _array(record, "probA_", "d", count), _array(record, "probB_", "d", count)
+        _array(record, "probA_", _REAL, count)
+        _array(record, "probB_", _REAL, count)
     if "tie_order_" in record.fitted:
         order = _array(record, "tie_order_", "i", len(sizes))
         require((np.sort(order) == np.arange(len(sizes))).all(), "tie_order_ is not an order of the classes")
@@ -135,7 +147,7 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     weights = record.state.get("primal_weights")
     if weights is not None:
         require(isinstance(kernel, kernels.Linear), "a model that is not linear has primal weights")
-        weights = _matrix(record, "primal_weights", len(intercepts), features)
+        weights = _matrix(record, "primal_weights", "d", len(intercepts), features)
     model = Model(kernel, support, vectors, sizes, coefficients, intercepts, balanced, weights)
     estimator._adopt(model)
     for name, value in record.fitted.items():
@@ -151,24 +163,28 @@ def _restore_linear(estimator: BaseLinearSVM, record: Record) -> None:
     if is_classifier(estimator):
         count = len(_classes(record, None))
         models = 1 if count == 2 else count
-        _matrix(record, "coef_", models, features)
+        _matrix(record, "coef_", _REAL, models, features)
         if "class_weight_" in record.fitted:  # which a model from scikit-learn lacks
-            _array(record, "class_weight_", "d", count)
+            _array(record, "class_weight_", _REAL, count)
     else:
-        _array(record, "coef_", "d", features)
-    if not (isinstance(intercept := record.fitted.get("intercept_"), float) and math.isfinite(intercept)):
-        _array(record, "intercept_", "d", models)
+        _array(record, "coef_", _REAL, features)
+    intercept = record.fitted.get("intercept_")
+    if not (isinstance(intercept, int | float) and math.isfinite(intercept)):
+        _array(record, "intercept_", _REAL, models)
     estimator.__dict__.update(record.fitted)
 
 
 def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
-    classes, estimator.n_features_in_ = _classes(record, None), _feature_count(record)
+    classes = _classes(record, None)
+    estimator.n_features_in_ = _feature_count(record)
     models = 1 if len(classes) == 2 else len(classes)
-    _array(record, "coef_", "d", models, estimator.n_features_in_), _array(record, "intercept_", "d", models)
+    _array(record, "coef_", _REAL, models, estimator.n_features_in_)
+    _array(record, "intercept_", _REAL, models)
     estimator._start(classes)
     estimator._state = {name: _array(record, name, "d", *blank.shape) for name, blank in estimator._state.items()}
-    estimator._n_samples = count = record.state.get("n_samples")
+    count = record.state.get("n_samples")
     require(count is None or (type(count) is int and count > 0), "n_samples is not a count of rows")
+    estimator._n_samples = count
     estimator.__dict__.update(record.fitted)
     require(isinstance(estimator.loss_curve_, list), "loss_curve_ is not a list")
 
@@ -178,7 +194,8 @@ def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
     if "n_features_in_" in record.fitted:
         require("best_estimator_" in record.fitted, f"{record.name} has no best_estimator_")
     if "best_estimator_" in record.fitted:
-        *transformers, svm = steps = _steps(search.best_estimator_) or [None]
+        steps = _steps(search.best_estimator_) or [None]
+        *transformers, svm = steps
         is_chain = type(svm) is search._model and hasattr(svm, "n_features_in_")
         require(is_chain, f"best_estimator_ does not end in a fitted {search._model.__name__}")
         if all(type(step) in TRANSFORMERS for step in transformers):
@@ -217,5 +234,5 @@ def _check_transformer(names: tuple[str, ...], record: Record) -> None:
         # A scaler has None for what with_std=False, or the like, leaves out.
         if record.fitted[name] is not None or not any(key.startswith("with_") for key in record.parameters):
             rows = [None] if name in ("components_", "quantiles_") else []
-            array = _array(record, name, "f", *rows, features)
+            array = _array(record, name, _REAL, *rows, features, may_hold_nan=True)
             require(not np.isinf(array).any(), f"{record.name}'s {name} holds infinity")

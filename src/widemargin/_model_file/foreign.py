@@ -1,6 +1,8 @@
 """Objects that the format has no form of its own for. skops carries each, with some of its parts taken out."""
 
 import copy
+import io
+import zipfile
 from collections import UserList
 from types import ModuleType
 from typing import Any
@@ -10,9 +12,12 @@ import sklearn
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._util.object_graph import ObjectGraph
+from .budget import Budget, TooLargeError
 from .by_name import is_distribution, is_ufunc
+from .library_values import is_library_value
 from .objects import UnsavableError, is_ours
-from .trusted import trusted_names
+from .skops_audit import HOLE, Part, audit
+from .trusted import UntrustedError, trusted_names
 
 _PACKAGES = "sklearn", "imblearn", "numpy", "scipy"
 _SCALARS = str, int, float, np.number, type(None)
@@ -20,14 +25,12 @@ _SCALARS = str, int, float, np.number, type(None)
 _LONG = 100
 # A few names or categories already take skops more room than the stand-in for them does.
 _SEVERAL = 4
-# slice(_HOLE, i) stands where part i was. It names no class of ours, so those are free to move.
-_HOLE = "widemargin part"
 
 
 def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
     """The value as skops writes it, and the parts that were taken out."""
     package = (getattr(value, "__module__", None) or type(value).__module__).partition(".")[0]
-    if package not in _PACKAGES and not isinstance(value, slice):  # which installing skops would not mend
+    if package not in _PACKAGES:  # which installing skops would not mend
         raise UnsavableError.of([f"{name} (from {package})"])
     skops = _skops(name)
     parts: list[Any] = []
@@ -37,7 +40,7 @@ def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
             owner = found.owner
             return copy.deepcopy(found, {id(owner): owner if isinstance(owner, str) else type(owner).__name__})
         parts.append(found)
-        return slice(_HOLE, len(parts) - 1)
+        return slice(HOLE, len(parts) - 1)
 
     try:
         graph = ObjectGraph(value, lambda each: _is_part(each) or isinstance(each, MetadataRequest))
@@ -46,34 +49,55 @@ def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
         raise UnsavableError(f"skops cannot write this {name} ({error}). Use pickle") from None
     if unknown := _untrusted(skops, data):
         raise UnsavableError.of(unknown)
-    return data, parts
+    return _uncompressed(data), parts
 
 
-def unpack(data: bytes, parts: list[Any], name: str, written_with: str) -> Any:
+def _uncompressed(data: bytes) -> bytes:
+    """An archive with nothing deflated, so that it unpacks to its own size. skops deflates sparse matrices."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(file, "w") as target:
+        for name in source.namelist():
+            member = source.read(name)
+            target.writestr(zipfile.ZipInfo(name), _uncompressed(member) if name.endswith(".npz") else member)
+    return file.getvalue()
+
+
+def unpack(data: bytes, parts: list[Part], budget: Budget, name: str, written_with: str) -> Any:
     skops = _skops(name)
     try:
-        value = skops.loads(data, trusted=list(trusted_names()))
-        graph = ObjectGraph(value, lambda each: isinstance(each, slice) and each.start == _HOLE)
-        return graph.replaced(lambda hole: parts[hole.stop])
+        names = audit(data, parts, budget)
+        value = skops.loads(data, trusted=list(names & trusted_names()))
+        graph = ObjectGraph(value, lambda each: isinstance(each, slice) and each.start == HOLE)
+        return graph.replaced(lambda hole: parts[hole.stop].value)
+    except (TooLargeError, UntrustedError, RecursionError):
+        raise
     except skops.exceptions.UntrustedTypesFoundException:
-        raise ValueError(f"it holds {', '.join(_untrusted(skops, data))}, which is not trusted") from None
+        raise UntrustedError(", ".join(_untrusted(skops, data))) from None
     except ModuleNotFoundError as error:
         raise ImportError(f"its {name} needs the module {error.name}, which is not installed") from None
     except Exception as error:  # whatever another library's class makes of a state that it did not write
         versions = f"saved with scikit-learn {written_with}, does not open with {sklearn.__version__}"
-        raise ValueError(f"its {name}, {versions} ({error!r})") from None
+        raise ValueError(f"its {name}, {versions} ({error!r:.200})") from None
 
 
 def _is_part(value: Any) -> bool:
     """Ours, which must outlast any version, and what skops is slow at, gets wrong, or could only load unsafely."""
     if is_ours(value) or is_ufunc(value) or is_distribution(value) or isinstance(value, UserList):
         return True
+    if isinstance(value, frozenset | set) and not set(map(type, value)) <= {str, int, float}:  # a hole has no hash
+        return True
+    if isinstance(value, slice):  # it writes the bounds as JSON
+        return not {type(value.start), type(value.stop), type(value.step)} <= {str, int, type(None)}
     if type(value) is dict and set(map(type, value)) - {str}:  # it reads the key False as True
+        return True
+    if type(value) is np.ndarray and value.dtype.kind == "T":  # NumPy can only pickle its strings of any length
+        return True
+    if type(value) is np.ndarray and value.dtype == object and any(map(is_library_value, value.flat[:_SEVERAL])):
         return True
     if type(value) in (list, set, dict) or (type(value) is np.ndarray and value.dtype == object and value.ndim):
         is_text = type(value) not in (set, dict) and len(value) >= _SEVERAL and type(value[0]) is str
         return (is_text or len(value) >= _LONG) and _is_plain(value)
-    return type(value).__module__.startswith("pandas") and getattr(value, "ndim", 0) == 1  # names of columns
+    return is_library_value(value)
 
 
 def _is_plain(value: Any) -> bool:

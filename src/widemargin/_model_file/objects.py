@@ -8,6 +8,7 @@ import inspect
 import re
 from typing import Any
 
+import numpy as np
 from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 
@@ -21,8 +22,7 @@ from .._regressors import SVR, NuSVR
 from .._search import SVCCV, SVRCV
 from .._subgradient import SubgradientSVC
 from .._util.parameters import RULES, check_parameters
-from ..kernels._forms import is_python_callable
-from .fitted import TRANSFORMERS, Record, require, restore
+from .fitted import ARRAYS, TRANSFORMERS, Record, require, restore
 
 ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SubgradientSVC, SVCCV, SVRCV
 _KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Chi2", "Intersection", "Tanimoto", "Cosine"
@@ -63,20 +63,16 @@ def has_record(value: Any) -> bool:
 
 
 def describe(value: Any) -> Record:
-    if isinstance(value, BaseSVM | SVCCV | SVRCV) and any(
-        is_python_callable(getattr(value, name, None)) for name in ("kernel", "kernel_")
-    ):
-        raise UnsavableError(
-            "its kernel is a Python callable, and a model file holds no code. Use widemargin.kernels, or "
-            "kernel='precomputed', or else pickle the model"
-        )
     if type(value) not in _NAMES:
         raise UnsavableError.of([type(value).__name__])
     name, signature = _NAMES[type(value)], inspect.signature(type(value)).parameters
     parameters = {key: getattr(value, key) for key in signature}
     if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
-        parameters = {key: given for key, given in parameters.items() if repr(given) != repr(signature[key].default)}
+        parameters = {key: given for key, given in parameters.items() if not _is_same(given, signature[key].default)}
     fitted = {key: given for key, given in vars(value).items() if _FITTED_NAME.fullmatch(key) and key != "scorer_"}
+    for key in fitted.keys() & ARRAYS:  # which may have been assigned in another form
+        if isinstance(fitted[key], list | tuple) or (hasattr(fitted[key], "__array__") and np.ndim(fitted[key])):
+            fitted[key] = np.asarray(fitted[key])
     state: dict[str, Any] = {}
     if isinstance(value, BaseSVM) and fitted:
         model = value._model()
@@ -91,6 +87,10 @@ def describe(value: Any) -> Record:
     if output := getattr(value, "_sklearn_output_config", {}).get("transform"):
         state["output"] = output
     return Record(name, parameters, fitted, state)
+
+
+def _is_same(given: Any, default: Any) -> bool:
+    return type(given) is type(default) and repr(given) == repr(default)
 
 
 def build(record: Record) -> Any:
