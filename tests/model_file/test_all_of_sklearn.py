@@ -174,6 +174,7 @@ COLUMNS = {
 VALUES = [
     *(pd.NA, pd.NaT, pd.Timestamp("2024-10-27 00:30:00.000000001", tz="UTC").tz_convert("Europe/Paris")),
     *(dt.datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")), dt.timedelta(-1, 2, 3)),
+    *(pd.CategoricalDtype, str.split, 1j, sp.lil_array(np.eye(2))),
     *(Fraction(1, 3), {pd.NA, 1}, frozenset([dt.date(2024, 1, 1)]), slice(np.int64(1), None), range(2**40)),
     *({np.datetime64("2024-01-01"): b"\0", pd.Period("2024"): 1j}, np.random.default_rng(0)),
     *(pd.Index(["a", 1], name="n"), pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["x", None])),
@@ -205,6 +206,27 @@ def test_a_column_as_categories(name, encoder):
     loaded = reloaded(model)
     assert_same_state(loaded[0].transformers_[0][1].categories_, columns.transformers_[0][1].categories_)
     assert_array_equal(loaded.decision_function(table), model.decision_function(table))
+
+
+def test_columns_of_arrow():
+    pa = pytest.importorskip("pyarrow")
+    kinds = [pa.string(), pa.int8(), pa.date32(), pa.decimal128(5, 2), pa.timestamp("s", "Europe/Paris")]
+    values = ["a", 1, dt.date(2024, 1, 1), Decimal("0.25"), pd.Timestamp("2024", tz="UTC")]
+    columns = [pd.array([value, None], pd.ArrowDtype(kind)) for value, kind in zip(values, kinds, strict=True)]
+    assert_same_state(carried(columns), columns)
+
+
+@pytest.mark.parametrize("scoring", ["loss", "f1", None])
+def test_boosting_on_categories_with_early_stopping(scoring):
+    table = pd.DataFrame({"number": X[:, 0], "kind": pd.Categorical(list("uvw") * 12)})
+    model = KINDS["HistGradientBoostingClassifier"](max_iter=2, early_stopping=True, scoring=scoring, random_state=0)
+    model.set_params(min_samples_leaf=2).fit(table, y)
+    assert_array_equal(reloaded(model).predict_proba(table), model.predict_proba(table))
+
+
+def test_our_search_with_a_kernel_function():
+    search = wm.SVCCV(Cs=[1], cv=2, kernel=metrics.pairwise.rbf_kernel).fit(X, y)
+    assert_array_equal(reloaded(search).decision_function(X), search.decision_function(X))
 
 
 def test_pandas_missing_value_is_still_imputed():

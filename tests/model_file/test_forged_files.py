@@ -280,6 +280,8 @@ HARMFUL = {
     "maker of estimators": FunctionTransformer(StackingClassifier),
     "method": FunctionTransformer(SimpleImputer().fit),
     "method by name": with_state(StackingClassifier([]), estimators_=[np.ones(1)], stack_method_=["tofile"]),
+    "method in an array": with_state(StackingClassifier([]), stack_method_=np.array(["predict"])),
+    "replaced method": with_state(SimpleImputer(), transform=np.mean),
     "scorer's method": with_state(get_scorer("accuracy"), _response_method="dump"),
     "call while loading": with_state(SimpleImputer(), __deepcopy__=np.mean),
     "address": with_state(SimpleImputer(), **ADDRESS),

@@ -196,9 +196,9 @@ def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
     if "best_estimator_" in record.fitted:
         steps = _steps(search.best_estimator_) or [None]
         *transformers, svm = steps
-        is_chain = type(svm) is search._model and hasattr(svm, "n_features_in_")
+        is_chain = type(svm) is search._model and hasattr(svm, "support_")
         require(is_chain, f"best_estimator_ does not end in a fitted {search._model.__name__}")
-        if all(type(step) in TRANSFORMERS for step in transformers):
+        if hasattr(svm, "n_features_in_") and all(type(step) in TRANSFORMERS for step in transformers):
             _check_widths(steps, record)
     search.__dict__["scorer_"] = check_scoring(search._svm(), search.scoring)
 

@@ -1,6 +1,7 @@
 """Objects that the format has no form of its own for. skops carries each, with some of its parts taken out."""
 
 import copy
+import inspect
 import io
 import zipfile
 from collections import UserList
@@ -8,7 +9,9 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import sklearn
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._util.object_graph import ObjectGraph
@@ -39,7 +42,7 @@ def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
         if isinstance(found, MetadataRequest):  # skops cannot write the cycle through its owner, so that gets a name
             owner = found.owner
             return copy.deepcopy(found, {id(owner): owner if isinstance(owner, str) else type(owner).__name__})
-        parts.append(found)
+        parts.append(_without_cycles(found) if _is_cyclic_booster(found) else found)
         return slice(HOLE, len(parts) - 1)
 
     try:
@@ -50,6 +53,20 @@ def pack(value: Any, name: str) -> tuple[bytes, list[Any]]:
     if unknown := _untrusted(skops, data):
         raise UnsavableError.of(unknown)
     return _uncompressed(data), parts
+
+
+def _is_cyclic_booster(value: Any) -> bool:
+    """Early stopping by a score leaves a method and a scorer that refer to the booster. Each fit makes them anew."""
+    if not isinstance(value, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
+        return False
+    return "_raw_predict" in vars(value) or getattr(vars(value).get("_scorer"), "_estimator", None) is value
+
+
+def _without_cycles(booster: Any) -> Any:
+    booster = copy.copy(booster)
+    vars(booster).pop("_raw_predict", None)
+    booster._scorer = None
+    return booster
 
 
 def _uncompressed(data: bytes) -> bytes:
@@ -67,7 +84,7 @@ def unpack(data: bytes, parts: list[Part], budget: Budget, name: str, written_wi
     try:
         names = audit(data, parts, budget)
         value = skops.loads(data, trusted=list(names & trusted_names()))
-        graph = ObjectGraph(value, lambda each: isinstance(each, slice) and each.start == HOLE)
+        graph = ObjectGraph(value, _is_checked_hole)
         return graph.replaced(lambda hole: parts[hole.stop].value)
     except (TooLargeError, UntrustedError, RecursionError):
         raise
@@ -80,12 +97,23 @@ def unpack(data: bytes, parts: list[Part], budget: Budget, name: str, written_wi
         raise ValueError(f"its {name}, {versions} ({error!r:.200})") from None
 
 
+def _is_checked_hole(value: Any) -> bool:
+    """Whether a loaded value is a hole. Raises if it replaces a method, whose result could name another to call."""
+    if type(value).__module__.startswith(("sklearn.", "imblearn.")):
+        for name in getattr(value, "__dict__", ()):
+            if inspect.isfunction(getattr(type(value), name, None)):
+                raise UntrustedError(f"a {type(value).__name__} whose method {name} is replaced")
+    return isinstance(value, slice) and value.start == HOLE
+
+
 def _is_part(value: Any) -> bool:
     """Ours, which must outlast any version, and what skops is slow at, gets wrong, or could only load unsafely."""
     if is_ours(value) or is_ufunc(value) or is_distribution(value) or isinstance(value, UserList):
         return True
     if isinstance(value, frozenset | set) and not set(map(type, value)) <= {str, int, float}:  # a hole has no hash
         return True
+    if sp.issparse(value):
+        return value.format in ("lil", "dok")  # which SciPy cannot save
     if isinstance(value, slice):  # it writes the bounds as JSON
         return not {type(value.start), type(value.stop), type(value.step)} <= {str, int, type(None)}
     if type(value) is dict and set(map(type, value)) - {str}:  # it reads the key False as True
@@ -97,7 +125,7 @@ def _is_part(value: Any) -> bool:
     if type(value) in (list, set, dict) or (type(value) is np.ndarray and value.dtype == object and value.ndim):
         is_text = type(value) not in (set, dict) and len(value) >= _SEVERAL and type(value[0]) is str
         return (is_text or len(value) >= _LONG) and _is_plain(value)
-    return is_library_value(value)
+    return is_library_value(value) or _is_cyclic_booster(value)
 
 
 def _is_plain(value: Any) -> bool:

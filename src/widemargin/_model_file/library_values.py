@@ -7,6 +7,7 @@ import datetime as dt
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from types import MethodDescriptorType
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,22 @@ from .budget import Budget
 from .by_name import DISTRIBUTION_BYTES, family, name_of
 from .time_zones import time_zone, zone_key
 
-_TYPES = dt.date, dt.time, dt.timedelta, dt.tzinfo, Decimal, Fraction, stats.rv_continuous, stats.rv_discrete
+_TYPES = (
+    *(complex, np.bytes_, Decimal, Fraction, dt.date, dt.time, dt.timedelta, dt.tzinfo),
+    *(stats.rv_continuous, stats.rv_discrete),
+)
+# Those that serve a vectorizer as its tokenizer or preprocessor. `format` would look up attributes.
+_TEXT_METHODS = {name: getattr(str, name) for name in ("split", "splitlines", "strip", "lower", "upper", "casefold")}
 
 
 def is_library_value(value: Any) -> bool:
     if pandas_values.is_pandas(value):
         return getattr(value, "ndim", 0) < 2  # as an array, a DataFrame would lose its columns
-    return isinstance(value, _TYPES) or type(value) in (Birch, partial)
+    return isinstance(value, _TYPES) or type(value) in (Birch, partial) or _is_text_method(value)
+
+
+def _is_text_method(value: Any) -> bool:
+    return isinstance(value, MethodDescriptorType) and value in _TEXT_METHODS.values()
 
 
 def taken_apart(value: Any) -> list[Any] | None:
@@ -42,6 +52,8 @@ def taken_apart(value: Any) -> list[Any] | None:
             return ["slice", value.start, value.stop, value.step]
         case partial() if type(value) is partial:
             return ["partial", value.func, value.args, value.keywords]
+        case _ if _is_text_method(value):
+            return ["str", value.__name__]
         case Decimal():
             return ["Decimal", str(value)]
         case Fraction():
@@ -87,6 +99,8 @@ def put_together(call: list[Any], budget: Budget) -> Any:
             return slice(start, stop, step)
         case ["partial", function, tuple(arguments), dict(keywords)]:
             return partial(function, *arguments, **keywords)
+        case ["str", str(name)] if name in _TEXT_METHODS:
+            return _TEXT_METHODS[name]
         case ["Decimal", str(text)]:
             return Decimal(text)
         case ["Fraction", int(numerator), int(denominator)]:

@@ -14,12 +14,17 @@ from .fitted import require
 from .objects import UnsavableError
 from .time_zones import time_zone, zone_key
 
-# Such as Int64, period[Q-DEC] and double[pyarrow]. It has no room for a time zone, which pandas may take as a path.
-_DTYPE_NAME = re.compile(r"\w+(\[[\w-]+\]){0,2}", re.ASCII)
+# Such as Int64 and period[Q-DEC]. It has no room for a time zone, which pandas may take as a path.
+_DTYPE_NAME = re.compile(r"\w+(\[[\w-]+\])?", re.ASCII)
+# The classes of dtypes that select columns, but for those whose constructor would take a time zone.
+_DTYPE_CLASS = re.compile(r"(Categorical|String|Boolean|U?Int\d+|Float\d+)Dtype")
+_OFFSET = re.compile(r"[+-]\d\d:\d\d")
 _UNITS = "s", "ms", "us", "ns"
 
 
 def is_pandas(value: Any) -> bool:
+    if isinstance(value, type):
+        return value.__module__.startswith("pandas") and bool(_DTYPE_CLASS.fullmatch(value.__name__))
     return type(value).__module__.partition(".")[0] == "pandas"
 
 
@@ -32,6 +37,8 @@ def taken_apart(value: Any) -> list[Any] | None:
             return ["pandas.NA"]
         case _ if value is pd.NaT:
             return ["pandas.NaT"]
+        case type():
+            return ["pandas.class", value.__name__]
         case pd.Timestamp():
             return ["pandas.Timestamp", value.asm8.view(np.int64), value.unit, value.tz and zone_key(value.tz)]
         case pd.Timedelta():
@@ -48,6 +55,8 @@ def taken_apart(value: Any) -> list[Any] | None:
             return ["pandas.IntervalDtype", _example(value.subtype), value.closed]
         case pd.SparseDtype():
             return ["pandas.SparseDtype", _example(value.subtype), value.fill_value]
+        case pd.ArrowDtype():
+            return ["pandas.ArrowDtype", *_arrow_arguments(value.pyarrow_dtype)]
         case pd.StringDtype() if value.na_value is pd.NA:
             return ["pandas.dtype", f"string[{value.storage}]"]
         case pd.api.extensions.ExtensionDtype() if _DTYPE_NAME.fullmatch(str(value)):
@@ -76,6 +85,8 @@ def put_together(call: list[Any]) -> Any:
             return pd.NA
         case ["pandas.NaT"]:
             return pd.NaT
+        case ["pandas.class", str(name)] if _DTYPE_CLASS.fullmatch(name):
+            return getattr(pd, name)
         case ["pandas.Timestamp", int(ticks), unit, None | str() | float() as zone] if unit in _UNITS:
             moment = pd.Timestamp(np.datetime64(ticks, unit))
             return moment if zone is None else moment.tz_localize(dt.UTC).tz_convert(_zone(zone))
@@ -93,6 +104,8 @@ def put_together(call: list[Any]) -> Any:
             return pd.IntervalDtype(None if example is None else _dtype(example), closed)
         case ["pandas.SparseDtype", example, fill_value]:
             return pd.SparseDtype(_dtype(example), fill_value)
+        case ["pandas.ArrowDtype", *arguments]:
+            return pd.ArrowDtype(_arrow_type(arguments))
         case ["pandas.dtype", str(name)] if _DTYPE_NAME.fullmatch(name) and not name.startswith("Sparse"):
             dtype = pd.api.types.pandas_dtype(name)
             # Before its version 3, pandas has no dtype "str", and keeps text as objects.
@@ -107,6 +120,29 @@ def put_together(call: list[Any]) -> Any:
             # pandas would otherwise infer a narrower dtype for objects.
             return pd.Index(items, object if items.dtype == object else None, name=name, tupleize_cols=False)
     raise ValueError(f"the format has no {call[0][:40]} with such arguments")
+
+
+def _arrow_arguments(kind: Any) -> list[Any]:
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return ["timestamp", kind.unit, kind.tz]
+    if pa.types.is_decimal128(kind):
+        return ["decimal128", kind.precision, kind.scale]
+    return [str(kind)]
+
+
+def _arrow_type(arguments: list[Any]) -> Any:
+    import pyarrow as pa
+
+    match arguments:
+        case ["timestamp", str(unit), str(zone)] if _OFFSET.fullmatch(zone) or time_zone(zone):
+            return pa.timestamp(unit, zone)
+        case ["decimal128", int(precision), int(scale)]:
+            return pa.decimal128(precision, scale)
+        case [str(name)]:
+            return pa.type_for_alias(name)
+    raise ValueError("a type of Arrow's is damaged")
 
 
 def _zone(key: str | float) -> str | dt.tzinfo:

@@ -93,18 +93,24 @@ class _Audit:
         require(self._form_of_id[key] == form, "two different values have the same id")
         return _Summary(form, items)
 
-    def _value(self, value: Any) -> _Summary:
+    def _fields(self, fields: dict[Any, Any]) -> _Summary:
+        description: list[Any] = []
+        items = 0
+        for key, value in fields.items():
+            if isinstance(value, list | dict):
+                summary = self._container(value)
+                description += key, _Summary, summary.form
+                items += summary.items
+            else:
+                description += key, type(value), value
+        return _Summary(self._form(tuple(description)), items)
+
+    def _container(self, value: list[Any] | dict[str, Any]) -> _Summary:
         if isinstance(value, list):
             return self._fields(dict(enumerate(value)))
-        if not isinstance(value, dict):
-            return _Summary(self._form((type(value), value)), 0)
-        is_node = any(not isinstance(value.get(key, {}), dict) for key in ("__id__", "__loader__"))
-        return self.node(value) if is_node else self._fields(value)
-
-    def _fields(self, fields: dict[Any, Any]) -> _Summary:
-        summaries = [self._value(value) for value in fields.values()]
-        form = self._form((tuple(fields), tuple(summary.form for summary in summaries)))
-        return _Summary(form, sum(summary.items for summary in summaries))
+        # In the content of a dict, these keys are the user's and lead to nodes.
+        is_content = isinstance(value.get("__id__", {}), dict) and isinstance(value.get("__loader__", {}), dict)
+        return self._fields(value) if is_content else self.node(value)
 
     def _form(self, description: Any) -> int:
         return self._forms.setdefault(description, len(self._forms))
@@ -187,7 +193,8 @@ class _Audit:
         for key in attributes.keys() & METHOD_ATTRIBUTES:
             methods = self._literal(attributes[key])
             for method in methods if isinstance(methods, list | tuple) else [methods]:
-                if method not in RESPONSE_METHODS:
+                # Not an array either, which a ufunc could overwrite after this check.
+                if not isinstance(method, str | None) or method not in RESPONSE_METHODS:
                     raise UntrustedError(f"a {name} that calls the method {method!r:.40}")
 
     def _literal(self, node: dict[str, Any]) -> Any:
@@ -197,8 +204,9 @@ class _Audit:
                 return json.loads(text)
             case {"__loader__": "SliceNode", "content": {"start": start, "stop": index}} if start == HOLE:
                 return self._parts[index].value
-            case {"__loader__": "NdArrayNode", "file": file}:  # a NumPy scalar, or a short array of names
-                return np.load(io.BytesIO(self._archive.read(file))).tolist()
+            case {"__loader__": "NdArrayNode", "file": file}:
+                array = np.load(io.BytesIO(self._archive.read(file)))
+                return array if array.ndim else array.item()
         return [self._literal(each) for each in _sequence(node)]
 
 

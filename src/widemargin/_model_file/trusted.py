@@ -75,11 +75,12 @@ _DISTANCES = (
     "Minkowski PyFunc RogersTanimoto RussellRao SEuclidean SokalMichener SokalSneath"
 )
 _SPARSE_FORMATS = "bsr", "coo", "csc", "csr", "dia"
-_PRIVATE_FUNCTIONS = {
+_HELD_FUNCTIONS = {
     "scipy._lib.array_api_compat.numpy._aliases": "asarray",  # which a BSpline holds
     "scipy._external.array_api_compat.numpy._aliases": "asarray",
     "sklearn.cluster._kmeans": "_kmeans_single_elkan _kmeans_single_lloyd",  # which a BisectingKMeans holds
     "sklearn.metrics._scorer": "negative_likelihood_ratio positive_likelihood_ratio",
+    "sklearn.utils.validation": "check_array",  # which histogram boosting holds if a column is categorical
 }
 # Functions of arrays and numbers alone.
 _FUNCTIONS = {
@@ -139,7 +140,7 @@ def _callable_names() -> frozenset[str]:
     # A repeated splitter holds the class of the one that it repeats.
     functions += [kind for kind in vars(model_selection).values() if isinstance(kind, type) and hasattr(kind, "split")]
     sparse = [f"scipy.sparse._{form}.{form}_{kind}" for form in _SPARSE_FORMATS for kind in ("array", "matrix")]
-    return frozenset([*_listed(_PRIVATE_FUNCTIONS), *map(_full_name, functions), *sparse])
+    return frozenset([*_listed(_HELD_FUNCTIONS), *map(_full_name, functions), *sparse])
 
 
 def _listed(names_by_module: dict[str, str]) -> list[str]:

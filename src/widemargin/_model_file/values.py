@@ -143,8 +143,8 @@ class Decoder:
 
     def decode(self, node: Any) -> Any:
         inner = self.decode
-        if isinstance(node, list) and not set(map(type, node)) <= {str, int}:
-            return [inner(item) for item in node]
+        if isinstance(node, list):
+            return self._list(node)
         if not isinstance(node, dict):
             self._budget.spend(len(repr(node)), "its text")
             return node
@@ -194,6 +194,16 @@ class Decoder:
                 require(all(isinstance(part, dict) for part in parts), f"a part of {name} is not a JSON object")
                 return build(Record(name, *map(self._attributes, parts)))
         raise ValueError(f"the format has no such value as {str(node)[:80]}")
+
+    def _list(self, items: list[Any]) -> list[Any]:
+        kinds = set(map(type, items))
+        if kinds != {str} and kinds != {int}:
+            self._budget.spend(1, "its values")
+            return [self.decode(item) for item in items]
+        # A vocabulary may have millions of words, and of integers.
+        characters = sum(map(len, items)) if str in kinds else sum(map(int.bit_length, items)) // 3
+        self._budget.spend(len(items) + characters, "its text")
+        return items
 
     def _attributes(self, nodes: dict[str, Any]) -> dict[str, Any]:
         values = {}
