@@ -17,8 +17,9 @@ from .._base.estimator import BaseSVM
 from .._geometry.hyperplane import final_step, unwrap
 from .._util.arrays import count_rows, take_rows
 from .._util.parameters import NON_NEGATIVE, NONE, check_parameters, either, whole_from
+from .readout import replace_model
 from .reduction import MOST_CLASSES, MOST_VECTORS
-from .trial import Trial, replace_model
+from .trial import Trial
 
 _RULES = {"n_vectors": either(NONE, whole_from(1)), "max_error": either(NONE, NON_NEGATIVE)}
 _MOST_ROWS = 40_000  # that are read, however large X is
@@ -56,13 +57,13 @@ def compress(model: Any, X: Any, *, n_vectors: int | None = None, max_error: flo
     check_parameters("compress", {"n_vectors": n_vectors, "max_error": max_error}, _RULES)
     if (n_vectors is None) == (max_error is None):
         raise ValueError(f"compress takes either n_vectors or max_error. Got {n_vectors=} and {max_error=}.")
-    for svm, _ in _svms(model, None):
+    for svm, _, _ in _svms(model, None):
         _check(svm, n_vectors)
 
     result = copy.deepcopy(model)
     # A frozen SVM may serve several folds of a calibration.
-    for svm, rows in {id(svm): (svm, rows) for svm, rows in _svms(result, _sample(X))}.values():
-        trial = Trial(svm, rows)
+    for svm, rows, calibration in {id(found[0]): found for found in _svms(result, _sample(X))}.values():
+        trial = Trial(svm, rows, calibration)
         small = trial.reduced(n_vectors) if n_vectors else trial.fewest(_least_count(svm), max_error or 0.0)
         report = trial.report(small)
         replace_model(svm, small)
@@ -70,22 +71,22 @@ def compress(model: Any, X: Any, *, n_vectors: int | None = None, max_error: flo
     return result
 
 
-def _svms(model: Any, X: Any) -> list[tuple[Any, Any]]:
-    """The SVMs that a model predicts with, each with X as it reaches that one."""
+def _svms(model: Any, X: Any, calibration: Any = None) -> list[tuple[Any, Any, Any]]:
+    """The SVMs that a model predicts with, each with X as it reaches that one, and any calibration of its scores."""
     model, X = final_step(model, X)
     if isinstance(model, FrozenEstimator):
-        return _svms(model.estimator, X)
+        return _svms(model.estimator, X, calibration)
     if hasattr(model, "fit"):
         check_is_fitted(model)
+    if isinstance(model, CalibratedClassifierCV):
+        return [found for fold in model.calibrated_classifiers_ for found in _svms(fold.estimator, X, fold)]
     if isinstance(model, TransformedTargetRegressor):
         parts = [model.regressor_]
-    elif isinstance(model, CalibratedClassifierCV):
-        parts = [each.estimator for each in model.calibrated_classifiers_]
     elif isinstance(model, OneVsRestClassifier | MultiOutputClassifier | MultiOutputRegressor):
         # A label that never varies has a constant in place of a model.
         parts = [each for each in model.estimators_ if type(each) is type(model.estimator)]
     else:
-        return [unwrap(model, X)]
+        return [(*unwrap(model, X), calibration)]
     return [found for part in parts for found in _svms(part, X)]
 
 

@@ -42,14 +42,20 @@ def owners_of(model: Model) -> Indices:
     return np.repeat(np.arange(len(model.class_sizes)), model.class_sizes)
 
 
+def score_blocks(model: Model, count: int) -> list[Indices]:
+    """The numbers below `count`, in blocks of rows whose scores take little memory."""
+    return _split(np.arange(count), min(_BLOCK_ROWS, 1 + _HELD_SCORES // len(model.intercepts)))
+
+
 def deciding_scores(
     model: Model, X: Any, rows: Indices, threads: int, winners: Indices | None = None
 ) -> tuple[Floats, Indices]:
     """The rows' scores in the pairs of their winning class, and that class, which is 0 if there is only one output."""
     classes = len(model.class_sizes)
     table = outputs_of_classes(classes)
-    deciding, found = np.empty((len(rows), table.shape[1])), np.zeros_like(rows) if winners is None else winners
-    for part in _split(np.arange(len(rows)), min(_BLOCK_ROWS, 1 + _HELD_SCORES // len(model.intercepts))):
+    deciding = np.empty((len(rows), table.shape[1]))
+    found = np.zeros_like(rows) if winners is None else winners
+    for part in score_blocks(model, len(rows)):
         some = take_rows(X, rows[part])
         if winners is None and classes > 2:
             found[part] = model.classes(some, threads)
@@ -103,7 +109,9 @@ class LeastSquares:
             for part in _split(np.flatnonzero(is_kept & (winners == label))):
                 targets, scaled = scores[part] - model.intercepts[outputs], weights[part] / chances[part, None]
                 self.blocks.append(Block(take_rows(X, rows[part]), outputs, targets, scaled))
-            for part in _split(np.flatnonzero(owners == label)) if penalty else ():
+            if not penalty:
+                continue
+            for part in _split(np.flatnonzero(owners == label)):
                 self.blocks.append(Block(take_rows(model.vectors, part), outputs, model.coefficients.T[part], None))
 
     def columns(self, owners: Indices) -> list[Indices]:
@@ -129,7 +137,8 @@ class LeastSquares:
         def products(block: Block) -> list[Floats]:
             K, found = values(block.rows), []
             for place, used in enumerate(columns[output] for output in block.outputs):
-                own, targets = K if len(used) == K.shape[1] else K[:, used], block.targets[:, place]
+                own = K if len(used) == K.shape[1] else K[:, used]
+                targets = block.targets[:, place]
                 if block.weights is None:
                     found.append(targets @ own)
                 else:
@@ -138,10 +147,12 @@ class LeastSquares:
                     found.append(A.T @ A)
             return found
 
-        grams, at_vectors = [np.zeros((len(used) + 2,) * 2) for used in columns], [np.zeros(len(u)) for u in columns]
+        grams = [np.zeros((len(used) + 2, len(used) + 2)) for used in columns]
+        at_vectors = [np.zeros(len(used)) for used in columns]
         for block, found in zip(self.blocks, self.map(products), strict=True):
+            totals = at_vectors if block.weights is None else grams
             for output, part in zip(block.outputs, found, strict=True):
-                (at_vectors if block.weights is None else grams)[output] += part
+                totals[output] += part
         systems = []
         for gram, scores, used in zip(grams, at_vectors, columns, strict=True):
             sums, weight = gram[-1, :-1], gram[-1, -1]

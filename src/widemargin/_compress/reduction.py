@@ -47,19 +47,18 @@ def reduced(model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int
     rows = rows[: max(_ROWS_PER_VECTOR * count, _LEAST_ROWS)] if can_move else rows
     least = _CANDIDATES_TO_MOVE if can_move else _CANDIDATES_TO_KEEP
     places = _candidates(model, is_held, count, max(count + min(count, _MOST_SPARE), least))
-    # A precomputed kernel's vectors are columns of X.
-    vectors = take_rows(model.support if model.vectors is None else model.vectors, places)
+    vectors = take_rows(vectors_of(model), places)
     owners = owners_of(model)[places]
 
     def equations(vectors: Any, owners: Indices) -> list[NormalEquations]:
-        values = _values_against(kernel, vectors)
+        values = values_against(kernel, vectors)
         return problem.equations(values, values(vectors) if problem.penalty else None, owners)
 
     # BLAS rounds differently with each number of threads, so the threads share out whole blocks instead.
     with threadpool_limits(1, "blas"):
         source, some = (X, rows) if model.vectors is None else (model.vectors, places)
         probes = take_rows(source, some[:: 1 + len(some) // _PROBES])
-        size = float(np.abs(_values_against(kernel, vectors)(probes)).max(axis=1).mean()) or 1.0
+        size = float(np.abs(values_against(kernel, vectors)(probes)).max(axis=1).mean()) or 1.0
         unknowns = count * (1 + vectors.shape[1]) if can_move else len(places)
         penalty = np.clip((unknowns / len(rows)) ** 2 / 2, _LEAST_PENALTY, _MOST_PENALTY)
         problem = LeastSquares(model, X, rows, task, penalty * _has_feature_space(kernel, vectors), size, threads)
@@ -68,15 +67,24 @@ def reduced(model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int
         if can_move:
             vectors = move(problem, model, vectors, owners)
         coefficients, shifts, _ = problem.solve(equations(vectors, owners), owners)
-    vectors, sizes = None if model.vectors is None else vectors, np.bincount(owners, minlength=len(model.class_sizes))
+    vectors = None if model.vectors is None else vectors
+    sizes = np.bincount(owners, minlength=len(model.class_sizes))
     return Model(kernel, support, vectors, sizes, coefficients, model.intercepts + shifts, balanced=False)
 
 
-def _values_against(kernel: AnyKernel, vectors: Any) -> Callable[[Any], Floats]:
+def vectors_of(model: Model) -> Any:
+    """A precomputed kernel's vectors are columns of X."""
+    return model.support if model.vectors is None else model.vectors
+
+
+def values_against(kernel: AnyKernel, vectors: Any) -> Callable[[Any], Floats]:
+    """The function that takes rows to the kernel's values between them and these `vectors_of` a model."""
     if isinstance(kernel, Kernel):
         predictor = Predictor(vectors, kernel.terms(), [], None, 1)
         return lambda X: predictor(X, "scores", np.zeros(len(vectors)), 1)
-    return (lambda X: X[:, vectors]) if isinstance(kernel, str) else lambda X: call_kernel(kernel, X, vectors)
+    if isinstance(kernel, str):
+        return lambda X: X[:, vectors]
+    return lambda X: call_kernel(kernel, X, vectors)
 
 
 def _has_feature_space(kernel: AnyKernel, vectors: Any) -> bool:

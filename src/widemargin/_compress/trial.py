@@ -1,82 +1,92 @@
 """Smaller models of one SVM, made from some of the rows and measured on the others."""
 
-import copy
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.utils import indexable
+from threadpoolctl import threadpool_limits
 
-from .._base.estimator import BaseSVM
 from .._geometry.hyperplane import task_of, validated
 from .._svm.model import Model
-from .._util.arrays import Floats, count_rows, take_rows
+from .._util.arrays import Indices
 from .._util.threads import thread_count
-from .least_squares import deciding_scores
+from .comparison import Comparison
+from .held_out import HeldOut
+from .least_squares import score_blocks
+from .readout import Readout
 from .reduction import MOST_VECTORS, reduced
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.2, 5000
 _FIRST_COUNT = 8  # of the search for max_error
-_RESOLUTION = 0.8  # that search ends once this share of the best count is known to be too few
-
-
-def replace_model(svm: BaseSVM, model: Model) -> None:
-    """Unlike a fit, this keeps the other public attributes, such as a LIBSVM file's order for ties."""
-    public = {name: value for name, value in vars(svm).items() if name.endswith("_")}
-    svm._adopt(model)
-    svm.__dict__ = public | vars(svm)
+_LEAST_GROWTH, _MOST_GROWTH = 2, 8  # of the count, while no model has passed
+_RESOLUTION = 0.7  # the search ends once this share of the best count is known to be too few
+_FEW_ROWS = 20  # a class with fewer held-out rows is also judged on the original's vectors
 
 
 class Trial:
-    def __init__(self, svm: Any, X: Any) -> None:
-        self._svm, self._original, self._X = svm, svm._model(), validated(svm, X)
+    def __init__(self, svm: Any, X: Any, calibration: Any) -> None:
+        self._original, self._X = svm._model(), validated(svm, X)
         self._task, self._threads = task_of(svm), thread_count(svm.n_jobs)
-        order = np.random.default_rng(0).permutation(count_rows(X))
-        self._held, self._fitted = np.split(order, [min(math.ceil(_HELD_OUT_SHARE * len(order)), _MOST_HELD_OUT)])
-        # If X only has the length of the training set, a few vectors are passed over for nothing.
-        self._is_held = np.isin(self._original.support, self._held) & (len(order) == svm.shape_fit_[0])
-        self._held_rows = take_rows(indexable(X)[0], self._held)
-        self._predictions = svm.predict(self._held_rows)
+        self._readout = None if self._task == "regression" else Readout(svm, calibration)
+        with threadpool_limits(1, "blas"):  # whose rounding depends on its threads
+            self._held = HeldOut(self._original, self._X, self._threads)
 
     def reduced(self, count: int) -> Model:
-        return reduced(self._original, self._X, self._fitted, self._is_held, count, self._task, self._threads)
+        rows, is_held = self._held.fitted_rows, self._held.is_held_vector
+        return reduced(self._original, self._X, rows, is_held, count, self._task, self._threads)
 
     def fewest(self, least: int, max_error: float) -> Model:
-        """Doubles the count, up to half of the vectors or the limit, until the error is met. Then it bisects."""
+        """Raises the count, up to half of the vectors or the limit, until the error is met. Then it bisects."""
         best, most = self._original, min(len(self._original.support) // 2, MOST_VECTORS)
         too_few, count = least - 1, min(max(least, _FIRST_COUNT), most)
         while count > too_few:
-            if self._error_bound(small := self.reduced(count)) <= max_error:
+            small = self.reduced(count)
+            bound = self._bound(small, max_error)
+            if bound <= max_error:
                 best = small
             else:
                 too_few = count
             if best is self._original:
-                count = min(2 * count, most)
+                # As if the error fell in inverse proportion to the count.
+                growth = bound / max_error if bound < _MOST_GROWTH * max_error else _MOST_GROWTH
+                count = min(round(max(growth, _LEAST_GROWTH) * count), most)
+            elif too_few < _RESOLUTION * len(best.support):
+                count = min(round(math.sqrt((too_few + 1) * len(best.support))), len(best.support) - 1)
             else:
-                enough = len(best.support)
-                count = (too_few + enough) // 2 if too_few < _RESOLUTION * enough else too_few
+                break
         return best
 
     def report(self, small: Model) -> dict[str, Any]:
-        scores, winners = deciding_scores(self._original, self._X, self._held, self._threads)
-        errors = deciding_scores(small, self._X, self._held, self._threads, winners)[0] - scores
-        report = {
+        counts = {
             "n_vectors": len(small.support),
             "n_original_vectors": len(self._original.support),
-            "n_held_out": len(self._held),
-            "rms_score_error": math.sqrt(np.mean(errors**2)),
-            "max_score_error": float(np.abs(errors).max()),
+            "n_held_out": len(self._held.rows),
         }
-        return report if self._task == "regression" else report | {"label_error": float(self._losses(small).mean())}
+        return counts | self._compare(small, 0.0).report()
 
-    def _losses(self, small: Model) -> Floats:
-        """Each held-out row's squared change in prediction, or whether its label changes."""
-        replace_model(svm := copy.copy(self._svm), small)
-        found = svm.predict(self._held_rows)
-        return (found - self._predictions) ** 2 if self._task == "regression" else 1.0 * (found != self._predictions)
+    def _compare(self, small: Model, max_error: float) -> Comparison:
+        with threadpool_limits(1, "blas"):
+            return Comparison(self._held.scores(small), self._held.weights, self._readout, max_error)
 
-    def _error_bound(self, small: Model) -> float:
-        """The first model to pass is apt to be a lucky one, so a standard error is added."""
-        losses = self._losses(small)
-        bound = losses.mean() + losses.std() / math.sqrt(len(losses))
-        return math.sqrt(bound) if self._task == "regression" else bound
+    def _bound(self, small: Model, max_error: float) -> float:
+        comparison = self._compare(small, max_error)
+        if self._task != "classification":  # a one-class model's vectors lie on its boundary, and have no clear label
+            return comparison.bound()
+        bounds = [comparison.bound()]
+        for label in np.flatnonzero(comparison.class_sizes() < _FEW_ROWS):
+            vectors = np.flatnonzero(self._held.is_known_vector)[self._vector_labels == label]
+            if len(vectors):
+                bounds.append(float(np.mean(self._labels(small, vectors) != label)))
+        return max(bounds)
+
+    @cached_property
+    def _vector_labels(self) -> Indices:
+        """The original's label for each of its known vectors."""
+        return self._labels(self._original, np.flatnonzero(self._held.is_known_vector))
+
+    def _labels(self, model: Model, vectors: Indices) -> Indices:
+        assert self._readout is not None
+        labels = np.empty(len(vectors), np.int64)
+        for part in score_blocks(model, len(vectors)):
+            labels[part] = self._readout.labels(model.scores(self._held.vector_rows(vectors[part]), self._threads))
+        return labels

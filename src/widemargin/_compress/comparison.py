@@ -1,0 +1,113 @@
+"""How a smaller model differs from the original on the held-out rows: the report, and the bound for `max_error`.
+
+A row's class is the one that the original gives it. A class's error is the number of rows that it loses, or that it
+gains if that is more, over the number that it had.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .._util.arrays import Floats, Indices
+from .readout import Readout
+
+_STANDARD_ERRORS = 2  # to spare, since the first model to pass is apt to be a lucky one
+_CHANGES_TO_COUNT = 16  # at the limit. With fewer, a count says little about a rate.
+_MOST_MAGNIFIED_ERROR = 0.25  # beyond this share of a class, changes no longer grow in proportion to the differences
+
+
+class Comparison:
+    """Of a classifier or a one-class model, or with no readout of a regressor.
+
+    A small class has too few rows to show a small error: 50 rows often show none where it is 3%. But a row changes its
+    label if it is nearer to the boundary than the difference in its score, so t times the differences change about t
+    times as many labels. For a given `max_error`, each class is also judged at a t that gives enough changes to count.
+    """
+
+    def __init__(
+        self, blocks: Iterable[tuple[Floats, Floats]], weights: Floats, readout: Readout | None, max_error: float = 0.0
+    ) -> None:
+        """`blocks` has the two models' scores, and `weights` the number of copies of each row."""
+        self._weights, self._readout, self._max_error = weights, readout, max_error
+        self._factors = _magnifications(max_error, len(weights))
+        parts = [self._compare(original, small) for original, small in blocks]
+        self._rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _compare(self, original: Floats, small: Floats) -> dict[str, np.ndarray]:
+        """What is kept of each row, since all of its scores would take too much memory."""
+        differences, rows = small - original, {}
+        deciding = differences
+        if self._readout is not None:
+            rows["class"] = self._readout.labels(original)
+            rows["labels"] = np.column_stack([self._readout.labels(original + t * differences) for t in self._factors])
+            before, after = self._readout.probabilities(original), self._readout.probabilities(small)
+            if before is not None and after is not None:
+                rows["probability"] = np.abs(after - before).max(axis=1)
+            if differences.shape[1] > 1:
+                deciding = np.take_along_axis(differences, self._readout.pairs_of(rows["class"]), axis=1)
+        return rows | {"square": np.mean(deciding**2, axis=1), "largest": np.abs(deciding).max(axis=1)}
+
+    def class_sizes(self) -> Indices:
+        """The number of distinct rows in each class."""
+        return np.bincount(self._rows["class"], minlength=self._readout.class_count) if self._readout else np.empty(0, np.int64)
+
+    def report(self) -> dict[str, Any]:
+        rows = self._rows
+        report: dict[str, Any] = {
+            "rms_score_error": math.sqrt(np.average(rows["square"], weights=self._weights)),
+            "max_score_error": float(rows["largest"].max()),
+        }
+        if self._readout is None:
+            return report
+        labels = rows["labels"][:, 0]
+        report["label_error"] = float(np.average(labels != rows["class"], weights=self._weights))
+        changes, sizes = self._changes(labels, 0), self._by_class(rows["class"], self._weights)
+        report["class_errors"] = [float(c / size) if size else None for c, size in zip(changes, sizes, strict=True)]
+        if "probability" in rows:
+            report["probability_error"] = float(np.average(rows["probability"], weights=self._weights))
+        return report
+
+    def bound(self) -> float:
+        """What the error on new rows is unlikely to exceed, in the worst class."""
+        rows = self._rows
+        if self._readout is None:
+            return math.sqrt(_mean_bound(rows["square"], self._weights))
+        counts = self.class_sizes()
+        sizes = np.maximum(self._by_class(rows["class"], self._weights), 1)
+        bounds = []
+        for factor, labels in zip(self._factors, rows["labels"].T, strict=True):
+            # A class is judged at each factor up to the first that gives it enough changes.
+            is_judged = (factor == 1) | (factor / 2 * self._max_error * counts < _CHANGES_TO_COUNT)
+            errors = self._changes(labels, _STANDARD_ERRORS) / (factor * sizes)
+            bounds += errors[is_judged].tolist()
+        if "probability" in rows:
+            for label in np.flatnonzero(counts):
+                is_member = rows["class"] == label
+                bounds.append(_mean_bound(rows["probability"][is_member], self._weights[is_member]))
+        return max(bounds)
+
+    def _changes(self, labels: Indices, standard_errors: float) -> Floats:
+        """For each class, the rows that it loses or gains, whichever are more, plus standard errors of that count."""
+        weights = self._weights * (labels != self._rows["class"])
+        lost, gained = (
+            self._by_class(side, weights) + standard_errors * np.sqrt(self._by_class(side, weights**2))
+            for side in (self._rows["class"], labels)
+        )
+        return np.maximum(lost, gained)
+
+    def _by_class(self, labels: Indices, values: Floats) -> np.ndarray:
+        assert self._readout is not None
+        return np.bincount(labels, values, self._readout.class_count)
+
+
+def _magnifications(max_error: float, rows: int) -> list[float]:
+    """1, 2, 4 and so on. A tiny `max_error` gets no more of them than one changed row would."""
+    most = _MOST_MAGNIFIED_ERROR / max(max_error, 1 / rows) if max_error else 1
+    return [2.0**power for power in range(1 + round(math.log2(max(most, 1))))]
+
+
+def _mean_bound(values: Floats, weights: Floats) -> float:
+    mean = np.average(values, weights=weights)
+    return float(mean + _STANDARD_ERRORS * np.linalg.norm(weights * (values - mean)) / weights.sum())

@@ -1,0 +1,88 @@
+"""How far a support vector moves its own score, which no new row does.
+
+Without the vector x, and if no other one reaches or leaves a bound, the score at x would be f(x) - b S^2. Here b is
+its coefficient, and S is its distance in feature space from the span of the other free vectors (Vapnik and Chapelle's
+span rule; Opper and Winther). A training row that is no support vector leaves the model as it is.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .._svm.model import Model
+from .._svm.one_vs_one import pair_terms
+from .._util.arrays import Floats, Indices
+
+Gram = Callable[[Indices, Indices], Floats]  # the kernel's values between two lists of the model's vectors
+
+_MOST_FREE = 1024  # vectors in one span. The work grows with their cube, and those far from x add little.
+_MOST_LEFT_OUT = 256  # vectors that share such a span
+_RIDGE = 1e-9  # of k(x, x), since the free vectors may be dependent
+_SAME_BOUND = 1e-12
+
+
+def own_effects(
+    model: Model, groups: Indices, is_left_out: np.ndarray, is_known: np.ndarray, gram: Gram
+) -> Iterator[tuple[Indices, Floats]]:
+    """For each output: the groups that are left out, and b S^2 for each.
+
+    Copies of one vector have one number in `groups`, and are left out together. `gram` takes only vectors that are known.
+    """
+    for used, b in pair_terms(model.class_sizes, model.coefficients):
+        numbers, first, inverse = np.unique(groups[used], return_index=True, return_inverse=True)
+        vectors, totals = used[first], np.bincount(inverse, b)
+        is_free = (np.bincount(inverse, _is_free(b)) > 0) & is_known[vectors]
+        is_wanted = is_left_out[vectors]
+        squares = _squared_spans(vectors[is_wanted], vectors[is_free], gram)
+        yield numbers[is_wanted], totals[is_wanted] * squares
+
+
+def _is_free(b: Floats) -> np.ndarray:
+    """A model does not keep its rows' bounds, but coefficients of the same size are at one."""
+    order = np.argsort(np.abs(b))
+    sizes = np.abs(b[order])
+    is_tied = np.diff(sizes) <= _SAME_BOUND * sizes[1:]
+    is_free = np.ones(len(b), bool)
+    is_free[order[1:][is_tied]] = False
+    is_free[order[:-1][is_tied]] = False
+    return is_free
+
+
+def _squared_spans(vectors: Indices, free: Indices, gram: Gram) -> Floats:
+    squares = np.empty(len(vectors))
+    for part in _neighbourhoods(np.arange(len(vectors)), vectors, gram, len(free) > _MOST_FREE):
+        some, near = vectors[part], free
+        own = np.abs(gram(some, some).diagonal())
+        if len(free) > _MOST_FREE:
+            values = gram(some, free)
+            # Each vector names its nearest in turn, so that an isolated one gets its share.
+            nearest = np.argsort(-values, axis=1, kind="stable")[:, :_MOST_FREE].T.ravel()
+            near = free[nearest[np.sort(np.unique(nearest, return_index=True)[1])[:_MOST_FREE]]]
+        squares[part] = np.clip(_distances(some, own, near, gram), 0, own)
+    return squares
+
+
+def _neighbourhoods(places: Indices, vectors: Indices, gram: Gram, by_distance: bool) -> Iterator[Indices]:
+    """Halves the places until few are left, by which of two distant vectors each is nearer to."""
+    if len(places) <= (_MOST_LEFT_OUT if by_distance else _MOST_FREE):
+        yield from [places] if len(places) else []
+        return
+    some = vectors[places]
+    first = gram(some, some[:1])[:, 0]
+    second = gram(some, some[[first.argmin()]])[:, 0]
+    for half in np.array_split(places[np.argsort(first - second, kind="stable")], 2):
+        yield from _neighbourhoods(half, vectors, gram, by_distance)
+
+
+def _distances(vectors: Indices, own: Floats, free: Indices, gram: Gram) -> Floats:
+    """S^2 is k(x, x) - k' K^-1 k for a vector outside the free ones, and 1 / (K^-1)_xx for one of them."""
+    if len(free) == 0:
+        return own
+    free = np.sort(free)
+    K, across = gram(free, free), gram(vectors, free)
+    K[np.diag_indices(len(K))] += _RIDGE * (np.abs(K.diagonal()).mean() or 1.0)
+    inverse = np.linalg.inv(K)
+    squares = own - np.einsum("ij,ij->i", across @ inverse, across)
+    is_free = np.isin(vectors, free)
+    squares[is_free] = 1 / inverse.diagonal()[np.searchsorted(free, vectors[is_free])]
+    return squares
