@@ -15,7 +15,8 @@ from .readout import Readout
 
 _STANDARD_ERRORS = 2  # to spare, since the first model to pass is apt to be a lucky one
 _CHANGES_TO_COUNT = 16  # at the limit. With fewer, a count says little about a rate.
-_MOST_MAGNIFIED_ERROR = 0.25  # beyond this share of a class, changes no longer grow in proportion to the differences
+_MOST_MAGNIFIED_ERROR = 1 / 3  # beyond this share of a class, changes no longer grow in proportion to the differences
+_LEAST_ERROR = 1e-6  # a smaller limit would magnify rounding
 
 
 class Comparison:
@@ -27,11 +28,11 @@ class Comparison:
     """
 
     def __init__(
-        self, blocks: Iterable[tuple[Floats, Floats]], weights: Floats, readout: Readout | None, max_error: float = 0.0
+        self, blocks: Iterable[tuple[Floats, Floats]], weights: Floats, readout: Readout | None, max_error: float | None
     ) -> None:
         """`blocks` has the two models' scores, and `weights` the number of copies of each row."""
-        self._weights, self._readout, self._max_error = weights, readout, max_error
-        self._factors = _magnifications(max_error, len(weights))
+        self._weights, self._readout, self._max_error = weights, readout, max_error or 0.0
+        self._factors = _magnifications(max_error)
         parts = [self._compare(original, small) for original, small in blocks]
         self._rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -51,7 +52,7 @@ class Comparison:
 
     def class_sizes(self) -> Indices:
         """The number of distinct rows in each class."""
-        return np.bincount(self._rows["class"], minlength=self._readout.class_count) if self._readout else np.empty(0, np.int64)
+        return self._by_class(self._rows["class"], None)
 
     def report(self) -> dict[str, Any]:
         rows = self._rows
@@ -61,9 +62,8 @@ class Comparison:
         }
         if self._readout is None:
             return report
-        labels = rows["labels"][:, 0]
-        report["label_error"] = float(np.average(labels != rows["class"], weights=self._weights))
-        changes, sizes = self._changes(labels, 0), self._by_class(rows["class"], self._weights)
+        report["label_error"] = self._label_error()
+        changes, sizes = self._changes(rows["labels"][:, 0], 0), self._by_class(rows["class"], self._weights)
         report["class_errors"] = [float(c / size) if size else None for c, size in zip(changes, sizes, strict=True)]
         if "probability" in rows:
             report["probability_error"] = float(np.average(rows["probability"], weights=self._weights))
@@ -76,19 +76,24 @@ class Comparison:
             return math.sqrt(_mean_bound(rows["square"], self._weights))
         counts = self.class_sizes()
         sizes = np.maximum(self._by_class(rows["class"], self._weights), 1)
-        bounds = []
-        for factor, labels in zip(self._factors, rows["labels"].T, strict=True):
-            # A class is judged at each factor up to the first that gives it enough changes.
-            is_judged = (factor == 1) | (factor / 2 * self._max_error * counts < _CHANGES_TO_COUNT)
-            errors = self._changes(labels, _STANDARD_ERRORS) / (factor * sizes)
-            bounds += errors[is_judged].tolist()
+        # Each class's last factor, the first that gives it enough changes, must show that it is within the limit. A
+        # smaller factor need only not show the contrary.
+        is_enough = np.outer(self._factors, self._max_error * counts) >= _CHANGES_TO_COUNT
+        last = np.where(is_enough.any(axis=0), is_enough.argmax(axis=0), len(self._factors) - 1)
+        bounds = [self._label_error()]
+        for place, factor in enumerate(self._factors):
+            changes = self._changes(rows["labels"][:, place], np.where(place == last, _STANDARD_ERRORS, -1))
+            bounds += (changes / (factor * sizes))[place <= last].tolist()
         if "probability" in rows:
             for label in np.flatnonzero(counts):
                 is_member = rows["class"] == label
                 bounds.append(_mean_bound(rows["probability"][is_member], self._weights[is_member]))
         return max(bounds)
 
-    def _changes(self, labels: Indices, standard_errors: float) -> Floats:
+    def _label_error(self) -> float:
+        return float(np.average(self._rows["labels"][:, 0] != self._rows["class"], weights=self._weights))
+
+    def _changes(self, labels: Indices, standard_errors: Any) -> Floats:
         """For each class, the rows that it loses or gains, whichever are more, plus standard errors of that count."""
         weights = self._weights * (labels != self._rows["class"])
         lost, gained = (
@@ -97,15 +102,15 @@ class Comparison:
         )
         return np.maximum(lost, gained)
 
-    def _by_class(self, labels: Indices, values: Floats) -> np.ndarray:
+    def _by_class(self, labels: Indices, values: Floats | None) -> np.ndarray:
         assert self._readout is not None
         return np.bincount(labels, values, self._readout.class_count)
 
 
-def _magnifications(max_error: float, rows: int) -> list[float]:
-    """1, 2, 4 and so on. A tiny `max_error` gets no more of them than one changed row would."""
-    most = _MOST_MAGNIFIED_ERROR / max(max_error, 1 / rows) if max_error else 1
-    return [2.0**power for power in range(1 + round(math.log2(max(most, 1))))]
+def _magnifications(max_error: float | None) -> Floats:
+    """1, 2, 4 and so on."""
+    most = 1 if max_error is None else _MOST_MAGNIFIED_ERROR / max(max_error, _LEAST_ERROR)
+    return 2.0 ** np.arange(1 + int(math.log2(max(most, 1))))
 
 
 def _mean_bound(values: Floats, weights: Floats) -> float:

@@ -17,6 +17,7 @@ Gram = Callable[[Indices, Indices], Floats]  # the kernel's values between two l
 
 _MOST_FREE = 1024  # vectors in one span. The work grows with their cube, and those far from x add little.
 _MOST_LEFT_OUT = 256  # vectors that share such a span
+_NEIGHBOURS = 8  # the kernel's value at this neighbour is the unit of nearness to a vector
 _RIDGE = 1e-9  # of k(x, x), since the free vectors may be dependent
 _SAME_BOUND = 1e-12
 
@@ -50,39 +51,47 @@ def _is_free(b: Floats) -> np.ndarray:
 
 def _squared_spans(vectors: Indices, free: Indices, gram: Gram) -> Floats:
     squares = np.empty(len(vectors))
-    for part in _neighbourhoods(np.arange(len(vectors)), vectors, gram, len(free) > _MOST_FREE):
-        some, near = vectors[part], free
-        own = np.abs(gram(some, some).diagonal())
-        if len(free) > _MOST_FREE:
-            values = gram(some, free)
-            # Each vector names its nearest in turn, so that an isolated one gets its share.
-            nearest = np.argsort(-values, axis=1, kind="stable")[:, :_MOST_FREE].T.ravel()
-            near = free[nearest[np.sort(np.unique(nearest, return_index=True)[1])[:_MOST_FREE]]]
-        squares[part] = np.clip(_distances(some, own, near, gram), 0, own)
+    most = _MOST_LEFT_OUT if len(free) > _MOST_FREE else _MOST_FREE
+    for part in _neighbourhoods(np.arange(len(vectors)), vectors, gram, most):
+        some = vectors[part]
+        squares[part] = _squared_distances(some, _nearest(some, free, gram), gram)
     return squares
 
 
-def _neighbourhoods(places: Indices, vectors: Indices, gram: Gram, by_distance: bool) -> Iterator[Indices]:
-    """Halves the places until few are left, by which of two distant vectors each is nearer to."""
-    if len(places) <= (_MOST_LEFT_OUT if by_distance else _MOST_FREE):
-        yield from [places] if len(places) else []
-        return
-    some = vectors[places]
-    first = gram(some, some[:1])[:, 0]
-    second = gram(some, some[[first.argmin()]])[:, 0]
-    for half in np.array_split(places[np.argsort(first - second, kind="stable")], 2):
-        yield from _neighbourhoods(half, vectors, gram, by_distance)
+def _neighbourhoods(places: Indices, vectors: Indices, gram: Gram, most: int) -> Iterator[Indices]:
+    """Halves the places until there are at `most` so many, by which of two distant vectors each is nearer to."""
+    if len(places) > most:
+        some = vectors[places]
+        first = gram(some, some[:1])[:, 0]
+        second = gram(some, some[[first.argmin()]])[:, 0]
+        for half in np.array_split(places[np.argsort(first - second, kind="stable")], 2):
+            yield from _neighbourhoods(half, vectors, gram, most)
+    elif len(places):
+        yield places
 
 
-def _distances(vectors: Indices, own: Floats, free: Indices, gram: Gram) -> Floats:
+def _nearest(vectors: Indices, free: Indices, gram: Gram) -> Indices:
+    """The free vectors for one span. Each of `vectors` gets its share of them, however isolated it is."""
+    if len(free) <= _MOST_FREE:
+        return free
+    values = gram(free, vectors)
+    levels = np.partition(values, -_NEIGHBOURS, axis=0)[-_NEIGHBOURS]
+    scaled = values / np.maximum(np.abs(levels), np.finfo(np.float32).tiny)
+    priorities = np.where(np.isin(free, vectors), np.inf, scaled.max(axis=1))
+    return free[np.argsort(-priorities, kind="stable")[:_MOST_FREE]]
+
+
+def _squared_distances(vectors: Indices, free: Indices, gram: Gram) -> Floats:
     """S^2 is k(x, x) - k' K^-1 k for a vector outside the free ones, and 1 / (K^-1)_xx for one of them."""
-    if len(free) == 0:
-        return own
-    free = np.sort(free)
-    K, across = gram(free, free), gram(vectors, free)
-    K[np.diag_indices(len(K))] += _RIDGE * (np.abs(K.diagonal()).mean() or 1.0)
-    inverse = np.linalg.inv(K)
-    squares = own - np.einsum("ij,ij->i", across @ inverse, across)
     is_free = np.isin(vectors, free)
-    squares[is_free] = 1 / inverse.diagonal()[np.searchsorted(free, vectors[is_free])]
-    return squares
+    free = np.sort(free)
+    both = np.concatenate([free, vectors[~is_free]])
+    values = gram(both, both)
+    places = np.where(is_free, np.searchsorted(free, vectors), len(free) + np.cumsum(~is_free) - 1)
+    own = np.abs(values[places, places])
+    K = values[: len(free), : len(free)]
+    K[np.diag_indices(len(K))] += _RIDGE * (own.mean() or 1.0)
+    right = np.where(is_free, np.arange(len(free))[:, None] == places, values[: len(free), places])
+    products = np.einsum("ij,ij->j", right, np.linalg.solve(K, right))
+    squares = np.divide(1, products, out=own - products, where=is_free & (products != 0))
+    return np.clip(squares, 0, own)

@@ -25,8 +25,8 @@ _FLOAT32_EXPONENT = 200  # gamma |x|^2 up to which float32 leaves a kernel value
 _HARMLESS_ROUNDING = 1e-5  # of the vectors' spread
 
 
-def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices) -> Floats:
-    """Vectors near `start` that serve the problem better."""
+def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, effort: float = 1.0) -> Floats:
+    """Vectors near `start` that serve the problem better. `effort` is the share of the usual steps to take."""
     assert isinstance(model.kernel, Kernel)
     terms, unit = model.kernel.terms(), math.sqrt(model.vectors.var(axis=0).sum()) or 1.0
     # Only a kernel of distances allows the change of origin that makes float32 safe.
@@ -77,7 +77,11 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices) ->
         jac=True,
         method="L-BFGS-B",
         callback=stop_if_slow,
-        options={"maxfun": int(np.clip(steps, _LEAST_STEPS, _MOST_STEPS)), "ftol": 0, "gtol": 0},
+        options={
+            "maxfun": int(np.clip(effort * min(steps, _MOST_STEPS), _LEAST_STEPS, _MOST_STEPS)),
+            "ftol": 0,
+            "gtol": 0,
+        },
     )
     moved = origin + unit * result.x.reshape(start.shape)
     # Values that float32 holds take half the room in a file, and pass unchanged into ONNX.

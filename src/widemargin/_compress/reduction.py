@@ -31,10 +31,12 @@ _PROBES = 256  # rows that show the size of the kernel's values
 _LEAST_PENALTY, _MOST_PENALTY = 0.003, 2.0
 
 
-def reduced(model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int, task: Task, threads: int) -> Model:
+def reduced(
+    model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int, task: Task, threads: int, effort: float
+) -> Model:
     """A model of at most `count` vectors that imitates this one on the given rows, which are in random order.
 
-    `is_held` marks the model's vectors that are held-out rows.
+    `is_held` marks the model's vectors that are held-out rows, and `effort` is as for `move`.
     """
     kernel = model.kernel
     if isinstance(kernel, Linear) and model.class_sizes.all():
@@ -65,7 +67,7 @@ def reduced(model: Model, X: Any, rows: Indices, is_held: np.ndarray, count: int
         chosen = select(problem, equations(vectors, owners), owners, count)
         vectors, owners, support = take_rows(vectors, chosen), owners[chosen], model.support[places[chosen]]
         if can_move:
-            vectors = move(problem, model, vectors, owners)
+            vectors = move(problem, model, vectors, owners, effort)
         coefficients, shifts, _ = problem.solve(equations(vectors, owners), owners)
     vectors = None if model.vectors is None else vectors
     sizes = np.bincount(owners, minlength=len(model.class_sizes))

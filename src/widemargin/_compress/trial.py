@@ -20,6 +20,7 @@ from .reduction import MOST_VECTORS, reduced
 _FIRST_COUNT = 8  # of the search for max_error
 _LEAST_GROWTH, _MOST_GROWTH = 2, 8  # of the count, while no model has passed
 _RESOLUTION = 0.7  # the search ends once this share of the best count is known to be too few
+_EFFORT = 0.2  # of the steps that move vectors. The later ones gain little, and the search makes about five models.
 _FEW_ROWS = 20  # a class with fewer held-out rows is also judged on the original's vectors
 
 
@@ -31,16 +32,16 @@ class Trial:
         with threadpool_limits(1, "blas"):  # whose rounding depends on its threads
             self._held = HeldOut(self._original, self._X, self._threads)
 
-    def reduced(self, count: int) -> Model:
+    def reduced(self, count: int, effort: float = 1.0) -> Model:
         rows, is_held = self._held.fitted_rows, self._held.is_held_vector
-        return reduced(self._original, self._X, rows, is_held, count, self._task, self._threads)
+        return reduced(self._original, self._X, rows, is_held, count, self._task, self._threads, effort)
 
     def fewest(self, least: int, max_error: float) -> Model:
         """Raises the count, up to half of the vectors or the limit, until the error is met. Then it bisects."""
         best, most = self._original, min(len(self._original.support) // 2, MOST_VECTORS)
         too_few, count = least - 1, min(max(least, _FIRST_COUNT), most)
         while count > too_few:
-            small = self.reduced(count)
+            small = self.reduced(count, _EFFORT)
             bound = self._bound(small, max_error)
             if bound <= max_error:
                 best = small
@@ -62,9 +63,9 @@ class Trial:
             "n_original_vectors": len(self._original.support),
             "n_held_out": len(self._held.rows),
         }
-        return counts | self._compare(small, 0.0).report()
+        return counts | self._compare(small, None).report()
 
-    def _compare(self, small: Model, max_error: float) -> Comparison:
+    def _compare(self, small: Model, max_error: float | None) -> Comparison:
         with threadpool_limits(1, "blas"):
             return Comparison(self._held.scores(small), self._held.weights, self._readout, max_error)
 
