@@ -39,20 +39,22 @@ def compress(model: Any, X: Any, *, n_vectors: int | None = None, max_error: flo
         Where there are several SVMs, each is compressed.
     X : array, sparse matrix or DataFrame
         Rows like those that the model will meet, as its `predict` takes them. The training rows will do, and no labels
-        are needed. A fifth of them, up to 5,000, are held out to measure the result.
+        are needed. A fifth of them, up to 5,000, are held out to measure the result, and scored as if they were new.
     n_vectors : int, optional
         The most vectors that an SVM keeps, over all classes. Each class needs one, and the limit is 4,096.
     max_error : float, optional
-        In place of `n_vectors`, keep about the fewest that stay within this error on the held-out rows, with one
-        standard error to spare. It is the share of labels that change or, for a regressor, the root mean square
-        change in the SVM's predictions. If half of the vectors do not meet it, all are kept.
+        In place of `n_vectors`, keep about the fewest that the held-out rows show to be within this error. It limits
+        the share of its rows that each class loses or gains, and the mean change in their probabilities. For a
+        regressor it limits the root mean square change in the SVM's predictions. If half of the vectors do not meet
+        it, all are kept.
 
     Returns
     -------
     estimator
         Of the same class as `model`. Each SVM has the attribute `compression_`, a dict of `n_vectors`,
         `n_original_vectors`, `n_held_out`, `rms_score_error`, `max_score_error` and, unless it is a regressor,
-        `label_error`. With many classes, the scores are those of the pairs of each row's predicted class.
+        `label_error` and `class_errors`. A model with probabilities also has `probability_error`. The errors are
+        estimates for new rows. With many classes, the scores are those of the pairs of each row's predicted class.
     """
     check_parameters("compress", {"n_vectors": n_vectors, "max_error": max_error}, _RULES)
     if (n_vectors is None) == (max_error is None):

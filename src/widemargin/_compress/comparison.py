@@ -13,7 +13,9 @@ import numpy as np
 from .._util.arrays import Floats, Indices
 from .readout import Readout
 
-_STANDARD_ERRORS = 2  # to spare, since the first model to pass is apt to be a lucky one
+# Standard errors to spare, since the first model to pass is apt to be a lucky one. A mean of changes needs more than a
+# count: a few rows make most of it, and a sample that lacks those also understates its own spread.
+_COUNT_MARGIN, _MEAN_MARGIN = 2, 3
 _CHANGES_TO_COUNT = 16  # at the limit. With fewer, a count says little about a rate.
 _MOST_MAGNIFIED_ERROR = 1 / 3  # beyond this share of a class, changes no longer grow in proportion to the differences
 _LEAST_ERROR = 1e-6  # a smaller limit would magnify rounding
@@ -82,7 +84,7 @@ class Comparison:
         last = np.where(is_enough.any(axis=0), is_enough.argmax(axis=0), len(self._factors) - 1)
         bounds = [self._label_error()]
         for place, factor in enumerate(self._factors):
-            changes = self._changes(rows["labels"][:, place], np.where(place == last, _STANDARD_ERRORS, -1))
+            changes = self._changes(rows["labels"][:, place], np.where(place == last, _COUNT_MARGIN, -1))
             bounds += (changes / (factor * sizes))[place <= last].tolist()
         if "probability" in rows:
             for label in np.flatnonzero(counts):
@@ -93,7 +95,7 @@ class Comparison:
     def _label_error(self) -> float:
         return float(np.average(self._rows["labels"][:, 0] != self._rows["class"], weights=self._weights))
 
-    def _changes(self, labels: Indices, standard_errors: Any) -> Floats:
+    def _changes(self, labels: Indices, standard_errors: Any) -> np.ndarray:
         """For each class, the rows that it loses or gains, whichever are more, plus standard errors of that count."""
         weights = self._weights * (labels != self._rows["class"])
         lost, gained = (
@@ -107,7 +109,7 @@ class Comparison:
         return np.bincount(labels, values, self._readout.class_count)
 
 
-def _magnifications(max_error: float | None) -> Floats:
+def _magnifications(max_error: float | None) -> np.ndarray:
     """1, 2, 4 and so on."""
     most = 1 if max_error is None else _MOST_MAGNIFIED_ERROR / max(max_error, _LEAST_ERROR)
     return 2.0 ** np.arange(1 + int(math.log2(max(most, 1))))
@@ -115,4 +117,4 @@ def _magnifications(max_error: float | None) -> Floats:
 
 def _mean_bound(values: Floats, weights: Floats) -> float:
     mean = np.average(values, weights=weights)
-    return float(mean + _STANDARD_ERRORS * np.linalg.norm(weights * (values - mean)) / weights.sum())
+    return float(mean + _MEAN_MARGIN * np.linalg.norm(weights * (values - mean)) / weights.sum())

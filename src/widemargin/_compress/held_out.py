@@ -3,8 +3,8 @@
 A held-out row that is a support vector has moved the original's score f by some s, which `leave_one_out` estimates.
 The smaller model g imitates f, and so has taken over a part of s: nearly all if the kernel is wide and the vectors are
 many, and none if it is narrow. The rest, a share q, is a part of f - g that no new row has. So a new row's scores
-are like f - s and g - (1 - q) s. The share is found by regressing f - g on s, as a linear function of the kernel's value
-between the row and the nearest of g's vectors.
+are like f - s and g - (1 - q) s. The share is found by regressing f - g on s, as a linear function of the kernel's
+value between the row and the nearest of g's vectors.
 """
 
 import math
@@ -28,7 +28,10 @@ _VECTORS_FOR_SLOPE = 30  # with fewer held-out vectors q is a constant, since a 
 
 
 class HeldOut:
-    """Splits X, which has been through `validated`. The copies of a row stay on one side, unless it is common."""
+    """Splits X, which has been through `validated`. The copies of a row stay on one side, unless it is common.
+
+    `rows` are distinct, and `weights` counts their copies. `fitted_rows` are the others, in random order.
+    """
 
     def __init__(self, model: Model, X: Any, threads: int) -> None:
         self._model, self._X, self._threads = model, X, threads
@@ -38,7 +41,8 @@ class HeldOut:
         rows_of_groups[row_groups] = np.arange(len(row_groups))
         self._rows_of_vectors = rows_of_groups[vector_groups]
         # The vectors that can be scored. A precomputed kernel has only those that X holds.
-        self.is_known_vector = (self._rows_of_vectors >= 0) | (model.vectors is not None)
+        is_known = (self._rows_of_vectors >= 0) | (model.vectors is not None)
+        self.known_vectors = np.flatnonzero(is_known)
 
         row_groups = _without_common(row_groups, len(rows_of_groups))
         _, first, inverse, copies = np.unique(row_groups, return_index=True, return_inverse=True, return_counts=True)
@@ -50,7 +54,7 @@ class HeldOut:
         self.fitted_rows = order[~np.isin(row_groups[order], held_groups)]
         self.is_held_vector = np.isin(vector_groups, held_groups)
 
-        effects = own_effects(model, vector_groups, self.is_held_vector, self.is_known_vector, self._gram)
+        effects = own_effects(model, vector_groups, self.is_held_vector, is_known, self._gram)
         self._effects = _by_row(list(effects), held_groups)
         self._affected = np.flatnonzero(np.diff(self._effects.indptr))  # places in `rows`
 

@@ -27,14 +27,15 @@ def own_effects(
 ) -> Iterator[tuple[Indices, Floats]]:
     """For each output: the groups that are left out, and b S^2 for each.
 
-    Copies of one vector have one number in `groups`, and are left out together. `gram` takes only vectors that are known.
+    Copies of a vector have one number in `groups`, and are left out together. `gram` takes only known vectors.
     """
+    most_free = round(_MOST_FREE / len(model.intercepts) ** 0.25)  # smaller spans where there are many pairs
     for used, b in pair_terms(model.class_sizes, model.coefficients):
         numbers, first, inverse = np.unique(groups[used], return_index=True, return_inverse=True)
         vectors, totals = used[first], np.bincount(inverse, b)
         is_free = (np.bincount(inverse, _is_free(b)) > 0) & is_known[vectors]
         is_wanted = is_left_out[vectors]
-        squares = _squared_spans(vectors[is_wanted], vectors[is_free], gram)
+        squares = _squared_spans(vectors[is_wanted], vectors[is_free], gram, most_free)
         yield numbers[is_wanted], totals[is_wanted] * squares
 
 
@@ -49,12 +50,12 @@ def _is_free(b: Floats) -> np.ndarray:
     return is_free
 
 
-def _squared_spans(vectors: Indices, free: Indices, gram: Gram) -> Floats:
+def _squared_spans(vectors: Indices, free: Indices, gram: Gram, most_free: int) -> Floats:
     squares = np.empty(len(vectors))
-    most = _MOST_LEFT_OUT if len(free) > _MOST_FREE else _MOST_FREE
+    most = min(_MOST_LEFT_OUT, most_free // 2) if len(free) > most_free else _MOST_FREE
     for part in _neighbourhoods(np.arange(len(vectors)), vectors, gram, most):
         some = vectors[part]
-        squares[part] = _squared_distances(some, _nearest(some, free, gram), gram)
+        squares[part] = _squared_distances(some, _nearest(some, free, gram, most_free), gram)
     return squares
 
 
@@ -70,15 +71,15 @@ def _neighbourhoods(places: Indices, vectors: Indices, gram: Gram, most: int) ->
         yield places
 
 
-def _nearest(vectors: Indices, free: Indices, gram: Gram) -> Indices:
+def _nearest(vectors: Indices, free: Indices, gram: Gram, most: int) -> Indices:
     """The free vectors for one span. Each of `vectors` gets its share of them, however isolated it is."""
-    if len(free) <= _MOST_FREE:
+    if len(free) <= most:
         return free
     values = gram(free, vectors)
     levels = np.partition(values, -_NEIGHBOURS, axis=0)[-_NEIGHBOURS]
     scaled = values / np.maximum(np.abs(levels), np.finfo(np.float32).tiny)
     priorities = np.where(np.isin(free, vectors), np.inf, scaled.max(axis=1))
-    return free[np.argsort(-priorities, kind="stable")[:_MOST_FREE]]
+    return free[np.argsort(-priorities, kind="stable")[:most]]
 
 
 def _squared_distances(vectors: Indices, free: Indices, gram: Gram) -> Floats:

@@ -22,6 +22,7 @@ _OUTPUT_WORK = 2e6  # what Python spends on each output in a step
 # Moving ends sooner if this many steps gain less than this share of the rows' squared error.
 _PATIENCE, _LEAST_GAIN = 10, 0.01
 _FLOAT32_EXPONENT = 200  # gamma |x|^2 up to which float32 leaves a kernel value five digits or so
+_FLOAT32_DISTANCE = 1e12  # of the vectors' spread. The square of a larger one might overflow.
 _HARMLESS_ROUNDING = 1e-5  # of the vectors' spread
 
 
@@ -34,10 +35,14 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, ef
     exponent = unit**2 * max(factor[1] for _, factors in terms for factor in factors)
     dtype = np.float32 if is_radial(terms) and exponent < _FLOAT32_EXPONENT else np.float64
     problem = copy.copy(problem)
-    problem.blocks = [
-        replace(block, rows=lifted((as_dense(block.rows) - origin) / unit).astype(dtype)) for block in problem.blocks
-    ]
-    sizes, error, history = np.bincount(owners, minlength=len(model.class_sizes)), math.inf, []
+    farthest = _FLOAT32_DISTANCE if dtype is np.float32 else math.inf
+
+    def prepared(rows: Any) -> np.ndarray:
+        return lifted(np.clip((as_dense(rows) - origin) / unit, -farthest, farthest)).astype(dtype)
+
+    problem.blocks = [replace(block, rows=prepared(block.rows)) for block in problem.blocks]
+    sizes = np.bincount(owners, minlength=len(model.class_sizes))
+    error, history = math.inf, []
 
     def objective_and_gradient(flat: Floats) -> tuple[float, Floats]:
         nonlocal error

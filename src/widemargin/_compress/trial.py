@@ -21,7 +21,7 @@ _FIRST_COUNT = 8  # of the search for max_error
 _LEAST_GROWTH, _MOST_GROWTH = 2, 8  # of the count, while no model has passed
 _RESOLUTION = 0.7  # the search ends once this share of the best count is known to be too few
 _EFFORT = 0.2  # of the steps that move vectors. The later ones gain little, and the search makes about five models.
-_FEW_ROWS = 20  # a class with fewer held-out rows is also judged on the original's vectors
+_FEW_ROWS = 20  # held-out rows, of a class or a regression
 
 
 class Trial:
@@ -70,24 +70,28 @@ class Trial:
             return Comparison(self._held.scores(small), self._held.weights, self._readout, max_error)
 
     def _bound(self, small: Model, max_error: float) -> float:
+        """Where the held-out rows are too few, the original's vectors are a second test."""
         comparison = self._compare(small, max_error)
-        if self._task != "classification":  # a one-class model's vectors lie on its boundary, and have no clear label
-            return comparison.bound()
         bounds = [comparison.bound()]
-        for label in np.flatnonzero(comparison.class_sizes() < _FEW_ROWS):
-            vectors = np.flatnonzero(self._held.is_known_vector)[self._vector_labels == label]
-            if len(vectors):
-                bounds.append(float(np.mean(self._labels(small, vectors) != label)))
+        if self._task == "classification":
+            for label in np.flatnonzero(comparison.class_sizes() < _FEW_ROWS):
+                vectors = self._held.known_vectors[self._at_vectors == label]
+                if len(vectors):
+                    bounds.append(float(np.mean(self._predictions(small, vectors) != label)))
+        # A one-class model's vectors lie on its boundary, and have no clear label.
+        elif self._task == "regression" and len(self._held.rows) < _FEW_ROWS and len(self._held.known_vectors):
+            changes = self._predictions(small, self._held.known_vectors) - self._at_vectors
+            bounds.append(math.sqrt(np.mean(changes**2)))
         return max(bounds)
 
     @cached_property
-    def _vector_labels(self) -> Indices:
-        """The original's label for each of its known vectors."""
-        return self._labels(self._original, np.flatnonzero(self._held.is_known_vector))
+    def _at_vectors(self) -> np.ndarray:
+        return self._predictions(self._original, self._held.known_vectors)
 
-    def _labels(self, model: Model, vectors: Indices) -> Indices:
-        assert self._readout is not None
-        labels = np.empty(len(vectors), np.int64)
+    def _predictions(self, model: Model, vectors: Indices) -> np.ndarray:
+        """A model's labels, or a regressor's scores, for some of the original's vectors."""
+        found = np.empty(len(vectors))
         for part in score_blocks(model, len(vectors)):
-            labels[part] = self._readout.labels(model.scores(self._held.vector_rows(vectors[part]), self._threads))
-        return labels
+            scores = model.scores(self._held.vector_rows(vectors[part]), self._threads)
+            found[part] = scores[:, 0] if self._readout is None else self._readout.labels(scores)
+        return found
