@@ -92,6 +92,11 @@ class Comparison:
                 bounds.append(_mean_bound(rows["probability"][is_member], self._weights[is_member]))
         return max(bounds)
 
+    def largest_loss(self) -> float:
+        """For rows of one class: the largest share that it loses at any factor, over that factor."""
+        is_lost = self._rows["labels"] != self._rows["class"][:, None]
+        return float((np.average(is_lost, axis=0, weights=self._weights) / self._factors).max())
+
     def _label_error(self) -> float:
         return float(np.average(self._rows["labels"][:, 0] != self._rows["class"], weights=self._weights))
 

@@ -1,6 +1,7 @@
 """Smaller models of one SVM, made from some of the rows and measured on the others."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from .._geometry.hyperplane import task_of, validated
 from .._svm.model import Model
-from .._util.arrays import Indices
+from .._util.arrays import Floats, Indices
 from .._util.threads import thread_count
 from .comparison import Comparison
 from .held_out import HeldOut
@@ -72,26 +73,29 @@ class Trial:
     def _bound(self, small: Model, max_error: float) -> float:
         """Where the held-out rows are too few, the original's vectors are a second test."""
         comparison = self._compare(small, max_error)
-        bounds = [comparison.bound()]
+        bounds, vectors = [comparison.bound()], self._held.known_vectors
+        # A one-class model's vectors lie on its boundary, and have no clear label.
         if self._task == "classification":
             for label in np.flatnonzero(comparison.class_sizes() < _FEW_ROWS):
-                vectors = self._held.known_vectors[self._at_vectors == label]
-                if len(vectors):
-                    bounds.append(float(np.mean(self._predictions(small, vectors) != label)))
-        # A one-class model's vectors lie on its boundary, and have no clear label.
-        elif self._task == "regression" and len(self._held.rows) < _FEW_ROWS and len(self._held.known_vectors):
-            changes = self._predictions(small, self._held.known_vectors) - self._at_vectors
-            bounds.append(math.sqrt(np.mean(changes**2)))
+                own = vectors[self._vector_labels == label]
+                if len(own):
+                    bounds.append(self._compare_vectors(small, own, max_error).largest_loss())
+        elif self._task == "regression" and len(self._held.rows) < _FEW_ROWS and len(vectors):
+            bounds.append(self._compare_vectors(small, vectors, max_error).bound())
         return max(bounds)
 
-    @cached_property
-    def _at_vectors(self) -> np.ndarray:
-        return self._predictions(self._original, self._held.known_vectors)
+    def _compare_vectors(self, small: Model, vectors: Indices, max_error: float) -> Comparison:
+        blocks = zip(self._scores(self._original, vectors), self._scores(small, vectors), strict=True)
+        return Comparison(blocks, np.ones(len(vectors)), self._readout, max_error)
 
-    def _predictions(self, model: Model, vectors: Indices) -> np.ndarray:
-        """A model's labels, or a regressor's scores, for some of the original's vectors."""
-        found = np.empty(len(vectors))
+    @cached_property
+    def _vector_labels(self) -> Indices:
+        """The original's label for each of its known vectors."""
+        assert self._readout is not None
+        labels = [self._readout.labels(scores) for scores in self._scores(self._original, self._held.known_vectors)]
+        return np.concatenate(labels) if labels else np.empty(0, np.int64)
+
+    def _scores(self, model: Model, vectors: Indices) -> Iterator[Floats]:
+        """At some of the original's vectors, in blocks."""
         for part in score_blocks(model, len(vectors)):
-            scores = model.scores(self._held.vector_rows(vectors[part]), self._threads)
-            found[part] = scores[:, 0] if self._readout is None else self._readout.labels(scores)
-        return found
+            yield model.scores(self._held.vector_rows(vectors[part]), self._threads)
