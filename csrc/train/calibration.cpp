@@ -1,15 +1,16 @@
 #include "train/calibration.h"
 
-#include "qp/optimality.h"
+#include "common/order_statistics.h"
 
 namespace widemargin {
 namespace {
 
 // What a fold's scores lack when every coefficient is at its bound.
 constexpr double kMostRescaling = kFolds / (kFolds - 1.0);
-// Twice the distance between the margins, which is about the most that holding a row out moves its score.
-constexpr double kLargestShift = 4;
-constexpr int kMaxNewtonSteps = 100, kMaxHalvings = 40;
+// Scores beyond this many margins say nothing of the usual range, however many there are.
+constexpr double kLargestUsualScore = 20;
+// A row with less than this share of its class's mean weight is as good as left out, and must not count as evidence.
+constexpr double kNegligibleWeight = 1e-3;
 
 double mean_of(Span<double> values) { return std::accumulate(values.begin(), values.end(), 0.0) / values.size(); }
 
@@ -20,123 +21,136 @@ double deviation_of(Span<double> values) {
   return std::sqrt(squares / values.size());
 }
 
-std::vector<double> scores_of(const Problem& problem, const Solution& solution, double bias) {
-  std::vector<double> scores(problem.size());
-  for (Index v = 0; v < problem.size(); ++v) scores[v] = problem.p[v] - solution.gradient[v] + bias;
+std::vector<double> scores_of(const Problem& problem, const Solution& solution, double bias, Indices variables) {
+  std::vector<double> scores(variables.size());
+  for (Index i = 0; i < variables.size(); ++i) {
+    scores[i] = problem.p[variables[i]] - solution.gradient[variables[i]] + bias;
+  }
   return scores;
 }
 
-// Scales and shifts a fold's scores to the spread and level of the whole model's, to which the sigmoid will be applied.
-// A fold's own bias is of no use: in a weak fit, one row more of either class moves it by more than the scores vary.
-// Scale and shift are bounded, so that one outlier sets neither.
-void align(std::vector<double>& scores, Span<double> whole, double whole_deviation) {
-  const double ratio = whole_deviation / std::max(deviation_of(scores), 1e-100);
-  const double scale = std::clamp(ratio, 1 / kMostRescaling, kMostRescaling);
-  std::vector<double> shifts(scores.size());
-  for (Index v = 0; v < whole.size(); ++v) shifts[v] = whole[v] - (scores[v] *= scale);
-  const auto [least, greatest] = std::minmax_element(shifts.begin(), shifts.end());
-  if (*greatest - *least > kLargestShift) {
-    std::nth_element(shifts.begin(), shifts.begin() + whole.size() / 2, shifts.end());
-    const double median = shifts[whole.size() / 2];
-    for (double& shift : shifts) shift = std::clamp(shift, median - kLargestShift, median + kLargestShift);
-  }
-  const double shift = mean_of(shifts);
-  for (double& score : scores) score += shift;
-}
-
-// The weighted cross-entropy of a sigmoid on scores x in [-1, 1], with its derivatives in the slope a and the offset b.
-struct Likelihood {
-  Likelihood(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) : a(a), b(b) {
-    for (Index v = 0; v < x.size(); ++v) {
-      const double z = a * x[v] + b, tail = std::exp(-std::abs(z)), p = either(z > 0, tail, 1) / (1 + tail);
-      const double residual = weights[v] * (targets[v] - p), curvature = weights[v] * p * (1 - p) + 1e-300;
-      loss += weights[v] * ((targets[v] - 1) * z + std::max(z, 0.0) + std::log(1 + tail));
-      slope_a += residual * x[v], slope_b += residual;
-      aa += curvature * x[v] * x[v], ab += curvature * x[v], bb += curvature;
+// The limits beyond which a score is an outlier, in the manner of Tukey's fences. Of each class's m usual scores, the
+// sqrt(m) / 2 at each end are trimmed. The range of the rest is then extended by its own length on both sides.
+struct Fences {
+  Fences(Span<double> scores, Span<double> y) {
+    std::vector<double> usual;
+    usual.reserve(scores.size());
+    for (const double sign : {1.0, -1.0}) {
+      usual.clear();
+      for (Index i = 0; i < scores.size(); ++i) {
+        if (y[i] == sign && std::abs(scores[i]) <= kLargestUsualScore) usual.push_back(scores[i]);
+      }
+      if (usual.empty()) usual.push_back(sign * kLargestUsualScore);
+      const Index trimmed = static_cast<Index>(std::sqrt(length(usual)) / 2);
+      low = std::min(low, kth_smallest(usual, trimmed));
+      high = std::max(high, kth_smallest(usual, length(usual) - 1 - trimmed));
     }
+    const double width = high - low;
+    low -= width;
+    high += width;
   }
 
-  double a, b, loss = 0, slope_a = 0, slope_b = 0, aa = 0, ab = 0, bb = 0;
+  bool contain(double score) const { return (score >= low) & (score <= high); }
+
+  std::vector<double> winsorise(std::vector<double> scores) const {
+    for (double& score : scores) score = std::clamp(score, low, high);
+    return scores;
+  }
+
+  double low = kInfinity, high = -kInfinity;
 };
 
-// Newton's method with backtracking, from the slope `a`.
-Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) {
-  Likelihood at(x, weights, targets, a, b);
-  for (int step = 0; step < kMaxNewtonSteps; ++step) {
-    const double pivot = at.ab / at.bb, slope_a = at.slope_a - pivot * at.slope_b;  // about it, a and b separate
-    const double step_a = slope_a / std::max(at.aa - pivot * at.ab, 1e-14 * at.aa + 1e-300),
-                 step_b = at.slope_b / at.bb;
-    const double decrease = slope_a * step_a + at.slope_b * step_b;
-    if (!(decrease > 1e-8 * x.size())) break;
-    const Likelihood from = at;
-    double t = 1;
-    for (int halving = 0; halving < kMaxHalvings; ++halving, t /= 2) {
-      at = Likelihood(x, weights, targets, from.a - t * step_a, from.b - t * (step_b - pivot * step_a));
-      if (at.loss <= from.loss - 1e-4 * t * decrease) break;
-    }
-  }
-  return at;
+// Scales and shifts a fold's scores to the spread and level of the whole model's, to which the sigmoid will be applied.
+// A fold's own bias is of no use: in a weak fit, one row more of either class moves it by more than the scores vary.
+// Only the rows that are outliers for neither model count.
+void align(std::vector<double>& scores, Span<double> whole, const Fences& fences) {
+  std::vector<Index> inliers = indices_where(whole.size(), [&](Index i) { return fences.contain(whole[i]); });
+  if (inliers.empty()) return;
+  std::vector<double> shifts(inliers.size());
+  for (Index k = 0; k < length(inliers); ++k) shifts[k] = whole[inliers[k]] - scores[inliers[k]];
+  const double median_shift = kth_smallest(shifts, length(shifts) / 2);
+  for (double& score : scores) score += median_shift;
+  const auto is_outlier = [&](Index i) { return !fences.contain(scores[i]); };
+  inliers.erase(std::remove_if(inliers.begin(), inliers.end(), is_outlier), inliers.end());
+  if (inliers.empty()) return;
+
+  const std::vector<double> from = gather(scores.data(), inliers), to = gather(whole.begin(), inliers);
+  const double ratio = deviation_of(to) / std::max(deviation_of(from), 1e-100);
+  const double scale = std::clamp(ratio, 1 / kMostRescaling, kMostRescaling);
+  const double shift = mean_of(to) - scale * mean_of(from);
+  for (double& score : scores) score = scale * score + shift;
 }
 
-// The sigmoid of greatest likelihood. One whose -A is below `least_slope` is turned about the mean score to that slope.
-Sigmoid fit_sigmoid(std::vector<double> x, const double* y, Span<double> given_weights, double prior_rows,
-                    double least_slope) {
-  const Index n = length(x);
-  std::vector<double> weights(n), targets(n);
-  const double mean_weight = mean_of(given_weights);
-  double above = 0, centre = 0, target_sum = 0, target_moment = 0;
-  for (Index v = 0; v < n; ++v) {
-    weights[v] = given_weights[v] / mean_weight;
-    above += weights[v] * (y[v] > 0);
-    centre += weights[v] * x[v] / n;
+// The problem with a fold's variables fixed at zero, solved from the whole solution and its gradient.
+Solution solve_without(Index fold, Indices folds, Problem problem, const Solution& solution,
+                       const std::function<Solution(const Problem&)>& solve) {
+  std::vector<double> lower(problem.size()), upper(problem.size());
+  for (Index v = 0; v < problem.size(); ++v) {
+    lower[v] = either(folds[v] == fold, 0, problem.lower[v]);
+    upper[v] = either(folds[v] == fold, 0, problem.upper[v]);
   }
-  for (double& score : x) score -= centre;
-  const double range = std::max(largest_size(x), std::numeric_limits<double>::min());
-  for (Index v = 0; v < n; ++v) {
-    x[v] /= range;
-    targets[v] = y[v] > 0 ? 1 - prior_rows / (above + 2 * prior_rows) : prior_rows / (n - above + 2 * prior_rows);
-    target_sum += weights[v] * targets[v];
-    target_moment += weights[v] * targets[v] * x[v];
+  problem.lower = lower.data();
+  problem.upper = upper.data();
+  problem.start = solution.b.data();
+  problem.start_gradient = solution.gradient.data();
+  problem.start_error = solution.error.data();
+  return solve(problem);
+}
+
+bool holds_support(Index fold, Indices folds, const Solution& solution) {
+  for (Index v = 0; v < folds.size(); ++v) {
+    if (folds[v] == fold && solution.b[v] != 0) return true;
   }
-  double a = 0, b = std::log(n / target_sum - 1);
-  // The loss is convex, so if it rises as A falls from zero, the best sigmoid that keeps the order is flat.
-  if (target_moment > 1e-12 * n) {
-    // The start makes a unit of margin worth 2 in log odds, as is common, unless that would saturate the sigmoid.
-    const Likelihood best = maximise(x, weights, targets, -std::min(2 * range, 8.0), b);
-    a = best.a, b = best.b;
+  return false;
+}
+
+// Each variable's weight in the likelihood, in rows. A few heavy rows would decide the sigmoid alone, so the sqrt(m)
+// heaviest of a class's m rows are trimmed to the next weight, though not below the class's mean.
+std::vector<double> counts_of(Span<double> weights, const double* y) {
+  std::vector<double> counts(weights.size());
+  Index rows = 0;
+  for (const double sign : {1.0, -1.0}) {
+    const auto members_above = [&](double least) {
+      return indices_where(weights.size(), [&](Index v) { return (y[v] == sign) & (weights[v] > least); });
+    };
+    const double mean = mean_of(gather(weights.begin(), members_above(0)));
+    const std::vector<Index> members = members_above(kNegligibleWeight * mean);
+    std::vector<double> own = gather(weights.begin(), members);
+    const Index m = length(members);
+    const Index trimmed = std::min(static_cast<Index>(std::sqrt(m)), m / 2);
+    const double limit = std::max(kth_smallest(own, m - 1 - trimmed), mean);
+    for (const Index v : members) counts[v] = std::min(weights[v], limit);
+    rows += m;
   }
-  const double A = std::min(a / range, -least_slope);
-  return {A, b - A * centre};
+  const double unit = std::accumulate(counts.begin(), counts.end(), 0.0) / rows;
+  for (double& count : counts) count /= unit;
+  return counts;
 }
 
 }  // namespace
 
 Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds, Span<double> weights,
                   double prior_rows, const std::function<Solution(const Problem&)>& solve) {
-  const Index n = problem.size();
-  const std::vector<double> whole = scores_of(problem, solution, bias);
-  const double deviation = deviation_of(whole);
-  std::vector<double> held_out = whole, lower(n), upper(n);
-  // Each fold starts from the whole solution and its gradient.
-  Problem without = problem;
-  without.lower = lower.data(), without.upper = upper.data();
-  without.start = solution.b.data();
-  without.start_gradient = solution.gradient.data(), without.start_error = solution.error.data();
-  for (int fold = 0; fold < kFolds; ++fold) {
-    bool holds_support = false;
-    for (Index v = 0; v < n; ++v) {
-      lower[v] = either(folds[v] == fold, 0, problem.lower[v]);
-      upper[v] = either(folds[v] == fold, 0, problem.upper[v]);
-      holds_support |= (folds[v] == fold) & (solution.b[v] != 0);
+  const std::vector<double> counts = counts_of(weights, problem.p);
+  const std::vector<Index> counted = indices_where(problem.size(), [&](Index v) { return counts[v] > 0; });
+  const std::vector<double> y = gather(problem.p, counted);
+  const std::vector<double> whole = scores_of(problem, solution, bias, counted);
+  const Fences fences(whole, y);
+  std::vector<double> held_out = whole;
+  for (Index fold = 0; fold < kFolds; ++fold) {
+    if (!holds_support(fold, folds, solution)) continue;  // the whole solution is this fold's too
+    std::vector<double> scores = scores_of(problem, solve_without(fold, folds, problem, solution, solve), 0, counted);
+    align(scores, whole, fences);
+    for (Index i = 0; i < length(counted); ++i) {
+      if (folds[counted[i]] == fold) held_out[i] = scores[i];
     }
-    if (!holds_support) continue;  // the whole solution is this fold's too
-    std::vector<double> scores = scores_of(problem, solve(without), 0);
-    align(scores, whole, deviation);
-    for (Index v = 0; v < n; ++v) held_out[v] = either(folds[v] == fold, scores[v], held_out[v]);
   }
+  const std::vector<double> rows = gather(counts.data(), counted);
+  const std::vector<double> usual = fences.winsorise(whole);
+  const double mean = std::inner_product(usual.begin(), usual.end(), rows.begin(), 0.0) / length(rows);
   // About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
-  const double least_slope = 2 / (std::sqrt(n) * std::max(deviation, problem.tol));
-  return fit_sigmoid(std::move(held_out), problem.p, weights, prior_rows, least_slope);
+  const double least_slope = 2 / (std::sqrt(length(rows)) * std::max(deviation_of(usual), problem.tol));
+  return fit_sigmoid(Fences(held_out, y).winsorise(held_out), y, rows, prior_rows, least_slope, mean);
 }
 
 }  // namespace widemargin

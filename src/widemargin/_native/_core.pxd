@@ -89,7 +89,6 @@ cdef extern from "qp/optimality.h" namespace "widemargin" nogil:
     double level_of(const Problem&, const double*, const double*)
 
 cdef extern from "train/training.h" namespace "widemargin" nogil:
-    const int kFolds
     cdef enum class SvmType:
         pass
     cdef cppclass Formulation:
@@ -123,6 +122,11 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
     Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&, int,
                  Monitor&) except +
     Solution solve_alone(const Problem&, const Kernel&, const Settings&, int, Monitor&) except +
+
+cdef extern from "train/folds.h" namespace "widemargin" nogil:
+    const int kProjections
+    void project_rows(const Matrix&, double*) except +
+    double assign_folds(const double*, const Matrix*, Indices, const double*, Index, Index*, double*) except +
 
 cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
     cdef cppclass Support:

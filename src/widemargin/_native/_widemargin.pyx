@@ -31,7 +31,6 @@ cdef extern from "common/callback.h" namespace "widemargin":
 
 STATUSES = ("converged", "max_iter", "max_time", "stalled", "no_margin")
 OUTPUTS = ("scores", "class_scores", "probabilities")
-FOLDS = core.kFolds
 
 if os.environ.get("WIDEMARGIN_ISA"):
     core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
@@ -426,6 +425,27 @@ cdef class Predictor:
                 self.predictor.get().quick_outputs(view.matrix, i, writable(sums[i]), writable(errors[i]),
                                                    deref(call.pool))
         return sums, errors
+
+
+def project_rows(X):
+    cdef View view = View(X)
+    out = np.empty((view.matrix.rows, core.kProjections))
+    cdef double* projections = writable(out)
+    with nogil:
+        core.project_rows(view.matrix, projections)
+    return out
+
+
+def assign_folds(projections, features, labels, weights, Index seed):
+    cdef View view = None if features is None else View(features)
+    cdef const core.Matrix* matrix = NULL
+    if view is not None:
+        matrix = &view.matrix
+    folds, merged = np.empty(len(labels), np.int64), np.empty(len(labels))
+    cdef Index[::1] fold_of = folds
+    prior_rows = core.assign_folds(doubles(projections.reshape(-1)), matrix, indices(labels), doubles(weights), seed,
+                                   &fold_of[0], writable(merged))
+    return folds, merged, prior_rows
 
 
 def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):

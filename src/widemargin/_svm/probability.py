@@ -3,34 +3,43 @@
 A pair's first class has probability 1 / (1 + exp(A s + B)), where s is the score that is positive for that class.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._native._widemargin import FOLDS
-from .._util.arrays import Floats, Indices
+from .._native._widemargin import assign_folds, project_rows
+from .._util.arrays import Floats, Indices, take_rows
+from .._util.remote import RemoteRows
+from ..kernels._forms import AnyKernel, call_kernel, is_python_callable
 
 CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
-# The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
-_PRIOR_ROWS = 0.75
 _LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
+# Without features, a row is known by its kernel values against at most this many rows. More tell rows apart under a
+# narrower kernel, and cost more.
+_STORED_LANDMARKS, _CALLED_LANDMARKS = 128, 32
 
 
 class Calibration(NamedTuple):
-    folds: Indices  # each row's, or -1
+    """See csrc/train/folds.h."""
+
+    folds: Indices
     weights: Floats
     prior_rows: float
 
 
-def calibration_of(labels: Indices, weights: Floats, seed: int) -> Calibration:
-    """With stratified folds over the rows of positive weight."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights > 0))
-    sizes = np.bincount(labels[rows])
-    rows = rows[sizes[labels[rows]] > 1]  # a class's only row is in no fold, since nothing could stand in for it
-    folds = np.full(len(labels), -1, np.int64)
-    folds[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % FOLDS
-    # Coupling adds up the doubt that a class has in each of its pairs, so they share one prior.
-    return Calibration(folds, weights, _PRIOR_ROWS / max(1, int(np.count_nonzero(sizes)) - 1))
+def calibration_of(X: Any, kernel: AnyKernel, labels: Indices, weights: Floats, seed: int) -> Calibration:
+    n = len(labels)
+    if isinstance(X, RemoteRows):
+        projections, features = np.ascontiguousarray(X.map(project_rows)[np.arange(n)]), X.sample()
+    elif isinstance(kernel, str):
+        projections, features = project_rows(X[:, :: math.ceil(n / _STORED_LANDMARKS)]), None
+    elif is_python_callable(kernel):
+        landmarks = take_rows(X, np.arange(0, n, math.ceil(n / _CALLED_LANDMARKS)))
+        projections, features = project_rows(call_kernel(kernel, take_rows(X, np.arange(n)), landmarks)), None
+    else:
+        projections, features = project_rows(X), X
+    return Calibration(*assign_folds(projections, features, labels, weights, seed))
 
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:

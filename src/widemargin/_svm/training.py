@@ -93,10 +93,12 @@ def train_classifier(
         )
     combined = np.maximum(weights, 0) * np.maximum(class_weights, 0)[labels]
     _require_trainable(setup.formulation, np.bincount(labels, combined).astype(np.float64))
-    calibration = None if seed is None else calibration_of(labels, np.where(combined > 0, weights, 0.0), seed)
+    labels, calibration = labels.astype(np.int64, copy=False), None
+    if seed is not None:
+        calibration = calibration_of(X, setup.kernel, labels, np.where(combined > 0, weights, 0.0), seed)
     if setup.warm and len(setup.warm.coefficients) != classes - 1:
         setup = replace(setup, warm=None)
-    targets = _Targets(combined, None, labels.astype(np.int64, copy=False), classes, calibration)
+    targets = _Targets(combined, None, labels, classes, calibration)
     return _or_rescaled(lambda X: _fit(X, targets, setup), X, np.array([0.0, 1.0]), setup)
 
 

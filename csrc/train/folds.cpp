@@ -1,0 +1,61 @@
+#include "train/folds.h"
+
+#include <map>
+
+#include "train/calibration.h"
+
+namespace widemargin {
+namespace {
+
+// The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
+constexpr double kPriorRows = 0.75;
+
+// The fold of each first copy: they are shuffled, sorted by class, and dealt in turn.
+std::vector<Index> deal(Indices first, Indices labels, std::uint64_t seed) {
+  std::vector<Index> order = indices_where(first.size(), [&](Index i) { return first[i] == i; });
+  shuffle(order.data(), length(order), seed);
+  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return labels[a] < labels[b]; });
+  std::vector<Index> folds(first.size());
+  for (Index turn = 0; turn < length(order); ++turn) folds[order[turn]] = turn % kFolds;
+  return folds;
+}
+
+// Takes the rows of each class that lies in one fold out of it, with their copies. Returns the number of classes.
+Index keep_every_class(Indices first, Indices labels, std::vector<Index>& folds) {
+  std::vector<unsigned> fold_bits(*std::max_element(labels.begin(), labels.end()) + 1);
+  for (Index i = 0; i < first.size(); ++i) fold_bits[labels[i]] |= 1u << folds[first[i]];
+  for (Index i = 0; i < first.size(); ++i) {
+    const unsigned bits = fold_bits[labels[i]];
+    if ((bits & (bits - 1)) == 0) folds[first[i]] = -1;
+  }
+  return length(fold_bits) - std::count(fold_bits.begin(), fold_bits.end(), 0u);
+}
+
+}  // namespace
+
+double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights, std::uint64_t seed, Index* folds,
+                    double* merged_weights) {
+  const std::vector<Index> rows = indices_where(labels.size(), [&](Index i) { return weights[i] > 0; });
+  const std::vector<Index> places = first_indices(length(rows));
+  std::vector<Index> first = first_copies(projections, labels.begin(), rows);
+  if (first != places && features && repeats_by_chance(*features, length(rows))) first = places;
+  const std::vector<Index> row_labels = gather(labels.begin(), rows);
+  std::vector<Index> fold_of_first = deal(first, row_labels, seed);
+  const Index classes = keep_every_class(first, row_labels, fold_of_first);
+
+  std::fill_n(folds, labels.size(), -1);
+  std::fill_n(merged_weights, labels.size(), 0.0);
+  std::map<std::pair<Index, Index>, Index> first_with_label;  // by first copy and label, where that copy has another
+  for (Index i = 0; i < length(rows); ++i) {
+    Index holder = first[i];
+    if (row_labels[holder] != row_labels[i]) {
+      holder = first_with_label.try_emplace({first[i], row_labels[i]}, i).first->second;
+    }
+    folds[rows[i]] = fold_of_first[first[i]];
+    merged_weights[rows[holder]] += weights[rows[i]];
+  }
+  // Coupling adds up the doubt that a class has in each of its pairs, so they share one prior.
+  return kPriorRows / std::max<Index>(classes - 1, 1);
+}
+
+}  // namespace widemargin

@@ -1,0 +1,93 @@
+#include "train/sigmoid.h"
+
+#include "qp/optimality.h"
+
+namespace widemargin {
+namespace {
+
+constexpr int kMaxNewtonSteps = 100, kMaxHalvings = 40;
+
+// The weighted cross-entropy of a sigmoid on scores x in [-1, 1], with its derivatives in the slope a and the offset b.
+struct Likelihood {
+  Likelihood(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) : a(a), b(b) {
+    for (Index v = 0; v < x.size(); ++v) {
+      const double z = a * x[v] + b;
+      const double tail = std::exp(-std::abs(z));
+      const double p = either(z > 0, tail, 1) / (1 + tail);
+      const double residual = weights[v] * (targets[v] - p);
+      const double curvature = weights[v] * p * (1 - p) + 1e-300;
+      loss += weights[v] * ((targets[v] - 1) * z + std::max(z, 0.0) + std::log(1 + tail));
+      gradient_a += residual * x[v];
+      gradient_b += residual;
+      hessian_aa += curvature * x[v] * x[v];
+      hessian_ab += curvature * x[v];
+      hessian_bb += curvature;
+    }
+  }
+
+  double a, b;
+  double loss = 0, gradient_a = 0, gradient_b = 0, hessian_aa = 0, hessian_ab = 0, hessian_bb = 0;
+};
+
+// Newton's method with backtracking, from (a, b).
+Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) {
+  Likelihood at(x, weights, targets, a, b);
+  for (int step = 0; step < kMaxNewtonSteps; ++step) {
+    // With z = a (x - pivot) + b', the Hessian in a and b' is diagonal.
+    const double pivot = at.hessian_ab / at.hessian_bb;
+    const double gradient_a = at.gradient_a - pivot * at.gradient_b;
+    const double step_a = gradient_a / std::max(at.hessian_aa - pivot * at.hessian_ab, 1e-14 * at.hessian_aa + 1e-300);
+    const double step_b = at.gradient_b / at.hessian_bb;
+    const double decrease = gradient_a * step_a + at.gradient_b * step_b;
+    if (!(decrease > 1e-8 * x.size())) break;
+    const Likelihood from = at;
+    double t = 1;
+    for (int halving = 0; halving < kMaxHalvings; ++halving) {
+      at = Likelihood(x, weights, targets, from.a - t * step_a, from.b - t * (step_b - pivot * step_a));
+      if (at.loss <= from.loss - 1e-4 * t * decrease) break;
+      t /= 2;
+    }
+  }
+  return at;
+}
+
+}  // namespace
+
+Sigmoid fit_sigmoid(Span<double> scores, Span<double> y, Span<double> weights, double prior_rows, double least_slope, double pivot) {
+  const Index n = scores.size();
+  double first_rows = 0, second_rows = 0, score_sum = 0;
+  for (Index v = 0; v < n; ++v) {
+    first_rows += either(y[v] > 0, weights[v], 0);
+    second_rows += either(y[v] > 0, 0, weights[v]);
+    score_sum += weights[v] * scores[v];
+  }
+  const double rows = first_rows + second_rows;
+  const double centre = score_sum / rows;
+  const double first_target = 1 - prior_rows / (first_rows + 2 * prior_rows);
+  const double second_target = prior_rows / (second_rows + 2 * prior_rows);
+
+  std::vector<double> x(n), targets(n);
+  for (Index v = 0; v < n; ++v) x[v] = scores[v] - centre;
+  const double range = std::max(largest_size(x), std::numeric_limits<double>::min());
+  double target_sum = 0, target_moment = 0;
+  for (Index v = 0; v < n; ++v) {
+    x[v] /= range;
+    targets[v] = either(y[v] > 0, first_target, second_target);
+    target_sum += weights[v] * targets[v];
+    target_moment += weights[v] * targets[v] * x[v];
+  }
+  double a = 0;
+  double b = std::log(rows / target_sum - 1);
+  // The loss is convex, so if it rises as A falls from zero, the best sigmoid that keeps the order is flat.
+  if (target_moment > 1e-12 * rows) {
+    // The start makes a unit of margin worth 2 in log odds, as is common, unless that would saturate the sigmoid.
+    const Likelihood best = maximise(x, weights, targets, -std::min(2 * range, 8.0), b);
+    a = best.a;
+    b = best.b;
+  }
+  const double A = a / range;
+  if (A > -least_slope) return {-least_slope, b + least_slope * pivot};
+  return {A, b - A * centre};
+}
+
+}  // namespace widemargin
