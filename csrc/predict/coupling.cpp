@@ -8,8 +8,6 @@
 namespace widemargin {
 namespace {
 
-// Keeps the equations regular, and every logarithm finite.
-constexpr double kLeastProbability = 1e-7;
 constexpr double kResidual = 1e-14;
 constexpr double kLibsvmResidual = 0.005;  // over the number of classes
 

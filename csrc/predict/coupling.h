@@ -5,6 +5,9 @@
 
 namespace widemargin {
 
+// The limit of a pair's probabilities. It keeps the equations regular, and every logarithm finite.
+constexpr double kLeastProbability = 1e-7;
+
 // Each class's probability, by the second method of Wu, Lin and Weng (2004). A pair's first class has the probability
 // 1 / (1 + exp(A s + B)). `scores` is overwritten, and must have room to be read as padded.
 // A class with no support vector has no weight and gets zero, unless no class has any.

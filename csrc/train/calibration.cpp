@@ -1,6 +1,7 @@
 #include "train/calibration.h"
 
 #include "common/order_statistics.h"
+#include "predict/coupling.h"
 
 namespace widemargin {
 namespace {
@@ -29,8 +30,7 @@ std::vector<double> scores_of(const Problem& problem, const Solution& solution, 
   return scores;
 }
 
-// The limits beyond which a score is an outlier, in the manner of Tukey's fences. Of each class's m usual scores, the
-// sqrt(m) / 2 at each end are trimmed. The range of the rest is then extended by its own length on both sides.
+// Tukey's outer fences, on the range from the classes' least quartile to their greatest. Scores beyond them are outliers.
 struct Fences {
   Fences(Span<double> scores, Span<double> y) {
     std::vector<double> usual;
@@ -41,13 +41,13 @@ struct Fences {
         if (y[i] == sign && std::abs(scores[i]) <= kLargestUsualScore) usual.push_back(scores[i]);
       }
       if (usual.empty()) usual.push_back(sign * kLargestUsualScore);
-      const Index trimmed = static_cast<Index>(std::sqrt(length(usual)) / 2);
-      low = std::min(low, kth_smallest(usual, trimmed));
-      high = std::max(high, kth_smallest(usual, length(usual) - 1 - trimmed));
+      const Index quarter = length(usual) / 4;
+      low = std::min(low, kth_smallest(usual, quarter));
+      high = std::max(high, kth_smallest(usual, length(usual) - 1 - quarter));
     }
     const double width = high - low;
-    low -= width;
-    high += width;
+    low -= 3 * width;
+    high += 3 * width;
   }
 
   bool contain(double score) const { return (score >= low) & (score <= high); }
@@ -127,6 +127,26 @@ std::vector<double> counts_of(Span<double> weights, const double* y) {
   return counts;
 }
 
+// A pair whose smaller class has m rows learns next to nothing from the folds if m is 1 or 2, and a single row is never
+// held out. This is Platt's own prior for m = 1, and soon falls below the one that many classes share.
+double least_prior(Span<double> y) {
+  const Index first = std::count(y.begin(), y.end(), 1.0);
+  const double m = std::min(first, y.size() - first);
+  return 1 / (m * m * m);
+}
+
+// The log loss of the probabilities as prediction clips them, without the worst row, which may be one of a kind.
+double trimmed_loss(Sigmoid sigmoid, Span<double> scores, Span<double> y, Span<double> weights) {
+  double sum = 0, worst = 0;
+  for (Index i = 0; i < scores.size(); ++i) {
+    const double probability = 1 / (1 + std::exp(y[i] * (sigmoid.A * scores[i] + sigmoid.B)));
+    const double loss = -weights[i] * std::log(std::max(probability, kLeastProbability));
+    sum += loss;
+    worst = std::max(worst, loss);
+  }
+  return sum - worst;
+}
+
 }  // namespace
 
 Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds, Span<double> weights,
@@ -145,12 +165,22 @@ Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias,
       if (folds[counted[i]] == fold) held_out[i] = scores[i];
     }
   }
+
   const std::vector<double> rows = gather(counts.data(), counted);
-  const std::vector<double> usual = fences.winsorise(whole);
-  const double mean = std::inner_product(usual.begin(), usual.end(), rows.begin(), 0.0) / length(rows);
-  // About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
-  const double least_slope = 2 / (std::sqrt(length(rows)) * std::max(deviation_of(usual), problem.tol));
-  return fit_sigmoid(Fences(held_out, y).winsorise(held_out), y, rows, prior_rows, least_slope, mean);
+  const double prior = std::max(prior_rows, least_prior(y));
+  const auto fit = [&](Span<double> fitted, Span<double> applied) {
+    const double mean = std::inner_product(applied.begin(), applied.end(), rows.begin(), 0.0) / length(rows);
+    // About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
+    const double least_slope = 2 / (std::sqrt(length(rows)) * std::max(deviation_of(applied), problem.tol));
+    return fit_sigmoid(fitted, y, rows, prior, least_slope, mean);
+  };
+  const std::vector<double> usual_held_out = Fences(held_out, y).winsorise(held_out);
+  const std::vector<double> usual_whole = fences.winsorise(whole);
+  const Sigmoid robust = fit(usual_held_out, usual_whole);
+  if (usual_held_out == held_out && usual_whole == whole) return robust;
+  // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
+  const Sigmoid plain = fit(held_out, whole);
+  return trimmed_loss(plain, held_out, y, rows) < trimmed_loss(robust, held_out, y, rows) ? plain : robust;
 }
 
 }  // namespace widemargin
