@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <map>
+#include <utility>
 
 #include "common/order_statistics.h"
 
@@ -22,69 +24,78 @@ constexpr Index kWindow = 32;
 constexpr double kMostGrowth = 0.1;
 // Tight groups in which more than this share of the labels differ come from a dominant feature, not from copying.
 constexpr double kMostRelabelled = 0.25;
-constexpr Index kEntropyRows = 256;  // more resolve features of more values, and cost more
+constexpr Index kSampleRows = 256;  // for distances and entropies; more find rarer copies and values, and cost more
 // A column that varies among m rows has an entropy above log(m) / m, so this many exceed that of any table.
-constexpr Index kMostTableColumns = 4 * kEntropyRows;
+constexpr Index kMostTableColumns = 4 * kSampleRows;
 
-// The entries of r_1, ..., r_8 for one column. They are uniform on [-1, 1] * 2^-32, so that no sum overflows.
-Point random_entries(Index column) {
-  Point entries;
-  for (int k = 0; k < kProjections; k += 2) {
-    const std::uint64_t bits = scramble(column * kProjections + k + 1);
-    entries[k] = static_cast<std::int32_t>(bits) * 0x1p-63;
-    entries[k + 1] = static_cast<std::int32_t>(bits >> 32) * 0x1p-63;
+// Uniform on [-1, 1] * 2^-32, so that no sum overflows.
+double random_factor(Index key) { return static_cast<std::int64_t>(scramble(key + 1)) * 0x1p-95; }
+
+Point sums_of(const SparseRow& row) {
+  Point sums{};
+  for (Index e = 0; e < row.count; ++e) {
+    sums[row.columns[e] % kProjections] += row.values[e] * random_factor(row.columns[e]);
   }
-  return entries;
+  return sums;
 }
 
-void add_multiple(double factor, const Point& point, Point& sum) {
-  for (int k = 0; k < kProjections; ++k) sum[k] += factor * point[k];
+Point sums_of(const double* row, Span<double> factors) {
+  Point sums{};
+  Index j = 0;
+  for (; j + kProjections <= factors.size(); j += kProjections) {
+    for (int k = 0; k < kProjections; ++k) sums[k] += row[j + k] * factors[j + k];
+  }
+  for (int k = 0; k < kProjections; ++k) {
+    if (j + k < factors.size()) sums[k] += row[j + k] * factors[j + k];
+  }
+  return sums;
 }
 
-double distance(const Point& a, const Point& b) {
+double distance(const double* a, const double* b) {
   double largest = 0;
   for (int k = 0; k < kProjections; ++k) largest = std::max(largest, std::abs(a[k] - b[k]));
   return largest;
 }
 
-bool is_within(double radius, const Point& a, const Point& b) {
-  for (int k = kProjections - 1; k >= 0; --k) {
-    if (std::abs(a[k] - b[k]) > radius) return false;
-  }
-  return true;
+// Most pairs fail on a few projections, which are tested without a branch for each.
+bool is_within(double radius, const double* a, const double* b) {
+  int beyond = 0;
+  for (int k = 1; k < 4; ++k) beyond |= std::abs(a[k] - b[k]) > radius;
+  return !beyond && distance(a, b) <= radius;
 }
 
+// A distinct row, and the place of its first occurrence.
 struct Row {
-  Point point;
+  const double* point;
+  double key;  // point[0]
   Index label, place;
 };
 
-// The lower quartile of the distance between two rows of one class, or zero if no class has two.
+constexpr auto precedes = [](const Row& a, const Row& b) { return a.key < b.key; };
+
+// The lower quartile of the distance between two rows of one class, or zero if no such pair is drawn.
 double usual_distance(const std::vector<Row>& rows) {
-  std::vector<Index> order = first_indices(length(rows));
-  shuffle(order.data(), length(order), 0);
   std::vector<const Row*> last_of_class;
   std::vector<double> distances;
-  for (const Index i : order) {
-    const Row& row = rows[i];
+  for (Index draw = 0; draw < std::min(2 * length(rows), kSampleRows); ++draw) {
+    const Row& row = rows[scramble(draw + 1) % rows.size()];
     if (row.label >= length(last_of_class)) last_of_class.resize(row.label + 1);
-    if (last_of_class[row.label]) distances.push_back(distance(row.point, last_of_class[row.label]->point));
-    last_of_class[row.label] = &row;
+    const Row* const last = std::exchange(last_of_class[row.label], &row);
+    if (last && last != &row) distances.push_back(distance(row.point, last->point));
   }
   return distances.empty() ? 0 : kth_smallest(distances, length(distances) / 4);
 }
 
-// Leader clustering (Hartigan, 1975) of rows that are sorted by their points.
+// Leader clustering (Hartigan, 1975) of rows that are sorted by their keys.
 struct Groups {
-  Groups(const std::vector<Row>& rows, double radius) : leader_of(rows.size()) {
+  Groups(Span<Row> rows, double radius) : leader_of(rows.size()) {
     std::vector<Index> leaders, sizes(rows.size());
-    for (Index i = 0; i < length(rows); ++i) {
-      const Point& point = rows[i].point;
+    for (Index i = 0; i < rows.size(); ++i) {
       Index leader = i;
       for (Index g = length(leaders) - 1; g >= std::max<Index>(length(leaders) - kWindow, 0); --g) {
-        const Point& other = rows[leaders[g]].point;
-        if (point[0] - other[0] > radius) break;
-        if (!is_within(radius, point, other)) continue;
+        const Row& other = rows[leaders[g]];
+        if (rows[i].key - other.key > radius) break;
+        if (!is_within(radius, rows[i].point, other.point)) continue;
         leader = leaders[g];
         break;
       }
@@ -108,19 +119,49 @@ struct Groups {
   Index count = 0, largest = 0, relabelled = 0;
 };
 
-// The leader of each of some distinct, sorted rows, at the largest radius whose groups are near copies.
-std::vector<Index> near_copies(const std::vector<Row>& rows) {
-  const double usual = usual_distance(rows);
-  const double least_merges = kLeastNearCopies * length(rows);
+// The largest radius at which some sorted rows form groups of near copies, or zero if there is none.
+double radius_of_copies(Span<Row> rows, double usual) {
+  const double least_merges = kLeastNearCopies * rows.size();
   Groups wider(rows, kWidestRadius * usual);
-  for (double radius = kWidestRadius / 2; radius > kRoundingRadius && wider.merges() >= least_merges; radius /= 2) {
-    Groups groups(rows, radius * usual);
-    if (groups.merges() >= least_merges && groups.are_copies(wider)) return groups.leader_of;
+  for (double share = kWidestRadius / 2; share > kRoundingRadius && wider.merges() >= least_merges; share /= 2) {
+    Groups groups(rows, share * usual);
+    if (groups.merges() >= least_merges && groups.are_copies(wider)) return share * usual;
     wider = std::move(groups);
   }
-  const Groups groups(rows, kRoundingRadius * usual);
-  if (groups.merges() == 0 || groups.are_copies(Groups(rows, 2 * kRoundingRadius * usual))) return groups.leader_of;
-  return first_indices(length(rows));
+  return Groups(rows, kRoundingRadius * usual).merges() > 0 ? kRoundingRadius * usual : 0;
+}
+
+// Gives the distinct rows that are near copies the place of their leader. The radius is chosen on the middle rows in
+// the order of the first projection, where a row's copies are beside it, so that most data need not be sorted.
+void merge_near_copies(std::vector<Row> rows, std::vector<Index>& leader_of) {
+  const double usual = usual_distance(rows);
+  const Index count = std::min(length(rows), kSampleRows);
+  const auto middle = rows.begin() + (length(rows) - count) / 2;
+  std::nth_element(rows.begin(), middle, rows.end(), precedes);
+  std::nth_element(middle, middle + count - 1, rows.end(), precedes);
+  std::sort(middle, middle + count, precedes);
+  const double radius = radius_of_copies({&*middle, count}, usual);
+  if (radius == 0) return;
+  std::sort(rows.begin(), rows.end(), precedes);
+  const Groups groups(rows, radius);
+  if (!groups.are_copies(Groups(rows, 2 * radius))) return;
+  for (Index i = 0; i < length(rows); ++i) leader_of[rows[i].place] = rows[groups.leader_of[i]].place;
+}
+
+// For each key, the place of the first that equals it, from a hash table with linear probing.
+std::vector<Index> first_equal(Span<double> keys) {
+  Index slots = 1;
+  while (slots < 2 * keys.size()) slots *= 2;
+  std::vector<Index> table(slots, -1), first(keys.size());
+  for (Index i = 0; i < keys.size(); ++i) {
+    std::uint64_t bits;
+    std::memcpy(&bits, &keys[i], sizeof bits);
+    Index slot = scramble(bits) & (slots - 1);
+    while (table[slot] >= 0 && keys[table[slot]] != keys[i]) slot = (slot + 1) & (slots - 1);
+    if (table[slot] < 0) table[slot] = i;
+    first[i] = table[slot];
+  }
+  return first;
 }
 
 // Of a feature that has these values in some of `rows` rows, and zero in the others. This reorders the values.
@@ -139,27 +180,29 @@ double entropy_of(std::vector<double>& values, Index rows) {
 
 }  // namespace
 
+// Each feature goes into one of a few sums with a random factor (Charikar, Chen and Farach-Colton, 2002), which takes one
+// product for each entry of X. The sums are then mixed, so that each projection depends on every feature.
 void project_rows(const Matrix& X, double* out) {
-  std::vector<Point> entries(X.sparse() ? 0 : X.columns);
-  for (Index j = 0; j < length(entries); ++j) entries[j] = random_entries(j);
-  std::vector<double> scratch(entries.size());
+  std::vector<double> factors(X.sparse() ? 0 : X.columns), scratch(factors.size());
+  for (Index j = 0; j < length(factors); ++j) factors[j] = random_factor(j);
+  std::array<Point, kProjections> mixing;
+  for (int k = 0; k < kProjections; ++k) {
+    for (int l = 0; l < kProjections; ++l) mixing[k][l] = 0x1p32 * random_factor(-2 - k * kProjections - l);
+  }
   for (Index i = 0; i < X.rows; ++i) {
-    Point sum{};
-    if (X.sparse()) {
-      const SparseRow row = X.sparse_row(i);
-      for (Index e = 0; e < row.count; ++e) add_multiple(row.values[e], random_entries(row.columns[e]), sum);
-    } else {
-      const double* const row = X.dense_row(i, scratch.data());
-      for (Index j = 0; j < X.columns; ++j) add_multiple(row[j], entries[j], sum);
+    const Point sums = X.sparse() ? sums_of(X.sparse_row(i)) : sums_of(X.dense_row(i, scratch.data()), factors);
+    Point point{};
+    for (int k = 0; k < kProjections; ++k) {
+      for (int l = 0; l < kProjections; ++l) point[l] += sums[k] * mixing[k][l];
     }
-    std::copy(sum.begin(), sum.end(), out + i * kProjections);
+    std::copy(point.begin(), point.end(), out + i * kProjections);
   }
 }
 
 bool repeats_by_chance(const Matrix& X, Index rows) {
   std::vector<Index> sample = first_indices(X.rows);
   shuffle(sample.data(), X.rows, 0);
-  sample.resize(std::min(X.rows, kEntropyRows));
+  sample.resize(std::min(X.rows, kSampleRows));
   const double limit = std::log(rows);
   double entropy = 0;
   if (X.sparse()) {
@@ -182,27 +225,26 @@ bool repeats_by_chance(const Matrix& X, Index rows) {
 
 std::vector<Index> first_copies(const double* projections, const Index* labels, Indices rows) {
   const Index n = rows.size();
-  std::vector<std::pair<double, Index>> order(n);  // by the first projection, which differs for distinct rows
-  for (Index place = 0; place < n; ++place) order[place] = {projections[rows[place] * kProjections], place};
-  std::sort(order.begin(), order.end());
-
+  const auto point_of = [&](Index place) { return projections + rows[place] * kProjections; };
+  std::vector<double> keys(n);  // one projection is enough to tell distinct rows apart
+  for (Index place = 0; place < n; ++place) keys[place] = *point_of(place);
+  std::vector<Index> first = first_equal(keys);
+  std::vector<Index> occurrences(n);
   std::vector<Row> distinct;
   distinct.reserve(n);
-  std::vector<Index> distinct_of(n), occurrences(n);
-  for (const auto& [key, place] : order) {
-    if (distinct.empty() || key != distinct.back().point[0]) {
-      distinct.push_back({{}, labels[rows[place]], place});
-      std::copy_n(projections + rows[place] * kProjections, kProjections, distinct.back().point.begin());
-    }
-    distinct_of[place] = length(distinct) - 1;
-    ++occurrences[distinct_of[place]];
+  for (Index place = 0; place < n; ++place) {
+    if (++occurrences[first[place]] == 1) distinct.push_back({point_of(place), keys[place], labels[rows[place]], place});
   }
 
-  const std::vector<Index> leader_of = near_copies(distinct);
-  std::vector<Index> first = first_indices(n), first_of_leader(distinct.size(), n);
+  const Index most_copies = length(distinct);
+  std::vector<Index> leader_of = first_indices(n), first_with_leader(n, n);
+  merge_near_copies(std::move(distinct), leader_of);
   for (Index place = 0; place < n; ++place) {
-    if (occurrences[distinct_of[place]] > length(distinct)) continue;
-    Index& earliest = first_of_leader[leader_of[distinct_of[place]]];
+    if (occurrences[first[place]] > most_copies) {
+      first[place] = place;
+      continue;
+    }
+    Index& earliest = first_with_leader[leader_of[first[place]]];
     earliest = std::min(earliest, place);
     first[place] = earliest;
   }

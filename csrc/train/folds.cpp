@@ -10,13 +10,15 @@ namespace {
 // The rows of the other class that Platt's targets add to each class. His 1 leaves separable classes underconfident.
 constexpr double kPriorRows = 0.75;
 
-// The fold of each first copy: they are shuffled, sorted by class, and dealt in turn.
+// The fold of each first copy: they are shuffled, and dealt in turn, one class after another.
 std::vector<Index> deal(Indices first, Indices labels, std::uint64_t seed) {
   std::vector<Index> order = indices_where(first.size(), [&](Index i) { return first[i] == i; });
   shuffle(order.data(), length(order), seed);
-  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return labels[a] < labels[b]; });
+  std::vector<Index> turns(*std::max_element(labels.begin(), labels.end()) + 2);  // where each class begins
+  for (const Index i : order) ++turns[labels[i] + 1];
+  std::partial_sum(turns.begin(), turns.end(), turns.begin());
   std::vector<Index> folds(first.size());
-  for (Index turn = 0; turn < length(order); ++turn) folds[order[turn]] = turn % kFolds;
+  for (const Index i : order) folds[i] = turns[labels[i]]++ % kFolds;
   return folds;
 }
 

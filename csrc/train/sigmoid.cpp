@@ -1,37 +1,50 @@
 #include "train/sigmoid.h"
 
 #include "qp/optimality.h"
+#include "simd/dispatch.h"
 
 namespace widemargin {
 namespace {
 
 constexpr int kMaxNewtonSteps = 100, kMaxHalvings = 40;
+constexpr double kLargestLogOdds = 100;  // exp(-100) is lost beside 1, and does not underflow
 
-// The weighted cross-entropy of a sigmoid on scores x in [-1, 1], with its derivatives in the slope a and the offset b.
+// The weighted cross-entropy of the sigmoid with the slope a and the offset b, and its derivatives in those.
 struct Likelihood {
-  Likelihood(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) : a(a), b(b) {
-    for (Index v = 0; v < x.size(); ++v) {
-      const double z = a * x[v] + b;
-      const double tail = std::exp(-std::abs(z));
-      const double p = either(z > 0, tail, 1) / (1 + tail);
-      const double residual = weights[v] * (targets[v] - p);
-      const double curvature = weights[v] * p * (1 - p) + 1e-300;
-      loss += weights[v] * ((targets[v] - 1) * z + std::max(z, 0.0) + std::log(1 + tail));
-      gradient_a += residual * x[v];
-      gradient_b += residual;
-      hessian_aa += curvature * x[v] * x[v];
-      hessian_ab += curvature * x[v];
-      hessian_bb += curvature;
-    }
-  }
-
   double a, b;
   double loss = 0, gradient_a = 0, gradient_b = 0, hessian_aa = 0, hessian_ab = 0, hessian_bb = 0;
 };
 
+// For scores x in [-1, 1]. `tails` has room for them padded, and takes exp(-|z|), where z = a x + b.
+Likelihood likelihood_at(double a, double b, Span<double> x, Span<double> weights, Span<double> targets, double* tails) {
+  for (Index v = 0; v < x.size(); ++v) tails[v] = std::min(std::abs(a * x[v] + b), kLargestLogOdds);
+  loops<double>().apply({{Shape::decay, -1 / std::log(2.0), 0, 0}, tails, 0, 1, nullptr, nullptr}, x.size(), &tails);
+  Likelihood at{a, b};
+  double product = 1;  // of 1 + tail over a run of equal weights, which then share one logarithm
+  for (Index v = 0; v < x.size(); ++v) {
+    const double z = a * x[v] + b;
+    const double p = either(z > 0, tails[v], 1) / (1 + tails[v]);
+    const double residual = weights[v] * (targets[v] - p);
+    const double curvature = weights[v] * p * (1 - p) + 1e-300;
+    at.loss += weights[v] * ((targets[v] - 1) * z + (z + std::abs(z)) / 2);
+    at.gradient_a += residual * x[v];
+    at.gradient_b += residual;
+    at.hessian_aa += curvature * x[v] * x[v];
+    at.hessian_ab += curvature * x[v];
+    at.hessian_bb += curvature;
+    product *= 1 + tails[v];
+    if (v + 1 == x.size() || weights[v + 1] != weights[v] || product > 1e300) {
+      at.loss += weights[v] * std::log(product);
+      product = 1;
+    }
+  }
+  return at;
+}
+
 // Newton's method with backtracking, from (a, b).
 Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, double a, double b) {
-  Likelihood at(x, weights, targets, a, b);
+  std::vector<double> tails(round_up(x.size(), kPad));
+  Likelihood at = likelihood_at(a, b, x, weights, targets, tails.data());
   for (int step = 0; step < kMaxNewtonSteps; ++step) {
     // With z = a (x - pivot) + b', the Hessian in a and b' is diagonal.
     const double pivot = at.hessian_ab / at.hessian_bb;
@@ -43,7 +56,7 @@ Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, 
     const Likelihood from = at;
     double t = 1;
     for (int halving = 0; halving < kMaxHalvings; ++halving) {
-      at = Likelihood(x, weights, targets, from.a - t * step_a, from.b - t * (step_b - pivot * step_a));
+      at = likelihood_at(from.a - t * step_a, from.b - t * (step_b - pivot * step_a), x, weights, targets, tails.data());
       if (at.loss <= from.loss - 1e-4 * t * decrease) break;
       t /= 2;
     }
