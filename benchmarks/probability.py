@@ -52,6 +52,9 @@ SETTINGS: dict[str, dict[str, Any]] = {
     "balanced": {"class_weight": "balanced"},
     "NuSVC": {"nu": None},  # 0.6 of the largest feasible value
 }
+FLAWS = ["wild cell", "missing code", "copies", "near copies", "uneven weights"]
+FLAWED_DRAWS = 12
+MAX_STEPS = 100_000  # without a limit, a wild cell can keep scikit-learn's linear fit busy for minutes
 
 
 def problems(folder: Path | None) -> Iterator[tuple[str, Data, int]]:
@@ -100,6 +103,46 @@ def seeds(rows: int) -> range:
     return range(12 if rows <= 150 else 5 if rows < 1000 else 2)
 
 
+def flawed(flaw: str, parts: list[Any], seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The training rows, labels and weights, with a flaw that the test rows lack."""
+    X, y, rng = parts[0].copy(), parts[2], np.random.default_rng(seed)
+    if flaw == "uneven weights":
+        weights = rng.lognormal(sigma=2, size=len(y))
+        return X, y, weights / weights.mean()
+    if flaw == "wild cell":
+        X[0, 0] = 9999
+    elif flaw == "missing code":
+        X[rng.random(len(y)) < 0.1, 0] = -999999
+    else:
+        rows = rng.integers(len(y) // 5, size=len(y))
+        X, y = X[rows] + (0.01 if flaw == "near copies" else 0) * rng.normal(size=X.shape), y[rows]
+    return X, y, None
+
+
+def flawed_loss(svm: Any, flaw: str, parts: list[Any], parameters: dict[str, Any], seed: int) -> float:
+    model = svm.SVC(probability=True, random_state=seed, max_iter=MAX_STEPS, **parameters)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(*flawed(flaw, parts, seed))
+    return log_loss(parts[3], model.predict_proba(parts[1]), labels=model.classes_)
+
+
+def print_flaws() -> None:
+    print("\n| Data | Kernel |", " | ".join(FLAWS), "|\n" + "|---" * (2 + len(FLAWS)) + "|")
+    for name in "cancer", "digits":
+        load, sizes = BUNDLED[name]
+        X, y = load(return_X_y=True)
+        draws = [split((scale(X), y), max(sizes), seed) for seed in range(FLAWED_DRAWS)]
+        for setting in "default", "linear":
+            cells = []
+            for flaw in FLAWS:
+                ours, theirs = (
+                    np.mean([flawed_loss(svm, flaw, parts, SETTINGS[setting], s) for s, parts in enumerate(draws)])
+                    for svm in (widemargin, sklearn.svm)
+                )
+                cells.append(f"{ours / theirs:.2f}")
+            print(f"| {name} | {SETTINGS[setting].get('kernel', 'rbf')} | {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.probability", description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public sets; without it, scikit-learn's own four")
@@ -118,6 +161,7 @@ def main() -> None:
         cells = " | ".join(f"{ratio:.2f}" for ratio in ratios[-len(SETTINGS) :])
         print(f"| {name} | {rows:,} | {len(sizes)} | {sizes.min()} | {cells} |", flush=True)
     print(f"\nGeometric mean {np.exp(np.log(ratios).mean()):.3f}, worst {max(ratios):.3f}")
+    print_flaws()
 
 
 if __name__ == "__main__":

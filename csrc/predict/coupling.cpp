@@ -29,9 +29,13 @@ void descend(const double* Q, Index k, double* p, double* Qp) {
     const auto [least, greatest] = std::minmax_element(Qp, Qp + k);
     if (std::max(*greatest - dot(p, Qp), dot(p, Qp) - *least) < kLibsvmResidual / k) return;
     for (Index t = 0; t < k; ++t) {
-      const double step = (dot(p, Qp) - Qp[t]) / Q[t * k + t], scale = 1 / (1 + step);
+      const double step = (dot(p, Qp) - Qp[t]) / Q[t * k + t];
+      const double scale = 1 / (1 + step);
       p[t] += step;
-      for (Index c = 0; c < k; ++c) p[c] *= scale, Qp[c] = (Qp[c] + step * Q[t * k + c]) * scale;
+      for (Index c = 0; c < k; ++c) {
+        p[c] *= scale;
+        Qp[c] = (Qp[c] + step * Q[t * k + c]) * scale;
+      }
     }
   }
 }
@@ -42,11 +46,13 @@ void couple_as_libsvm(const double* scores, Index rows, const double* A, const d
   const Index pairs = k * (k - 1) / 2;
   Buffer<double> pairwise, work;
   for (Index row = 0; row < rows; ++row, scores += pairs, out += k) {
-    double *r = pairwise.zeros(round_up(pairs, kPad)), *const Q = work.zeros(k * k + k);
+    double* r = pairwise.zeros(round_up(pairs, kPad));
+    double* const Q = work.zeros(k * k + k);
     std::copy_n(scores, pairs, r);
     to_probabilities(r, A, B, pairs);
     if (k == 2) {
-      out[0] = *r, out[1] = 1 - *r;
+      out[0] = *r;
+      out[1] = 1 - *r;
       continue;
     }
     for (Index i = 0; i < k; ++i) {
@@ -65,14 +71,16 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
   const Index k = class_sizes.size();
   to_probabilities(scores, A, B, k * (k - 1) / 2);
   double* const present = work.zeros(5 * k);
-  double *const diagonal = present + k, *const residual = diagonal + k, *const direction = residual + k,
-                *const image = direction + k;
+  double* const diagonal = present + k;
+  double* const residual = diagonal + k;
+  double* const direction = residual + k;
+  double* const image = direction + k;
   const bool has_vectors = *std::max_element(class_sizes.begin(), class_sizes.end()) > 0;
   for (Index c = 0; c < k; ++c) present[c] = class_sizes[c] > 0 || !has_vectors;
 
   // The pairs' places take the upper triangle of the matrix. An absent class has a row and a column of the identity.
   double* line = scores;
-  for (Index i = 0; i < k; line += k - ++i) {
+  for (Index i = 0; i < k; ++i) {
     double sum = 1;
     for (Index j = i + 1; j < k; ++j) {
       const double both = present[i] * present[j], r = line[j - i - 1];
@@ -81,6 +89,7 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
       line[j - i - 1] = both * (1 - r * (1 - r));
     }
     diagonal[i] += sum;
+    line += k - i - 1;
   }
 
   std::fill_n(p, k, 0.0);
@@ -88,7 +97,10 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
   double last = 1, first = 0;
   for (Index step = 0; step < 2 * k; ++step) {
     double size = 0;
-    for (Index c = 0; c < k; ++c) size += residual[c] * (image[c] = residual[c] / diagonal[c]);
+    for (Index c = 0; c < k; ++c) {
+      image[c] = residual[c] / diagonal[c];
+      size += residual[c] * image[c];
+    }
     if (step == 0) first = size;
     if (!(size > kResidual * kResidual * first)) break;
     for (Index c = 0; c < k; ++c) {
@@ -96,12 +108,16 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
       image[c] = diagonal[c] * direction[c];
     }
     const double* row = scores;
-    for (Index i = 0; i < k; row += k - ++i) {
+    for (Index i = 0; i < k; ++i) {
       image[i] += simd.dot(row, direction + i + 1, k - i - 1);
       simd.combine(&row, direction + i, 1, 0, k - i - 1, image + i + 1);
+      row += k - i - 1;
     }
     const double length = size / simd.dot(direction, image, k);
-    for (Index c = 0; c < k; ++c) p[c] += length * direction[c], residual[c] -= length * image[c];
+    for (Index c = 0; c < k; ++c) {
+      p[c] += length * direction[c];
+      residual[c] -= length * image[c];
+    }
     last = size;
   }
   for (Index c = 0; c < k; ++c) p[c] = present[c] * std::max(p[c], std::numeric_limits<double>::min());

@@ -14,7 +14,8 @@ constexpr double kLeastProbability = 1e-7;
 void couple(double* scores, const double* A, const double* B, Indices class_sizes, double* out, Buffer<double>& work);
 
 // The same for some rows of scores by the paper's Algorithm 2, stopped as early as LIBSVM stops it. Where two classes
-// nearly tie, that point decides the label.
+// nearly tie, that point decides the label, so the commands need it to write what svm-predict does. It is the faster of
+// the two for a few classes, and the slower for many.
 void couple_as_libsvm(const double* scores, Index rows, const double* A, const double* B, Index k, double* out);
 
 }  // namespace widemargin

@@ -42,7 +42,8 @@ std::vector<double> scores_of(const Problem& problem, const Solution& solution, 
   return scores;
 }
 
-// Tukey's outer fences, on the range from the classes' least quartile to their greatest. Scores beyond them are outliers.
+// Tukey's outer fences, on the range from the classes' least quartile to their greatest. Scores beyond them are
+// outliers.
 struct Fences {
   // The first class has the scores before `split`.
   Fences(Span<double> scores, Index split) {

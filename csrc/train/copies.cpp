@@ -121,14 +121,15 @@ struct Groups {
 
 // The largest radius at which some sorted rows form groups of near copies, or zero if there is none.
 double radius_of_copies(Span<Row> rows, double usual) {
-  const double least_merges = kLeastNearCopies * rows.size();
+  const Index by_rounding = Groups(rows, kRoundingRadius * usual).merges();
+  const double least_merges = by_rounding + kLeastNearCopies * rows.size();
   Groups wider(rows, kWidestRadius * usual);
   for (double share = kWidestRadius / 2; share > kRoundingRadius && wider.merges() >= least_merges; share /= 2) {
     Groups groups(rows, share * usual);
     if (groups.merges() >= least_merges && groups.are_copies(wider)) return share * usual;
     wider = std::move(groups);
   }
-  return Groups(rows, kRoundingRadius * usual).merges() > 0 ? kRoundingRadius * usual : 0;
+  return by_rounding > 0 ? kRoundingRadius * usual : 0;
 }
 
 // Gives the distinct rows that are near copies the place of their leader. The radius is chosen on the middle rows in
@@ -180,8 +181,8 @@ double entropy_of(std::vector<double>& values, Index rows) {
 
 }  // namespace
 
-// Each feature goes into one of a few sums with a random factor (Charikar, Chen and Farach-Colton, 2002), which takes one
-// product for each entry of X. The sums are then mixed, so that each projection depends on every feature.
+// Each feature goes into one of a few sums with a random factor (Charikar, Chen and Farach-Colton, 2002), which takes
+// one product for each entry of X. The sums are then mixed, so that each projection depends on every feature.
 void project_rows(const Matrix& X, double* out) {
   std::vector<double> factors(X.sparse() ? 0 : X.columns), scratch(factors.size());
   for (Index j = 0; j < length(factors); ++j) factors[j] = random_factor(j);
@@ -233,7 +234,8 @@ std::vector<Index> first_copies(const double* projections, const Index* labels, 
   std::vector<Row> distinct;
   distinct.reserve(n);
   for (Index place = 0; place < n; ++place) {
-    if (++occurrences[first[place]] == 1) distinct.push_back({point_of(place), keys[place], labels[rows[place]], place});
+    if (++occurrences[first[place]] == 1)
+      distinct.push_back({point_of(place), keys[place], labels[rows[place]], place});
   }
 
   const Index most_copies = length(distinct);

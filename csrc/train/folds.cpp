@@ -35,8 +35,8 @@ Index keep_every_class(Indices first, Indices labels, std::vector<Index>& folds)
 
 }  // namespace
 
-double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights, std::uint64_t seed, Index* folds,
-                    double* merged_weights) {
+double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights,
+                    std::uint64_t seed, Index* folds, double* merged_weights) {
   const std::vector<Index> rows = indices_where(labels.size(), [&](Index i) { return weights[i] > 0; });
   const std::vector<Index> places = first_indices(length(rows));
   std::vector<Index> first = first_copies(projections, labels.begin(), rows);

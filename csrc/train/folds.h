@@ -9,7 +9,7 @@ namespace widemargin {
 // stratified, and copies share one. The first copy with each label takes the weight of the others, which get zero. A
 // row is in no fold, -1, if its weight is not positive or if holding it out would leave nothing of a class.
 // `features` has the rows or a sample of them, and is null if only the kernel's values are known.
-double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights, std::uint64_t seed, Index* folds,
-                    double* merged_weights);
+double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights,
+                    std::uint64_t seed, Index* folds, double* merged_weights);
 
 }  // namespace widemargin

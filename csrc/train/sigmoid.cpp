@@ -16,7 +16,8 @@ struct Likelihood {
 };
 
 // For scores x in [-1, 1]. `tails` has room for them padded, and takes exp(-|z|), where z = a x + b.
-Likelihood likelihood_at(double a, double b, Span<double> x, Span<double> weights, Span<double> targets, double* tails) {
+Likelihood likelihood_at(double a, double b, Span<double> x, Span<double> weights, Span<double> targets,
+                         double* tails) {
   for (Index v = 0; v < x.size(); ++v) tails[v] = std::min(std::abs(a * x[v] + b), kLargestLogOdds);
   loops<double>().apply({{Shape::decay, -1 / std::log(2.0), 0, 0}, tails, 0, 1, nullptr, nullptr}, x.size(), &tails);
   Likelihood at{a, b};
@@ -56,7 +57,8 @@ Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, 
     const Likelihood from = at;
     double t = 1;
     for (int halving = 0; halving < kMaxHalvings; ++halving) {
-      at = likelihood_at(from.a - t * step_a, from.b - t * (step_b - pivot * step_a), x, weights, targets, tails.data());
+      at =
+          likelihood_at(from.a - t * step_a, from.b - t * (step_b - pivot * step_a), x, weights, targets, tails.data());
       if (at.loss <= from.loss - 1e-4 * t * decrease) break;
       t /= 2;
     }
@@ -66,7 +68,8 @@ Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, 
 
 }  // namespace
 
-Sigmoid fit_sigmoid(Span<double> scores, Span<double> y, Span<double> weights, double prior_rows, double least_slope, double pivot) {
+Sigmoid fit_sigmoid(Span<double> scores, Span<double> y, Span<double> weights, double prior_rows, double least_slope,
+                    double pivot) {
   const Index n = scores.size();
   double first_rows = 0, second_rows = 0, score_sum = 0;
   for (Index v = 0; v < n; ++v) {

@@ -24,7 +24,7 @@ class Rows(RemoteRows):
     checkpoint, and there is one at every round.
     """
 
-    map = spread = None
+    spread = None
 
     def __init__(self, X, ends, threads=1, forgets=False):
         self.X, self.shape, self.features = as_matrix(X), X.shape, {"n_features_in_": X.shape[1]}
@@ -36,6 +36,9 @@ class Rows(RemoteRows):
 
     def sample(self):
         return self.X
+
+    def map(self, function):
+        return function(self.X)
 
     def solver(self, *arguments):
         class OnShards(Solver):

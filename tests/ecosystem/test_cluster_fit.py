@@ -149,6 +149,16 @@ def test_many_classes(sizes, least_sharded, monkeypatch):
     assert_allclose(model.predict_proba(X), clone(model).fit(X, y, weights).predict_proba(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_copies_in_different_shards_share_a_fold(classes):
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % classes
+    X = rng.normal(size=(200, 8)) + y[:, None] / 2
+    model = SVC(gamma=0.2, tol=1e-6, probability=True, random_state=0)
+    fit(model, da.from_array(np.tile(X, (3, 1)), 170), np.tile(y, 3))
+    assert_allclose(model.predict_proba(X), clone(model).fit(X, y, np.full(200, 3)).predict_proba(X), atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("model", "d", "classes", "density"),
     [

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._native._widemargin import assign_folds, project_rows
-from .._util.arrays import Floats, Indices, take_rows
+from .._util.arrays import Floats, Indices, Matrix, as_matrix, count_rows, is_finite, take_rows
 from .._util.remote import RemoteRows
 from ..kernels._forms import AnyKernel, call_kernel, is_python_callable
 
@@ -18,6 +18,7 @@ _LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
 # Without features, a row is known by its kernel values against at most this many rows. More tell rows apart under a
 # narrower kernel, and cost more.
 _STORED_LANDMARKS, _CALLED_LANDMARKS = 128, 32
+_LEAST_VISIBLE = 1e-3  # of the largest projection
 
 
 class Calibration(NamedTuple):
@@ -29,17 +30,33 @@ class Calibration(NamedTuple):
 
 
 def calibration_of(X: Any, kernel: AnyKernel, labels: Indices, weights: Floats, seed: int) -> Calibration:
-    n = len(labels)
+    return Calibration(*assign_folds(*_projections_and_features(X, kernel), labels, weights, seed))
+
+
+def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix | None]:
+    """What the core finds copies by: a few numbers for each row, and some or all of the rows if they have features."""
+    n = count_rows(X)
     if isinstance(X, RemoteRows):
-        projections, features = np.ascontiguousarray(X.map(project_rows)[np.arange(n)]), X.sample()
-    elif isinstance(kernel, str):
-        projections, features = project_rows(X[:, :: math.ceil(n / _STORED_LANDMARKS)]), None
-    elif is_python_callable(kernel):
-        landmarks = take_rows(X, np.arange(0, n, math.ceil(n / _CALLED_LANDMARKS)))
-        projections, features = project_rows(call_kernel(kernel, take_rows(X, np.arange(n)), landmarks)), None
-    else:
-        projections, features = project_rows(X), X
-    return Calibration(*assign_folds(projections, features, labels, weights, seed))
+        return np.ascontiguousarray(X.map(project_rows)[np.arange(n)]), X.sample()
+    if isinstance(kernel, str):
+        return _projections_of_kernel(X), None
+    if not is_python_callable(kernel):
+        return project_rows(X), X
+    # A single column is often an index into the callable's own data.
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] > 1 and X.dtype.kind == "f" and is_finite(X):
+        features = as_matrix(X)
+        return project_rows(features), features
+    landmarks = take_rows(X, np.arange(0, n, math.ceil(n / _CALLED_LANDMARKS)))
+    return project_rows(call_kernel(kernel, take_rows(X, np.arange(n)), landmarks)), None
+
+
+def _projections_of_kernel(K: Matrix) -> Floats:
+    projections = project_rows(K[:, :: math.ceil(len(K) / _STORED_LANDMARKS)])
+    sizes = np.abs(projections).sum(axis=1)
+    if sizes.min() > _LEAST_VISIBLE * sizes.max():
+        return projections
+    # The kernel is so narrow that some rows are far from every landmark. A fit then reads most of K anyway.
+    return project_rows(K.T if K.flags.f_contiguous else K)
 
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
