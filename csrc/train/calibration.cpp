@@ -129,8 +129,8 @@ bool holds_support(Index fold, Indices folds, const Solution& solution) {
   return false;
 }
 
-// A few heavy rows would decide the sigmoid alone, so the sqrt(m)
-// heaviest of a class's m rows are trimmed to the next weight, though not below the class's mean.
+// A few heavy rows would decide the sigmoid alone, so the sqrt(m) heaviest of a class's m rows are trimmed to the next
+// weight, though not below the class's mean.
 void trim_weights(Span<double> weights, double* trimmed) {
   double sum = 0, rows = 0, heaviest = 0;
   for (const double weight : weights) {
@@ -151,16 +151,49 @@ void trim_weights(Span<double> weights, double* trimmed) {
   for (Index v = 0; v < weights.size(); ++v) trimmed[v] = weights[v] > negligible ? std::min(weights[v], limit) : 0;
 }
 
-// A pair whose smaller class has m rows learns next to nothing from the folds if m is 1 or 2, and a single row is never
-// held out. This is Platt's own prior for m = 1, and soon falls below the one that many classes share.
-double least_prior(double m) { return 1 / (m * m * m); }
+// The variables that count in the likelihood. The first class has those before `split`.
+struct Observations {
+  Observations(const Problem& problem, Span<double> given_weights) {
+    const Index n = problem.size();
+    const Index first_size = std::count(problem.p, problem.p + n, 1.0);
+    std::vector<double> trimmed(n);
+    trim_weights(given_weights.slice(0, first_size), trimmed.data());
+    trim_weights(given_weights.slice(first_size, n), trimmed.data() + first_size);
+    variables = indices_where(n, [&](Index v) { return trimmed[v] > 0; });
+    y = gather(problem.p, variables);
+    split = std::count(y.begin(), y.end(), 1.0);
+    weights = gather(trimmed.data(), variables);
+    const double mean_weight = std::accumulate(weights.begin(), weights.end(), 0.0) / size();
+    for (double& weight : weights) weight /= mean_weight;
+  }
+
+  Index size() const { return length(variables); }
+
+  std::vector<Index> variables;
+  std::vector<double> y, weights;  // the weights have a mean of 1
+  Index split;
+};
+
+// Fits the sigmoid to the held-out scores, for use on scores like the whole model's, which are known to within `tol`.
+Sigmoid fit_to(Span<double> held_out, Span<double> whole, const Observations& rows, double prior_rows, double tol) {
+  // The folds say next to nothing of a class of m = 1 or 2 rows. So the prior is at least 1 / m^3, which is Platt's own
+  // for a single row, and soon falls below the one that many classes share.
+  const double m = std::min(rows.split, rows.size() - rows.split);
+  const double prior = std::max(prior_rows, 1 / (m * m * m));
+  const double mean = std::inner_product(whole.begin(), whole.end(), rows.weights.begin(), 0.0) / rows.size();
+  Moments moments(mean);
+  for (const double score : whole) moments.add(score);
+  // About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
+  const double least_slope = 2 / (std::sqrt(rows.size()) * std::max(moments.deviation(), tol));
+  return fit_sigmoid(held_out, rows.y, rows.weights, prior, least_slope, mean);
+}
 
 // The log loss of the probabilities as prediction clips them, without the worst row, which may be one of a kind.
-double trimmed_loss(Sigmoid sigmoid, Span<double> scores, Span<double> y, Span<double> weights) {
+double trimmed_loss(Sigmoid sigmoid, Span<double> scores, const Observations& rows) {
   double sum = 0, worst = 0;
   for (Index i = 0; i < scores.size(); ++i) {
-    const double probability = 1 / (1 + std::exp(y[i] * (sigmoid.A * scores[i] + sigmoid.B)));
-    const double loss = -weights[i] * std::log(std::max(probability, kLeastProbability));
+    const double probability = 1 / (1 + std::exp(rows.y[i] * (sigmoid.A * scores[i] + sigmoid.B)));
+    const double loss = -rows.weights[i] * std::log(std::max(probability, kLeastProbability));
     sum += loss;
     worst = std::max(worst, loss);
   }
@@ -171,48 +204,27 @@ double trimmed_loss(Sigmoid sigmoid, Span<double> scores, Span<double> y, Span<d
 
 Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds, Span<double> weights,
                   double prior_rows, const std::function<Solution(const Problem&)>& solve) {
-  const Index n = problem.size();
-  const Index first_size = std::count(problem.p, problem.p + n, 1.0);
-  std::vector<double> trimmed(n);
-  trim_weights(weights.slice(0, first_size), trimmed.data());
-  trim_weights(weights.slice(first_size, n), trimmed.data() + first_size);
-  // From here on, arrays have an item for each variable that counts, and the weights have a mean of 1.
-  const std::vector<Index> counted = indices_where(n, [&](Index v) { return trimmed[v] > 0; });
-  const Index m = length(counted);
-  const std::vector<double> y = gather(problem.p, counted);
-  const Index split = std::count(y.begin(), y.end(), 1.0);
-  std::vector<double> rows = gather(trimmed.data(), counted);
-  const double mean_weight = std::accumulate(rows.begin(), rows.end(), 0.0) / m;
-  for (double& weight : rows) weight /= mean_weight;
-
-  const std::vector<double> whole = scores_of(problem, solution, bias, counted);
-  const Fences fences(whole, split);
-  const std::vector<Index> inliers = indices_where(m, [&](Index i) { return fences.contain(whole[i]); });
+  const Observations rows(problem, weights);
+  const std::vector<double> whole = scores_of(problem, solution, bias, rows.variables);
+  const Fences fences(whole, rows.split);
+  const std::vector<Index> inliers = indices_where(rows.size(), [&](Index i) { return fences.contain(whole[i]); });
   std::vector<double> held_out = whole;
   for (Index fold = 0; fold < kFolds; ++fold) {
     if (!holds_support(fold, folds, solution)) continue;  // the whole solution is this fold's too
-    std::vector<double> scores = scores_of(problem, solve_without(fold, folds, problem, solution, solve), 0, counted);
+    const Solution without = solve_without(fold, folds, problem, solution, solve);
+    std::vector<double> scores = scores_of(problem, without, 0, rows.variables);
     align(scores, whole, inliers, fences);
-    for (Index i = 0; i < m; ++i) held_out[i] = either(folds[counted[i]] == fold, scores[i], held_out[i]);
+    for (Index i = 0; i < rows.size(); ++i) {
+      if (folds[rows.variables[i]] == fold) held_out[i] = scores[i];
+    }
   }
 
-  const double prior = std::max(prior_rows, least_prior(std::min(split, m - split)));
-  // Fits the sigmoid to some scores, for use on others like `applied`.
-  const auto fit = [&](Span<double> fitted, Span<double> applied) {
-    const double mean = std::inner_product(applied.begin(), applied.end(), rows.begin(), 0.0) / m;
-    Moments moments(mean);
-    for (const double score : applied) moments.add(score);
-    // About one standard error of the slope. The folds cannot tell less from zero, and zero would lose the ranking.
-    const double least_slope = 2 / (std::sqrt(m) * std::max(moments.deviation(), problem.tol));
-    return fit_sigmoid(fitted, y, rows, prior, least_slope, mean);
-  };
-  const Fences held_out_fences(held_out, split);
-  const auto is_inlier = [&](double score) { return held_out_fences.contain(score); };
-  if (length(inliers) == m && std::all_of(held_out.begin(), held_out.end(), is_inlier)) return fit(held_out, whole);
+  const Sigmoid plain = fit_to(held_out, whole, rows, prior_rows, problem.tol);
+  const std::vector<double> winsorised = Fences(held_out, rows.split).winsorise(held_out);
+  if (length(inliers) == rows.size() && winsorised == held_out) return plain;
   // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
-  const Sigmoid robust = fit(held_out_fences.winsorise(held_out), fences.winsorise(whole));
-  const Sigmoid plain = fit(held_out, whole);
-  return trimmed_loss(plain, held_out, y, rows) < trimmed_loss(robust, held_out, y, rows) ? plain : robust;
+  const Sigmoid robust = fit_to(winsorised, fences.winsorise(whole), rows, prior_rows, problem.tol);
+  return trimmed_loss(plain, held_out, rows) < trimmed_loss(robust, held_out, rows) ? plain : robust;
 }
 
 }  // namespace widemargin

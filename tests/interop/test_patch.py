@@ -75,6 +75,15 @@ def test_probabilities_are_ours(classes, container):
     assert_allclose(model.predict_proba(X), found, atol=0.01)  # LIBSVM stops its coupling early
 
 
+@pytest.mark.parametrize("container, kernel", [(np.asarray, "rbf"), (sp.csr_matrix, "rbf"), (np.asarray, rbf)])
+def test_copies_give_the_probabilities_of_weights(container, kernel):
+    X, y = blobs(90, d=8, apart=0.5)
+    model = svm.SVC(kernel=kernel, gamma=0.2, tol=1e-6, probability=True, random_state=0)
+    with wm.patch_sklearn():
+        repeated = model.fit(container(np.tile(X, (3, 1))), np.tile(y, 3)).predict_proba(container(X))
+        assert_allclose(repeated, model.fit(container(X), y, np.full(90, 3)).predict_proba(container(X)), atol=1e-4)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_edited_coefficients_need_not_sum_to_zero(classes):
     X, y = blobs(classes=classes)
