@@ -17,7 +17,7 @@ CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 _LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
 # Without features, a row is known by its kernel values against at most this many rows. More tell rows apart under a
 # narrower kernel, and cost more.
-_STORED_LANDMARKS, _CALLED_LANDMARKS = 128, 32
+_STORED_LANDMARKS, _CALLED_LANDMARKS = 64, 32
 _LEAST_VISIBLE = 1e-3  # of the largest projection
 
 
@@ -51,12 +51,13 @@ def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix
 
 
 def _projections_of_kernel(K: Matrix) -> Floats:
-    projections = project_rows(K[:, :: math.ceil(len(K) / _STORED_LANDMARKS)])
+    K = K.T if K.flags.f_contiguous else K  # it is symmetric, and is read along memory
+    projections = project_rows(K[:: math.ceil(len(K) / _STORED_LANDMARKS)].T)
     sizes = np.abs(projections).sum(axis=1)
     if sizes.min() > _LEAST_VISIBLE * sizes.max():
         return projections
     # The kernel is so narrow that some rows are far from every landmark. A fit then reads most of K anyway.
-    return project_rows(K.T if K.flags.f_contiguous else K)
+    return project_rows(K)
 
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
