@@ -171,8 +171,20 @@ def test_the_loss_curve_is_the_whole_objective_after_each_epoch():
     X, y = noisy()
     weights = np.random.default_rng(1).integers(0, 4, len(y))
     fits = [SubgradientSVC(C=3, max_epochs=epochs).fit(X, y, weights) for epochs in (1, 2, 3)]
-    assert_allclose(fits[-1].loss_curve_, [objective(fit, X, y, weights) for fit in fits], rtol=1e-10)
+    objectives = np.array([objective(fit, X, y, weights) for fit in fits])
+    assert_allclose([fit.loss_curve_[-1] for fit in fits], objectives, rtol=1e-10)
+    # Only the last epoch ends with the best intercept, which gains a little.
+    gains = fits[-1].loss_curve_[:2] / objectives[:2] - 1
+    assert (gains >= 0).all() and (gains < 1e-3).all()
     assert fits[-1].n_iter_ == 3
+
+
+@pytest.mark.parametrize("unit, C", [(1e-2, 1), (1e-5, 1), (1, 1e-8)])
+def test_the_intercept_does_not_swamp_small_scores(unit, C):
+    y = np.arange(80) % 2
+    X = unit * (np.random.default_rng(0).normal(size=(80, 5)) + y[:, None])
+    exact = SVC(kernel="linear", C=C).fit(X, y).decision_function(X)
+    assert_allclose(SubgradientSVC(C=C).fit(X, y).decision_function(X), exact, atol=0.02 * np.abs(exact).max())
 
 
 def test_weights_multiply_c():

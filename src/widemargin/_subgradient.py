@@ -40,6 +40,17 @@ _SETTLED_DRIFT = 2e-3
 _EPOCH_LIMIT, _STEP_LIMIT = 1000, 200_000
 
 
+def _best_intercept(scores: Floats, signs: Floats, weights: Floats) -> float:
+    """The b that minimises the sum of weights * max(0, 1 - signs * (scores + b)), or the middle of all that do."""
+    kinks, sizes = (signs - scores)[weights > 0], weights[weights > 0]
+    order = np.argsort(kinks)
+    # The slope in b starts at minus the positive rows' weight, and rises by each row's weight at its kink.
+    slopes = np.cumsum(sizes[order]) - weights[signs > 0].sum()
+    rounding = len(sizes) * np.finfo(float).eps * sizes.sum()
+    ends = np.searchsorted(slopes, [-rounding, rounding]).clip(max=len(sizes) - 1)
+    return float(kinks[order[ends]].mean())
+
+
 class SubgradientSVC(ClassifierMixin, DeclaredParameters):
     """A linear support vector classifier trained by mini-batch subgradient descent, one-vs-rest for several classes.
 
@@ -112,6 +123,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
             batches = len(range(0, len(rows), self.batch_size))
             epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // batches), _SETTLED_DRIFT
         drift = draft._descend(X, rows, labels, weights, len(rows), epochs, tol)
+        draft._refit_intercepts(X, labels, weights)
         draft._state["totals"][0] = len(y)  # partial_fit counts rows of weight zero too
         self.__dict__ = draft.__dict__
         if self.max_epochs is None and drift >= tol:
@@ -230,6 +242,18 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         if self._n_samples < chunk:
             raise ValueError(f"n_samples={self._n_samples} must count the whole data, but this chunk has {chunk} rows.")
         return self._n_samples
+
+    def _refit_intercepts(self, X: Matrix, labels: Indices, weights: Floats) -> None:
+        """Makes each intercept the best for its weights. Where the features or C are small, the objective hardly feels
+        the noise that the steps leave in it, although that is far larger than the scores."""
+        positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
+        for model, positive in enumerate(positives):
+            scores = scores_of(X, self.coef_[model], 0.0, thread_count(self.n_jobs))[:, 0]
+            signs = np.where(labels == positive, 1.0, -1.0)
+            best = _best_intercept(scores, signs, weights)
+            before, after = (weights @ np.maximum(0, 1 - signs * (scores + b)) for b in (self.intercept_[model], best))
+            self.loss_curve_[-1] += float(self.C * (after - before))
+            self.intercept_[model] = self._state["averages"][model, -1] = best
 
     def _descend(
         self, X: Matrix, rows: Indices, labels: Indices, weights: Floats, total_rows: int, epochs: int, tol: float
