@@ -51,6 +51,8 @@ class DesignMatrix {
   Index columns() const { return X.features() + problem.groups(); }
   // Whether a weight is in the penalty.
   bool is_penalised(Index j) const { return j < X.features() || !problem.free_bias; }
+  // Of variable v's row, with the constant.
+  double squared_norm(Index v) const { return X.squared_norm(problem.rows[v]) + problem.constant * problem.constant; }
 
   // Calls visit(column, value) for each entry of variable v's row.
   template <class Visit>

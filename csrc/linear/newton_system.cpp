@@ -7,6 +7,10 @@ namespace {
 constexpr double kStepsPerUpdate = 5;
 // The Woodbury identity loses as many digits as the largest eigenvalue has.
 constexpr double kMaxWoodburyTrace = 1e13;
+// From this trace on, a few columns stay out of the Gram matrix if each has this multiple of the others' sum of
+// squares. Their rounding would hide the others there. Examples are a timestamp, and the constant beside tiny features.
+constexpr double kDominantTrace = 1e9, kDominance = 1e3;
+constexpr Index kMaxDominant = 16;
 
 // Where each of the wanted items is among the members, or -1. Both are ascending.
 std::vector<Index> places_of(Indices wanted, Indices members) {
@@ -52,7 +56,8 @@ std::vector<double> NewtonSystem::penalties(Indices free, double sigma) const {
 }
 
 bool NewtonSystem::solve_by_features(Indices free, double sigma, std::vector<double>& g) {
-  gram_ = {}, gram_members_ = {};
+  gram_ = {};
+  gram_members_ = {};
   normal_.update(free, 1 / sigma);
   const std::vector<double> P = penalties(free, sigma);
   return solve_by_cholesky(g, storage_, A_.pool, [&](Index i, double* row) {
@@ -64,27 +69,87 @@ bool NewtonSystem::solve_by_features(Indices free, double sigma, std::vector<dou
 double NewtonSystem::gram_cycles(Indices free, double sigma) const {
   const double count = free.size();
   if (A_.problem.free_bias || count >= A_.columns() || 1.5 * factor_bytes(count) > bytes_) return kInfinity;
-  double trace = 0;
-  for (const Index v : free) trace += sigma * A_.problem.scale(v) * A_.X.squared_norm(A_.problem.rows[v]);
-  if (trace > kMaxWoodburyTrace && factor_bytes(A_.columns()) <= bytes_) return kInfinity;
+  if (trace(free, sigma) > kMaxWoodburyTrace && factor_bytes(A_.columns()) <= bytes_) return kInfinity;
   const std::vector<Index> places = places_of(free, gram_members_);
   const double joining = std::count(places.begin(), places.end(), -1);
   return factor_cycles(count) +
          A_.X.row_cycles() * (2 * count + joining * (count - joining / 2) / (2 * kStepsPerUpdate));
 }
 
-// x = g - A' (1 / (sigma S) + AA')^-1 A g
+double NewtonSystem::trace(Indices free, double sigma) const {
+  double sum = 0;
+  for (const Index v : free) sum += sigma * A_.problem.scale(v) * A_.squared_norm(v);
+  return sum;
+}
+
+// The diagonal of A[variables]' S A[variables].
+std::vector<double> NewtonSystem::column_squares(Indices variables) const {
+  const auto add = [&](Index first, Index last, double* sum) {
+    for (const Index v : variables.slice(first, last - first)) {
+      A_.for_each_entry(v, [sum, scale = A_.problem.scale(v)](Index j, double x) { sum[j] += scale * x * x; });
+    }
+  };
+  return sum_in_parts(variables.size(), 2 * A_.X.row_cycles(), A_.columns(), A_.pool, add);
+}
+
+void NewtonSystem::find_dominant_columns() {
+  const std::vector<double> squares = column_squares(first_indices(A_.problem.size()));
+  std::vector<Index> order = indices_where(A_.columns(), [&](Index j) { return squares[j] > 0; });
+  Index count = std::min(kMaxDominant, length(order));
+  std::partial_sort(order.begin(), order.begin() + count, order.end(),
+                    [&](Index a, Index b) { return std::pair(squares[a], a) > std::pair(squares[b], b); });
+  double rest = 0;
+  for (Index k = count; k < length(order); ++k) rest += squares[order[k]];
+  for (; count > 0 && squares[order[count - 1]] < kDominance * rest; --count) rest += squares[order[count - 1]];
+  order.resize(count);
+  dominant_ = std::move(order);
+  if (count > 0) gram_members_.clear();
+}
+
+// Of the free rows, let B hold the dominant columns and L the others, and let U'U = 1 / (sigma S) + LL'. With
+// r = U'^-1 L g_L and R = U'^-1 B,
+//
+//     (I + R'R) x_B = g_B - R'r,    x_L = g_L - L' U^-1 (r + R x_B).
 bool NewtonSystem::solve_by_rows(Indices free, double sigma, std::vector<double>& g) {
+  if (!dominant_ && trace(free, sigma) > kDominantTrace) find_dominant_columns();
   update_gram(free);
   const Index count = free.size();
-  std::vector<double> y(count);
-  A_.times(free, g.data(), y.data());
-  const bool is_solved = solve_by_cholesky(y, storage_, A_.pool, [&](Index i, double* row) {
+  const std::optional<Cholesky> factor = factorise(count, storage_, A_.pool, [&](Index i, double* row) {
     std::copy_n(&gram_[i * count + i], count - i, row + i);
     row[i] += 1 / (sigma * A_.problem.scale(free[i]));
   });
-  if (is_solved) add_scaled(-1, A_.transposed_times(free, y.data()), g);
-  return is_solved;
+  if (!factor) return false;
+  const auto reduce = [&](const std::vector<double>& x) {  // U'^-1 A x
+    std::vector<double> product(count);
+    A_.times(free, x.data(), product.data());
+    double* const vectors[] = {product.data()};
+    factor->solve_transposed({vectors, 1});
+    return product;
+  };
+
+  const std::vector<Index> dominant = dominant_.value_or(std::vector<Index>());
+  std::vector<double> x_B = gather(g.data(), dominant);
+  std::vector<std::vector<double>> R;
+  for (const Index j : dominant) {
+    std::vector<double> unit(g.size());
+    unit[j] = 1;
+    R.push_back(reduce(unit));
+    g[j] = 0;
+  }
+  std::vector<double> r = reduce(g);
+  if (!dominant.empty()) {
+    for (Index k = 0; k < length(R); ++k) x_B[k] -= dot(R[k], r);
+    Buffer<double> storage;
+    const bool is_solved = solve_by_cholesky(x_B, storage, A_.pool, [&](Index i, double* row) {
+      for (Index k = i; k < length(R); ++k) row[k] = (i == k) + dot(R[i], R[k]);
+    });
+    if (!is_solved) std::fill(x_B.begin(), x_B.end(), 0.0);
+    for (Index k = 0; k < length(R); ++k) add_scaled(x_B[k], R[k], r);
+  }
+  factor->solve(r.data());
+  add_scaled(-1, A_.transposed_times(free, r.data()), g);
+  for (Index k = 0; k < length(R); ++k) g[dominant[k]] = x_B[k];
+  return true;
 }
 
 // Keeps the upper triangle. A few new rows at a time are spread out, and meet the others while those are in cache.
@@ -106,8 +171,11 @@ void NewtonSystem::update_gram(Indices free) {
   A_.pool.run_ranges(length(joining), batch, cycles, [&](Index first, Index last, int thread) {
     spread[thread].resize(batch * side);
     const auto row = [&](Index a) { return &spread[thread][(a - first) * side]; };
-    for (Index a = first; a < last; ++a)
+    for (Index a = first; a < last; ++a) {
       A_.for_each_entry(free[joining[a]], [&](Index j, double x) { row(a)[j] += x; });
+      if (!dominant_) continue;
+      for (const Index j : *dominant_) row(a)[j] = 0;
+    }
     const std::vector<Index> others =
         indices_where(count, [&](Index k) { return places[k] >= 0 || k >= joining[first]; });
     const std::vector<Index> variables = gather(free.begin(), others);
@@ -130,15 +198,7 @@ void NewtonSystem::update_gram(Indices free) {
 
 Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, double enough,
                                        std::vector<double>& g) const {
-  const Index side = A_.columns();
-  const std::vector<double> P = penalties(free, sigma);
-  std::vector<double> diagonal =
-      sum_in_parts(free.size(), 2 * A_.X.row_cycles(), side, A_.pool, [&](Index first, Index last, double* sum) {
-        for (const Index v : free.slice(first, last - first)) {
-          A_.for_each_entry(v, [sum, scale = A_.problem.scale(v)](Index j, double x) { sum[j] += scale * x * x; });
-        }
-      });
-  return iterate_newton_system(P, sigma, std::move(diagonal), most, enough, g, A_.pool,
+  return iterate_newton_system(penalties(free, sigma), sigma, column_squares(free), most, enough, g, A_.pool,
                                [&](const std::vector<double>& x) { return A_.normal_times(free, x.data()); });
 }
 

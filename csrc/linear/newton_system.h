@@ -6,6 +6,7 @@
 //   - conjugate gradients, which store nothing.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "linear/linear_systems.h"
@@ -40,13 +41,17 @@ class NewtonSystem {
   bool solve_by_rows(Indices free, double sigma, std::vector<double>& g);
   Index solve_by_iteration(Indices free, double sigma, Index most, double enough, std::vector<double>& g) const;
   double gram_cycles(Indices free, double sigma) const;
+  double trace(Indices free, double sigma) const;
+  std::vector<double> column_squares(Indices variables) const;
+  void find_dominant_columns();
   void update_gram(Indices free);
 
   const DesignMatrix& A_;
   const double bytes_;
   NormalMatrix normal_;
   std::vector<Index> gram_members_;
-  std::vector<double> gram_;
+  std::vector<double> gram_;                    // without the dominant columns
+  std::optional<std::vector<Index>> dominant_;  // unknown until they could matter
   Buffer<double> storage_;
   IterationCount iterations_;
 };
