@@ -82,6 +82,48 @@ def optimum(model, X, y, weights=1.0):
     return total
 
 
+def optimum_near(model, X, y, weights=1.0):
+    """The best weights in a box around the model's, as `weights_of` has them. By convexity they are the optimum if they
+    lie inside. The QP is in the step from the model, so it resolves weights that the whole objective would hide."""
+    problems, W, (squared, l1) = _problems(model, X, y, weights), weights_of(model), _form(model)
+    is_halved = len(problems) == 1 and problems[0][0].shape[1] > W.size
+    start = np.vstack([-W / 2, W / 2]) if is_halved else W
+    # The box lets each weight move the scores by their spread, and by no more than the size of the coefficients.
+    columns = np.r_[np.sqrt((dense(X) ** 2).mean(axis=0)), model.intercept_scaling]
+    found = []
+    for (G, h, row, C), w in zip(problems, start.reshape(len(problems), -1), strict=True):
+        coef = w.reshape(-1, len(columns))[:, :-1]
+        with np.errstate(divide="ignore"):
+            radii = ((X @ coef.T).std(axis=0).max() or 1e-3) / columns
+        radii[:-1] = np.minimum(radii[:-1], np.linalg.norm(coef) or 1 / columns.max())
+        found.append(w + _best_step(sp.csr_array(G), h, row, C, w, np.tile(radii, len(coef)), squared, l1))
+    found = np.reshape(found, start.shape)
+    if len(problems) < len(start):  # the joint model's weights add up to zero, which no loss can tell the QP
+        found -= found.mean(axis=0)
+    return found[1:] - found[:1] if is_halved else found
+
+
+def _best_step(G, h, row, C, w, radii, squared, l1):
+    d, n = len(w), len(C)
+    powers = np.full(n, squared)
+    if l1:  # |w_j| is one more slack
+        G, h = sp.vstack([G, sp.eye(d), -sp.eye(d)], "csr"), np.r_[h, np.zeros(2 * d)]
+        row, C, powers = np.r_[row, n + np.tile(np.arange(d), 2)], np.r_[C, np.ones(d)], np.r_[powers, np.zeros(d)]
+    shortfall, moves = h - G @ w, G @ sp.diags(radii)
+    slack, unit = np.zeros(len(C)), np.full(len(C), 1e-300)
+    np.maximum.at(slack, row, shortfall)
+    np.maximum.at(unit, row, abs(moves).sum(axis=1))
+    # The variables are the step over `radii`, and each slack's change over its `unit`. All of them lie in [-1, 1].
+    each = sp.eye(len(C), format="csr")
+    A = sp.bmat([[-sp.diags(1 / unit[row]) @ moves, -each[row]], [None, -each], [sp.eye(d), None], [-sp.eye(d), None]])
+    with np.errstate(over="ignore"):
+        b = np.minimum(np.r_[(slack[row] - shortfall) / unit[row], slack / unit, np.ones(2 * d)], 3)
+    P = np.r_[radii**2 * (not l1), 2 * C * powers * unit**2]
+    q = np.r_[w * radii * (not l1), C * unit * np.where(powers, 2 * slack, 1)]
+    size = max(P.max(), np.abs(q).max())
+    return radii * minimise(sp.diags(P / size), q / size, A, b, 0).x[:d]
+
+
 def assert_certified(model, X, y, weights=1.0, best=None):
     """The model is within tol of the optimum, and its certificate is true."""
     best, value = optimum(model, X, y, weights) if best is None else best, objective(model, X, y, weights)

@@ -2,6 +2,7 @@
 // It keeps w = X'b, so the duality gap is a sum over the variables, which each sweep estimates as it goes.
 #include "linear/coordinate_descent.h"
 
+#include <array>
 #include <utility>
 
 #include "linear/bias_multipliers.h"
@@ -19,6 +20,8 @@ constexpr double kReach = 0.25;
 constexpr double kPassesPerWaking = 6;
 // Sweeps that will not finish still give another method a start, which is worth this share of its cost.
 constexpr double kShareOfNewton = 0.15;
+// The multiple of the allowed gap from which one more sweep might end the fit.
+constexpr double kNearEnd = 10;
 
 // A random order in which short runs of neighbours stay together, and so share cache lines. Longer or fewer runs
 // need more sweeps.
@@ -55,6 +58,7 @@ class CoordinateDescent {
       s_.classes[l] = classes.first + l;
       s_.own_weights[l] = classes.labels ? classes.weights[classes.first + l] : 1;
       s_.rest_weights[l] = 1;
+      scores_[l] = targets_[l] = size_shares_[l] = 1;
     }
     movable_ = indices_where(n_, [&](Index v) { return problem_.lower[v] < problem_.upper[v]; });
     s_.bias_rate = lagrangian_.rate;
@@ -69,6 +73,7 @@ class CoordinateDescent {
   std::vector<LinearSolution> run(const LinearLimits& limits) {
     LinearSolution& progress = solutions_[0];
     double visits = 0, woken_at = 0, last_error = 0;
+    bool has_sizes = false;
     wake();
     for (Index round = 0; !has_run_out(progress, limits, A_.pool.monitor()); ++round) {
       const Index swept = length(active_);
@@ -76,6 +81,11 @@ class CoordinateDescent {
       std::vector<Index> few = descend(round);
       update_biases();
       progress.steps = std::ceil(visits / (length(movable_) + kSweepOverhead));
+      // The norms of w may cost as much as a sweep, so they are taken once the end seems near, and then by `certify`.
+      if (!has_sizes && !problem_.free_bias && estimated_error() <= kNearEnd) {
+        update_size_shares(squared_norms());
+        has_sizes = true;
+      }
       const double error = estimated_error();
       A_.pool.monitor().report(error * (problem_.free_bias ? problem_.tol : problem_.gap_tol));
       // The estimate lags by half a sweep or more.
@@ -90,7 +100,10 @@ class CoordinateDescent {
         woken_at = visits += n_;
       } else {
         visits += revisit(std::move(few), swept, round, [&](auto& some, Index seed) { return descend_on(some, seed); });
-        if (visits > woken_at + kPassesPerWaking * n_) wake(), woken_at = visits;
+        if (visits > woken_at + kPassesPerWaking * n_) {
+          wake();
+          woken_at = visits;
+        }
       }
       if (!is_worth_going_on(visits, error, limits)) break;
     }
@@ -124,7 +137,7 @@ class CoordinateDescent {
   // Visits the active variables in the given order, and shrinks them.
   void sweep(Indices order, double relaxation) {
     s_.relaxation = relaxation;
-    for (double* sums : {s_.worst, s_.loss, s_.gap, s_.free}) std::fill_n(sums, s_.width, 0.0);
+    for (double* sums : {s_.worst, s_.loss, s_.gap, s_.free, s_.scores}) std::fill_n(sums, s_.width, 0.0);
     const Index step = 1e7 / (visit_cycles(A_.X, count_) * count_) + 1;
     std::vector<Index> kept(std::min(step, order.size()));
     for (Index first = 0; first < order.size(); first += step) {
@@ -136,7 +149,10 @@ class CoordinateDescent {
       });
     }
     Index size = 0;
-    for (const Index v : active_) active_[size] = v, size += std::exchange(is_kept_[v], false);
+    for (const Index v : active_) {
+      active_[size] = v;
+      size += std::exchange(is_kept_[v], false);
+    }
     active_.resize(size);
     for (Index l = 0; l < count_; ++l) s_.reach[l] = kReach * s_.worst[l];
   }
@@ -173,30 +189,64 @@ class CoordinateDescent {
     if (problem_.free_bias) return 2 * std::max(s_.worst[0], lagrangian_.mean_norm * worst_excess_) / problem_.tol;
     double error = 0;
     for (Index l = 0; l < count_; ++l) {
-      if (s_.gap[l] != 0) error = std::max(error, s_.gap[l] / (problem_.gap_tol * std::abs(s_.gain[l])));
+      if (s_.gap[l] != 0)
+        error = std::max(error, s_.gap[l] / (problem_.gap_tol * size_shares_[l] * std::abs(s_.gain[l])));
     }
     return error;
+  }
+
+  // |w|^2 in each lane, without the constant's weight.
+  std::array<double, kMaxWidth> squared_norms() const {
+    std::array<double, kMaxWidth> norms = {};
+    if (count_ == 1) return {loops<double>().dot(w_.data(), w_.data(), d_)};
+    for (Index j = 0; j < d_; ++j) {
+      for (Index l = 0; l < count_; ++l) norms[l] += w_[j * s_.width + l] * w_[j * s_.width + l];
+    }
+    return norms;
+  }
+
+  double model_size(Index l, double squared_norm) const {
+    const double weight = constant_weight(0, l);
+    return L2Model{squared_norm, weight * weight, scores_[l], targets_[l]}.size(lagrangian_.mean_norm,
+                                                                                problem_.constant);
+  }
+
+  void update_size_shares(const std::array<double, kMaxWidth>& norms) {
+    for (Index l = 0; l < count_; ++l) size_shares_[l] = std::fmin(model_size(l, norms[l]) / std::abs(s_.gain[l]), 1.0);
   }
 
   // Finds each lane's objectives by a sweep that moves nothing. It also undoes shrinking where that was wrong.
   bool certify() {
     wake();
     sweep(movable_, 0);
-    double norms[kMaxWidth] = {}, sums[kMaxWidth] = {};
-    for (Index j = 0; j < d_; ++j) {
-      for (Index l = 0; l < count_; ++l) norms[l] += w_[j * s_.width + l] * w_[j * s_.width + l];
-    }
+    const auto norms = squared_norms();
+    double sums[kMaxWidth] = {}, scales[kMaxWidth] = {}, targets[kMaxWidth] = {};
     for (Index v = 0; v < n_; ++v) {
-      for (Index l = 0; l < count_; ++l) sums[l] += b_[v * s_.width + l];
+      const double label = s_.labels ? s_.labels[v] : -1;
+      for (Index l = 0; l < count_; ++l) {
+        sums[l] += b_[v * s_.width + l];
+        const double scale = problem_.scale(v) * either(label == s_.classes[l], s_.own_weights[l], 1);
+        scales[l] += scale;
+        targets[l] += scale * problem_.p[v] * problem_.p[v];
+      }
     }
     bool are_all_within = true;
     for (Index l = 0; l < count_; ++l) {
       const double weight = problem_.free_bias ? 0 : constant_weight(0, l);
       const double mismatch = problem_.free_bias ? 0 : weight - problem_.constant * sums[l];
-      solutions_[l].primal = (norms[l] + weight * weight) / 2 + s_.loss[l];
-      solutions_[l].dual = s_.gain[l] = solutions_[l].primal - s_.gap[l] - mismatch * mismatch / 2;
-      are_all_within &= solutions_[l].is_within(problem_.gap_tol);
+      const double gap = s_.gap[l] + mismatch * mismatch / 2;
+      LinearSolution& solution = solutions_[l];
+      solution.primal = (norms[l] + weight * weight) / 2 + s_.loss[l];
+      solution.dual = s_.gain[l] = solution.primal - gap;
+      scores_[l] = s_.scores[l] / scales[l];
+      targets_[l] = targets[l] / scales[l];
+      // A model that is lost in rounding is left to Newton's method.
+      const DualityGap measured = {
+          {s_.gap[l], 0}, {mismatch * mismatch / 2, 0}, solution.primal, solution.dual, model_size(l, norms[l])};
+      solution.error = measured.error(kInfinity);
+      are_all_within &= solution.error <= problem_.gap_tol;
     }
+    update_size_shares(norms);
     return are_all_within;
   }
 
@@ -209,8 +259,7 @@ class CoordinateDescent {
     for (Index l = 0; l < count_; ++l) {
       LinearSolution& solution = solutions_[l];
       solution.steps = progress.steps;
-      solution.status =
-          !problem_.free_bias && solution.is_within(problem_.gap_tol) ? Status::converged : progress.status;
+      solution.status = !problem_.free_bias && solution.error <= problem_.gap_tol ? Status::converged : progress.status;
       solution.w.resize(A_.columns());
       for (Index j = 0; j < d_; ++j) solution.w[j] = w_[j * s_.width + l];
       for (int g = 0; g < problem_.groups(); ++g) solution.w[d_ + g] = constant_weight(g, l);
@@ -231,6 +280,8 @@ class CoordinateDescent {
   std::vector<char> is_kept_ = std::vector<char>(n_);
   std::vector<std::pair<double, double>>
       history_;  // the visits so far and the log of the least error, after each sweep
+  // By lane, as last measured: those of `L2Model`, and the model's size over the objective.
+  double scores_[kMaxWidth], targets_[kMaxWidth], size_shares_[kMaxWidth];
   double multipliers_[2][kMaxWidth] = {};
   const BiasMultipliers lagrangian_{A_};
   double worst_excess_ = 0;

@@ -29,7 +29,7 @@ class BlockDescent {
     const double visit = 100 + 12 * k_ + A_.X.row_entries() * (k_ / 3 + 3);
     solution_.b.resize(n * k_);
     std::vector<Index> active = first_indices(n);
-    double visits = 0, woken_at = 0, aim = 0.5;
+    double visits = 0, woken_at = 0, aim = 0.5, size_share = 1;
     for (Index round = 0;
          !has_run_out(solution_, {limits.max_steps < 0 ? -1 : limits.max_steps / 4}, A_.pool.monitor()); ++round) {
       visits += length(active) + 16;
@@ -38,34 +38,52 @@ class BlockDescent {
       sweep(active, true);
       update_biases();
       A_.pool.monitor().report(gap_ / gain_);
-      const bool seems_optimal = gap_ <= aim * A_.problem.gap_tol * gain_;
+      const bool seems_optimal = gap_ + mismatch_ <= aim * A_.problem.gap_tol * size_share * gain_;
       // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or some 100 iterations.
       const double iterations = 100 * (4 * free_ * A_.X.row_cycles() + 4 * side);
       const double rival =
           60 *
           (n * visit / 2 + std::min(iterations, factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity));
       if (!(visits * visit < kShareOfNewton * rival)) break;
-      if (seems_optimal || visits > woken_at + 6 * n) active = first_indices(n), woken_at = visits;
+      if (seems_optimal || visits > woken_at + 6 * n) {
+        active = first_indices(n);
+        woken_at = visits;
+      }
       if (!seems_optimal) continue;
       sweep(active, false);
-      if (gap_ <= 0.9 * A_.problem.gap_tol * gain_) break;
+      const double size = std::min(model_size(), gain_);
+      if (gap_ + mismatch_ <= 0.9 * A_.problem.gap_tol * size) break;
+      size_share = size / gain_;
       aim *= 0.8;
     }
     for (Index c = 0; c < k_ && A_.problem.constant > 0; ++c) W_[side - k_ + c] = biases_[c] / A_.problem.constant;
     solution_.w.resize(side);
     for (Index j = 0; j < side; ++j) solution_.w[j % k_ * A_.columns() + j / k_] = W_[j];
-    solution_.primal = gain_ + gap_, solution_.dual = gain_;
+    solution_.primal = gain_ + gap_;
+    solution_.dual = gain_;
   }
 
  private:
   void update_biases() {
-    for (Index c = 0; c < k_; ++c) lagrangian_.update(biases_[c], multipliers_[c]);
+    mismatch_ = 0;
+    for (Index c = 0; c < k_; ++c) {
+      const double difference = A_.problem.constant * lagrangian_.update(biases_[c], multipliers_[c]);
+      mismatch_ += difference * difference / 2;
+    }
+  }
+
+  // After a sweep over all the rows.
+  double model_size() const {
+    const double constant = A_.problem.constant,
+                 bias = constant > 0 ? dot(biases_, biases_) / (constant * constant) : 0;
+    const L2Model model = {dot(W_, W_), bias, scores_ / scales_, MulticlassProblem::kSquaredTargets};
+    return model.size(lagrangian_.mean_norm, constant);
   }
 
   // Keeps the rows that have a tie, or are near to one.
   void sweep(std::vector<Index>& active, bool moves) {
     const double reach = worst_ / 2;
-    worst_ = gap_ = free_ = 0;
+    worst_ = gap_ = free_ = scores_ = scales_ = 0;
     Index kept = 0;
     for (Index place = 0; place < length(active); ++place) {
       if (place % 256 == 255) A_.pool.monitor().check();
@@ -81,20 +99,29 @@ class BlockDescent {
     const double scale = A_.problem.scale(v);
     double* beta = &solution_.b[v * k_];
     A_.X.matrix().with_rows([&](const auto& X) { loops_for(X).row_times(X, row, W_.data(), k_, u_.data()); });
-    double least = kInfinity, second = kInfinity, highest_free = -kInfinity, fit = 0;
+    double least = kInfinity, second = kInfinity, highest_free = -kInfinity, squares = 0;
     for (Index c = 0; c < k_; ++c) {
-      const double u = u_[c] = (c == y) - u_[c] - biases_[c];
+      const double score = u_[c] + biases_[c], u = (c == y) - score;
+      u_[c] = u;
+      squares += score * score;
       second = std::min(second, std::max(least, u));
       least = std::min(least, u);
       highest_free = std::max(highest_free, either(problem_.is_free(v, c, beta[c]), u, -kInfinity));
-      fit += beta[c] * u;
     }
-    gap_ += scale * (u_[y] - least - fit);
+    // Only the differences of u matter, and those of classes that nearly tie must keep their digits.
+    double misfit = 0;
+    for (Index c = 0; c < k_; ++c) {
+      u_[c] -= least;
+      misfit += ((c == y) - beta[c]) * u_[c];
+    }
+    gap_ += scale * misfit;
+    scores_ += scale * squares;
+    scales_ += scale;
     worst_ = std::max(worst_, highest_free - least);
     if (highest_free == least) return second - least;
     if (!moves) return 0;
 
-    const double curvature = std::max(scale * (A_.X.squared_norm(row) + lagrangian_.rate), 1e-8);
+    const double curvature = std::max(scale * (A_.X.squared_norm(row) + lagrangian_.rate), 1e-30);
     for (Index c = 0; c < k_; ++c) next_[c] = beta[c] + u_[c] * (kRelaxation / curvature);
     problem_.project(v, next_.data());
     for (Index c = 0; c < k_; ++c) {
@@ -118,6 +145,8 @@ class BlockDescent {
   std::vector<double> u_, next_, biases_, multipliers_;
   const BiasMultipliers lagrangian_{A_};
   double worst_ = kInfinity, gap_ = 0, free_ = 0, gain_ = 0;
+  double mismatch_ = 0;             // the part of the gap that is due to the biases
+  double scores_ = 0, scales_ = 0;  // the sums of s |f|^2 and of s
 };
 
 }  // namespace
@@ -137,7 +166,8 @@ void MulticlassProblem::project(Index v, double* x) const {
       found += is_below;
     }
     if (found >= count || found == 0) break;
-    level = sum / (count = found);
+    count = found;
+    level = sum / count;
     if (count == 1) {  // a vertex, which rounding must not blur
       const Index free = has_own ? y : std::min_element(x, x + classes) - x;
       for (Index c = 0; c < classes; ++c) x[c] = (c == y) - (c == free);
@@ -185,6 +215,14 @@ LinearSolution crammer_singer(const MulticlassProblem& problem, const LinearLimi
     for (Index j = 0; j < k * columns; ++j) solution.w[j % k * columns + j / k] = is_warm ? weights[j] : 0;
   }
   multiclass_newton(problem, limits, solution);
+  // The optimum's weights add up to zero over the classes. No loss feels that sum, but huge features carry it into the
+  // scores.
+  for (Index j = 0; j < columns; ++j) {
+    double mean = 0;
+    for (Index c = 0; c < k; ++c) mean += solution.w[c * columns + j] / k;
+    for (Index c = 0; c < k; ++c) solution.w[c * columns + j] -= mean;
+    solution.primal -= k * mean * mean / 2;
+  }
   for (Index j = 0; j < k * columns; ++j) weights[j] = solution.w[j % k * columns + j / k];
   solution.w = solution.b = {};
   return solution;

@@ -13,6 +13,9 @@
 namespace widemargin {
 
 struct MulticlassProblem {
+  // Of a row, for `L2Model`: scores of 1/2 and -1/2 make a margin of 1.
+  static constexpr double kSquaredTargets = 0.5;
+
   const DesignMatrix& A;
   const Index* labels;
   Index classes;

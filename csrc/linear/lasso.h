@@ -19,19 +19,19 @@ struct SparseLines {
   SparseLines transposed(Index width) const;
 };
 
-// How far x is from optimal, where `pull` is minus the slope of the smooth part.
-inline double lasso_violation(double x, double pull) {
-  return x == 0 ? std::abs(pull) - 1 : std::abs(pull - std::copysign(1.0, x));
+// How far x is from optimal, where `descent` is minus the slope of the smooth part.
+inline double lasso_violation(double x, double descent) {
+  return x == 0 ? std::abs(descent) - 1 : std::abs(descent - std::copysign(1.0, x));
 }
 
-// Both improve x, with pull = g - H(x - w), until no violation is above `goal`.
+// Both improve x, with descent = g - H(x - w), until no violation is above `goal`.
 
 // For H = B'B, given the columns of B, which has `height` rows. Makes at most `most` sweeps, and returns their number.
 Index lasso_by_columns(const SparseLines& columns, Index height, double goal, Index most, Monitor& monitor,
-                       std::vector<double>& x, std::vector<double>& pull);
+                       std::vector<double>& x, std::vector<double>& descent);
 
 // For a whole H, stored row by row. It does not feel how H is conditioned.
 void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool, std::vector<double>& x,
-                     std::vector<double>& pull);
+                     std::vector<double>& descent);
 
 }  // namespace widemargin

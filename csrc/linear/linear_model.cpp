@@ -95,7 +95,9 @@ class OneVsRest {
 
 ModelProblem::ModelProblem(const LinearTask& task, Index m) : LinearProblem(task.problem) {
   if (!task.labels) return;
-  p = p_.reserve(size()), lower = lower_.reserve(size()), upper = upper_.reserve(size());
+  p = p_.reserve(size());
+  lower = lower_.reserve(size());
+  upper = upper_.reserve(size());
   for (Index v = 0; v < size(); ++v) {
     const bool is_own = task.labels[v] == m;
     p_[v] = either(is_own, 1, -1);

@@ -9,6 +9,7 @@
 
 #include <vector>
 
+#include "linear/certificate.h"
 #include "parallel/monitor.h"
 #include "qp/problem.h"
 
@@ -19,9 +20,9 @@ struct LinearProblem : Problem {
   double constant = 1;   // zero for a model with no intercept
   // Whether the constants' weights go unpenalised, so that b must meet the totals, as with a kernel.
   bool free_bias = false;
-  // If positive, the duality gap to reach, as a share of the optimum. Otherwise `tol` bounds the violation.
+  // If positive, the tolerance of certificate.h. Otherwise `tol` bounds the violation.
   double gap_tol = 0;
-  bool is_rough = false;  // whether an estimate of that gap will do
+  bool is_rough = false;  // whether an estimate of the gap will do, as a share of the objective alone
 
   Index groups() const { return split < size() ? 2 : 1; }
   double scale(Index v) const { return std::max(upper[v], -lower[v]); }
@@ -30,6 +31,16 @@ struct LinearProblem : Problem {
   double loss(Index v, double u) const {
     const double excess = shrink(u, epsilon), hinge = std::max(upper[v] * excess, lower[v] * excess);
     return squared ? hinge * std::abs(excess) : hinge;
+  }
+
+  // Its term in the duality gap, loss(u) + conjugate(b) - u b, as a sum of parts that are not negative.
+  double fenchel_young_gap(Index v, double u, double b) const {
+    const double inside = std::clamp(u, -epsilon, epsilon), excess = u - inside;
+    const double tube = std::max((epsilon - inside) * b, (-epsilon - inside) * b);
+    if (!squared) return tube + std::max((upper[v] - b) * excess, (lower[v] - b) * excess);
+    const double slack = either(std::max(upper[v] * excess, lower[v] * excess) > 0, excess, 0);
+    const double mismatch = slack - b / std::max(2 * scale(v), std::numeric_limits<double>::min());
+    return tube + scale(v) * mismatch * mismatch + (slack - excess) * b;
   }
 
   // Soft thresholding.
@@ -47,10 +58,20 @@ struct LinearSolution {
   std::vector<double> b;  // a dual point in the box. Empty for zero.
   double primal = kInfinity;
   double dual = -kInfinity;  // a lower bound on the optimum
+  double error = kInfinity;  // the least `gap_tol` that w is known to meet
   Status status = Status::stalled;
   Index steps = 0;
 
-  bool is_within(double tol) const { return primal - dual <= tol * dual; }
+  // Takes a point that is certified, or has a lower objective. Between objectives that differ only by rounding, the
+  // error decides. A lower objective inherits the bounds of the point before.
+  void keep_if_better(const std::vector<double>& new_w, double new_primal, double new_error, bool is_certified) {
+    const bool is_tied = std::abs(new_primal - primal) <= kObjectiveRounding * std::abs(new_primal);
+    if (!(is_certified || w.empty() || (is_tied ? new_error <= error : new_primal < primal))) return;
+    w = new_w;
+    primal = new_primal;
+    error = std::fmin(error, new_error);
+  }
+
   double relative_gap() const { return primal > dual ? std::fmin((primal - dual) / std::abs(primal), 1.0) : 0; }
 };
 

@@ -20,12 +20,17 @@ double start_from_sample(const DesignMatrix& A, const LinearLimits& limits, Line
   const std::vector<Index> rows = gather(whole.rows.begin(), variables);
   std::vector<double> p = gather(whole.p, variables), lower(count), upper(count);
   LinearProblem sample = whole;
-  sample.rows = rows, sample.p = p.data(), sample.lower = lower.data(), sample.upper = upper.data();
+  sample.rows = rows;
+  sample.p = p.data();
+  sample.lower = lower.data();
+  sample.upper = upper.data();
   sample.split = std::lower_bound(variables.begin(), variables.end(), whole.split) - variables.begin();
   double least[2] = {}, most[2] = {};
   for (Index k = 0; k < count; ++k) {
-    least[sample.group_of(k)] += lower[k] = kStride * whole.lower[variables[k]];
-    most[sample.group_of(k)] += upper[k] = kStride * whole.upper[variables[k]];
+    lower[k] = kStride * whole.lower[variables[k]];
+    upper[k] = kStride * whole.upper[variables[k]];
+    least[sample.group_of(k)] += lower[k];
+    most[sample.group_of(k)] += upper[k];
   }
   for (int g = 0; g < whole.groups() && whole.free_bias; ++g) {
     if (!(least[g] < whole.totals[g] && whole.totals[g] < most[g])) return 1;

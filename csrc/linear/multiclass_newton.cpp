@@ -14,8 +14,11 @@ namespace {
 // Sigma starts at the usual size of beta, within these limits, and grows by this factor. Faster growth needs fewer
 // subproblems, and more steps for each.
 constexpr double kLeastSigma = 1e-7, kFirstSigma = 0.25, kLastSigma = 1e8, kGrowth = 2.5;
-// While sigma is growing towards this, the steps may be too short for either bound to improve.
-constexpr double kSettledSigma = 100;
+// Tiny features need more: sigma may go on until sigma s |x|^2 is this.
+constexpr double kResolvingStiffness = 1e4;
+// Its growth while it is far too small to move beta. That shows in a gap that keeps nearly all of its size, although it
+// is a small share of the objective.
+constexpr double kFastGrowth = 20, kUnmovedShare = 0.98, kNearGap = 1e-3;
 // A subproblem is solved once a step gains this share of what its new centre moved.
 constexpr double kLooseness = 0.01;
 constexpr int kMaxIdle = 6, kMaxSubproblemSteps = 30;
@@ -39,7 +42,8 @@ class MulticlassSystem {
         if (problem_.is_free(v, c, beta[v * k_ + c])) tied_[c].push_back(v);
       }
       shares_[v] = sigma * A_.problem.scale(v) / count;
-      entries += count, pairs += count * (count - 1) / 2;
+      entries += count;
+      pairs += count * (count - 1) / 2;
     }
     const double iteration = 2 * entries * (A_.X.row_cycles() + 4) + 4 * length(g);
     const double factor = factor_bytes(length(g)) > bytes_
@@ -71,7 +75,8 @@ class MulticlassSystem {
         for (Index i = 0; i < d; ++i) {
           N.read_row(i, 1, row.data());
           for (Index j = i; j < d; ++j) {
-            at(c, i, c, j) += row[j], at(e, i, e, j) += row[j];
+            at(c, i, c, j) += row[j];
+            at(e, i, e, j) += row[j];
             at(c, i, e, j) = at(c, j, e, i) = -row[j];
           }
         }
@@ -141,54 +146,102 @@ class MulticlassNewton {
         along_(beta_.size()) {}
 
   void run() {
-    double used = 0, support = 0;
-    for (Index v = 0; v < n_; ++v)
-      used += beta_[v * k_ + problem_.labels[v]], support += beta_[v * k_ + problem_.labels[v]] > 0;
+    double used = 0, support = 0, stiffness = 0;
+    for (Index v = 0; v < n_; ++v) {
+      const double own = beta_[v * k_ + problem_.labels[v]];
+      used += own;
+      support += own > 0;
+      const double norm = A_.X.squared_norm(A_.problem.rows[v]);
+      stiffness = std::max(stiffness, A_.problem.scale(v) * norm);
+      mean_norm_ += norm / n_;
+    }
+    if (stiffness > 0) {
+      score_size_ = std::min(n_ * stiffness, 1.0);
+      last_sigma_ = std::clamp(kResolvingStiffness / stiffness, kLastSigma, 1e300);
+    }
     const double accuracy = std::max(solution_.relative_gap(), 1e-8);
-    sigma_ = (used > 0 ? std::clamp(used / support, kLeastSigma, kFirstSigma) : kFirstSigma) / std::sqrt(accuracy);
-    solution_.primal = kInfinity, solution_.dual = 0;
+    // With no more rows than columns the margin may be hard, and beta is then as small as 1 / (s |x|^2).
+    const double least_sigma = n_ <= A_.columns() ? std::min(kLeastSigma, 1 / stiffness) : kLeastSigma;
+    sigma_ = (used > 0 ? std::clamp(used / support, least_sigma, kFirstSigma) : kFirstSigma) / std::sqrt(accuracy);
+    solution_.primal = kInfinity;
+    solution_.dual = 0;
     image_ = problem_.image(beta_);
-    double last_sigma = sigma_;
+    double judged_sigma = sigma_;
     for (int idle = 0, round = 0;; ++round) {
-      const double primal = solution_.primal, dual = solution_.dual, misfit = judge();
-      idle = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : idle + 1;
-      if (std::exchange(last_sigma, sigma_) < std::min(sigma_, kSettledSigma)) idle = 0;
-      solution_.status = solution_.is_within(A_.problem.gap_tol) ? Status::converged : Status::stalled;
+      const double primal = solution_.primal, dual = solution_.dual, least_gap = least_gap_, misfit = judge();
+      // While sigma grows, the steps may be too short for either bound to improve.
+      const bool has_sigma_grown = std::exchange(judged_sigma, sigma_) < sigma_;
+      const bool has_progressed = solution_.primal < primal * (1 - kObjectiveRounding) ||
+                                  solution_.dual > dual * (1 + kObjectiveRounding) || least_gap_ < least_gap / 2;
+      idle = has_progressed || has_sigma_grown ? 0 : idle + 1;
+      solution_.status = solution_.error <= A_.problem.gap_tol ? Status::converged : Status::stalled;
       if (solution_.status == Status::converged || idle == kMaxIdle) return;
       if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
       // Once the rows' part of the gap is small, what is left is the gradient's.
-      const double allowed = A_.problem.gap_tol * solution_.primal;
-      const bool is_centred = round > 0 && misfit <= 0.8 * allowed;
+      const bool is_centred = round > 0 && misfit <= 0.8 * measured_.rows_aim(A_.problem.gap_tol);
+      const double aim = is_centred ? 0.3 * measured_.weights_aim(A_.problem.gap_tol) : 0;
       const double enough = is_centred ? 0 : kLooseness * recentre(misfit);
       for (int k = 0; k < kMaxSubproblemSteps && !has_run_out(solution_, limits_, A_.pool.monitor()); ++k) {
-        if (step() <= enough || dot(downhill_, downhill_) <= 0.3 * allowed * is_centred) break;
+        if (step() <= enough || dot(downhill_, downhill_) <= aim) break;
       }
     }
   }
 
  private:
-  // Keeps the best bounds, from fresh scores. Leaves u in `along_`, and returns the rows' part of the duality gap.
+  // Keeps the best bounds, from fresh scores. Leaves u - min u in `along_`, whose items are small where classes tie.
+  // Returns the rows' part of the duality gap: the sum of s ([c = y] - beta_c) (u_c - min u).
   double judge() {
     problem_.scores(w_, along_.data());
-    double loss = 0, own = 0, fit = 0;
+    double loss = 0, own = 0, misfit = 0, scores = 0, scales = 0, misfit_rounding = 0, image_rounding = 0;
     for (Index v = 0; v < n_; ++v) {
       double* u = &along_[v * k_];
+      const double* beta = &beta_[v * k_];
       const Index y = problem_.labels[v];
+      const double scale = A_.problem.scale(v), squares = loops<double>().dot(u, u, k_);
       for (Index c = 0; c < k_; ++c) u[c] = (c == y) - u[c];
-      loss += A_.problem.scale(v) * (u[y] - *std::min_element(u, u + k_));
-      own += A_.problem.scale(v) * beta_[v * k_ + y];
-      fit += A_.problem.scale(v) * loops<double>().dot(u, &beta_[v * k_], k_);
+      const double least = *std::min_element(u, u + k_);
+      Index free = 0;
+      for (Index c = 0; c < k_; ++c) {
+        u[c] -= least;
+        misfit += scale * ((c == y) - beta[c]) * u[c];
+        free += problem_.is_free(v, c, beta[c]);
+      }
+      loss += scale * u[y];
+      own += scale * beta[y];
+      scores += scale * squares;
+      scales += scale;
+      if (free > 1) misfit_rounding += scale * kRounding * (std::sqrt(squares) + score_size_);
+      const double b_error = kRounding * scale * (free > 1 ? 1 : beta[y]);
+      image_rounding += b_error * b_error * A_.squared_norm(v);
     }
+    downhill_ = image_;
+    add_scaled(-1, w_, downhill_);
+    L2Model model = {0, 0, scores / scales, MulticlassProblem::kSquaredTargets};
+    for (Index c = 0; c < k_; ++c) {
+      const double* w = &w_[c * A_.columns()];
+      model.coef += loops<double>().dot(w, w, A_.X.features());
+      model.bias += w[A_.X.features()] * w[A_.X.features()];
+    }
+
     const double primal = dot(w_, w_) / 2 + loss;
-    if (primal < solution_.primal) solution_.primal = primal, solution_.w = w_;
     solution_.dual = std::max(solution_.dual, own - dot(image_, image_) / 2);
-    A_.pool.monitor().report(solution_.relative_gap());
-    return loss - fit;
+    measured_ = {{misfit, misfit_rounding},
+                 {dot(downhill_, downhill_) / 2, n_ * image_rounding},
+                 primal,
+                 solution_.dual,
+                 model.size(mean_norm_, A_.problem.constant)};
+    const double error = measured_.error(least_gap_);
+    least_gap_ = std::min(least_gap_, measured_.total());
+    solution_.keep_if_better(w_, primal, error, error <= A_.problem.gap_tol);
+    A_.pool.monitor().report(std::min(solution_.error, 1.0));
+    return misfit;
   }
 
   // Returns the size of beta's first move, in the units of the objective. Sigma grows unless the gap is falling fast.
   double recentre(double misfit) {
-    if (misfit > std::exchange(last_misfit_, misfit) / 30) sigma_ = std::min(kGrowth * sigma_, kLastSigma);
+    const double share = misfit / std::exchange(last_misfit_, misfit);
+    const bool is_unmoved = kUnmovedShare < share && share < 1 / kUnmovedShare && solution_.relative_gap() < kNearGap;
+    if (share > 1.0 / 30) sigma_ = std::min((is_unmoved ? kFastGrowth : kGrowth) * sigma_, last_sigma_);
     const std::vector<double> centre = x_ = beta_;
     add_scaled(sigma_, along_, x_);
     project(first_indices(n_));
@@ -197,7 +250,7 @@ class MulticlassNewton {
       for (Index k = v * k_; k < (v + 1) * k_; ++k)
         distance += A_.problem.scale(v) * (beta_[k] - centre[k]) * (beta_[k] - centre[k]);
     }
-    return std::min(distance / sigma_, solution_.primal * solution_.relative_gap());
+    return std::min(distance / sigma_, measured_.total());
   }
 
   void project(Indices variables) {
@@ -249,7 +302,9 @@ class MulticlassNewton {
     for (Index c = 0; c < k_; ++c) {
       const double is_free = problem_.is_free(v, c, next[c]);
       slope += along[c] * (beta[c] - next[c]);
-      count += is_free, sum += is_free * along[c], squares += is_free * along[c] * along[c];
+      count += is_free;
+      sum += is_free * along[c];
+      squares += is_free * along[c] * along[c];
     }
     sums[0] += A_.problem.scale(v) * slope;
     sums[1] += A_.problem.scale(v) * sigma_ * (squares - sum * sum / std::max(count, 1.0));
@@ -264,7 +319,10 @@ class MulticlassNewton {
   MulticlassSystem system_;
   std::vector<double> w_, image_, downhill_;
   std::vector<double> beta_, x_, along_;  // by row and class. x = c + sigma u.
-  double sigma_ = 0, last_misfit_ = 0;
+  double sigma_ = 0, last_sigma_ = kLastSigma, last_misfit_ = 0, least_gap_ = kInfinity;
+  double mean_norm_ = 0;
+  double score_size_ = 1;  // of the scores that the features can give, up to the margin of 1
+  DualityGap measured_ = {};
 };
 
 }  // namespace

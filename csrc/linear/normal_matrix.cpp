@@ -34,7 +34,8 @@ void NormalMatrix::update(Indices variables, double ridge) {
   bool is_done = false;
   if (!members_.empty() && length(members_) < 2 * variables.size()) {
     const std::vector<Index> joining = difference(variables, members_), leaving = difference(members_, variables);
-    if ((is_done = length(joining) + length(leaving) < variables.size())) {
+    is_done = length(joining) + length(leaving) < variables.size();
+    if (is_done) {
       add(joining, 1);
       add(leaving, -1);
       for (Index j = 0; j < side_; ++j) is_done &= peaks_[j] <= kCancellation * (half_[j * side_ + j] + ridge);
@@ -57,7 +58,11 @@ void NormalMatrix::read_row(Index i, double factor, double* out) const {
 void NormalMatrix::add(Indices variables, double sign) {
   const bool is_sparse = sparse_cycles(A_.X) < dense_cycles(A_.X);
   const auto add_to = [&](Indices some, double* half, ThreadPool& pool) {
-    is_sparse ? add_sparse(some, sign, half) : add_dense(some, sign, half, pool);
+    if (is_sparse) {
+      add_sparse(some, sign, half);
+    } else {
+      add_dense(some, sign, half, pool);
+    }
   };
   // Threads share out the variables if each can have a matrix of its own, and otherwise the matrix.
   constexpr Index kSmallSide = 256;

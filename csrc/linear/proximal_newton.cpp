@@ -46,10 +46,12 @@ class ProximalNewton {
     residuals_.reset(w_, 2, {});
     bool is_fresh = true, has_exact_zeros = true;
     for (int idle = 0;;) {
-      const double primal = solution_.primal, dual = solution_.dual;
+      const double primal = solution_.primal, dual = solution_.dual, least_gap = least_gap_;
       judge();
-      idle = solution_.primal < primal * (1 - 1e-13) || solution_.dual > dual * (1 + 1e-13) ? 0 : idle + 1;
-      const bool is_optimal = solution_.is_within(A_.problem.gap_tol);
+      const bool has_progressed = solution_.primal < primal * (1 - kObjectiveRounding) ||
+                                  solution_.dual > dual * (1 + kObjectiveRounding) || least_gap_ < least_gap / 2;
+      idle = has_progressed ? 0 : idle + 1;
+      const bool is_optimal = solution_.error <= A_.problem.gap_tol;
       if (is_optimal && (has_exact_zeros || idle > 0)) {
         solution_.status = Status::converged;
         if (std::exchange(is_fresh, true)) return;
@@ -59,7 +61,7 @@ class ProximalNewton {
       }
       solution_.status = Status::stalled;
       if (idle == kMaxIdle || has_run_out(solution_, limits_, A_.pool.monitor())) return;
-      // The model is worth solving about as accurately as the last one turned out to be.
+      // The lasso is left with the share sqrt(|1 - P / previous P|) of its violation: less as the objective P settles.
       has_exact_zeros =
           step(std::clamp(std::sqrt(std::abs(1 - solution_.primal / primal)), kDeepest, kShallowest)) == 1;
       is_fresh = false;
@@ -67,32 +69,49 @@ class ProximalNewton {
   }
 
  private:
+  // The dual point is t b, where t <= 1 makes it feasible. Its gap is (1 - t)^2 loss + the sum of |w_j| - t w_j
+  // (A'b)_j.
+  //
+  // The weights of an optimum need not be unique, but its slacks are, and the sum of s (slack - optimal slack)^2 is at
+  // most the gap. So the model's size is the sum of s (f - mean f)^2, in which the intercept has no part.
   void judge() {
     const Residuals::Totals totals = residuals_.totals();
+    const std::vector<double>& image = residuals_.image();
     double largest = 0;
-    for (const double pull : residuals_.image()) largest = std::max(largest, std::abs(pull));
-    // The dual objective at t b is t linear - t^2 distance / 2.
-    const double linear = totals.dual + totals.distance / 2;
-    const double t = linear > 0 ? std::min(1 / largest, linear / totals.distance) : 0;
-    solution_.primal = l1_norm(w_) + totals.loss;
-    solution_.dual = std::max(solution_.dual, t * (linear - t * totals.distance / 2));
-    A_.pool.monitor().report(solution_.relative_gap());
+    for (const double item : image) largest = std::max(largest, std::abs(item));
+    const double norm = l1_norm(w_);
+    const double best_t = totals.loss > 0 ? std::max(1 + dot(w_, image) / (2 * totals.loss), 0.0) : 0;
+    const double t = std::min(1 / largest, best_t);
+    double gap = (1 - t) * (1 - t) * totals.loss;
+    for (Index j = 0; j < length(w_); ++j)
+      gap += std::abs(w_[j]) * std::max(1 - t * std::copysign(1.0, w_[j]) * image[j], 0.0);
+    solution_.primal = norm + totals.loss;
+    solution_.dual = std::max(solution_.dual, solution_.primal - gap);
+
+    const double spread = totals.scores - totals.score_sum * (totals.score_sum / totals.scales);
+    const double image_error = std::sqrt(A_.problem.size() * totals.image_rounding);
+    const double rounding = image_error * (norm + image_error * totals.loss);
+    const DualityGap measured = {{0, 0}, {gap, rounding}, solution_.primal, solution_.dual, spread};
+    // A model of the intercept alone has no size, and is common, so a gap that rounding explains is not tried further.
+    solution_.error = measured.error(0);
+    least_gap_ = std::min(least_gap_, measured.total());
+    A_.pool.monitor().report(std::min(solution_.error, 1.0));
   }
 
   // The support, and half as many again of the features that violate most, or all of them if there is room.
   // An optimum needs no more features than free variables, and more would make the model singular.
   std::vector<Index> working_features() const {
-    const std::vector<double>& pull = residuals_.image();
+    const std::vector<double>& descent = residuals_.image();
     std::vector<Index> features = indices_where(A_.columns(), [&](Index j) { return w_[j] != 0; });
     std::vector<Index> others =
-        indices_where(A_.columns(), [&](Index j) { return (w_[j] == 0) & (std::abs(pull[j]) > 1); });
+        indices_where(A_.columns(), [&](Index j) { return (w_[j] == 0) & (std::abs(descent[j]) > 1); });
     const Index height = residuals_.free().size();
     const Index joining = keeps_matrix_ && A_.columns() <= height
                               ? A_.columns()
                               : length(features) / 2 + std::min<Index>(kLeastJoining, height / 4 + 8);
     const Index count = std::min(length(others), joining);
     std::partial_sort(others.begin(), others.begin() + count, others.end(), [&](Index a, Index b) {
-      return std::pair(std::abs(pull[a]), a) > std::pair(std::abs(pull[b]), b);
+      return std::pair(std::abs(descent[a]), a) > std::pair(std::abs(descent[b]), b);
     });
     features.insert(features.end(), others.begin(), others.begin() + count);
     std::sort(features.begin(), features.end());
@@ -109,14 +128,15 @@ class ProximalNewton {
                                           last_cycles_ + 10 * free.size() * A_.X.row_cycles());
     const std::vector<Index> features = working_features();
     const std::vector<double> start = gather(w_.data(), features);
-    std::vector<double> x = start, pull = gather(residuals_.image().data(), features);
+    std::vector<double> x = start, descent = gather(residuals_.image().data(), features);
     double worst = 0;
-    for (Index k = 0; k < length(x); ++k) worst = std::max(worst, lasso_violation(x[k], pull[k]));
+    for (Index k = 0; k < length(x); ++k) worst = std::max(worst, lasso_violation(x[k], descent[k]));
     if (keeps_matrix_) {
       normal_.update(free, 0);
-      lasso_by_matrix(submatrix(normal_, A_.columns(), features, 2), std::min(kDeepest * worst, 0.5), A_.pool, x, pull);
+      lasso_by_matrix(submatrix(normal_, A_.columns(), features, 2), std::min(kDeepest * worst, 0.5), A_.pool, x,
+                      descent);
     } else {
-      solve_on_block(features, std::clamp(A_.problem.gap_tol / 2, depth * worst, kShallowest * worst), x, pull);
+      solve_on_block(features, std::clamp(A_.problem.gap_tol / 2, depth * worst, kShallowest * worst), x, descent);
     }
 
     // The penalty is convex, so its chord lies above it.
@@ -124,7 +144,10 @@ class ProximalNewton {
     double slope = 0;
     for (Index k = 0; k < length(x); ++k) {
       direction[features[k]] = x[k] - start[k];
-      slope += std::abs(x[k]) - std::abs(start[k]) - residuals_.image()[features[k]] * (x[k] - start[k]);
+      // |x| - |start|, in a form that does not cancel.
+      const double sign = std::copysign(1.0, x[k] != 0 ? x[k] : start[k]);
+      const double crossing = sign * start[k] - std::abs(start[k]);
+      slope += (sign - residuals_.image()[features[k]]) * (x[k] - start[k]) + crossing;
     }
     ++solution_.steps;
     if (!(slope < 0)) return 1;
@@ -142,7 +165,11 @@ class ProximalNewton {
     Index size = 0;
     for (const Index v : residuals_.free()) {
       const Index room = size + A_.X.entries_of(A_.problem.rows[v]) + 1;
-      if (room > length(B.places)) A_.pool.monitor().check(), B.places.resize(2 * room), B.values.resize(2 * room);
+      if (room > length(B.places)) {
+        A_.pool.monitor().check();
+        B.places.resize(2 * room);
+        B.values.resize(2 * room);
+      }
       const double root = std::sqrt(2 * A_.problem.scale(v));
       A_.for_each_entry(v, [&, places = B.places.data(), values = B.values.data()](Index j, double x) {
         places[size] = place[j];
@@ -155,7 +182,7 @@ class ProximalNewton {
   }
 
   // Coordinate descent on B's columns has as long as forming and factoring B'B would take, which is then done.
-  void solve_on_block(Indices features, double goal, std::vector<double>& x, std::vector<double>& pull) {
+  void solve_on_block(Indices features, double goal, std::vector<double>& x, std::vector<double>& descent) {
     const SparseLines& B = block(features);
     const Index side = features.size(), height = B.lines();
     const double entries = B.starts.back(), sweep = 5 * entries + 60 * side + 1,
@@ -166,21 +193,24 @@ class ProximalNewton {
     const Index most = !fits                          ? kMaxSweeps
                        : 2 * last_cycles_ > by_matrix ? 1
                                                       : std::min(by_matrix / sweep + kLeastSweeps, kMaxSweeps);
-    const Index sweeps = lasso_by_columns(B.transposed(side), height, goal, most, A_.pool.monitor(), x, pull);
+    const Index sweeps = lasso_by_columns(B.transposed(side), height, goal, most, A_.pool.monitor(), x, descent);
     last_cycles_ = sweeps * sweep;
     if (sweeps < most || !fits) return;
 
     Matrix matrix = {height, side, B.values.data()};
-    matrix.row_starts = B.starts.data(), matrix.column_of = B.places.data();
+    matrix.row_starts = B.starts.data();
+    matrix.column_of = B.places.data();
     const LinearRows rows(matrix, false, A_.pool);
     const std::vector<Index> all = first_indices(height);
     const std::vector<double> ones(height, 1.0);
     LinearProblem unweighted;
-    unweighted.rows = all, unweighted.lower = unweighted.upper = ones.data(), unweighted.split = height;
+    unweighted.rows = all;
+    unweighted.lower = unweighted.upper = ones.data();
+    unweighted.split = height;
     const DesignMatrix design(unweighted, rows, A_.pool);
     NormalMatrix gram(design);
     gram.update(all, 0);
-    lasso_by_matrix(submatrix(gram, design.columns(), first_indices(side), 1), goal * kShallowest, A_.pool, x, pull);
+    lasso_by_matrix(submatrix(gram, design.columns(), first_indices(side), 1), goal * kShallowest, A_.pool, x, descent);
     last_cycles_ += by_matrix;
   }
 
@@ -192,6 +222,7 @@ class ProximalNewton {
   NormalMatrix normal_;
   SparseLines block_;
   bool keeps_matrix_ = false;
+  double least_gap_ = kInfinity;
   double last_cycles_ = 0;  // of the last step on a block
 };
 

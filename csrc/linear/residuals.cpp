@@ -39,10 +39,14 @@ Residuals::Residuals(const Residuals& whole, Index count) : A_(whole.A_), ramp_(
   const double reach = *quantile + 1e-9 / ramp_.sigma;
   variables_ = indices_where(whole.size(), [&](Index v) { return distance(v) < reach * whole.rate(v); });
 
-  lower_ = gather(ramp_.lower, variables_), upper_ = gather(ramp_.upper, variables_);
-  ramp_.lower = lower_.data(), ramp_.upper = upper_.data();
-  z_ = gather(whole.z_.data(), variables_), b_ = gather(whole.b_.data(), variables_);
-  along_.reserve(size()), changed_.reserve(size());
+  lower_ = gather(ramp_.lower, variables_);
+  upper_ = gather(ramp_.upper, variables_);
+  ramp_.lower = lower_.data();
+  ramp_.upper = upper_.data();
+  z_ = gather(whole.z_.data(), variables_);
+  b_ = gather(whole.b_.data(), variables_);
+  along_.reserve(size());
+  changed_.reserve(size());
   free_count_ = whole.free_count_;
   std::copy_n(whole.free_.data(), free_count_, free_.reserve(std::max(size(), free_count_)));
 }
@@ -52,20 +56,24 @@ void Residuals::reset(const std::vector<double>& w, double sigma, std::vector<do
   ramp_.sigma = sigma;
   centre_ = std::move(centre);
   std::copy_n(problem.p, size(), z_.begin());
-  for (Index v = 0; v < length(centre_); ++v) z_[v] += per_rate(v, pull() * centre_[v]);
+  for (Index v = 0; v < length(centre_); ++v) z_[v] += per_rate(v, centre_share() * centre_[v]);
   b_.assign(size(), 0);
   image_.assign(A_.columns(), 0);
   for (int g = 0; g < problem.groups() && problem.free_bias; ++g) image_[A_.X.features() + g] = -problem.totals[g];
-  dot(w, w) == 0 ? void(along_.zeros(size())) : A_.times(variables_, w.data(), along_.data());
+  if (dot(w, w) == 0) {
+    along_.zeros(size());
+  } else {
+    aim(w);
+  }
   advance(1);
 }
 
 void Residuals::recentre(double sigma) {
-  const double old_share = pull() * sigma / ramp_.sigma;
+  const double old_share = centre_share() * sigma / ramp_.sigma;
   ramp_.sigma = sigma;
   centre_.resize(size());
   A_.pool.run_ranges(size(), kChunk, kVariableCycles * size(), [&](Index first, Index last, int) {
-    for (Index v = first; v < last; ++v) along_[v] = per_rate(v, old_share * centre_[v] - pull() * b_[v]);
+    for (Index v = first; v < last; ++v) along_[v] = per_rate(v, old_share * centre_[v] - centre_share() * b_[v]);
     std::copy(&b_[first], b_.data() + last, &centre_[first]);
   });
   advance(1);
@@ -111,7 +119,8 @@ Residuals::Totals Residuals::totals() const {
   std::vector<Totals> parts(ceil_div(size(), kChunk));
   A_.pool.run_ranges(size(), kChunk, 3 * kVariableCycles * size(), [&](Index first, Index last, int) {
     const LinearProblem problem = A_.problem;
-    const double share = pull(), ridge = problem.squared ? ramp_.sigma / 4 : 0;
+    const double share = centre_share(), ridge = problem.squared ? ramp_.sigma / 4 : 0;
+    const bool has_gap = !is_exact(), measures_model = !problem.free_bias && !problem.is_rough;
     Totals sums = {};
     for (Index v = first; v < last; ++v) {
       const double c = centre_.empty() ? 0 : centre_[v], inverse = per_rate(v, 1), moved = (b_[v] - c) * inverse;
@@ -119,9 +128,22 @@ Residuals::Totals Residuals::totals() const {
       const double conjugate = problem.epsilon * std::abs(b_[v]) + b_[v] * inverse * b_[v] * ridge;
       sums.loss += loss;
       sums.dual += problem.p[v] * b_[v] - conjugate;
-      sums.gap += loss - u * b_[v] + conjugate;
+      if (has_gap) sums.gap += problem.fenchel_young_gap(v, u, b_[v]);
       sums.distance += (b_[v] - c) * moved;
       sums.violation = std::max(sums.violation, std::abs(moved));
+      if (!measures_model) continue;
+
+      const double scale = problem.scale(v), score = problem.p[v] - u;
+      sums.scores += scale * score * score;
+      sums.targets += scale * problem.p[v] * problem.p[v];
+      sums.score_sum += scale * score;
+      sums.scales += scale;
+
+      // Only a free variable's b and gap feel the rounding of its residual.
+      const bool is_free = (b_[v] != 0) & (problem.squared | (std::abs(b_[v]) < scale));
+      const double b_error = kRounding * either(is_free, rate(v) * std::abs(z_[v]), b_[v]);
+      sums.free_scales += either(is_free, scale, 0);
+      sums.image_rounding += b_error * b_error * A_.squared_norm(v);
     }
     parts[first / kChunk] = sums;
   });

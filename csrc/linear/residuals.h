@@ -34,7 +34,7 @@ class Residuals {
 
   Index size() const { return length(variables_); }
   // Whether the loss is the problem's own.
-  bool is_exact() const { return pull() == 0; }
+  bool is_exact() const { return centre_share() == 0; }
   double sigma() const { return ramp_.sigma; }
   const std::vector<double>& b() const { return b_; }
   const std::vector<double>& centre() const { return centre_; }
@@ -50,10 +50,24 @@ class Residuals {
     double gap;         // the Fenchel-Young gaps between u and b
     double distance;    // of b from the centre: the sum of (b - c)^2 / (sigma s)
     double violation;   // the largest |b - c| / (sigma s), which bounds how far u is from fitting b
+    // For certificate.h. They are zero for a free bias, and for a rough problem.
+    double scales, free_scales;  // the sum of s over all the variables, and over the free ones
+    double score_sum;            // of s f, for the scores f = Aw
+    double scores, targets;      // of s f^2, and of s p^2
+    double image_rounding;       // of the squares of what the rounding of each b could add to A'b
 
     Totals operator+(const Totals& other) const {
-      return {loss + other.loss, dual + other.dual, gap + other.gap, distance + other.distance,
-              std::max(violation, other.violation)};
+      return {loss + other.loss,
+              dual + other.dual,
+              gap + other.gap,
+              distance + other.distance,
+              std::max(violation, other.violation),
+              scales + other.scales,
+              free_scales + other.free_scales,
+              score_sum + other.score_sum,
+              scores + other.scores,
+              targets + other.targets,
+              image_rounding + other.image_rounding};
     }
   };
   Totals totals() const;
@@ -62,7 +76,7 @@ class Residuals {
   double rate(Index k) const { return ramp_.sigma * std::max(ramp_.upper[k], -ramp_.lower[k]); }
   double per_rate(Index k, double x) const { return x / std::max(rate(k), std::numeric_limits<double>::min()); }
   // The shift is this multiple of c / rate.
-  double pull() const { return A_.problem.squared ? 1 - ramp_.sigma / 2 : 1; }
+  double centre_share() const { return A_.problem.squared ? 1 - ramp_.sigma / 2 : 1; }
 
   const DesignMatrix& A_;
   Ramp ramp_;

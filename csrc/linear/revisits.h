@@ -17,7 +17,10 @@ inline std::vector<Index> largest_gains(Indices order, const double* gains) {
   const double total = std::accumulate(gains, gains + order.size(), 0.0), least = kOverMean * total / order.size();
   std::vector<Index> few = indices_where(order.size(), [&](Index k) { return gains[k] > least; });
   double held = 0;
-  for (Index& k : few) held += gains[k], k = order[k];
+  for (Index& k : few) {
+    held += gains[k];
+    k = order[k];
+  }
   if (!(held > total / 2)) few.clear();
   return few;
 }

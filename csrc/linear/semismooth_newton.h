@@ -31,6 +31,9 @@ constexpr double kPassesPerWorkingSet = 4, kWorkingDepth = 1e-4;
 constexpr double kFirstStiffness = 1e9, kLastStiffness = 1e12;
 // The limit on sigma times the size of the residuals, which leaves b half of its digits.
 constexpr double kMaxSigmaResidual = 1e8;
+// Beside an intercept, tiny features may be all that parts the residuals of many rows. Sigma must then grow until
+// sigma s |x|^2 reaches the first of these, or sigma times the size of the residuals reaches the second.
+constexpr double kResolvingStiffness = 1e4, kResolvingSigmaResidual = 1e18;
 // Measurements in a row that may find no progress.
 constexpr int kMaxIdle = 6;
 // These end a problem that is unbounded, or beyond float64.
@@ -62,45 +65,56 @@ class PrimalNewton {
         const Verdict verdict = judge();
         solution_.status = verdict == Verdict::optimal ? Status::converged : Status::stalled;
         if (verdict == Verdict::optimal || idle_ >= kMaxIdle || subproblems_ >= kMaxSubproblems) return;
-        if (verdict == Verdict::doubtful) {
-          refresh();
-          continue;
-        }
         if (verdict == Verdict::off_centre && !is_first) recentre();
       }
-      if (has_run_out(solution_, limits_, A_.pool.monitor()) || newton_steps_ > kMaxSubproblemSteps)
-        return void(judge());
+      // With no more free rows than columns the margin is hard, and the loss's own systems may be beyond float64.
+      if (hard_margin_sigma_ > 0 && whole_.free().size() <= A_.columns()) {
+        whole_.reset(w_, std::exchange(hard_margin_sigma_, 0), {});
+        small_slope_ = 0;
+      }
+      if (has_run_out(solution_, limits_, A_.pool.monitor()) || newton_steps_ > kMaxSubproblemSteps) {
+        judge();
+        return;
+      }
       is_solved = improve();
       ++solution_.steps;
     }
   }
 
  private:
-  // A doubtful point looks optimal, but the rounding of updates could have made it so.
-  enum class Verdict { optimal, doubtful, unsolved, off_centre };
+  enum class Verdict { optimal, unsolved, off_centre };
 
-  // A coefficient goes from zero to a usual size as its residual moves by about as far as it is from its end.
+  // Chooses sigma so that sigma s |z| is a typical |b|, where |z| is a typical |p| times sqrt(accuracy).
   double first_sigma(double accuracy) {
-    double size = 0, stiffness = 0, mean_norm = 0, used = 0, usable = 0;
+    double size = 0, stiffness = 0, used = 0, usable = 0;
     for (Index v = 0; v < problem_.size(); ++v) {
       const double norm = A_.X.squared_norm(problem_.rows[v]), scale = problem_.scale(v);
       total_scale_ += scale;
       size += scale * std::abs(problem_.p[v]);
-      mean_norm += norm / problem_.size();
+      mean_norm_ += norm / problem_.size();
       stiffness = std::max(stiffness, scale * norm);
       largest_norm_ = std::max(largest_norm_, norm);
       largest_residual_ = std::max(largest_residual_, std::abs(problem_.p[v]));
-      if (!solution_.b.empty() && solution_.b[v] != 0) used += std::abs(solution_.b[v]), usable += scale;
+      if (!solution_.b.empty() && solution_.b[v] != 0) {
+        used += std::abs(solution_.b[v]);
+        usable += scale;
+      }
     }
     // With no targets, the scores' size follows from the totals.
     const double unbalanced =
-        problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm / 100 : 0;
+        problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm_ / 100 : 0;
     residual_size_ = size > 0 ? size / total_scale_ : unbalanced > 0 ? unbalanced : 1;
     last_sigma_ = problem_.squared     ? 2
                   : problem_.free_bias ? kLastStiffness / stiffness
                                        : kMaxSigmaResidual / residual_size_;
+    if (certifies_model_ && !problem_.squared) {
+      const double resolving = std::min(kResolvingStiffness / stiffness, kResolvingSigmaResidual / residual_size_);
+      last_sigma_ = std::max(last_sigma_, resolving);
+    }
     const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
+    if (problem_.squared && stiffness > kFirstStiffness) hard_margin_sigma_ = kFirstStiffness / stiffness;
     if (problem_.squared && usual == 1) return 2;
+    hard_margin_sigma_ = 0;
     const double sigma = std::min(
         {usual / (residual_size_ * std::sqrt(accuracy)), last_sigma_, kFirstStiffness / (stiffness * accuracy)});
     largest_residual_ += 1 / sigma;
@@ -114,13 +128,6 @@ class PrimalNewton {
     newton_steps_ = 0;
     ++subproblems_;
     is_fresh_ = false;
-  }
-
-  // Where rounding matters this much, a few such fresh starts either succeed or never will.
-  void refresh() {
-    whole_.reset(w_, whole_.sigma(), whole_.centre());
-    subproblems_ += kMaxSubproblems / 8;
-    is_fresh_ = true;
   }
 
   std::vector<double> downhill(const Residuals& residuals, const std::vector<double>& w) const {
@@ -144,6 +151,19 @@ class PrimalNewton {
     return 2 * (std::sqrt(2 * penalty(g) * largest_norm_) + excess * largest_norm_);
   }
 
+  DualityGap duality_gap(const widemargin::Residuals::Totals& totals, double unsolved, double primal,
+                         double dual) const {
+    const double u_error = kRounding * (residual_size_ + problem_.epsilon);
+    const Index features = A_.X.features();
+    const L2Model model = {loops<double>().dot(w_.data(), w_.data(), features), w_[features] * w_[features],
+                           totals.scores / totals.scales, totals.targets / totals.scales};
+    return {{totals.gap, totals.free_scales * u_error * (problem_.squared ? u_error : 1)},
+            {unsolved, problem_.size() * totals.image_rounding / 2},
+            primal,
+            std::max(dual, solution_.dual),
+            model.size(mean_norm_, problem_.constant)};
+  }
+
   // Keeps the best points, and sets the aims of the steps that follow.
   Verdict judge() {
     const auto totals = whole_.totals();
@@ -153,31 +173,54 @@ class PrimalNewton {
       primal += w_[j] * problem_.totals[j - A_.X.features()];
       dual -= w_[j] * g[j];
     }
-    const double allowed = by_gap_ ? problem_.gap_tol * std::abs(primal) / (1 + problem_.gap_tol) : problem_.tol * 0.8;
     const double unsolved = std::min(error_of(g), problem_.is_rough ? decrement_ : kInfinity);
     const double off_centre = by_gap_ ? totals.gap : 2 * totals.violation;
-    const bool is_optimal = unsolved + off_centre <= allowed;
+    const double total = unsolved + off_centre;
+    const double allowed = by_gap_ ? problem_.gap_tol * std::abs(primal) / (1 + problem_.gap_tol) : problem_.tol * 0.8;
+    double centre_aim = allowed, gradient_aim = allowed, left_to_solve = unsolved, error = 0;
+    bool is_optimal = total <= allowed;
+    if (certifies_model_) {
+      const DualityGap gap = duality_gap(totals, unsolved, primal, dual);
+      // Residuals that were computed afresh near the optimum are as good as the last digits of the data, and stay so.
+      // Once is therefore enough, and a second time, with a large sigma, would undo the steps that resolve the model.
+      if (!is_drift_checked_ && gap.objective_error() <= problem_.gap_tol) {
+        is_drift_checked_ = true;
+        if (!is_fresh_ && !(gap.total() + drift(unsolved) <= allowed)) {
+          whole_.reset(w_, whole_.sigma(), whole_.centre());
+          least_gap_ = kInfinity;
+          solution_.dual = -kInfinity;
+          return judge();
+        }
+      }
+      // A gradient whose square underflows gives no Newton step. Weights that small move no residual, so they are A'b.
+      if (unsolved == 0) add_scaled(1, g, w_);
+      error = gap.error(least_gap_);
+      least_gap_ = std::min(least_gap_, gap.total());
+      is_optimal = error <= problem_.gap_tol;
+      centre_aim = gap.rows_aim(problem_.gap_tol);
+      gradient_aim = gap.weights_aim(problem_.gap_tol);
+      left_to_solve = gap.weights.unexplained();
+    }
 
-    const double rounding = 1e-13 * (penalty(w_) + std::abs(totals.dual));
+    const double rounding = kObjectiveRounding * (penalty(w_) + std::abs(totals.dual));
+    const bool has_sigma_grown = std::exchange(judged_sigma_, whole_.sigma()) < whole_.sigma();
     const bool has_progressed = std::exchange(gain_, 0) > rounding || dual > solution_.dual + rounding ||
-                                unsolved + off_centre < least_error_ / 2;
+                                total < least_error_ / 2 || (certifies_model_ && has_sigma_grown);
     idle_ = has_progressed || is_optimal ? 0 : idle_ + 1;
-    if (has_progressed) least_error_ = unsolved + off_centre;
-    if (is_optimal || primal < solution_.primal || solution_.w.empty()) solution_.w = w_, solution_.primal = primal;
-    if (is_optimal || dual > solution_.dual) {
+    if (has_progressed) least_error_ = total;
+    solution_.keep_if_better(w_, primal, error, is_optimal);
+    if ((is_optimal && !certifies_model_) || dual > solution_.dual) {
       solution_.dual = dual;
       if (problem_.free_bias) solution_.b = whole_.b();
     }
-    A_.pool.monitor().report(by_gap_ ? solution_.relative_gap() : unsolved + off_centre);
+    A_.pool.monitor().report(certifies_model_ ? std::min(error, 1.0) : by_gap_ ? solution_.relative_gap() : total);
 
     const bool is_centred =
-        whole_.is_exact() || off_centre <= std::max(0.8 * allowed, small_slope_ == 0 ? unsolved : 0);
-    small_error_ = (whole_.is_exact() ? 0.5 : 0.2) * allowed;
+        whole_.is_exact() || off_centre <= std::max(0.8 * centre_aim, small_slope_ == 0 ? left_to_solve : 0);
+    small_error_ = (whole_.is_exact() ? 0.5 : 0.2) * gradient_aim;
     small_slope_ = is_centred ? 0 : kLooseness * totals.distance;
-    if (!is_optimal) return is_centred ? Verdict::unsolved : Verdict::off_centre;
-    const bool is_sure =
-        is_fresh_ || problem_.is_rough || !by_gap_ || unsolved + off_centre + drift(unsolved) <= allowed;
-    return is_sure ? Verdict::optimal : Verdict::doubtful;
+    if (is_optimal) return Verdict::optimal;
+    return is_centred ? Verdict::unsolved : Verdict::off_centre;
   }
 
   // A bound on what the rounding of all the updates to z and A'b may have taken from the duality gap.
@@ -191,9 +234,9 @@ class PrimalNewton {
            2 * total_scale_ * z_error * (problem_.squared ? z : 1);
   }
 
-  // One Newton step. Returns the decrement: twice what the quadratic model expected to gain.
-  double step(Residuals& residuals, std::vector<double>& w) {
-    const std::vector<double> g = downhill(residuals, w);
+  // One Newton step against the gradient -g, which it adds to w. Returns the decrement: twice what the quadratic model
+  // expected to gain.
+  double step(Residuals& residuals, const std::vector<double>& g, std::vector<double>& w) {
     std::vector<double> direction = g;
     const double share = small_error_ / error_of(g), enough = by_gap_ ? std::sqrt(share) : share;
     spent_ += residuals.size() * (A_.X.row_cycles() + 10) +
@@ -208,7 +251,10 @@ class PrimalNewton {
     if (!(decrement > 0 && std::isfinite(decrement))) return 0;
     const double t = residuals.move(direction, -decrement, 2 * penalty(direction));
     add_scaled(t, direction, w);
-    if (&residuals == &whole_) travel_ += t * std::sqrt(dot(direction, direction)), gain_ += t * decrement / 2;
+    if (&residuals == &whole_) {
+      travel_ += t * std::sqrt(dot(direction, direction));
+      gain_ += t * decrement / 2;
+    }
     is_fresh_ = false;
     return decrement;
   }
@@ -217,30 +263,37 @@ class PrimalNewton {
   // working set of those. Returns whether the subproblem is solved well enough.
   bool improve() {
     if constexpr (Residuals::kHasWorkingSets) return improve_by_working_set();
-    return is_small(decrement_ = step(whole_, w_));
+    return improve_by_whole();
+  }
+
+  bool improve_by_whole() {
+    decrement_ = step(whole_, downhill(whole_, w_), w_);
+    return is_small(decrement_);
   }
 
   bool improve_by_working_set() {
     const double free = std::max<double>(whole_.free().size(), kReturningShare * std::exchange(free_before_centre_, 0));
     const double count = working_factor_ * (free + std::min<double>(A_.columns(), free) + 32);
-    if (count > kLargestWorkingShare * whole_.size()) return is_small(decrement_ = step(whole_, w_));
+    if (count > kLargestWorkingShare * whole_.size()) return improve_by_whole();
     Residuals working(whole_, count);
-    std::vector<double> direction = w_;
+    // The steps are added up apart from w, whose rounding would hide the last of them.
+    std::vector<double> direction(w_.size()), g = downhill(working, w_);
     double first = 0, decrement = 0;
     for (spent_ = 0; spent_ < kPassesPerWorkingSet * whole_.size() * (A_.X.row_cycles() + 20);) {
-      decrement = step(working, direction);
+      decrement = step(working, g, direction);
+      std::vector<double> w = w_;
+      add_scaled(1, direction, w);
+      g = downhill(working, w);
       if (first == 0) first = decrement;
       if (decrement > 2 * first) break;  // it is running off along a direction that only the others resist
-      if (decrement <= std::max(small_slope_, kWorkingDepth * first) ||
-          error_of(downhill(working, direction)) <= small_error_)
-        break;
+      if (decrement <= std::max(small_slope_, kWorkingDepth * first) || error_of(g) <= small_error_) break;
       if (has_run_out(solution_, limits_, A_.pool.monitor())) break;
     }
-    add_scaled(-1, w_, direction);
     const double whole_decrement = move(whole_, downhill(whole_, w_), direction, w_);
     const double missed = whole_decrement > 0 ? whole_.slope_at_one() : 0;
     if (missed > kMostMissed * whole_decrement) working_factor_ *= 2;
-    return is_small(decrement_ = std::max(decrement, missed));
+    decrement_ = std::max(decrement, missed);
+    return is_small(decrement_);
   }
 
   bool is_small(double decrement) const { return small_slope_ == 0 || decrement <= small_slope_; }
@@ -254,7 +307,12 @@ class PrimalNewton {
   std::vector<double> w_;
   bool is_fresh_ = true;  // whether the residuals are free of the rounding of updates
   const bool by_gap_ = problem_.gap_tol > 0;
-  double residual_size_ = 1, largest_norm_ = 0, last_sigma_ = 0;
+  const bool certifies_model_ = by_gap_ && !problem_.is_rough;  // as certificate.h has it
+  bool is_drift_checked_ = false;
+  double least_gap_ = kInfinity;
+  double hard_margin_sigma_ = 0;  // to fall back on, if a squared loss starts as itself and is very stiff
+  double judged_sigma_ = 0;       // at the last measurement
+  double residual_size_ = 1, mean_norm_ = 0, largest_norm_ = 0, last_sigma_ = 0;
   double small_error_ = 0, small_slope_ = kInfinity;  // at which a subproblem counts as solved
   double working_factor_ = kWorkingFactor;
   double total_scale_ = 0, largest_residual_ = 0, travel_ = 0;  // for `drift`

@@ -63,8 +63,8 @@ struct Sweep {
   double biases[2][kMaxWidth];
   double reach[kMaxWidth];  // a variable that every lane presses against its bound by more than this is dropped
   // Added up over the variables as each is met: the largest violation, the losses, the Fenchel-Young gaps, the
-  // free variables, and the rise of the dual objective.
-  double worst[kMaxWidth], loss[kMaxWidth], gap[kMaxWidth], free[kMaxWidth], gain[kMaxWidth];
+  // free variables, the rise of the dual objective, and the squared scores times their scales.
+  double worst[kMaxWidth], loss[kMaxWidth], gap[kMaxWidth], free[kMaxWidth], gain[kMaxWidth], scores[kMaxWidth];
 };
 
 template <class Real>

@@ -9,15 +9,16 @@ namespace {
 // The problems in the lanes of V, which is a vector or a plain double.
 template <class V>
 struct Lanes {
-  V classes, own_weight, rest_weight, reach, biases[2], worst, loss, gap, free, gain;
+  V classes, own_weight, rest_weight, reach, biases[2], worst, loss, gap, free, gain, scores;
 
   // Calls move(member, its place in the sweep) for every member.
   template <class Move>
   WM_INLINE void pair_with(Sweep& s, Index first, Move move) {
-    V* mine[] = {&classes, &own_weight, &rest_weight, &reach, biases, biases + 1, &worst, &loss, &gap, &free, &gain};
+    V* mine[] = {&classes, &own_weight, &rest_weight, &reach, biases, biases + 1,
+                 &worst,   &loss,       &gap,         &free,  &gain,  &scores};
     double* theirs[] = {s.classes, s.own_weights, s.rest_weights, s.reach, s.biases[0], s.biases[1],
-                        s.worst,   s.loss,        s.gap,          s.free,  s.gain};
-    WM_EACH(k, 11) move(mine[k], theirs[k] + first);
+                        s.worst,   s.loss,        s.gap,          s.free,  s.gain,      s.scores};
+    WM_EACH(k, 12) move(mine[k], theirs[k] + first);
   }
 
   // Minimises over variable v, whose coefficients are at `stored`. Returns their change, raises `nearness` to zero
@@ -33,13 +34,19 @@ struct Lanes {
     __builtin_memcpy(&b, stored, sizeof b);
     V& bias = biases[v >= s.split];
 
-    const V u = p - score - bias, excess = shrink(u, epsilon);
-    const V ridge = s.squared ? 0.5 / max(max(upper, -lower), zero + 1 / kHuge) : zero;
+    const V u = p - score - bias, inside = min(max(u, -epsilon), epsilon), excess = u - inside;
+    const V scale = max(upper, -lower);
+    const V ridge = s.squared ? 0.5 / max(scale, zero + 1 / kHuge) : zero;
     const V floor = s.squared ? lower * kHuge : lower, ceiling = s.squared ? upper * kHuge : upper;
     const V hinge = max(upper * excess, lower * excess), size = max(b, -b);
     const V own_loss = s.squared ? hinge * max(excess, -excess) : hinge;
     loss += own_loss;
-    gap += own_loss - (u - 0.5 * ridge * b) * b + epsilon * size;
+    scores += scale * (score + bias) * (score + bias);
+    // As LinearProblem::fenchel_young_gap, in each lane.
+    const V tube = max((epsilon - inside) * b, (-epsilon - inside) * b);
+    const V slack = hinge > 0 ? excess : zero, mismatch = slack - ridge * b;
+    gap += tube + (s.squared ? scale * mismatch * mismatch + (slack - excess) * b
+                             : max((upper - b) * excess, (lower - b) * excess));
 
     const V r = u - ridge * b;
     const V up = b < ceiling ? r + (b < 0 ? epsilon : -epsilon) : zero - kHuge;

@@ -93,7 +93,8 @@ class BaseLinearSVM(DeclaredParameters):
         with stock_refusal(self, X):
             rows = as_rows(X)
             weights = checked_weights(sample_weight, rows.shape[0])
-            problem = draft._problem(y, weights)
+            with np.errstate(over="ignore", invalid="ignore"):  # `fit_linear` refuses a C that overflows
+                problem = draft._problem(y, weights)
             if not (problem.lower.any() or problem.upper.any()):
                 raise ValueError("Every row has a weight of zero. At least one must be above zero.")
             fit = fit_linear(rows, problem, objective, options, self._start(rows.shape[1], problem.models, objective))

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from linear_models import assert_certified, noisy_classes
+from linear_models import assert_certified, noisy_classes, optimum_near
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import audit, blobs, scores
 from sklearn.base import clone, is_regressor
@@ -176,6 +176,14 @@ def test_linear_models(model, d, classes, density):
     best = clone(model).set_params(tol=1e-9).fit(X, y, weights).objective_
     assert_certified(fit(model, X, y, weights), X, y, weights, best)
     assert fit(model.set_params(warm_start=True), X, y, weights).fit_status_ == 0
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_small_features_get_the_optimums_weights(loss):
+    X, y = noisy_classes(300, 6, 3)
+    model = fit(LinearSVC(loss=loss), 1e-4 * X, y)
+    best = optimum_near(model, 1e-4 * X, y)[:, :-1]
+    assert model.fit_status_ == 0 and np.linalg.norm(model.coef_ - best) <= 0.01 * np.linalg.norm(best)
 
 
 def test_a_round_does_not_grow_with_the_rows(monkeypatch):

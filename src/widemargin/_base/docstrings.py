@@ -59,7 +59,8 @@ _PARTS = {
             The intercept is the weight of a feature with this constant value, times that value. A larger one penalises
             the intercept less.
         tol : float, default=1e-4
-            The largest duality gap that counts as converged, as a share of the optimum.
+            The largest duality gap that counts as converged, as a share of the optimum and of the model's own size.
+            With the L2 penalty, `coef_` is then within sqrt(tol) times its norm of the optimum's.
         max_iter : int, default=1000
             The most iterations for one problem. Each is about one pass over X.
         max_time : float, default=None

@@ -193,7 +193,7 @@ cdef extern from "linear/linear_model.h" namespace "widemargin" nogil:
         const double* class_weights
         double* weights
     cdef cppclass LinearSolution:
-        double primal, dual
+        double primal, dual, error
         Status status
         Index steps
     vector[LinearSolution] fit_linear_model(const Matrix&, const LinearTask&, ThreadPool&) except +

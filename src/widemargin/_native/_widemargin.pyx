@@ -522,7 +522,8 @@ def fit_linear_model(X, problem, objective, weights, int threads, double seconds
             found = core.fit_sharded_linear_model(deref(<core.ClusterKernel*>remote.kernel.get()), task,
                                                   deref(call.pool))
     return [
-        (STATUSES[<int>found[k].status], found[k].steps, found[k].primal, found[k].dual) for k in range(found.size())
+        (STATUSES[<int>found[k].status], found[k].steps, found[k].primal, found[k].dual, found[k].error)
+        for k in range(found.size())
     ]
 
 

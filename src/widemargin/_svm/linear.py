@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,13 +82,13 @@ class LinearFit:
     steps: int  # the most of any problem
     objective: float  # summed over the problems, as is the gap
     gap: float
-    relative_gap: float  # the worst
+    error: float  # the least tol that every problem meets
 
     def warning(self, options: Options) -> str | None:
         """Why the fit is not certified, and what to try. None if it is."""
         if self.status == "converged":
             return None
-        reached = f"The duality gap is {self.relative_gap:.3g} of the objective, and tol={options.tol:g}."
+        reached = f"The duality gap certifies a tolerance of {self.error:.3g}, and tol={options.tol:g}."
         if self.status == "stalled":
             return (
                 f"Solver stalled: float64 cannot resolve this problem to tol. {reached} The model is the best that was "
@@ -103,7 +103,34 @@ class LinearFit:
 def fit_linear(
     X: Rows, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
 ) -> LinearFit:
-    """Solves each problem to a duality gap of `tol` times its optimum. `start` is overwritten with the weights."""
+    """Solves each problem to `tol`, as csrc/linear/certificate.h has it. `start` may be overwritten."""
+    used = _columns_in_use(X)
+    if used is None:
+        return _fit_all_columns(X, problem, objective, options, start)
+    # An empty column's weight is zero, and would only lengthen every step.
+    places = np.empty(X.shape[1], np.int32)
+    places[used] = np.arange(len(used))
+    narrow, kept = Csr(X.indptr, places[X.indices], X.data, len(used)), np.append(used, X.shape[1])
+    fit = _fit_all_columns(narrow, problem, objective, options, None if start is None else start[kept])
+    weights = np.zeros((X.shape[1] + 1, problem.models))
+    weights[kept] = fit.weights
+    return replace(fit, weights=weights)
+
+
+def _columns_in_use(X: Rows) -> Indices | None:
+    """Those of a sparse X that has fewer entries than columns. Indices out of range are left for the core to refuse."""
+    if not (isinstance(X, Csr) and 0 < len(X.indices) < X.shape[1]):
+        return None
+    if X.indices.min() < 0 or X.indices.max() >= X.shape[1]:
+        return None
+    is_used = np.zeros(X.shape[1], bool)
+    is_used[X.indices] = True
+    return np.flatnonzero(is_used)
+
+
+def _fit_all_columns(
+    X: Rows, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+) -> LinearFit:
     weights = np.zeros((X.shape[1] + 1, problem.models)) if start is None else start
     count = 1 if objective.crammer_singer else problem.models
     is_remote = isinstance(X, RemoteRows)
@@ -126,16 +153,18 @@ def fit_linear(
         )
         total = gaps = worst = 0.0
         status: Status = "converged"
-        for ending, _, primal, dual in outcomes:
-            gap = max(primal - max(dual, 0), 0)  # no objective is below zero
-            total, gaps, worst = total + primal, gaps + gap, max(worst, gap / primal if 0 < gap < math.inf else gap)
-            status = ending if status == "converged" and not gap <= options.tol * dual else status
+        for ending, _, primal, dual, error in outcomes:
+            total += primal
+            gaps += max(primal - max(dual, 0), 0)  # no objective is below zero
+            worst = max(worst, error)
+            if status == "converged" and not error <= options.tol:
+                status = ending
         if bar:
-            bar.update(worst, count)
+            bar.update(min(worst, 1.0), count)
     if not (math.isfinite(total) and np.isfinite(weights).all()):
         raise ValueError("The objective is too large for float64. Scale the features and the targets, or lower C.")
     share = 0.5 if objective.crammer_singer and problem.models == 1 else 1.0
-    return LinearFit(weights, status, max(steps for _, steps, _, _ in outcomes), share * total, share * gaps, worst)
+    return LinearFit(weights, status, max(steps for _, steps, *_ in outcomes), share * total, share * gaps, worst)
 
 
 def scores_of(X: Rows, coef: Any, intercept: Any, threads: int, *, best: bool = False) -> np.ndarray:

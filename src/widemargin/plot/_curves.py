@@ -51,7 +51,7 @@ def convergence(
         return int(np.max(trial.n_iter_)), getattr(trial, "kkt_violation_", np.nan), trial.duality_gap_
 
     path = [measure()]
-    # A linear model's tol is on its duality gap.
+    # A linear model's duality gap is at most tol times its objective.
     tolerance = trial.tol_ if hasattr(trial, "tol_") else trial.tol * trial.objective_
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for budget in np.unique(np.linspace(1, max(path[0][0], 1), points).astype(int))[-2::-1].tolist():
