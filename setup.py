@@ -1,5 +1,6 @@
 """Builds the C++ core and the reader of LIBSVM's text, each with its bridge. The rest is in pyproject.toml."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -41,16 +42,23 @@ if sys.platform == "darwin":
     os.environ[MACOS_TARGET] = max(str(target), "10.15", key=lambda version: [*map(int, version.split("."))])
 
 
+def core_digest() -> str:
+    """Of the core's sources, whatever their line endings. The processes of a cluster must agree on it."""
+    texts = [path.read_text(encoding="utf-8") for path in sorted(Path("csrc").rglob("*.*"), key=Path.as_posix)]
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
+
+
 def compile_flags(source: str) -> list[str]:
     wider = X86_FLAGS.get(Path(source).name, [])
+    defines = [f"-DWIDEMARGIN_DIGEST={core_digest()}"] if Path(source).name == "build_digest.cpp" else []
     if sys.platform == "win32":
         # A constexpr std::mutex crashes on an older C++ runtime, which another package may have loaded.
         mutex = "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"
-        return ["/std:c++17", "/EHsc", mutex, *(f"/clang:{flag}" for flag in FLAGS + wider)]
+        return ["/std:c++17", "/EHsc", mutex, *defines, *(f"/clang:{flag}" for flag in FLAGS + wider)]
     if sys.platform == "darwin":
         wider = [word for flag in wider for word in ("-Xarch_x86_64", flag)]
     checks = [*SANITIZE, "-O1", "-g1", "-UNDEBUG", "-D_GLIBCXX_ASSERTIONS"] if SANITIZE else ["-g0"]
-    return ["-std=c++17", "-fvisibility=hidden", "-pthread", *FLAGS, *wider, *checks]
+    return ["-std=c++17", "-fvisibility=hidden", "-pthread", *FLAGS, *defines, *wider, *checks]
 
 
 def clang_cl(cl: str) -> str:

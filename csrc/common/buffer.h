@@ -71,6 +71,7 @@ class Buffer {
     capacity_ = 0;
   }
 
+  Index capacity() const { return capacity_; }
   T* data() const { return data_; }
   T& operator[](Index i) const { return data_[i]; }
 

@@ -24,10 +24,6 @@ struct Tuning {
   double cycles_worth_caching = 6, cycles_worth_sharing = 2.5;
   // The share of the cache for values within a class, which its pairs share. The rest holds each pair's own rows.
   double class_store_share = 0.5;
-  // A pair up to this size is solved on its whole Gram matrix, if this share of its first working set joins the
-  // support. With a smaller share, most of the matrix would never be read.
-  Index whole_pair = 2048;
-  double whole_pair_support = 0.65;
   // A float64 product computes each value once for both its rows, if this share of its values allows that. It then
   // pays for a second set of sums.
   double symmetric_share = 0.2;
@@ -48,17 +44,21 @@ struct Tuning {
   // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
   // Beyond that, the block costs more than the update. Up to the greatest cap, the free variables are still all taken.
   double cap_factor = 10, least_cap = 1536, greatest_cap = 2560;
-  // With pruning an update is cheap, so the cap is this multiple of the root of the variables, and at least this.
-  double pruned_cap_factor = 2, least_pruned_cap = 640;
-  // Newton steps on a neighbourhood take this many variables. Factors cost their cube, and overlap does the rest.
-  double newton_neighbourhood = 1280;
+  // With pruning an update is cheap, so the cap is lower.
+  double pruned_cap = 768;
   // If the free variables do not all fit, they get this share. The rest admits violators.
   double free_share = 0.5;
-  // Free variables are chosen as neighbours if the others' mean kernel value is below this share of theirs. Strongly
-  // coupled variables then converge together, while the worst violators elsewhere get only `worst_share`.
-  double neighbour_contrast = 0.3, worst_share = 0.2;
-  // The rounds before neighbours are sought again after a failure. Each search costs a kernel row.
-  int neighbour_wait = 8;
+  // The free variables are instead divided into parts by position if the kernel is local: if its mean value between
+  // far ones is at most this share of that between near ones.
+  double locality = 0.3;
+  // The variables in a part. Larger parts need fewer rounds, but a block costs the square of its side and a factor the
+  // cube. Such a round has this many violators for each free variable.
+  double part_size = 768, newton_part_size = 1280, violators_per_free = 0.5;
+  // Fewer parts are solved at once if they keep less than the first share of their separate gains, and more if they keep
+  // over the second.
+  double least_efficiency = 0.3, ample_efficiency = 0.6;
+  double x[8] = {0, 1, 0.1, 1000, 0, 1};
+  double centre_spacing = 1, worst_share = 0.2;
 
   // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
   // it goes deeper only if it has every active variable, and to the end if it has every variable.
@@ -83,6 +83,8 @@ struct Tuning {
   double unshrinking_factor = 4, unshrinking_work = 2;
   // A check begins with the variables nearest to violating, if one variable's gradient costs more cycles than this.
   double partial_unshrinking_cycles = 500;
+  // It first reaches this multiple of the violation at the last check, and then this multiple of the drift that it sees.
+  double first_reach = 0.25, overreach = 1.25;
   // Partial pricing begins if the bounded variables fill this many parts. With more than `most_parts`, each part would
   // be far behind the others.
   double least_parts = 3, most_parts = 32;

@@ -18,25 +18,43 @@ std::vector<double> sample_mean(const Matrix& X) {
   return mean;
 }
 
-double variance(const Matrix& X) {
+double variance(const Matrix& X, ThreadPool& pool) {
   // The elements are measured from one of them, which keeps the digits of data that lies far from the origin.
-  constexpr Index kStretch = 512;
+  constexpr Index kStretch = 512, kElementsPerTask = 1 << 16;
   const Loops<double>& simd = loops<double>();
-  std::vector<double> scratch(X.sparse() ? 0 : X.columns);
   const double size = static_cast<double>(X.rows) * X.columns, zeros = size - X.entries();
   const double* const values = static_cast<const double*>(X.values);
-  const double centre = !X.sparse() ? *X.dense_row(0, scratch.data()) : zeros > size / 2 ? 0 : *values;
+  const double centre = !X.sparse() ? X.at(0, 0) : zeros > size / 2 ? 0 : *values;
   const std::vector<double> centres(kStretch, centre), ones(kStretch, 1.0);
-  double sum = -zeros * centre, squares = zeros * centre * centre, differences[kStretch];
-  const auto add = [&](const double* elements, Index count) {
+  struct Moments {
+    double sum = 0, squares = 0;
+  };
+  const auto add = [&](const double* elements, Index count, Moments& moments) {
+    double differences[kStretch];
     for (Index first = 0; first < count; first += kStretch) {
       const Index some = std::min(kStretch, count - first);
-      squares += simd.centre_row(elements + first, centres.data(), 1, some, differences);
-      sum += simd.dot(differences, ones.data(), some);
+      moments.squares += simd.centre_row(elements + first, centres.data(), 1, some, differences);
+      moments.sum += simd.dot(differences, ones.data(), some);
     }
   };
-  if (X.sparse()) add(values, X.entries());
-  for (Index i = 0; i < X.rows && !X.sparse(); ++i) add(X.dense_row(i, scratch.data()), X.columns);
+  // The items are the entries of a sparse matrix, or the rows of a dense one.
+  const Index items = X.sparse() ? X.entries() : X.rows, step = ceil_div(kElementsPerTask, X.sparse() ? 1 : X.columns);
+  std::vector<Moments> parts(ceil_div(items, step));
+  pool.run_ranges(items, step, X.entries(), [&](Index first, Index last, int) {
+    Moments moments;
+    if (X.sparse()) {
+      add(values + first, last - first, moments);
+    } else {
+      const Buffer<double> scratch(X.columns);
+      for (Index i = first; i < last; ++i) add(X.dense_row(i, scratch.data()), X.columns, moments);
+    }
+    parts[first / step] = moments;
+  });
+  double sum = -zeros * centre, squares = zeros * centre * centre;
+  for (const Moments& part : parts) {
+    sum += part.sum;
+    squares += part.squares;
+  }
   return squares / size - (sum / size) * (sum / size);
 }
 
@@ -45,30 +63,29 @@ Geometry::Geometry(const Matrix& X, bool centred, ThreadPool& pool)
   if (!X.sparse()) centre = centred ? sample_mean(X) : std::vector<double>(X.columns);
   const Loops<double>& simd = loops<double>();
   constexpr Index kStep = 512;
-  std::vector<double> sums(ceil_div(X.rows, kStep)), maxima(sums.size()), minima(sums.size());
+  const Buffer<double> norms(X.rows);
   pool.run_ranges(X.rows, kStep, X.entries() + 20.0 * X.rows, [&](Index first, Index last, int) {
-    Buffer<double> scratch(length(centre));
-    double sum = 0, maximum = 0, minimum = kInfinity;
+    const Buffer<double> scratch(length(centre));
     for (Index i = first; i < last; ++i) {
-      double norm;
       if (X.sparse()) {
         const SparseRow row = X.sparse_row(i);
-        norm = simd.dot(row.values, row.values, row.count);
+        norms[i] = simd.dot(row.values, row.values, row.count);
       } else {
-        norm = simd.centre_row(X.dense_row(i, scratch.data()), centre.data(), 1, X.columns, scratch.data());
+        norms[i] = simd.centre_row(X.dense_row(i, scratch.data()), centre.data(), 1, X.columns, scratch.data());
       }
-      sum += norm;
-      maximum = std::max(maximum, norm);
-      if (norm > 0) minimum = std::min(minimum, norm);
     }
-    sums[first / kStep] = sum;
-    maxima[first / kStep] = maximum;
-    minima[first / kStep] = minimum;
   });
-  for (Index t = 0; t < length(sums); ++t) {
-    mean_squared_norm += sums[t] / X.rows;
-    max_squared_norm = std::max(max_squared_norm, maxima[t]);
-    min_squared_norm = std::min(min_squared_norm, minima[t]);
+  const double share = 1.0 / std::max<Index>(X.rows, 1);
+  for (Index i = 0; i < X.rows; ++i) {
+    mean_squared_norm += norms[i] * share;
+    if (norms[i] > max_squared_norm) {
+      max_squared_norm = norms[i];
+      farthest = i;
+    }
+    if (norms[i] > 0 && norms[i] < min_squared_norm) {
+      min_squared_norm = norms[i];
+      nearest = i;
+    }
   }
 }
 

@@ -4,10 +4,12 @@
 #include <memory>
 
 #include "common/tuning.h"
-#include "kernel/formula.h"
+#include "kernel/evaluator.h"
+#include "kernel/formulas/formula.h"
 #include "kernel/linear_rows.h"
 #include "kernel/matrix.h"
-#include "kernel/values.h"
+#include "kernel/row_list.h"
+#include "kernel/tree/kd_tree.h"
 #include "parallel/thread_pool.h"
 
 namespace widemargin {
@@ -19,18 +21,20 @@ class Kernel {
 
   virtual bool has_f32_values() const { return false; }
   // Null if the kernel has no float32 form.
-  virtual std::unique_ptr<Values<float>> f32_values(ThreadPool&) const { return nullptr; }
-  virtual std::unique_ptr<Values<double>> f64_values(ThreadPool& pool) const = 0;
+  virtual std::unique_ptr<Evaluator<float>> f32_evaluator(ThreadPool&) const { return nullptr; }
+  virtual std::unique_ptr<Evaluator<double>> f64_evaluator(ThreadPool& pool) const = 0;
+  // The numbers under which an evaluator knows these rows of the data as columns.
+  virtual std::vector<Index> columns_of(std::vector<Index> rows) const { return rows; }
 
-  // The rough cost of one value in a product.
+  // The rough cost of one term of a product.
   virtual double cycles() const = 0;
   // Whether a value is a measure of nearness: a falling function of the distance.
   virtual bool is_radial() const { return false; }
-  // Whether a product skips the rows that are far from its columns.
-  virtual bool is_pruned() const { return false; }
-  // The data, if the kernel is linear.
+  // The tree by which a product skips the rows that are far from its columns, if it does.
+  virtual const KdTree* tree() const { return nullptr; }
+  // The data, if the kernel is linear and all of it is here.
   virtual const LinearRows* linear_rows() const { return nullptr; }
-  // Whether updates may have read K transposed, so that only a fresh product counts.
+  // Whether updates may have read K transposed, so that only a literal product counts.
   virtual bool may_be_asymmetric() const { return false; }
   // Whether its values are read from whole rows in memory, as cached ones are.
   virtual bool is_stored() const { return false; }
@@ -43,12 +47,30 @@ class Kernel {
   Index small_problem(const Tuning& tuning) const {
     return is_stored() ? tuning.small_stored_problem : tuning.small_problem;
   }
-  bool is_worth_caching(const Tuning& tuning) const { return cycles() >= tuning.cycles_worth_caching; }
+  bool is_worth_caching(const Tuning& tuning) const { return !tree() && cycles() >= tuning.cycles_worth_caching; }
 };
 
 // `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.
 // Throws std::domain_error if float64 cannot hold the values.
 std::unique_ptr<Kernel> formula_kernel(const Matrix& X, const Formula& formula, bool balanced, const Tuning& tuning,
+                                       ThreadPool& pool);
+
+// The choices that a formula's kernel makes from its data. Processes that each have a part of the data follow one plan,
+// so that a row's values do not depend on which other rows are with it.
+struct KernelPlan {
+  KernelPlan() = default;
+  // The sample must have the data's extreme rows: see Geometry. Throws as `formula_kernel` does.
+  KernelPlan(const Matrix& sample, const Formula& formula, const Tuning& tuning, ThreadPool& pool);
+
+  TilePlan tiles;
+  double pruned_cycles = 0;  // see KdTree::cycles; zero for no pruning
+  bool uses_weights = false;  // whether a linear kernel's products go through its weight vector
+};
+
+// The kernel between the rows of X, which may be none, and imported columns. X has consecutive shards that end at
+// `shard_ends`, and a row's sums depend on no other shard.
+std::unique_ptr<Kernel> planned_kernel(const Matrix& X, Indices shard_ends, const ImportedRows& columns,
+                                       const Formula& formula, const KernelPlan& plan, const Tuning& tuning,
                                        ThreadPool& pool);
 
 // Reads the dense, square matrix K in place.

@@ -57,8 +57,9 @@ struct Matrix {
     return scratch;
   }
 
+  Index item_bytes() const { return is_u8 ? 1 : is_f32 ? 4 : 8; }
   const void* address(Index i, Index k) const {
-    return static_cast<const char*>(values) + (i * row_stride + k * column_stride) * (is_u8 ? 1 : is_f32 ? 4 : 8);
+    return static_cast<const char*>(values) + (i * row_stride + k * column_stride) * item_bytes();
   }
 
   double at(Index i, Index k) const {

@@ -1,13 +1,13 @@
 #include "predict/expansion.h"
 
-#include "kernel/tiled_values.h"
+#include "kernel/tiles/tiled_evaluator.h"
 
 namespace widemargin {
 
 template <class Real>
 Expansion<Real>::Expansion(const Tiles<Real>& tiles, const double* weights, ThreadPool& pool) : tiles_(tiles) {
   const Index count = tiles.matrix().rows;
-  TiledValues<Real>(tiles, tiles.matrix(), pool).pack(first_indices(count), vectors_);
+  TiledEvaluator<Real>(tiles, nullptr, pool).pack(first_indices(count), vectors_);
   if (weights) weights_.assign({weights, count}, vectors_.errors.data());
 }
 

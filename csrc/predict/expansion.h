@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernel/values.h"
+#include "kernel/evaluator.h"
 #include "parallel/thread_pool.h"
 
 namespace widemargin {

@@ -118,7 +118,7 @@ void Predictor::for_each_sum(const Matrix& X, Indices all_rows, ThreadPool& pool
   constexpr Index kRows = PrunedExpansion<Real>::kBatch;
   const auto& vectors = prepared<PrunedExpansion<Real>>(*tree_, support_.coefficients, Tuning(), pool);
   const Index step = std::min(kRows, ceil_div(all_rows.size() + 1, pool.size()));
-  pool.run_ranges(all_rows.size(), step, tree_->cycles() * support_.count * all_rows.size(),
+  pool.run_ranges(all_rows.size(), step, tree_->cycles * support_.count * all_rows.size(),
                   [&](Index first, Index last, int) {
                     double sums[kRows], errors[kRows];
                     Work<Real> work;
@@ -258,16 +258,6 @@ void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, T
       out[row] =
           decide(work.opponents, [&](Index, Index, Index o) -> Index { return (scores[o] > 0) - (scores[o] < 0); });
     });
-  });
-}
-
-void Predictor::quick_outputs(const Matrix& X, Index row, double* sums, double* errors, ThreadPool& pool) const {
-  if (!has_quick_way()) throw std::domain_error("The kernel has no float32 form on this data.");
-  const Index classes = std::max<Index>(support_.classes(), 2);
-  for_each_quick(X, {&row, 1}, pool, [&](Index, auto output, std::vector<Index>&) {
-    for (Index i = 0; i < classes; ++i) {
-      for (Index j = i + 1; j < classes; ++j) std::tie(*sums++, *errors++) = output(i, j);
-    }
   });
 }
 

@@ -51,9 +51,6 @@ class Predictor {
   // agree.
   void decisions(const Matrix& X, const Readout& readout, Index* out, ThreadPool& pool) const;
 
-  // Each output without its intercept, as that quicker way finds it for one row, and its error bound. For tests.
-  void quick_outputs(const Matrix& X, Index row, double* sums, double* errors, ThreadPool& pool) const;
-
  private:
   template <class Real>
   struct Work;

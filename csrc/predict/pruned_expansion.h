@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernel/cell.h"
+#include "kernel/tree/cell.h"
 
 namespace widemargin {
 

@@ -16,7 +16,7 @@ constexpr double kCertifiedSlack = 100;
 // One group's sum beside its total.
 struct Balance {
   Balance(const Problem& problem, int group, const std::vector<double>& b)
-      : first(group ? problem.split : 0), last(group ? problem.size() : problem.split), missing(problem.totals[group]) {
+      : first(problem.first_of(group)), last(problem.end_of(group)), missing(problem.totals[group]) {
     double lost = 0, size = std::abs(missing);
     for (Index v = first; v < last; ++v) {
       add_exactly(-b[v], missing, lost);

@@ -6,7 +6,7 @@ Optimality::Optimality(const Problem& problem, const double* b, const double* r)
   for (const int g : {0, 1}) {
     Range range;
     Level level;
-    for (Index v = g ? problem.split : 0; v < (g ? problem.size() : problem.split); ++v) {
+    for (Index v = problem.first_of(g); v < problem.end_of(g); ++v) {
       const Box box = box_of(problem, v);
       range.see(r[v] + box.up(b[v]), r[v] + box.down(b[v]));
       level.see(box.is_free(b[v]) & (b[v] != 0), r[v] + box.up(b[v]));

@@ -27,6 +27,7 @@ struct Problem {
   double epsilon = 0;
   Index split = 0;  // the variables before this form group 0, and any others group 1
   double totals[2] = {0, 0};
+  bool may_share_rows = false;  // whether two variables may have the same row
 
   const double* start = nullptr;  // optional, and need not be feasible
   // Optional: r at `start` and a bound on its error, as an earlier Solution gave them.
@@ -40,6 +41,12 @@ struct Problem {
 
   Index size() const { return rows.size(); }
   int group_of(Index v) const { return v >= split; }
+  Index first_of(int group) const { return group ? split : 0; }
+  Index end_of(int group) const { return group ? size() : split; }
+  // The b at which r is known without a kernel value.
+  std::vector<double> first_coefficients() const {
+    return start_gradient ? std::vector<double>(start, start + size()) : std::vector<double>(size());
+  }
 };
 
 struct Settings {
@@ -101,6 +108,7 @@ struct Range {
     max_up = std::max(max_up, gain_up);
     min_down = std::min(min_down, loss_down);
   }
+  void see(const Range& other) { see(other.max_up, other.min_down); }
   double violation() const { return max_up - min_down; }
   // The middle of the interval, or its finite end.
   double midpoint() const {

@@ -162,8 +162,9 @@ struct Loops {
   void (*rotate)(Real* a, Real* b, Real cosine, Real sine, Index count);
   // Packs the `count` items of `row` whose bits are set, kPad to a mask. Null if the instruction set has no quick way.
   void (*compress)(const Real* row, const std::uint16_t* masks, Index count, Real* out);
-  // The greatest r + up and the least r + down.
-  void (*range)(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down);
+  // For each k < count, raises highs[k % buckets] to r + up, and lows[k % buckets] to -(r + down). NaN raises neither.
+  void (*fold_slopes)(const Real* r, const Real* up, const Real* down, Index count, Index buckets, Real* highs,
+                      Real* lows);
   // Lists the k in [first, last) with sign * (a[k] + b[k]) >= least, of which there should be few. Returns their count.
   Index (*at_least)(const Real* a, const Real* b, Real sign, Real least, Index first, Index last, Index* out);
 

@@ -91,20 +91,20 @@ Index best_partner(const Real* r, const Real* down, const Real* diagonal, const 
 }
 
 template <class Real>
-void range(const Real* r, const Real* up, const Real* down, Index count, Real* max_up, Real* min_down) {
-  Vec<Real> highs = splat<Real>(-__builtin_inff()), lows = -highs;
-  Index k = 0;
-  for (; k + kLanes<Real> <= count; k += kLanes<Real>) {
-    highs = max(load(r + k) + load(up + k), highs);
-    lows = min(load(r + k) + load(down + k), lows);
+void fold_slopes(const Real* r, const Real* up, const Real* down, Index count, Index buckets, Real* highs, Real* lows) {
+  for (Index first = 0; first < count; first += buckets) {
+    const Index end = min(buckets, count - first);
+    Index k = 0;
+    for (; k + kLanes<Real> <= end; k += kLanes<Real>) {
+      const Vec<Real> gradient = load(r + first + k);
+      store(highs + k, max(gradient + load(up + first + k), load(highs + k)));
+      store(lows + k, max(-(gradient + load(down + first + k)), load(lows + k)));
+    }
+    for (; k < end; ++k) {
+      highs[k] = max(r[first + k] + up[first + k], highs[k]);
+      lows[k] = max(-(r[first + k] + down[first + k]), lows[k]);
+    }
   }
-  Real high = max_of<Real>(highs), low = min_of<Real>(lows);
-  for (; k < count; ++k) {
-    high = max(r[k] + up[k], high);
-    low = min(r[k] + down[k], low);
-  }
-  *max_up = high;
-  *min_down = low;
 }
 
 // A bit for each lane in which a >= b.

@@ -1,51 +1,58 @@
 #include "solver/active_set.h"
 
-#include "simd/dispatch.h"
 #include "solver/certificate.h"
 
 namespace widemargin {
 
+std::vector<Index> ActiveSet::positions_of(Indices some) const {
+  std::vector<Index> positions;
+  for (const int g : {0, 1}) {
+    if (first_of(g) == end_of(g)) continue;
+    const Index* const begin = std::lower_bound(some.begin(), some.end(), variables[first_of(g)]);
+    const Index* const end = std::upper_bound(begin, some.end(), variables[end_of(g) - 1]);
+    Index a = first_of(g);
+    for (const Index* v = begin; v != end; ++v) {
+      // The next one is seldom far, so the search gallops before it bisects.
+      Index step = 1;
+      for (; a + step < end_of(g) && variables[a + step] <= *v; step *= 2) a += step;
+      for (step /= 2; step > 0; step /= 2) a += step * (a + step < end_of(g) && variables[a + step] <= *v);
+      if (variables[a] == *v) positions.push_back(a);
+    }
+  }
+  return positions;
+}
+
 void ActiveSet::load(std::vector<Index> chosen, const Problem& problem, const Coefficients& b,
                      const LazyGradient& lazy) {
   variables = std::move(chosen);
-  split = position_of(problem.split);
+  split = std::lower_bound(variables.begin(), variables.end(), problem.split) - variables.begin();
   for (std::vector<double>* column : {&r, &error, &up, &down}) column->resize(size());
-  Index free = 0;
   for (Index a = 0; a < size(); ++a) {
-    const Index v = variables[a];
-    const Box box = box_of(problem, v);
-    r[a] = lazy.r[v];
-    error[a] = lazy.error[v];
-    up[a] = box.up(b[v]);
-    down[a] = box.down(b[v]);
-    free += is_free(a);
-  }
-  free_count = free;
-  find_ranges();
-}
-
-void ActiveSet::store(Coefficients& b, LazyGradient& lazy) const {
-  const Index now = b.mark();
-  for (Index a = 0; a < size(); ++a) lazy.set(variables[a], r[a], error[a], now);
-}
-
-void ActiveSet::move(Index a, const Box& box, double b) {
-  free_count -= is_free(a);
-  up[a] = box.up(b);
-  down[a] = box.down(b);
-  free_count += is_free(a);
-}
-
-void ActiveSet::find_ranges() {
-  for (const int g : {0, 1}) {
-    const Index first = first_of(g);
-    loops<double>().range(r.data() + first, up.data() + first, down.data() + first, end_of(g) - first,
-                          &ranges[g].max_up, &ranges[g].min_down);
+    r[a] = lazy.r[variables[a]];
+    error[a] = lazy.error[variables[a]];
+    set_offsets(a, problem, b);
   }
 }
 
-std::vector<Index> ActiveSet::free_variables() const {
-  return gather(variables.data(), indices_where(size(), [&](Index a) { return is_free(a); }));
+void ActiveSet::store(LazyGradient& lazy, Index mark) const {
+  for (Index a = 0; a < size(); ++a) lazy.set(variables[a], r[a], error[a], mark);
+}
+
+void ActiveSet::keep(Indices positions) {
+  split = std::lower_bound(positions.begin(), positions.end(), split) - positions.begin();
+  const auto close_up = [&](auto& column) {
+    for (Index k = 0; k < positions.size(); ++k) column[k] = column[positions[k]];
+    column.resize(positions.size());
+  };
+  close_up(variables);
+  for (std::vector<double>* column : {&r, &error, &up, &down}) close_up(*column);
+}
+
+void ActiveSet::set_offsets(Index a, const Problem& problem, const Coefficients& b) {
+  const Index v = variables[a];
+  const Box box = box_of(problem, v);
+  up[a] = box.up(b[v]);
+  down[a] = box.down(b[v]);
 }
 
 Ranges ActiveSet::narrowest_ranges() const {
@@ -54,49 +61,11 @@ Ranges ActiveSet::narrowest_ranges() const {
   return narrowest;
 }
 
-Index ActiveSet::count_violators() const {
-  Index count = 0;
-  for (const int g : {0, 1}) {
-    Level free;
-    for (Index a = first_of(g); a < end_of(g); ++a) free.see(is_free(a), r[a] + up[a]);
-    const double level = free.value(ranges[g]);
-    for (Index a = first_of(g); a < end_of(g); ++a) {
-      count += (up[a] != down[a]) & ((r[a] + up[a] > level) | (r[a] + down[a] < level));
-    }
-  }
-  return count;
-}
-
-std::vector<Index> ActiveSet::contenders(double slack) const {
-  std::vector<Index> kept(size());
-  Index count = 0;
-  for (const int g : {0, 1}) {
-    const double excess = std::clamp(ranges[g].violation() / 2, 0.0, slack * violation_of(ranges));
-    // A group with no violation keeps its extremes, which give its level.
-    const double low = std::min(ranges[g].min_down + excess, std::nextafter(ranges[g].max_up, -kInfinity));
-    const double high = std::max(ranges[g].max_up - excess, std::nextafter(ranges[g].min_down, kInfinity));
-    for (Index a = first_of(g); a < end_of(g); ++a) {
-      kept[count] = variables[a];
-      count += (r[a] + up[a] > low) | (r[a] + down[a] < high) | is_free(a);
-    }
-  }
-  kept.resize(count);
-  return kept;
-}
-
-std::vector<Index> ActiveSet::doubtful(const Ranges& extremes, double clearance, double scale,
-                                       std::vector<char>& is_done) const {
-  std::vector<Index> found;
-  for (Index a = 0; a < size(); ++a) {
-    const Range& range = extremes[a >= split];
-    const double doubt = error[a] + clearance;
-    const bool is_clear =
-        !is_free(a) && r[a] + up[a] + doubt <= range.max_up && r[a] + down[a] - doubt >= range.min_down;
-    if (is_clear || is_done[a] || error[a] <= kNegligible * scale) continue;
-    found.push_back(variables[a]);
-    is_done[a] = true;
-  }
-  return found;
+bool ActiveSet::is_doubtful(Index a, const Ranges& extremes, double clearance, double scale) const {
+  const Range& range = extremes[a >= split];
+  const double doubt = error[a] + clearance;
+  const bool is_clear = !is_free(a) & (r[a] + up[a] + doubt <= range.max_up) & (r[a] + down[a] - doubt >= range.min_down);
+  return !is_clear & !(error[a] <= kNegligible * scale);
 }
 
 }  // namespace widemargin

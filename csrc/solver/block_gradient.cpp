@@ -4,30 +4,60 @@
 
 namespace widemargin {
 
-BlockGradient::BlockGradient(const Problem& problem, KernelMatrix& matrix, std::vector<double> start)
-    : problem_(problem), matrix_(matrix), b_(std::move(start)), r_(b_.size()), error_(b_.size()) {
-  sub_.assign(problem.size(), problem.split, [&](Index v, Index i) { sub_.set(i, v, v, box_of(problem, v), 0, 0, 0); });
-  sub_.block = matrix.small_block(sub_.variables, sub_.split);
-  sub_.has_all_active = true;
-  compute();
+namespace {
+
+std::vector<Subproblem>& one_set_of(Workspace& workspace) {
+  workspace.working_sets.resize(1);
+  return workspace.working_sets;
 }
 
-Subproblem& BlockGradient::candidates(bool) {
-  for (Index v = 0; v < problem_.size(); ++v) sub_.r[place_of(v)] = r_[v], sub_.error[place_of(v)] = error_[v];
+void set_to_origin(const Problem& problem, std::vector<double>& r, std::vector<double>& error) {
+  r.assign(problem.p, problem.p + problem.size());
+  error.resize(problem.size());
+  for (Index v = 0; v < problem.size(); ++v) error[v] = kRoundoff<double> * std::abs(r[v]);
+}
+
+}  // namespace
+
+void compute_gradient(const Problem& problem, KernelMatrix& matrix, const std::vector<double>& b,
+                      std::vector<double>& r, std::vector<double>& error) {
+  set_to_origin(problem, r, error);
+  const std::vector<Index> support = indices_where(problem.size(), [&](Index v) { return b[v] != 0; });
+  const std::vector<Index> columns = gather(problem.rows.begin(), support);
+  std::vector<double> weights = gather(b.data(), support);
+  for (double& weight : weights) weight = -weight;
+  matrix.add({problem.rows, columns, weights.data(), r.data(), error.data()}, Precision::f64);
+}
+
+BlockGradient::BlockGradient(const Problem& problem, KernelMatrix& matrix, std::vector<double> start)
+    : problem_(problem), matrix_(matrix), sets_(one_set_of(matrix.workspace())), b_(std::move(start)) {
+  matrix.pool().monitor().note("small_problem");
+  sub_.assign(problem.size(), problem.split,
+              [&](Index v, Index i) { sub_.set(i, problem.rows[v], v, box_of(problem, v), 0, 0, 0); });
+  sub_.has_all_active = true;
+  matrix.with_blocks(sets_, [&](Subproblem&) { compute(); });
+}
+
+std::vector<Subproblem>& BlockGradient::select(Method, double) {
+  for (Index v = 0; v < problem_.size(); ++v) {
+    sub_.r[place_of(v)] = r_[v];
+    sub_.error[place_of(v)] = error_[v];
+  }
   sub_.initial_b = sub_.b;
   sub_.initial_r = sub_.r;
-  return sub_;
+  return sets_;
 }
 
-double BlockGradient::update(const Subproblem& solved, double) {
-  for (Index v = 0; v < problem_.size(); ++v) b_[v] = solved.b[place_of(v)];
+RoundOutcome BlockGradient::update(Method, double) {
+  for (Index v = 0; v < problem_.size(); ++v) b_[v] = sub_.b[place_of(v)];
   compute();
-  return solved.discrepancy([&](Index i) { return r_[solved.variables[i]]; });
+  return {sub_.progress.gain, sub_.discrepancy(r_.data())};
 }
 
 Certificate BlockGradient::certify(double tolerance) {
-  if (restore_feasibility(problem_, b_, tolerance, matrix_.exact())) compute();
-  return {problem_, b_, r_, error_, matrix_.exact()};
+  const ExactBlock block = [this](Indices rows) { return matrix_.exact_block(rows); };
+  if (restore_feasibility(problem_, b_, tolerance, block)) compute();
+  return {problem_, b_, r_, error_, block, matrix_.pool()};
 }
 
 void BlockGradient::finish(Solution& solution) {
@@ -37,17 +67,13 @@ void BlockGradient::finish(Solution& solution) {
 }
 
 void BlockGradient::compute() {
-  const auto reset = [&] {
-    for (Index v = 0; v < problem_.size(); ++v) r_[v] = problem_.p[v], error_[v] = kRoundoff<double> * std::abs(r_[v]);
-  };
-  reset();
+  set_to_origin(problem_, r_, error_);
   for (Index v = 0; v < problem_.size(); ++v) sub_.b[place_of(v)] = b_[v];
   if (largest_size(b_) > 0) compute_from_block();
   // A linear kernel's product through its weights cancels less, which matters once the errors near the tolerance.
   constexpr double kHarmless = 1e-6;
-  if (matrix_.workspace().kernel.linear_rows() && !(largest_size(error_) < kHarmless * problem_.tol)) {
-    reset();
-    matrix_.exact().subtract(first_indices(problem_.size()), Change::from_zero(b_), r_.data(), error_.data());
+  if (matrix_.kernel().linear_rows() && !(largest_size(error_) < kHarmless * problem_.tol)) {
+    compute_gradient(problem_, matrix_, b_, r_, error_);
   }
   ranges_ = {};
   for (Index v = 0; v < problem_.size(); ++v) {
@@ -62,7 +88,10 @@ void BlockGradient::compute_from_block() {
   std::vector<double> work(3 * q);
   double *const magnitudes = work.data(), *const sums = magnitudes + q, *const masses = sums + q;
   double total_magnitude = 0;
-  for (Index i = 0; i < q; ++i) total_magnitude += magnitudes[i] = std::abs(sub_.b[i]) * factors[i];
+  for (Index i = 0; i < q; ++i) {
+    magnitudes[i] = std::abs(sub_.b[i]) * factors[i];
+    total_magnitude += magnitudes[i];
+  }
   const int rows = place_of(problem_.size() - 1) + 1;
   loops<double>().apply_and_sum({{Shape::identity, 1, 0, 0}, sub_.block.f64, q, rows, nullptr, nullptr}, q,
                                 sub_.b.data(), magnitudes, sums, masses);

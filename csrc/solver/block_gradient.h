@@ -12,8 +12,8 @@ class BlockGradient final : public Gradient {
   BlockGradient(const Problem& problem, KernelMatrix& matrix, std::vector<double> start);
 
   Ranges ranges() const override { return ranges_; }
-  Subproblem& candidates(bool) override;
-  double update(const Subproblem& solved, double) override;
+  std::vector<Subproblem>& select(Method, double) override;
+  RoundOutcome update(Method, double) override;
   Certificate certify(double tolerance) override;
   void finish(Solution& solution) override;
 
@@ -25,9 +25,14 @@ class BlockGradient final : public Gradient {
 
   const Problem& problem_;
   KernelMatrix& matrix_;
-  Subproblem& sub_ = matrix_.workspace().subproblem;
+  std::vector<Subproblem>& sets_;
+  Subproblem& sub_ = sets_[0];
   std::vector<double> b_, r_, error_;
   Ranges ranges_;
 };
+
+// r = p - Kb from fresh float64 values, and a bound on its error.
+void compute_gradient(const Problem& problem, KernelMatrix& matrix, const std::vector<double>& b,
+                      std::vector<double>& r, std::vector<double>& error);
 
 }  // namespace widemargin

@@ -1,7 +1,9 @@
 // What is known of a point once the gradient of every variable is up to date.
 #pragma once
 
-#include "kernel/gram.h"
+#include <functional>
+
+#include "parallel/thread_pool.h"
 #include "qp/problem.h"
 
 namespace widemargin {
@@ -9,10 +11,13 @@ namespace widemargin {
 // An error below this share of the tolerance is not worth removing.
 constexpr double kNegligible = 0.01;
 
+// Gives the float64 kernel values among a few rows of the data.
+using ExactBlock = std::function<std::vector<double>(Indices rows)>;
+
 struct Certificate {
   Certificate() = default;
   Certificate(const Problem& problem, const std::vector<double>& b, Span<double> r, Span<double> error,
-              Gram<double>& gram);
+              const ExactBlock& block, ThreadPool& pool);
 
   // Whether the point is feasible, and its violation within the tolerance whatever rounding has done.
   bool proves(double tolerance) const { return is_feasible && bound <= tolerance; }
@@ -28,6 +33,6 @@ struct Certificate {
 
 // Removes the rounding that steps have left in the sums, and in coefficients that should be at a bound.
 // Returns whether b has changed.
-bool restore_feasibility(const Problem& problem, std::vector<double>& b, double tolerance, Gram<double>& gram);
+bool restore_feasibility(const Problem& problem, std::vector<double>& b, double tolerance, const ExactBlock& block);
 
 }  // namespace widemargin

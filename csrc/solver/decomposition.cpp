@@ -23,14 +23,8 @@ constexpr int kMaxFutileRounds = 8, kMaxFutileCertificates = 3;
 
 class Decomposition {
  public:
-  Decomposition(const Problem& problem, const Settings& settings, Gradient& gradient, bool may_be_asymmetric,
-                Index steps, ThreadPool& pool)
-      : problem_(problem),
-        settings_(settings),
-        gradient_(gradient),
-        pool_(pool),
-        may_be_asymmetric_(may_be_asymmetric),
-        steps_(steps) {}
+  Decomposition(const Problem& problem, KernelMatrix& matrix, Gradient& gradient, Index steps)
+      : problem_(problem), matrix_(matrix), gradient_(gradient), steps_(steps) {}
 
   Solution run() {
     for (;;) {
@@ -39,17 +33,16 @@ class Decomposition {
         if (const std::optional<Status> status = terminate(*reason)) return solution(*status);
         continue;
       }
-      if (needs_newton_ && gradient_.use_f64()) continue;
-      gradient_.shrink();
-      Subproblem& sub = gradient_.candidates(needs_newton_);
+      if (method_ == Method::newton && gradient_.use_f64()) continue;
+      gradient_.unshrink_if_due();
       const double violation = violation_of(gradient_.ranges());
-      if (is_hidden_by_rounding(sub, violation)) {
+      std::vector<Subproblem>& sets = gradient_.select(method_, target(violation, tuning_.depth) * tuning_.x[1]);
+      if (is_hidden_by_rounding(sets[0], violation)) {
         refine(violation);
         continue;
       }
-      const Progress progress = minimise(sub, target(sub, violation));
-      const double discrepancy = gradient_.update(sub, cycles_of(sub, progress));
-      record(sub, progress, violation, discrepancy);
+      const double cycles = minimise(sets, violation);
+      record(sets, gradient_.update(method_, cycles), violation);
     }
   }
 
@@ -61,8 +54,8 @@ class Decomposition {
     monitor_.check();
     if (violation_of(ranges) <= aim_ * tolerance_(ranges)) return Status::converged;
     if (steps_left() <= 0) return Status::step_limit;
-    if (monitor_.seconds_left() <= (settings_.will_resume ? 0 : gradient_.seconds_to_finish()))
-      return Status::time_limit;
+    const double seconds_needed = settings_.will_resume ? 0 : gradient_.seconds_to_finish();
+    if (monitor_.seconds_left() <= seconds_needed) return Status::time_limit;
     if (std::exchange(is_stuck_, false)) return Status::stalled;
     return std::nullopt;
   }
@@ -115,7 +108,7 @@ class Decomposition {
   }
 
   bool is_hidden_by_rounding(const Subproblem& sub, double violation) const {
-    return !(violation_of(sub.ranges(likely_error(sub))) > violation / 2);
+    return !(violation_of(sub.ranges(likely_error())) > violation / 2);
   }
 
   void refine(double violation) {
@@ -123,66 +116,93 @@ class Decomposition {
     is_stuck_ = !gradient_.refine(violation);
   }
 
-  // The violation that a subproblem should reach.
-  double target(const Subproblem& sub, double violation) const {
+  // The violation that a subproblem should reach, which is usually `depth` times the whole one. The last rounds aim
+  // below the goal, and lower still if variables outside the working set may undo some of the gain.
+  double target(double violation, double depth, bool has_all_active = false) const {
     const double goal = aim_ * tolerance_(gradient_.ranges());
-    constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
-    const double depth = sub.size() >= problem_.size() ? kDepthWithEverything
-                         : sub.has_all_active          ? tuning_.depth_with_all_active
-                                                       : tuning_.depth;
-    // The last rounds aim below the goal, and lower still if variables outside the working set may undo some gain.
-    return violation * depth > 2 * goal ? violation * depth : goal * (sub.has_all_active ? 0.9 : 0.6);
+    return violation * depth > 2 * goal ? violation * depth : goal * (has_all_active ? 0.9 : 0.6);
   }
 
-  // Takes pair steps. Once a round of them exceeds the cost of Newton steps, this and later rounds take Newton steps.
-  Progress minimise(Subproblem& sub, double target) {
-    Progress progress;
-    if (!needs_newton_ || is_indefinite_) {
-      progress = smo(sub, target, std::min(pair_step_budget(sub.size()), steps_left()), tuning_, monitor_);
-      needs_newton_ = !progress.reached;
+  double depth_for(const Subproblem& set) const {
+    constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
+    if (!set.has_all_active) return tuning_.depth;
+    return set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active;
+  }
+
+  // Solves the sets, and chooses the next round's method: the one that most of them favour. Returns about their cycles.
+  double minimise(std::vector<Subproblem>& sets, double violation) {
+    sets.resize(std::min(length(sets), steps_left()));
+    monitor_.note("rounds");
+    monitor_.note("several_working_sets", sets.size() > 1);
+    const Index max_steps = steps_left() / length(sets);
+    const bool may_use_newton = !is_indefinite_;
+    std::atomic<Index> favour_newton{0};
+    matrix_.with_blocks(sets, [&](Subproblem& set) {
+      double goal = target(violation, depth_for(set), set.has_all_active);
+      if (sets.size() > 1 && tuning_.x[2] > 0) goal = target(std::min(violation, set.initial_violation), tuning_.x[2]);
+      favour_newton += minimise(set, goal, max_steps, length(sets), may_use_newton) == Method::newton;
+    });
+    double cycles = 0;
+    for (const Subproblem& set : sets) {
+      cycles += 2.0 * set.size() * (method_ == Method::newton ? newton_cost(set.size()) / 4 : set.progress.steps);
     }
-    if (!needs_newton_ || is_indefinite_ || sub.block.f32) return progress;
-    const Index budget = std::min(steps_left() - progress.steps, 10 * sub.size());
-    const std::optional<Progress> more = newton(sub, target, budget, drop_share_, tuning_, pool_);
-    is_indefinite_ = !more;
-    if (more) progress = {progress.steps + more->steps, progress.gain + more->gain, more->reached};
-    needs_newton_ = progress.reached;
-    return progress;
+    method_ = 2 * favour_newton > length(sets) ? Method::newton : Method::pair_steps;
+    return cycles;
+  }
+
+  // Pair steps give way to Newton steps once they have cost as much, and Newton steps go on for as long as they reach
+  // their target. Those need a float64 block. Returns the method that the set favours.
+  Method minimise(Subproblem& set, double target, Index max_steps, Index sets, bool may_use_newton) {
+    set.progress = {};
+    if (method_ == Method::pair_steps || !may_use_newton) {
+      const PhaseTimer timer(monitor_, "pair_steps");
+      set.progress = smo(set, target, std::min(pair_step_budget(set.size(), sets), max_steps), tuning_, monitor_);
+      monitor_.note("pair_steps", set.progress.steps);
+      if (set.progress.reached) return Method::pair_steps;
+      if (!may_use_newton || matrix_.is_f32()) return Method::newton;
+    }
+    const PhaseTimer timer(monitor_, "newton_steps");
+    const Index budget = std::min(max_steps - set.progress.steps, 10 * set.size());
+    const std::optional<Progress> more = newton(set, target, budget, tuning_, matrix_.pool());
+    if (!more) {
+      monitor_.note("indefinite");
+      is_indefinite_ = true;
+      return Method::pair_steps;
+    }
+    monitor_.note("newton_steps", more->steps);
+    set.progress = {set.progress.steps + more->steps, set.progress.gain + more->gain, more->reached};
+    return more->reached ? Method::newton : Method::pair_steps;
   }
 
   // Adds up a round's progress. Asks for more precision if its gain may be due to rounding or to an asymmetric kernel.
-  void record(const Subproblem& sub, const Progress& progress, double violation, double discrepancy) {
-    steps_ += progress.steps;
-    gain_ += progress.gain;
-    futile_rounds_ = progress.gain > gain_from_rounding(sub) ? 0 : futile_rounds_ + 1;
-    if (sub.block.f32 && !(discrepancy < violation / 2)) needs_newton_ = true;
-    const bool is_cycling = may_be_asymmetric_ && cycles_.detects(violation, sub, progress.gain, discrepancy);
+  void record(const std::vector<Subproblem>& sets, const RoundOutcome& outcome, double violation) {
+    for (const Subproblem& set : sets) steps_ += set.progress.steps;
+    gain_ += outcome.gain;
+    const Subproblem& first = sets[0];
+    futile_rounds_ = first.progress.gain > gain_from_rounding(first) ? 0 : futile_rounds_ + 1;
+    // Float32 steps that miss the true r by half of the violation make no headway.
+    if (matrix_.is_f32() && !(outcome.discrepancy < violation / 2)) method_ = Method::newton;
+    const bool is_cycling = may_be_asymmetric_ && cycles_.detects(violation, first, outcome.gain, outcome.discrepancy);
     if (is_cycling || futile_rounds_ == kMaxFutileRounds) refine(violation_of(gradient_.ranges()));
   }
 
   // How much of a subproblem's gain the errors in r could explain. Infinite if nothing has moved.
-  static double gain_from_rounding(const Subproblem& sub) {
+  double gain_from_rounding(const Subproblem& sub) const {
     double gain = 0;
     for (Index i = 0; i < sub.size(); ++i) gain += either(sub.move(i) != 0, std::abs(sub.move(i)) * sub.error[i], 0);
-    return sub.b != sub.initial_b ? gain * likely_error(sub) : kInfinity;
+    return sub.b != sub.initial_b ? gain * likely_error() : kInfinity;
   }
 
-  static double likely_error(const Subproblem& sub) { return sub.block.f32 ? kLikelyF32Error : kLikelyF64Error; }
+  double likely_error() const { return matrix_.is_f32() ? kLikelyF32Error : kLikelyF64Error; }
 
   bool looks_optimal() const { return violation_of(gradient_.ranges()) <= tolerance_(gradient_.ranges()); }
 
   // The pair steps that take about as long as Newton steps on `size` variables.
-  // Neighbourhoods are of a fixed size, whatever the working set's.
-  Index newton_cost(Index size) const {
-    return size * std::max(tuning_.pair_steps_before_newton, gradient_.goes_by_neighbourhoods() ? 0 : size / 32);
-  }
+  Index newton_cost(Index size) const { return size * std::max(tuning_.pair_steps_before_newton, size / 32); }
 
-  Index pair_step_budget(Index size) const {
-    return newton_cost(size) + std::min<double>(gradient_.cycles_to_f64() / (size + 1), 4 * newton_cost(size));
-  }
-
-  double cycles_of(const Subproblem& sub, const Progress& progress) const {
-    return 2.0 * sub.size() * (needs_newton_ ? newton_cost(sub.size()) / 4 : progress.steps);
+  // The change to float64 has a cost too, which a round's sets share.
+  Index pair_step_budget(Index size, Index sets) const {
+    return newton_cost(size) + std::min<double>(gradient_.cycles_to_f64() / (sets * size + 1), 4 * newton_cost(size));
   }
 
   Index steps_left() const {
@@ -190,12 +210,12 @@ class Decomposition {
   }
 
   const Problem& problem_;
-  const Settings& settings_;
-  const Tuning& tuning_ = settings_.tuning;
+  KernelMatrix& matrix_;
   Gradient& gradient_;
-  ThreadPool& pool_;
-  Monitor& monitor_ = pool_.monitor();
-  const bool may_be_asymmetric_;
+  const Settings& settings_ = matrix_.settings();
+  const Tuning& tuning_ = settings_.tuning;
+  Monitor& monitor_ = matrix_.pool().monitor();
+  const bool may_be_asymmetric_ = matrix_.kernel().may_be_asymmetric();
   Index steps_;
 
   Tolerance tolerance_{problem_};
@@ -203,8 +223,8 @@ class Decomposition {
   Certificate certificate_;
   double tolerance_met_ = 0;
 
-  bool needs_newton_ = false, is_indefinite_ = false;
-  double drop_share_ = tuning_.newton_drop_share;
+  Method method_ = Method::pair_steps;
+  std::atomic<bool> is_indefinite_{false};
 
   CycleDetector cycles_;
   bool is_stuck_ = false;
@@ -215,9 +235,8 @@ class Decomposition {
 
 }  // namespace
 
-Solution decomposition(const Problem& problem, const Settings& settings, Gradient& gradient, bool may_be_asymmetric,
-                       Index steps_taken, ThreadPool& pool) {
-  return Decomposition(problem, settings, gradient, may_be_asymmetric, steps_taken, pool).run();
+Solution decomposition(const Problem& problem, KernelMatrix& matrix, Gradient& gradient, Index steps_taken) {
+  return Decomposition(problem, matrix, gradient, steps_taken).run();
 }
 
 }  // namespace widemargin

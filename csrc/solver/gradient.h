@@ -1,12 +1,18 @@
 // The state that grows with the rows: the coefficients b, and the gradient r = p - Kb with a bound on its error.
-// The outer loop sees it only through this interface. No call passes more than one working set, so the rows may be
-// spread over threads or machines.
+// The outer loop sees it only through this interface.
 #pragma once
 
 #include "solver/certificate.h"
 #include "solver/subproblem.h"
 
 namespace widemargin {
+
+// What a round has really done, as the updated r shows.
+struct RoundOutcome {
+  double gain = 0;  // the fall in the objective
+  // With a single working set, its Subproblem::discrepancy from the new r. Several move one another's r.
+  double discrepancy = 0;
+};
 
 class Gradient {
  public:
@@ -15,16 +21,14 @@ class Gradient {
   // The extremes over the active variables, which are those whose r is up to date.
   virtual Ranges ranges() const = 0;
 
-  // A working set with both extremes of each violated group, and its block. With `all_free` it has every free variable,
-  // as far as memory allows. It is valid until the next call.
-  virtual Subproblem& candidates(bool all_free) = 0;
-  // Whether `all_free` would give only a neighbourhood of the free variables.
-  virtual bool goes_by_neighbourhoods() const { return false; }
-  // Takes in that subproblem's solution, which cost about `cycles`. Returns its `discrepancy` from the new r.
-  virtual double update(const Subproblem& solved, double cycles) = 0;
+  // Disjoint working sets for this method, without their blocks. The first has the worst violating pair, and any
+  // others have a violation above `least_violation`. They are valid until the next call.
+  virtual std::vector<Subproblem>& select(Method method, double least_violation) = 0;
+  // Takes in those sets' solutions, which cost about `cycles`. The next round is likely to use this method.
+  virtual RoundOutcome update(Method method, double cycles) = 0;
 
-  // Sets aside variables that are unlikely to move, and now and then brings back those that were set aside wrongly.
-  virtual void shrink() {}
+  // Brings back shrunk variables if it is time to check them.
+  virtual void unshrink_if_due() {}
   // Brings back the next part of them, the likeliest to violate first. Returns false if all were active already.
   virtual bool unshrink(double /* tolerance */) { return false; }
   // Brings them all back at no cost, with an infinite error for each r that lags.
@@ -33,7 +37,7 @@ class Gradient {
   // With every variable active, makes r accurate beside the tolerance wherever that can matter, and reports on it.
   // An infinite tolerance takes r as it is.
   virtual Certificate certify(double tolerance) = 0;
-  // Moves b, r and its error into the solution.
+  // After `certify`, moves b, r and its error into the solution.
   virtual void finish(Solution& solution) = 0;
 
   // Makes r more accurate, because rounding hides this violation. Returns false if float64 is already in use.

@@ -1,92 +1,92 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "kernel/class_blocks.h"
-#include "kernel/gram.h"
-#include "kernel/kernel.h"
-#include "solver/subproblem.h"
+#include "kernel/caches/class_blocks.h"
+#include "kernel/caches/kernel_cache.h"
+#include "solver/workspace.h"
 
 namespace widemargin {
 
-// The threads and memory that problems are solved with, beside the data and O(n). It passes from one problem to the
-// next, since touching new memory can cost more than solving a small problem.
-struct Workspace {
-  Workspace(const Kernel& kernel, const Settings& settings, const CachePlan& plan, double block_bytes, int threads,
-            Monitor& monitor)
-      : kernel(kernel), settings(settings), pool(threads, monitor), cache(plan), block_bytes(block_bytes) {
-    cache.arena = &arena;
-  }
+enum class Precision { f32, f64 };
 
-  Index values_computed() const { return f64->computed + (f32 ? f32->computed : 0); }
-
-  const Kernel& kernel;
-  const Settings& settings;
-  ThreadPool pool;
-  const std::unique_ptr<Values<float>> f32 = kernel.f32_values(pool);  // may be null
-  const std::unique_ptr<Values<double>> f64 = kernel.f64_values(pool);
-  CachePlan cache;
-  const double block_bytes;  // for a working set's block and its Cholesky factor
-  Buffer<char> arena, block;
-  Subproblem subproblem;
-  std::vector<double> block_errors;
-};
-
-// The kernel matrix of some variables in the working precision, which is float32 until that proves too coarse.
-// Problems on the same variables may use it in turn, and find its cached rows and its last block still there.
+// All that the solver sees of the kernel: its matrix among one problem's rows, in the working precision. That is float32
+// until it proves too coarse. Problems on the same rows may use it in turn, and find its cached rows and its last block
+// still there. All indices are rows of the data.
 class KernelMatrix {
  public:
   KernelMatrix(Indices rows, Workspace& workspace);
 
   Workspace& workspace() const { return workspace_; }
-  bool is_small() const { return is_small_; }
-  bool is_cached() const { return !is_small() && workspace_.cache.bytes > 0; }
-  bool is_f32() const { return f32_.has_value(); }
-  void use_f64();
+  const Kernel& kernel() const { return all_.kernel; }
+  const Settings& settings() const { return all_.settings; }
+  ThreadPool& pool() const { return all_.pool; }
 
-  // Returns use(the Gram of the working precision).
-  template <class Use>
-  auto visit(Use use) {
-    return f32_ ? use(*f32_) : use(f64_ ? *f64_ : exact_);
-  }
-  // Float64, without the cache.
-  Gram<double>& exact() { return exact_; }
+  // Whether the whole problem is one float64 block.
+  bool is_small() const { return is_small_; }
+  bool is_cached() const { return !is_small_ && all_.cache_bytes() > 0; }
+  bool is_f32() const { return precision_ == Precision::f32; }
+  void use_f64();
+  // Gives up the cached rows and the block, so that other problems can have the memory.
+  void release();
+
+  // A product from fresh values.
+  void add(Product product, Precision precision);
+  // Names the rows of `add_at_active`, which goes through the cache and has the working precision.
+  void set_active(Indices rows);
+  void add_at_active(const Product& product);
+  // Since the active rows last changed, the cycles that shorter cached rows would have cut.
+  double cycles_on_long_rows() const;
 
   // The most variables that a block has room for.
   Index max_block_size() const;
-  // Valid until the next call.
-  Block block(const std::vector<Index>& variables);
-  // For a small problem: the float64 block of its padded variables, whose second group begins at `split`, exactly as
-  // the kernel gives it, and their error factors.
-  Block small_block(const std::vector<Index>& variables, Index split);
+  // Gives each working set its block, and calls use(set). Several are tasks of the pool, whose blocks last only for
+  // that call. The block of a single one lasts until the next.
+  void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Subproblem&)>& use);
+  // For a small problem, once it has its block: the rows' error factors. That block is exactly as the kernel gives it.
   const double* small_block_errors() const { return workspace_.block_errors.data(); }
-  // Says that the variables are those of two classes in a tile, of which the first has `first_size`.
+  // Says that a small problem's rows are those of two classes in a tile, of which the first has `first_size`.
   void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j, Index first_size) {
     source_ = {&tile, i, j, first_size};
   }
-  // The block of all the variables, if the class store makes it cheap and the cache has room. Otherwise null.
-  const float* whole_block() { return f32_ ? f32_->whole_block() : nullptr; }
+  // The float64 values among a few rows.
+  std::vector<double> exact_block(Indices rows);
+  // Values in the quickest precision: a block, or visit(r, the values of rows[r]) on any thread for each row.
+  std::vector<double> rough_block(Indices rows, Indices columns);
+  void for_each_rough_row(Indices rows, Indices columns, const std::function<void(Index, const double*)>& visit);
 
-  Index cache_hits() {
-    return earlier_hits_ + visit([](auto& gram) { return gram.cache_hits(); });
-  }
+  Index values_computed() const { return workspace_.values_computed(); }
+  Index cache_hits() const;
 
  private:
-  char* reserve_block(Index size);
+  template <class Real>
+  std::optional<KernelCache<Real>>& cache() {
+    return std::get<std::optional<KernelCache<Real>>>(caches_);
+  }
+  template <class Use>
+  void with_cache(Use use) const;
+  void drop_cache();
+  Block block(const Subproblem& set, Workspace& workspace);
+  template <class Real>
+  void fill_block(Indices rows, Evaluator<Real>& evaluator, Real* out, double* errors);
 
   const Indices rows_;
   Workspace& workspace_;
-  const bool is_small_ = rows_.size() <= workspace_.kernel.small_problem(workspace_.settings.tuning);
-  Gram<double> exact_;
-  std::optional<Gram<float>> f32_;
-  std::optional<Gram<double>> f64_;  // only with a cache
-  std::vector<Index> block_variables_;
+  Workspaces& all_ = workspace_.all;
+  const bool is_small_ = rows_.size() <= kernel().small_problem(settings().tuning);
+  Precision precision_ = !is_small_ && workspace_.f32 ? Precision::f32 : Precision::f64;
+
+  Recycler<Buffer<char>>::Loan arena_;
+  std::tuple<std::optional<KernelCache<float>>, std::optional<KernelCache<double>>> caches_;  // at most one is there
+  Index earlier_hits_ = 0;
+
+  std::vector<Index> block_rows_;
   Block block_;
   struct {
     const ClassBlocks::Tile* tile = nullptr;
     Index i, j, first_size;
   } source_;
-  Index earlier_hits_ = 0;
 };
 
 }  // namespace widemargin

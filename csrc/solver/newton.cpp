@@ -24,7 +24,7 @@ constexpr int kMaxIdleSteps = 3;
 
 class Newton {
  public:
-  Newton(Subproblem& sub, double& drop_share, ThreadPool& pool)
+  Newton(Subproblem& sub, double drop_share, ThreadPool& pool)
       : sub_(sub),
         K_(sub.block.f64),
         q_(sub.size()),
@@ -292,7 +292,7 @@ class Newton {
   const double* const K_;
   const Index q_;
   Cholesky factor_;
-  double& drop_share_;
+  double drop_share_;
   ThreadPool& pool_;
   double constant_ = 0;
   double ridge_ = kFirstRidge;
@@ -307,10 +307,8 @@ class Newton {
 
 }  // namespace
 
-std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, double& drop_share,
-                               const Tuning& tuning, ThreadPool& pool) {
-  drop_share = std::min(2 * drop_share + kLeastDropShare / 4, tuning.newton_drop_share);
-  return Newton(sub, drop_share, pool).run(target, max_steps);
+std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, ThreadPool& pool) {
+  return Newton(sub, tuning.newton_drop_share, pool).run(target, max_steps);
 }
 
 }  // namespace widemargin

@@ -10,8 +10,6 @@ namespace widemargin {
 
 // Takes Newton steps until the violation is at most `target`, `max_steps` have been taken, or rounding ends the gains.
 // The block must be float64. Returns nothing if it is indefinite; `sub` is then still feasible, and no worse.
-// `drop_share` starts as the tuning's, and carries from call to call how many blocking variables can be fixed at once.
-std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, double& drop_share,
-                               const Tuning& tuning, ThreadPool& pool);
+std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, ThreadPool& pool);
 
 }  // namespace widemargin

@@ -14,6 +14,15 @@ struct Block {
   double* factor_storage = nullptr;  // with float64: room for a Cholesky factor
 };
 
+enum class Method { pair_steps, newton };
+
+// What a method achieved on a subproblem.
+struct Progress {
+  Index steps = 0;
+  double gain = 0;  // the fall in the objective
+  bool reached = false;
+};
+
 // The problem in the variables of one working set, with all others held fixed.
 // Each group is padded with variables that cannot move, so that it is a whole number of vectors.
 struct Subproblem {
@@ -23,24 +32,28 @@ struct Subproblem {
   void assign(Index count, Index in_first, Describe describe) {
     split = round_up(in_first, kPad);
     const Index padded = split + round_up(count - in_first, kPad);
-    variables.assign(padded, 0);
+    rows.assign(padded, 0);
     positions.assign(padded, -1);
     boxes.assign(padded, {});
     for (std::vector<double>* items : {&b, &r, &error}) items->assign(padded, 0.0);
     for (Index k = 0; k < count; ++k) describe(k, k < in_first ? k : split + k - in_first);
     for (Index i = 1; i < padded; ++i) {
-      if (positions[i] < 0) variables[i] = variables[i - 1];
+      if (positions[i] < 0) rows[i] = rows[i - 1];
     }
     initial_b = b;
     initial_r = r;
   }
 
-  void set(Index i, Index variable, Index position, const Box& box, double b_i, double r_i, double error_i) {
-    variables[i] = variable, positions[i] = position, boxes[i] = box;
-    b[i] = b_i, r[i] = r_i, error[i] = error_i;
+  void set(Index i, Index row, Index position, const Box& box, double b_i, double r_i, double error_i) {
+    rows[i] = row;
+    positions[i] = position;
+    boxes[i] = box;
+    b[i] = b_i;
+    r[i] = r_i;
+    error[i] = error_i;
   }
 
-  Index size() const { return length(variables); }
+  Index size() const { return length(rows); }
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
   bool is_free(Index i) const { return boxes[i].is_free(b[i]); }
@@ -60,13 +73,12 @@ struct Subproblem {
     return ranges;
   }
 
-  // How far the free and the moved variables' r lies from `true_r(i)`, which is asked in order, and is NaN if unknown.
-  template <class TrueR>
-  double discrepancy(TrueR true_r) const {
+  // How far the free and the moved variables' r lies from the true one, which is given by position.
+  double discrepancy(const double* true_r) const {
     Ranges ranges;
     for (Index i = 0; i < size(); ++i) {
       if (!is_free(i) && move(i) == 0) continue;
-      const double difference = true_r(i) - r[i];
+      const double difference = true_r[positions[i]] - r[i];
       ranges[i >= split].see(difference, difference);
     }
     return violation_of(ranges);
@@ -86,7 +98,7 @@ struct Subproblem {
     return 2 * kRoundoff<Real> * std::sqrt(sum * largest);
   }
 
-  std::vector<Index> variables;
+  std::vector<Index> rows;       // of the data
   std::vector<Index> positions;  // where the gradient keeps each variable; negative for padding
   std::vector<Box> boxes;
   std::vector<double> b, r, initial_b, initial_r;
@@ -94,13 +106,8 @@ struct Subproblem {
   Block block;
   Index split = 0;
   bool has_all_active = false;
-};
-
-// What a method achieved on a subproblem.
-struct Progress {
-  Index steps = 0;
-  double gain = 0;  // the fall in the objective
-  bool reached = false;
+  double initial_violation = 0;  // only among several sets
+  Progress progress;
 };
 
 }  // namespace widemargin

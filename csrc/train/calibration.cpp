@@ -108,7 +108,7 @@ void align(std::vector<double>& scores, Span<double> whole, Indices inliers, con
 
 // The problem with a fold's variables fixed at zero, solved from the whole solution and its gradient.
 Solution solve_without(Index fold, Indices folds, Problem problem, const Solution& solution,
-                       const std::function<Solution(const Problem&)>& solve) {
+                       const DualSolver::Solve& solve) {
   std::vector<double> lower(problem.size()), upper(problem.size());
   for (Index v = 0; v < problem.size(); ++v) {
     lower[v] = either(folds[v] == fold, 0, problem.lower[v]);
@@ -200,31 +200,45 @@ double trimmed_loss(Sigmoid sigmoid, Span<double> scores, const Observations& ro
   return sum - worst;
 }
 
+Sigmoid choose_sigmoid(const std::vector<double>& held_out, const std::vector<double>& whole, const Fences& fences,
+ bool has_outliers, const Observations& rows, double prior_rows, double tol) {
+  const Sigmoid plain = fit_to(held_out, whole, rows, prior_rows, tol);
+  const std::vector<double> winsorised = Fences(held_out, rows.split).winsorise(held_out);
+  if (!has_outliers && winsorised == held_out) return plain;
+  // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
+  const Sigmoid robust = fit_to(winsorised, fences.winsorise(whole), rows, prior_rows, tol);
+  return trimmed_loss(plain, held_out, rows) < trimmed_loss(robust, held_out, rows) ? plain : robust;
+}
+
 }  // namespace
 
-Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds, Span<double> weights,
-                  double prior_rows, const std::function<Solution(const Problem&)>& solve) {
+Calibration calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds,
+                      Span<double> weights, double prior_rows, DualSolver& solver) {
   const Observations rows(problem, weights);
   const std::vector<double> whole = scores_of(problem, solution, bias, rows.variables);
   const Fences fences(whole, rows.split);
   const std::vector<Index> inliers = indices_where(rows.size(), [&](Index i) { return fences.contain(whole[i]); });
   std::vector<double> held_out = whole;
-  for (Index fold = 0; fold < kFolds; ++fold) {
-    if (!holds_support(fold, folds, solution)) continue;  // the whole solution is this fold's too
+  Calibration endings[kFolds];
+  solver.for_each_problem(kFolds, [&](Index fold, const DualSolver::Solve& solve) {
+    if (!holds_support(fold, folds, solution)) return;  // the whole solution is this fold's too
     const Solution without = solve_without(fold, folds, problem, solution, solve);
+    endings[fold] = {{}, without.status, without.violation, without.rounding};
     std::vector<double> scores = scores_of(problem, without, 0, rows.variables);
     align(scores, whole, inliers, fences);
     for (Index i = 0; i < rows.size(); ++i) {
       if (folds[rows.variables[i]] == fold) held_out[i] = scores[i];
     }
-  }
+  });
 
-  const Sigmoid plain = fit_to(held_out, whole, rows, prior_rows, problem.tol);
-  const std::vector<double> winsorised = Fences(held_out, rows.split).winsorise(held_out);
-  if (length(inliers) == rows.size() && winsorised == held_out) return plain;
-  // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
-  const Sigmoid robust = fit_to(winsorised, fences.winsorise(whole), rows, prior_rows, problem.tol);
-  return trimmed_loss(plain, held_out, rows) < trimmed_loss(robust, held_out, rows) ? plain : robust;
+  Calibration calibration{choose_sigmoid(held_out, whole, fences, length(inliers) < rows.size(), rows, prior_rows, problem.tol)};
+  for (const Calibration& ending : endings) {
+    if (ending.status == Status::converged) continue;
+    if (calibration.status == Status::converged) calibration.status = ending.status;
+    calibration.violation = std::max(calibration.violation, ending.violation);
+    calibration.rounding = std::max(calibration.rounding, ending.rounding);
+  }
+  return calibration;
 }
 
 }  // namespace widemargin

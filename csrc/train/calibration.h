@@ -2,19 +2,24 @@
 // step.
 #pragma once
 
-#include <functional>
-
-#include "qp/problem.h"
+#include "train/dual_solver.h"
 #include "train/sigmoid.h"
 
 namespace widemargin {
 
 constexpr int kFolds = 5;  // fewer leave a rare class too few rows to learn from, and ten gain little
 
+struct Calibration {
+  Sigmoid sigmoid;
+  // How the first fold that was not certified ended, if there is one, and the worst violation and rounding of those.
+  Status status = Status::converged;
+  double violation = 0, rounding = 0;
+};
+
 // For a solved C-SVC with this bias, whose first class comes first. Each variable has a fold, or -1 for none, and a
 // weight in the likelihood, which must be positive somewhere in each class. Platt's targets add `prior_rows` of the
-// other class to each class. `solve` is given the problem without each fold, and no call depends on another.
-Sigmoid calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds, Span<double> weights,
-                  double prior_rows, const std::function<Solution(const Problem&)>& solve);
+// other class to each class. The solver is the one that found the solution.
+Calibration calibrate(const Problem& problem, const Solution& solution, double bias, Indices folds,
+                      Span<double> weights, double prior_rows, DualSolver& solver);
 
 }  // namespace widemargin

@@ -14,6 +14,7 @@ constexpr const char* kHugeC =
 constexpr const char* kHugeWeights =
     "The sample and class weights must add up to less than 1e100 in a model with nu, whose coefficients add up to nu "
     "times their sum. Divide the weights by their mean.";
+constexpr const char* kHugeTargets = "The differences between the targets are not finite in float64. Scale y down.";
 
 double median(std::vector<double> values) {
   const auto middle = values.begin() + length(values) / 2;
@@ -86,7 +87,10 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
     lower_[v] = may_rise && type != SvmType::epsilon_svr ? 0 : -bound;
     upper_[v] = may_rise ? bound : 0;
     if (v < n) add_exactly(bound, weight, lost);
-    if (!start_.empty()) add_exactly(std::abs(start_[v] = sample.start[i]), start_size, start_lost);
+    if (!start_.empty()) {
+      start_[v] = sample.start[i];
+      add_exactly(std::abs(start_[v]), start_size, start_lost);
+    }
   }
 
   Problem& problem = *this;
@@ -95,13 +99,18 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   tol = formulation.tol;
   relative = true;
   split = n;
+  may_share_rows = count > n;
   const double budget = formulation.nu * (weight + lost);
+  if (is_regression && std::isinf(largest_size(p_))) throw std::domain_error(kHugeTargets);
   if (type != SvmType::c_svc && type != SvmType::epsilon_svr && !(weight < kLargestBound)) {
     throw std::domain_error(type == SvmType::nu_svr ? kHugeC : kHugeWeights);
   }
   if (type == SvmType::epsilon_svr) epsilon = formulation.epsilon;
   if (type == SvmType::one_class) totals[0] = budget;
-  if (type == SvmType::nu_svc || type == SvmType::nu_svr) totals[1] = -(totals[0] = budget / 2);
+  if (type == SvmType::nu_svc || type == SvmType::nu_svr) {
+    totals[0] = budget / 2;
+    totals[1] = -budget / 2;
+  }
   if (type != SvmType::nu_svc) return;
   split = std::count(sample.y.begin(), sample.y.end(), 1.0);
   relative_to_margin = true;

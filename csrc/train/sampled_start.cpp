@@ -1,7 +1,5 @@
 #include "train/sampled_start.h"
 
-#include "train/solve.h"
-
 namespace widemargin {
 namespace {
 
@@ -9,7 +7,10 @@ namespace {
 void fill_in_order(const Problem& problem, int group, const std::vector<double>& r, std::vector<double>& b) {
   std::vector<Index> order = indices_where(problem.size(), [&](Index v) { return problem.group_of(v) == group; });
   double missing = problem.totals[group];
-  for (const Index v : order) missing -= b[v] = problem.lower[v];
+  for (const Index v : order) {
+    b[v] = problem.lower[v];
+    missing -= b[v];
+  }
   auto first = order.begin(), last = order.end();
   while (last - first > 1) {
     const auto middle = first + (last - first) / 2;
@@ -20,15 +21,15 @@ void fill_in_order(const Problem& problem, int group, const std::vector<double>&
       last = middle;
       continue;
     }
-    for (missing -= room; first != middle; ++first) b[*first] = problem.upper[*first];
+    missing -= room;
+    for (; first != middle; ++first) b[*first] = problem.upper[*first];
   }
 }
 
 }  // namespace
 
-Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vector<double>& b) {
-  Workspace& workspace = matrix.workspace();
-  const Tuning& tuning = workspace.settings.tuning;
+Index start_from_sample(const Problem& problem, DualSolver& solver, std::vector<double>& b) {
+  const Tuning& tuning = solver.matrix().settings().tuning;
   const Index n = problem.size();
   if (problem.totals[0] == 0 && problem.totals[1] == 0) return 0;
   // The start puts every variable on a bound, which would make a support vector of each one that could rest at zero.
@@ -51,27 +52,24 @@ Index start_from_sample(const Problem& problem, KernelMatrix& matrix, std::vecto
                       upper = gather(problem.upper, sample);
   for (Index s = 0; s < length(sample); ++s) {
     const int g = problem.group_of(sample[s]);
-    lower[s] *= room[g] / sampled_room[g], upper[s] *= room[g] / sampled_room[g];
+    lower[s] *= room[g] / sampled_room[g];
+    upper[s] *= room[g] / sampled_room[g];
   }
   Problem part = problem;
-  part.rows = rows, part.p = p.data(), part.lower = lower.data(), part.upper = upper.data();
+  part.rows = rows;
+  part.p = p.data();
+  part.lower = lower.data();
+  part.upper = upper.data();
   part.split = std::lower_bound(sample.begin(), sample.end(), problem.split) - sample.begin();
   part.tol = std::max(problem.tol, tuning.sample_tolerance);
-  const Monitor& monitor = workspace.pool.monitor();
-  const double seconds_before = monitor.seconds_left();
-  Solution solution;
-  {
-    KernelMatrix own(rows, workspace);
-    solution = solve(part, own);
-  }
-  // The product below cannot be stopped, and takes about 1 / sample_share times as long as the sample did.
-  if (monitor.seconds_left() * tuning.sample_share < seconds_before - monitor.seconds_left()) return solution.steps;
-  Change change = Change::from_zero(solution.b);
-  change.variables = gather(sample.data(), change.variables);
-  std::vector<double> r(problem.p, problem.p + n), errors(n);
-  matrix.visit([&](auto& gram) { gram.subtract(first_indices(n), change, r.data(), errors.data()); });
-  if (std::any_of(r.begin(), r.end(), [](double slope) { return std::isnan(slope); })) return 0;
-  for (const int g : {0, 1}) fill_in_order(problem, g, r, b);
+  solver.matrix().pool().monitor().note("sampled_start");
+  const Solution solution = solver.on(rows).solve(part);
+
+  std::vector<double> sampled_b(n);
+  for (Index s = 0; s < length(sample); ++s) sampled_b[sample[s]] = solution.b[s];
+  const Solution at_sample = solver.gradient_at(problem, sampled_b);
+  if (at_sample.violation == kInfinity) return solution.steps;  // some r is unknown
+  for (const int g : {0, 1}) fill_in_order(problem, g, at_sample.gradient, b);
   return solution.steps;
 }
 

@@ -1,7 +1,6 @@
 #include "train/stalls.h"
 
 #include "qp/optimality.h"
-#include "train/solve.h"
 
 namespace widemargin {
 namespace {
@@ -18,7 +17,8 @@ struct Scaled : Problem {
       upper_[v] = factor * (std::isinf(whole.upper[v]) ? largest : whole.upper[v]);
       widest = std::max(widest, upper_[v] - lower_[v]);
     }
-    lower = lower_.data(), upper = upper_.data();
+    lower = lower_.data();
+    upper = upper_.data();
     for (double& total : totals) total *= factor;
     start = start_gradient = start_error = nullptr;  // they have led to the stall
   }
@@ -44,7 +44,7 @@ double cautious_primal(const Problem& problem, const Solution& solution, const s
 
 }  // namespace
 
-bool reduce_C(const Problem& problem, KernelMatrix& matrix, Solution& best, std::array<double, 2>& best_levels) {
+bool reduce_C(const Problem& problem, DualSolver& solver, Solution& best, std::array<double, 2>& best_levels) {
   const auto [least, greatest] = std::minmax_element(problem.p, problem.p + problem.size());
   const double allowed = kNoisy * (*greatest - *least), largest = largest_size(best.b), rounding = best.rounding;
   if (allowed == 0) return false;  // the box only sets the scale of the scores, so a smaller one is no easier
@@ -57,7 +57,7 @@ bool reduce_C(const Problem& problem, KernelMatrix& matrix, Solution& best, std:
     const double noise = std::min(last.violation, 10 * last.rounding) + last.rounding;
     if (!(noise > allowed) || largest_size(last.b) == 0) break;
     const Scaled smaller(problem, largest, largest_size(last.b) / finite.widest * allowed / noise / 4);
-    last = solve(smaller, matrix);
+    last = solver.solve(smaller);
     const std::array<double, 2> levels = Optimality(smaller, last.b.data(), last.gradient.data()).levels;
     if (cautious_primal(finite, last, levels) >= cautious_primal(finite, best, best_levels)) continue;
     best = last;

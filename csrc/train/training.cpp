@@ -3,23 +3,21 @@
 #include <stdexcept>
 
 #include "common/pairs.h"
-#include "kernel/class_blocks.h"
+#include "kernel/caches/class_blocks.h"
 #include "qp/optimality.h"
 #include "train/calibration.h"
-#include "train/scheduler.h"
-#include "train/solve.h"
+#include "train/dual_solver.h"
 #include "train/stalls.h"
 
 namespace widemargin {
 namespace {
 
-constexpr double kCyclesPerVariable = 1e3;  // of a solve, at the very least
 constexpr double kCertain = 40;             // log odds at which a sigmoid is 0 or 1 in float64
 constexpr const char* kNotFinite =
     "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
     "float64. Scale them down.";
 
-// One thread's memory for the pair at hand.
+// One task's memory for the pair at hand.
 struct alignas(64) PairScratch {
   Sample sample;
   Dual dual;
@@ -27,9 +25,9 @@ struct alignas(64) PairScratch {
 };
 
 // A stalled problem's solution with a smaller C, judged by the problem itself.
-DecisionFunction after_stall(const Formulation& formulation, Dual& dual, KernelMatrix& matrix, Solution& solution) {
+DecisionFunction after_stall(const Formulation& formulation, Dual& dual, DualSolver& solver, Solution& solution) {
   std::array<double, 2> levels;
-  const bool is_replaced = formulation.may_reduce_C && reduce_C(dual, matrix, solution, levels);
+  const bool is_replaced = formulation.may_reduce_C && reduce_C(dual, solver, solution, levels);
   DecisionFunction f = decision_function(formulation.type, dual, solution);
   if (!is_replaced) return f;
   Optimality kkt(dual, solution.b.data(), solution.gradient.data());
@@ -42,15 +40,15 @@ DecisionFunction after_stall(const Formulation& formulation, Dual& dual, KernelM
 
 class Trainer {
  public:
-  Trainer(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,
-          const Fit& fit, int threads, Monitor& monitor)
+  Trainer(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, remote::Cluster* cluster,
+          const Settings& settings, const Fit& fit, ThreadPool& pool)
       : data_(data),
         formulation_(formulation),
         kernel_(kernel),
+        cluster_(cluster),
         settings_(settings),
         fit_(fit),
-        threads_(threads),
-        monitor_(monitor),
+        pool_(pool),
         class_of_(data.rows),
         starts_(data.classes + 1) {
     for (Index i = 0; i < data.rows; ++i) {
@@ -60,7 +58,9 @@ class Trainer {
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<Index> next = starts_;
     for (Index i = 0; i < data.rows; ++i) {
-      if (class_of_[i] >= 0) fit.support[next[class_of_[i]]++] = i;
+      if (class_of_[i] < 0) continue;
+      fit.support[next[class_of_[i]]] = i;
+      ++next[class_of_[i]];
     }
     order_ = {fit.support, starts_.back()};
   }
@@ -93,7 +93,7 @@ class Trainer {
 
   // Solves the pairs of two small classes, a tile of them at a time. Returns the other pairs.
   std::vector<Pair> solve_small_pairs() {
-    const Index largest = kernel_.small_problem(settings_.tuning) / 2;
+    const Index largest = cluster_ ? 0 : kernel_.small_problem(settings_.tuning) / 2;
     ClassBlocks blocks(order_, starts_, largest, (settings_.cache_bytes - kernel_.stored_bytes()) / 2);
     const Index groups = blocks.groups();
     std::vector<Pair> own, between, others;
@@ -106,7 +106,7 @@ class Trainer {
       for (Index j = i + 1; j < data_.classes; ++j) {
         if (!is_wanted({i, j})) continue;
         if (blocks.has(i) && blocks.has(j)) {
-          cycles += solves() * kCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
+          cycles += solves() * kLeastCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
         } else if (size_of(i) > 0 && size_of(j) > 0) {
           others.push_back({i, j});
         } else {
@@ -115,19 +115,23 @@ class Trainer {
       }
     }
     if (cycles == 0) return others;
-    Scheduler scheduler(std::max(groups, length(between)), 2 * largest, kernel_, settings_, {}, threads_, monitor_);
-    std::vector<PairScratch> scratch(scheduler.threads());
+    monitor_.note("class_blocks");
+    Workspaces workspaces(kernel_, settings_, std::max(groups, length(between)), 2 * largest, {}, pool_);
     for (const std::vector<Pair>* tiles : {&own, &between}) {
-      run_tasks(scheduler, length(*tiles), cycles, [&](Index t, Workspace& workspace, int thread, Report& report) {
+      run_tasks(workspaces, length(*tiles), cycles, [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
         const auto [a, b] = (*tiles)[t];
-        if (!is_late()) scratch[thread].tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
+        if (!is_late()) {
+          const PhaseTimer timer(monitor_, "block");
+          scratch.tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
+        }
         for (const Index i : blocks.classes_of(a)) {
           for (const Index j : blocks.classes_of(b)) {
-            if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch[thread], true, report);
+            if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch, true, report);
           }
         }
       });
     }
+    report_.kernel_values += workspaces.values_computed();
     return others;
   }
 
@@ -136,27 +140,25 @@ class Trainer {
     // The largest go first, so that the threads finish together.
     std::stable_sort(pairs.begin(), pairs.end(), [&](Pair a, Pair b) { return size_of(a) > size_of(b); });
     double cycles = 0;
-    for (const Pair pair : pairs) cycles += solves() * kCyclesPerVariable * size_of(pair);
+    for (const Pair pair : pairs) cycles += solves() * kLeastCyclesPerVariable * size_of(pair);
     const Index variables = size_of(pairs[0]) * (formulation_.type == SvmType::nu_svr ? 2 : 1);
-    Scheduler scheduler(length(pairs), variables, kernel_, settings_, data_.classes > 2 ? class_of_ : Indices(),
-                        threads_, monitor_);
-    std::vector<PairScratch> scratch(scheduler.threads());
-    run_tasks(scheduler, length(pairs), cycles, [&](Index t, Workspace& workspace, int thread, Report& report) {
-      solve_pair(pairs[t], workspace, scratch[thread], false, report);
+    Workspaces workspaces(kernel_, settings_, length(pairs), variables, data_.classes > 2 ? class_of_ : Indices(), pool_);
+    run_tasks(workspaces, length(pairs), cycles, [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
+      solve_pair(pairs[t], workspace, scratch, false, report);
     });
+    report_.kernel_values += workspaces.values_computed();
   }
 
   // The tasks' reports are added up in a fixed order.
   template <class Task>
-  void run_tasks(Scheduler& scheduler, Index count, double cycles, Task task) {
+  void run_tasks(Workspaces& workspaces, Index count, double cycles, Task task) {
     std::vector<Report> reports(count);
-    scheduler.run(count, cycles, [&](Index t, Workspace& workspace, int thread) {
+    const auto run = [&](Index t, int) {
       Report report;
-      report.kernel_values = -workspace.values_computed();
-      task(t, workspace, thread, report);
-      report.kernel_values += workspace.values_computed();
+      task(t, *workspaces.borrow(), *scratch_.borrow(), report);
       reports[t] = report;
-    });
+    };
+    pool_.run(count, cycles, run, cluster_ ? 1 : workspaces.problems_at_once());
     for (const Report& report : reports) report_.add(report);
   }
 
@@ -169,11 +171,11 @@ class Trainer {
     gather_sample(pair, sample);
     Dual& dual = scratch.dual;
     dual.pose(formulation_, sample);
-    KernelMatrix matrix(dual.rows, workspace);
-    if (from_tile) matrix.take_block_from(scratch.tile, pair.i, pair.j, size_of(pair.i));
-    Solution solution = solve(dual, matrix);
+    DualSolver solver(dual.rows, workspace, cluster_);
+    if (from_tile) solver.matrix().take_block_from(scratch.tile, pair.i, pair.j, size_of(pair.i));
+    Solution solution = solver.solve(dual);
     const DecisionFunction f = solution.status == Status::stalled
-                                   ? after_stall(formulation_, dual, matrix, solution)
+                                   ? after_stall(formulation_, dual, solver, solution)
                                    : decision_function(formulation_.type, dual, solution);
     if (!std::isfinite(f.bias + largest_size(f.coefficients))) throw std::domain_error(kNotFinite);
     const Index output = output_of(pair);
@@ -187,39 +189,42 @@ class Trainer {
     fit_.steps[output] = solution.steps;
     fit_.statuses[output] = f.has_margin ? static_cast<std::uint8_t>(solution.status) : kNoMargin;
     report.add({f.violation, solution.rounding, solution.tolerance, f.gap, 0, 0, f.epsilon});
-    if (data_.folds) calibrate_pair(output, dual, solution, f.bias, matrix, report);
+    if (data_.folds) calibrate_pair(output, dual, solution, f.bias, solver, report);
     report.uncertified += fit_.statuses[output] != 0;
     monitor_.finish_one();
   }
 
   void gather_sample(Pair pair, Sample& sample) const {
     const Index n = size_of(pair);
-    sample.rows.resize(n), sample.y.resize(n), sample.weights.resize(n), sample.start.resize(data_.start ? n : 0);
+    sample.rows.resize(n);
+    sample.y.resize(n);
+    sample.weights.resize(n);
+    sample.start.resize(data_.start ? n : 0);
     Index v = 0;
     for_each_row(pair, [&](Index s, Index line, double sign) {
-      const Index row = sample.rows[v] = order_[s];
+      const Index row = order_[s];
+      sample.rows[v] = row;
       sample.y[v] = data_.y ? data_.y[row] : sign;
       if (data_.start) sample.start[v] = data_.start[line * data_.rows + row];
-      sample.weights[v++] = data_.weights[row];
+      sample.weights[v] = data_.weights[row];
+      ++v;
     });
   }
 
   // The probabilities rely on the folds, so those must be certified too.
-  void calibrate_pair(Index output, const Dual& dual, const Solution& solution, double bias, KernelMatrix& matrix,
+  void calibrate_pair(Index output, const Dual& dual, const Solution& solution, double bias, DualSolver& solver,
                       Report& report) {
-    const auto solve_fold = [&](const Problem& problem) {
-      Solution fold = solve(problem, matrix);
-      if (fit_.statuses[output] == 0) fit_.statuses[output] = static_cast<std::uint8_t>(fold.status);
-      if (fold.status != Status::converged) report.add({fold.violation, fold.rounding});
-      return fold;
-    };
-    const Sigmoid sigmoid = calibrate(dual, solution, bias, gather(data_.folds, dual.rows),
-                                      gather(data_.prior_weights, dual.rows), data_.prior_rows, solve_fold);
-    set_sigmoid(output, sigmoid);
+    const Calibration calibration = calibrate(dual, solution, bias, gather(data_.folds, dual.rows),
+                                              gather(data_.prior_weights, dual.rows), data_.prior_rows, solver);
+    if (fit_.statuses[output] == 0) fit_.statuses[output] = static_cast<std::uint8_t>(calibration.status);
+    report.add({calibration.violation, calibration.rounding});
+    set_sigmoid(output, calibration.sigmoid);
   }
 
   void set_sigmoid(Index output, Sigmoid sigmoid) {
-    if (data_.folds) fit_.sigmoids[output] = sigmoid.A, fit_.sigmoids[data_.outputs() + output] = sigmoid.B;
+    if (!data_.folds) return;
+    fit_.sigmoids[output] = sigmoid.A;
+    fit_.sigmoids[data_.outputs() + output] = sigmoid.B;
   }
 
   void keep_start(Pair pair, Report& report) {
@@ -254,16 +259,22 @@ class Trainer {
     for (Index line = 0; line < lines && count < n; ++line) {
       for (Index m = 0; m < count; ++m) fit_.coefficients[line * count + m] = fit_.coefficients[line * n + used[m]];
     }
-    for (Index m = 0; m < count; ++m) ++fit_.class_sizes[class_of_[fit_.support[m] = order_[used[m]]]];
+    for (Index m = 0; m < count; ++m) {
+      const Index row = order_[used[m]];
+      fit_.support[m] = row;
+      ++fit_.class_sizes[class_of_[row]];
+    }
   }
 
   const TrainingSet& data_;
   const Formulation& formulation_;
   const Kernel& kernel_;
+  remote::Cluster* const cluster_;  // null if the rows are in this process
   const Settings& settings_;
   const Fit& fit_;
-  const int threads_;
-  Monitor& monitor_;
+  ThreadPool& pool_;
+  Monitor& monitor_ = pool_.monitor();
+  Recycler<PairScratch> scratch_;
   std::vector<Index> class_of_;  // -1 for a row that is left out
   std::vector<Index> starts_;    // where each class begins in `order_`
   Indices order_;                // the rows of each class in turn, kept in the fit's `support` until the end
@@ -283,17 +294,27 @@ void Report::add(const Report& other) {
 }
 
 Report train(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,
-             const Fit& fit, int threads, Monitor& monitor) {
-  return Trainer(data, formulation, kernel, settings, fit, threads, monitor).run();
+             const Fit& fit, ThreadPool& pool) {
+  return Trainer(data, formulation, kernel, nullptr, settings, fit, pool).run();
 }
 
-Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, int threads,
-                     Monitor& monitor) {
+Report train(const TrainingSet& data, const Formulation& formulation, remote::Cluster& cluster, Settings settings,
+             const Fit& fit, ThreadPool& pool) {
+  // What a cache holds affects rounding, so a shard's results would depend on which others share its worker.
+  settings.tuning.cycles_worth_caching = kInfinity;
+  return Trainer(data, formulation, cluster.kernel(settings.tuning, pool), &cluster, settings, fit, pool).run();
+}
+
+Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, ThreadPool& pool) {
+  Workspaces workspaces(kernel, settings, 1, problem.size(), {}, pool);
   Solution solution;
-  Scheduler(1, problem.size(), kernel, settings, {}, threads, monitor).run(1, 0, [&](Index, Workspace& workspace, int) {
-    KernelMatrix matrix(problem.rows, workspace);
-    solution = solve(problem, matrix);
-  });
+  {
+    const auto workspace = workspaces.borrow();
+    DualSolver solver(problem.rows, *workspace, nullptr);
+    solution = solver.solve(problem);
+    solution.cache_hits = solver.matrix().cache_hits();
+  }
+  solution.kernel_values = workspaces.values_computed();
   return solution;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernel/kernel.h"
+#include "remote/cluster.h"
 #include "train/calibration.h"
 #include "train/formulation.h"
 
@@ -58,12 +59,14 @@ struct Report {
 };
 
 // There must be a row of positive weight and, with classes, two classes that have one. A nu must be feasible.
-// The result does not depend on `threads`. The monitor counts finished pairs.
+// The result does not depend on the size of the pool, whose monitor counts finished pairs.
 Report train(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,
-             const Fit& fit, int threads, Monitor& monitor);
+             const Fit& fit, ThreadPool& pool);
+// The same on the rows of a cluster.
+Report train(const TrainingSet& data, const Formulation& formulation, remote::Cluster& cluster, Settings settings,
+             const Fit& fit, ThreadPool& pool);
 
 // One problem on the kernel's rows.
-Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, int threads,
-                     Monitor& monitor);
+Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, ThreadPool& pool);
 
 }  // namespace widemargin

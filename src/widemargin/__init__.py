@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ._qp.solution import support_vectors as support_vectors
     from ._regressors import SVR as SVR
     from ._regressors import NuSVR as NuSVR
+    from ._route import record_route as record_route
     from ._search import SVCCV as SVCCV
     from ._search import SVRCV as SVRCV
     from ._subgradient import SubgradientSVC as SubgradientSVC
@@ -55,6 +56,7 @@ _NAMES = {
     "_model_file.libsvm": ["save_libsvm", "load_libsvm"],
     "_interop.patch": ["patch_sklearn", "unpatch_sklearn"],
     "_interop.convert": ["to_sklearn", "from_sklearn"],
+    "_route": ["record_route"],
     "_config": ["show_config"],
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names}

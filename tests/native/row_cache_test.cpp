@@ -1,5 +1,5 @@
 // The row cache's eviction order. Prints each failed check, and exits with 1 if there was one.
-#include "kernel/row_cache.h"
+#include "kernel/caches/row_cache.h"
 
 #include <cstdio>
 #include <random>

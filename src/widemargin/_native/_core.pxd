@@ -1,6 +1,7 @@
 # The C++ core's declarations. Their contracts are in the headers.
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp cimport bool as cbool
+from libcpp.map cimport map as cmap
 from libcpp.memory cimport unique_ptr
 from libcpp.string cimport string
 from libcpp.vector cimport vector
@@ -30,8 +31,19 @@ cdef extern from "simd/dispatch.h" namespace "widemargin" nogil:
 
 cdef extern from "parallel/thread_pool.h" namespace "widemargin" nogil:
     ctypedef cbool (*Poll "widemargin::Monitor::Poll")(void*, double, Index) noexcept nogil
+    cdef enum class TaskEventKind "widemargin::TaskEvent::Kind":
+        pass
+    cdef cppclass TaskEvent:
+        TaskEventKind kind
+        double seconds
+        int threads
+    cdef cppclass Route:
+        Route(cbool)
+        cmap[string, Index] counts() except +
+        cmap[string, double] seconds() except +
+        vector[TaskEvent] events() except +
     cdef cppclass Monitor:
-        Monitor(Poll, void*, double) except +
+        Monitor(Poll, void*, double, Route*) except +
     cdef cppclass ThreadPool:
         ThreadPool(int, Monitor&) except +
 
@@ -56,7 +68,7 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     cdef cppclass Kernel:
         pass
     ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
-    double variance(const Matrix&) except +
+    double variance(const Matrix&, ThreadPool&) except +
     cbool is_far_from_origin(const Matrix&) except +
     unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
@@ -72,6 +84,7 @@ cdef extern from "qp/problem.h" namespace "widemargin" nogil:
         double epsilon, tol
         Index split
         double totals[2]
+        cbool may_share_rows
     cdef cppclass Settings:
         Index max_steps
         cbool shrinking, exact_gradient, will_resume
@@ -87,6 +100,21 @@ cdef extern from "qp/problem.h" namespace "widemargin" nogil:
 
 cdef extern from "qp/optimality.h" namespace "widemargin" nogil:
     double level_of(const Problem&, const double*, const double*)
+
+ctypedef vector[string] Messages
+
+cdef extern from "remote/host.h" namespace "widemargin::remote" nogil:
+    cdef cppclass Bytes "widemargin::Span<std::uint8_t>":
+        Bytes(const uint8_t*, Index)
+    cdef cppclass Channel:
+        Channel(cbool (*)(void*, const char*, Messages*) noexcept nogil, void*)
+    cdef cppclass Cluster:
+        Cluster(const Channel&, Index, Bytes, Index, const vector[Term]&, const Matrix*) except +
+    cdef cppclass Host:
+        Host(const vector[Matrix]&, Index, const vector[Term]&, ThreadPool&) except +
+        Messages handle(const Messages&) except +
+    const char* build_digest()
+    cbool shards_by_position(const Matrix&, const vector[Term]&, Index, const Matrix&, uint8_t*, ThreadPool&) except +
 
 cdef extern from "train/training.h" namespace "widemargin" nogil:
     cdef enum class SvmType:
@@ -119,9 +147,11 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
     cdef struct Report:
         double violation, rounding, tolerance, gap, epsilon
         Index kernel_values, uncertified
-    Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&, int,
-                 Monitor&) except +
-    Solution solve_alone(const Problem&, const Kernel&, const Settings&, int, Monitor&) except +
+    Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&,
+                 ThreadPool&) except +
+    Report train_on_cluster "widemargin::train"(const TrainingSet&, const Formulation&, Cluster&, Settings, const Fit&,
+                                                ThreadPool&) except +
+    Solution solve_alone(const Problem&, const Kernel&, const Settings&, ThreadPool&) except +
 
 cdef extern from "train/folds.h" namespace "widemargin" nogil:
     const int kProjections
@@ -146,16 +176,9 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         Predictor(Support, const vector[Term]&, ThreadPool&) except +
         void evaluate(const Matrix&, Output, const Readout&, double*, ThreadPool&) except +
         void decisions(const Matrix&, const Readout&, Index*, ThreadPool&) except +
-        void quick_outputs(const Matrix&, Index, double*, double*, ThreadPool&) except +
 
 cdef extern from "predict/coupling.h" namespace "widemargin" nogil:
     void couple_as_libsvm(const double*, Index, const double*, const double*, Index, double*) except +
-
-cdef extern from "predict/float32_sums.h" namespace "widemargin" nogil:
-    Index fit_product(const Matrix&, const vector[Term]&, const double*, cbool, double, double*, double*,
-                      ThreadPool&) except +
-    void float32_product(const Matrix&, const vector[Term]&, const double*, double, double*, double*,
-                         ThreadPool&) except +
 
 cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
     cdef cppclass LabelledRows:
@@ -206,17 +229,5 @@ cdef extern from "predict/linear_scores.h" namespace "widemargin" nogil:
         cbool by_feature
     cbool linear_scores(const Matrix&, LinearWeights, double*, Index*, ThreadPool&) except +
 
-ctypedef vector[string] Messages
-
-cdef extern from "cluster/sharded_newton.h" namespace "widemargin::cluster" nogil:
-    cdef cppclass Channel:
-        Channel(cbool (*)(void*, const char*, Messages*) noexcept nogil, void*, Index, const uint8_t*)
-    cdef cppclass ClusterKernel(Kernel):
-        ClusterKernel(const Channel&, Index, const vector[Term]&) except +
-    string packed_rows(const Matrix&) except +
-    vector[LinearSolution] fit_sharded_linear_model(const ClusterKernel&, const LinearTask&, ThreadPool&) except +
-
-cdef extern from "cluster/host.h" namespace "widemargin::cluster" nogil:
-    cdef cppclass Host:
-        Host(const vector[Matrix]&, Index, const vector[Term]&, ThreadPool&) except +
-        Messages handle(const Messages&) except +
+cdef extern from "remote/sharded_newton.h" namespace "widemargin::remote" nogil:
+    vector[LinearSolution] fit_sharded_linear_model(Cluster&, const LinearTask&, ThreadPool&) except +

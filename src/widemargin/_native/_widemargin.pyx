@@ -31,6 +31,7 @@ cdef extern from "common/callback.h" namespace "widemargin":
 
 STATUSES = ("converged", "max_iter", "max_time", "stalled", "no_margin")
 OUTPUTS = ("scores", "class_scores", "probabilities")
+BUILD_DIGEST = core.build_digest().decode()
 
 if os.environ.get("WIDEMARGIN_ISA"):
     core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
@@ -48,12 +49,42 @@ def heuristics():
     return [name.decode() for name in list(core.Tuning.heuristics())]
 
 
+cdef class Route:
+    """What the calls into the core do while this is the one that `record_into` was last given."""
+
+    cdef unique_ptr[core.Route] route
+
+    def __cinit__(self, cbool times_tasks):
+        self.route.reset(new core.Route(times_tasks))
+
+    def counts(self):
+        return {name.decode(): count for name, count in dict(self.route.get().counts()).items()}
+
+    def seconds(self):
+        return {name.decode(): seconds for name, seconds in dict(self.route.get().seconds()).items()}
+
+    def events(self):
+        cdef vector[core.TaskEvent] events = self.route.get().events()
+        return [(<int>events[k].kind, events[k].seconds, events[k].threads) for k in range(events.size())]
+
+
+# Its item is the route that is being recorded, or None. Threads may share a list, with or without a GIL.
+cdef list recording = [None]
+
+
+def record_into(Route route):
+    """Returns the route that was being recorded before."""
+    before, recording[0] = recording[0], route
+    return before
+
+
 cdef class Call:
     """One call into the core: its threads, its deadline, and the Python error, if any, that stopped it."""
 
     cdef unique_ptr[core.Monitor] monitor
     cdef unique_ptr[core.ThreadPool] pool
     cdef object progress, error
+    cdef Route route
 
     def __cinit__(self, int threads, double seconds=INFINITY, progress=None):
         self.progress = progress
@@ -61,7 +92,11 @@ cdef class Call:
         cdef core.Poll callback = NULL
         if progress is not None or threading.get_ident() == threading.main_thread().ident:
             callback = poll
-        self.monitor.reset(new core.Monitor(callback, <void*>self, seconds))
+        self.route = recording[0]
+        cdef core.Route* route = NULL
+        if self.route is not None:
+            route = self.route.route.get()
+        self.monitor.reset(new core.Monitor(callback, <void*>self, seconds, route))
         self.pool.reset(new core.ThreadPool(threads, deref(self.monitor)))
 
     def __enter__(self):
@@ -168,10 +203,9 @@ cdef vector[core.Term] formula_of(terms) except *:
     return formula
 
 
-cdef class Kernel:
-    """A kernel on one data set, prepared for any number of problems."""
+cdef class TrainingData:
+    """Rows with their kernel, on which models can be trained. The core may call `source` back."""
 
-    cdef unique_ptr[core.Kernel] kernel
     cdef core.Tuning tuning
     cdef object source
     cdef Call call
@@ -181,6 +215,68 @@ cdef class Kernel:
         self.made_at_exit = not Py_IsInitialized()
         for name in os.environ.get("WIDEMARGIN_SWITCH_OFF", "").split():
             self.tuning.switch_off(name.encode())
+
+    cdef core.Settings settings_of(self, options) except *:
+        cdef core.Settings settings
+        settings.max_steps = min(options.max_iter, 2**62)
+        settings.shrinking = options.shrinking
+        settings.exact_gradient = options.exact_gradient
+        settings.will_resume = options.will_resume
+        settings.cache_bytes = options.cache_size * 2.0**20
+        settings.tuning = self.tuning
+        return settings
+
+    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
+                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+        raise NotImplementedError
+
+    def train(self, options, int threads, progress, targets, given, start, cbool may_reduce_C):
+        cdef core.TrainingSet data = training_set_of(targets, start)
+        cdef core.Formulation formulation
+        formulation.type = <core.SvmType><int>given.svm_type
+        formulation.C, formulation.nu, formulation.epsilon = given.C, given.nu, given.epsilon
+        formulation.tol, formulation.may_reduce_C = options.tol, may_reduce_C
+        cdef core.Settings settings = self.settings_of(options)
+
+        cdef Index outputs = data.outputs(), lines = max(data.classes - 1, 1)
+        support, sizes = np.empty(data.rows, np.int64), np.zeros(data.classes, np.int64)
+        steps, statuses = np.zeros(outputs, np.int64), np.zeros(outputs, np.uint8)
+        coefficients, intercepts, norms = np.zeros(lines * data.rows), np.zeros(outputs), np.zeros(outputs)
+        sigmoids = np.zeros((2, outputs)) if data.folds else None
+        cdef core.Fit fit
+        fit.support, fit.class_sizes = <Index*>integers(support), <Index*>integers(sizes)
+        fit.coefficients, fit.intercepts = <double*>doubles(coefficients), <double*>doubles(intercepts)
+        fit.steps, fit.statuses = <Index*>integers(steps), bytes_of(statuses)
+        fit.squared_norms = <double*>doubles(norms)
+        fit.sigmoids = writable(sigmoids) if data.folds else NULL
+        cdef core.Report report
+        cdef Call call = Call(threads, options.seconds_left(), progress)
+        self.call = call
+        with call:
+            report = self.train_natively(data, formulation, settings, fit, deref(call.pool))
+        cdef Index count = 0, c
+        for c in range(data.classes):
+            count += fit.class_sizes[c]
+        coefficients.resize((lines, count), refcheck=False)
+        cdef dict certificate = report
+        return {
+            "support": support[:count],
+            "class_sizes": sizes,
+            "coefficients": coefficients,
+            "intercepts": intercepts,
+            "squared_norms": norms,
+            "sigmoids": sigmoids,
+            "steps": steps,
+            "statuses": statuses,
+            "uncertified": certificate.pop("uncertified"),
+            "certificate": certificate,
+        }
+
+
+cdef class Kernel(TrainingData):
+    """A kernel on one data set in this process, prepared for any number of problems."""
+
+    cdef unique_ptr[core.Kernel] kernel
 
     @staticmethod
     def from_formula(X, terms, cbool balanced, int threads, cbool has_pairs=False):
@@ -210,25 +306,6 @@ cdef class Kernel:
         self.kernel = move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))
         return self
 
-    @staticmethod
-    def from_channel(channel, Index shards, shard_of, Index features, terms):
-        cdef Kernel self = Kernel()
-        cdef unique_ptr[core.Channel] native
-        self.source = channel, shard_of
-        native.reset(new core.Channel(call_channel, <void*>self, shards, bytes_of(shard_of)))
-        self.kernel.reset(new core.ClusterKernel(deref(native), features, formula_of(terms)))
-        return self
-
-    cdef core.Settings settings_of(self, options) except *:
-        cdef core.Settings settings
-        settings.max_steps = min(options.max_iter, 2**62)
-        settings.shrinking = options.shrinking
-        settings.exact_gradient = options.exact_gradient
-        settings.will_resume = options.will_resume
-        settings.cache_bytes = options.cache_size * 2.0**20
-        settings.tuning = self.tuning
-        return settings
-
     def solve(self, options, int threads, progress, rows, p, lower, upper, epsilon, split, totals, start):
         cdef core.Problem problem = problem_of(lower, upper, epsilon)
         problem.rows = indices(rows)
@@ -236,13 +313,14 @@ cdef class Kernel:
         problem.start = doubles(start)
         problem.tol = options.tol
         problem.split = split
+        problem.may_share_rows = True
         problem.totals[0], problem.totals[1] = totals
         cdef core.Settings settings = self.settings_of(options)
         cdef core.Solution solution
         cdef Call call = Call(threads, options.seconds_left(), progress)
         self.call = call
         with call, nogil:
-            solution = core.solve_alone(problem, deref(self.kernel), settings, threads, deref(call.monitor))
+            solution = core.solve_alone(problem, deref(self.kernel), settings, deref(call.pool))
         return {
             "coefficients": to_array(solution.b),
             "gradient": to_array(solution.gradient),
@@ -255,47 +333,10 @@ cdef class Kernel:
             "cache_hits": solution.cache_hits,
         }
 
-    def train(self, options, int threads, progress, targets, given, start, cbool may_reduce_C):
-        cdef core.TrainingSet data = training_set_of(targets, start)
-        cdef core.Formulation formulation
-        formulation.type = <core.SvmType><int>given.svm_type
-        formulation.C, formulation.nu, formulation.epsilon = given.C, given.nu, given.epsilon
-        formulation.tol, formulation.may_reduce_C = options.tol, may_reduce_C
-        cdef core.Settings settings = self.settings_of(options)
-
-        cdef Index outputs = data.outputs(), lines = max(data.classes - 1, 1)
-        support, sizes = np.empty(data.rows, np.int64), np.zeros(data.classes, np.int64)
-        steps, statuses = np.zeros(outputs, np.int64), np.zeros(outputs, np.uint8)
-        coefficients, intercepts, norms = np.zeros(lines * data.rows), np.zeros(outputs), np.zeros(outputs)
-        sigmoids = np.zeros((2, outputs)) if data.folds else None
-        cdef core.Fit fit
-        fit.support, fit.class_sizes = <Index*>integers(support), <Index*>integers(sizes)
-        fit.coefficients, fit.intercepts = <double*>doubles(coefficients), <double*>doubles(intercepts)
-        fit.steps, fit.statuses = <Index*>integers(steps), bytes_of(statuses)
-        fit.squared_norms = <double*>doubles(norms)
-        fit.sigmoids = writable(sigmoids) if data.folds else NULL
-        cdef core.Report report
-        cdef Call call = Call(threads, options.seconds_left(), progress)
-        self.call = call
-        with call, nogil:
-            report = core.train(data, formulation, deref(self.kernel), settings, fit, threads, deref(call.monitor))
-        cdef Index count = 0, c
-        for c in range(data.classes):
-            count += fit.class_sizes[c]
-        coefficients.resize((lines, count), refcheck=False)
-        cdef dict certificate = report
-        return {
-            "support": support[:count],
-            "class_sizes": sizes,
-            "coefficients": coefficients,
-            "intercepts": intercepts,
-            "squared_norms": norms,
-            "sigmoids": sigmoids,
-            "steps": steps,
-            "statuses": statuses,
-            "uncertified": certificate.pop("uncertified"),
-            "certificate": certificate,
-        }
+    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
+                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+        with nogil:
+            return core.train(data, formulation, deref(self.kernel), settings, fit, pool)
 
 
 cdef uint8_t* bytes_of(uint8_t[::1] values) except NULL:
@@ -331,7 +372,7 @@ def level(b, gradient, lower, upper, double epsilon):
 
 cdef cbool may_call(void* context) noexcept nogil:
     """A thread that has outlived Python waits here for the process to end."""
-    if not Py_IsInitialized() and not (<Kernel>context).made_at_exit:
+    if not Py_IsInitialized() and not (<TrainingData>context).made_at_exit:
         sleep_for_ever()
     return Py_IsInitialized()
 
@@ -354,11 +395,12 @@ cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const 
     return kernel.call.error is None
 
 
-def variance(X):
+def variance(X, int threads=1):
     cdef View view = View(X)
-    cdef double result
-    with nogil:
-        result = core.variance(view.matrix)
+    cdef Call call = Call(threads)
+    cdef double result = 0
+    with call, nogil:
+        result = core.variance(view.matrix, deref(call.pool))
     return result
 
 
@@ -416,16 +458,6 @@ cdef class Predictor:
         with call, nogil:
             self.predictor.get().evaluate(view.matrix, kind, readout, values, deref(call.pool))
 
-    def quick_outputs(self, X, Index outputs):
-        cdef View view = View(X)
-        cdef Call call = Call(1)
-        sums, errors = np.zeros((2, X.shape[0], outputs))
-        with call:
-            for i in range(len(sums)):
-                self.predictor.get().quick_outputs(view.matrix, i, writable(sums[i]), writable(errors[i]),
-                                                   deref(call.pool))
-        return sums, errors
-
 
 def project_rows(X):
     cdef View view = View(X)
@@ -454,26 +486,6 @@ def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
     return out
 
 
-def fit_product(X, terms, weights, cbool in_f64, double allowance=0, int threads=1):
-    cdef View view = View(X)
-    cdef Call call = Call(threads)
-    sums, errors = np.zeros(view.matrix.rows), np.zeros(view.matrix.rows)
-    with call:
-        computed = core.fit_product(view.matrix, formula_of(terms), doubles(weights), in_f64, allowance,
-                                    writable(sums), writable(errors), deref(call.pool))
-    return sums, errors, computed
-
-
-def float32_product(X, terms, weights, double cache_bytes):
-    cdef View view = View(X)
-    cdef Call call = Call(1)
-    sums, errors = np.zeros((2, X.shape[0]))
-    with call:
-        core.float32_product(view.matrix, formula_of(terms), doubles(weights), cache_bytes, writable(sums),
-                             writable(errors), deref(call.pool))
-    return sums, errors
-
-
 def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labels, state, int threads, **options):
     cdef View view = View(X)
     cdef core.LabelledRows data
@@ -498,7 +510,7 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
 
 
 def fit_linear_model(X, problem, objective, weights, int threads, double seconds, progress, *, tol, is_warm, max_steps):
-    cdef Kernel remote = X if isinstance(X, Kernel) else None
+    cdef Cluster remote = X if isinstance(X, Cluster) else None
     cdef View view = View(X, True) if remote is None else None
     cdef core.LinearTask task
     rows = np.arange(len(problem.p), dtype=np.int64)
@@ -519,8 +531,7 @@ def fit_linear_model(X, problem, objective, weights, int threads, double seconds
     else:
         remote.call = call
         with call, nogil:
-            found = core.fit_sharded_linear_model(deref(<core.ClusterKernel*>remote.kernel.get()), task,
-                                                  deref(call.pool))
+            found = core.fit_sharded_linear_model(deref(remote.cluster), task, deref(call.pool))
     return [
         (STATUSES[<int>found[k].status], found[k].steps, found[k].primal, found[k].dual, found[k].error)
         for k in range(found.size())
@@ -547,17 +558,48 @@ cdef cbool call_channel(void* context, const char* method, core.Messages* messag
 
 
 cdef cbool call_method(void* context, const char* method, core.Messages* messages) noexcept with gil:
-    cdef Kernel kernel = <Kernel>context
+    cdef Cluster cluster = <Cluster>context
     try:
-        messages[0] = getattr(kernel.source[0], method.decode())(messages[0]) or ()
+        messages[0] = getattr(cluster.source, method.decode())(messages[0]) or ()
     except BaseException as error:
-        kernel.call.error = error
-    return kernel.call.error is None
+        cluster.call.error = error
+    return cluster.call.error is None
 
 
-def packed_rows(X):
-    cdef View view = View(X)
-    return core.packed_rows(view.matrix)
+cdef class Cluster(TrainingData):
+    """Rows in shards on workers, which `channel` reaches. `X` is all of them if this process has them, or None."""
+
+    cdef unique_ptr[core.Cluster] cluster
+    cdef object arrays
+
+    def __init__(self, channel, Index shards, shard_of, Index features, terms, X):
+        cdef View view = None if X is None else View(X)
+        cdef const core.Matrix* matrix = NULL
+        if view is not None:
+            matrix = &view.matrix
+        self.source = channel
+        self.arrays = shard_of, view
+        self.cluster.reset(new core.Cluster(core.Channel(call_channel, <void*>self), shards,
+                                            core.Bytes(bytes_of(shard_of), len(shard_of)), features, formula_of(terms),
+                                            matrix))
+
+    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
+                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+        with nogil:
+            return core.train_on_cluster(data, formulation, deref(self.cluster), settings, fit, pool)
+
+
+def shards_by_position(sample, terms, Index shards, X):
+    """A shard for each row of X, or None unless the kernel is narrow on the sample."""
+    cdef View sample_view = View(sample), view = View(X)
+    cdef vector[core.Term] formula = formula_of(terms)
+    shard_of = np.empty(len(X), np.uint8)
+    cdef uint8_t* out = bytes_of(shard_of)
+    cdef cbool is_narrow = False
+    cdef Call call = Call(1)
+    with call, nogil:
+        is_narrow = core.shards_by_position(sample_view.matrix, formula, shards, view.matrix, out, deref(call.pool))
+    return shard_of if is_narrow else None
 
 
 cdef class Host:

@@ -1,0 +1,123 @@
+// What the solver may ask of a kernel: blocks of its values, and products with them.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "common/span.h"
+#include "kernel/tiles/tiles.h"
+
+namespace widemargin {
+
+// Rows of the data made ready to serve as the columns of many blocks.
+template <class Real>
+struct Columns {
+  std::vector<Index> rows;
+  std::vector<double> errors;  // the factors of rounding.h
+  std::vector<Panel<Real>> panels;
+};
+
+// The task: sums += K[rows, columns] weights, and errors += the bound of rounding.h on what was added.
+struct Product {
+  Indices rows, columns;
+  const double* weights;
+  double* sums;
+  double* errors;
+  // What a float64 product may add to an error bound by leaving out terms, beyond its rounding.
+  double allowance = 0;
+  // Unless this is set, K[columns, rows] may be read instead, which differs if a user's matrix is not symmetric.
+  bool is_literal = false;
+};
+
+// Computes a kernel's values. It owns working memory, so it serves one caller at a time.
+// Rows are rows of the kernel's data, and columns are numbered as Kernel::columns_of gives them.
+template <class Real>
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+
+  virtual void add(const Product& product) = 0;
+  virtual void pack(Indices rows, Columns<Real>& columns) = 0;
+  // out[r][c] = K(rows[r], columns.rows[c]).
+  virtual void fill(Indices rows, const Columns<Real>& columns, Real* const* out) = 0;
+
+  // out[r][c] = K(rows[r], columns[c]).
+  virtual void block(Indices rows, Indices columns, Real* const* out) {
+    Columns<Real> packed;
+    pack(columns, packed);
+    fill(rows, packed, out);
+  }
+
+  // The block between some columns and themselves, and their error factors unless that is null.
+  virtual void square(Indices rows, Real* const* out, double* errors) {
+    Columns<Real> packed;
+    pack(rows, packed);
+    fill(rows, packed, out);
+    if (errors) std::copy(packed.errors.begin(), packed.errors.end(), errors);
+  }
+
+  // Calls visit(r, K[rows[r], columns]) for each row, on any thread. The columns should be few.
+  virtual void for_each_row(Indices rows, Indices columns, const std::function<void(Index, const double*)>& visit) {
+    std::vector<Real> values(columns.size());
+    for (Index r = 0; r < rows.size(); ++r) {
+      Real* const line = values.data();
+      block(rows.slice(r, 1), columns, &line);
+      visit(r, std::vector<double>(values.begin(), values.end()).data());
+    }
+  }
+
+  // Which form the bound of rounding.h takes.
+  virtual bool has_relative_errors() const { return true; }
+
+  // Kernel values computed so far.
+  Index computed = 0;
+};
+
+// A power of two near the largest weight. Divided by it, the weights are within the range of float32.
+inline double unit_of(Span<double> weights) {
+  double largest = 0;
+  for (const double weight : weights) largest = std::max(largest, std::abs(weight));
+  return largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+}
+
+// The bound on a row's weighted sum, from its error factor, its sum of magnitudes times |K|, and the sum of magnitudes.
+template <class Real>
+double sum_error(double row_error, double mass, double total_magnitude, bool relative) {
+  // Values under the exponent's floor were dropped, and tiny weights underflow. See docs/error-bound.md.
+  constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
+  return row_error * (relative ? mass + kDropped * total_magnitude : total_magnitude);
+}
+
+// Weights and their error magnitudes as padded Real, in multiples of their unit.
+template <class Real>
+struct ScaledWeights {
+  // Makes room for `count` weights, of which the largest in size is among `all`.
+  void reset(Span<double> all, Index count) {
+    unit = unit_of(all);
+    weights.zeros(round_up(count, kPad));
+    magnitudes.zeros(round_up(count, kPad));
+    total_magnitude = 0;
+  }
+
+  void assign(Span<double> all, const double* errors) {
+    reset(all, all.size());
+    for (Index k = 0; k < all.size(); ++k) set(k, all[k], errors[k]);
+  }
+
+  void set(Index k, double weight, double error) {
+    weights[k] = weight / unit;
+    magnitudes[k] = std::abs(weight) / unit * error;
+    total_magnitude += std::abs(weight) * error;
+  }
+
+  double error(double row_error, double mass, bool relative) const {
+    return sum_error<Real>(row_error, mass * unit, total_magnitude, relative);
+  }
+
+  Buffer<Real> weights, magnitudes;
+  double unit = 1;
+  double total_magnitude = 0;
+};
+
+}  // namespace widemargin

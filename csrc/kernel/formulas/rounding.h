@@ -1,0 +1,126 @@
+// How far a computed kernel product can be from the exact one.
+//
+// Each row has an error factor e, and for any weights w
+//     |computed - exact| of sum_j w_j K(i, j)  <=  e_i * sum_j |w_j| e_j * (|K(i, j)| if relative, else 1).
+// For float this is a worst-case bound, so a row that it clears needs no second look. For double, where nothing
+// finer is at hand, it is a cautious estimate: k roundings in a row count as sqrt(k) / 2.
+// docs/error-bound.md derives every term.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+#include "common/span.h"
+#include "kernel/formulas/formula.h"
+#include "simd/loops.h"
+
+namespace widemargin {
+
+// Past this exponent, rate * |x|^2, the expansion of a distance into norms and a dot product cancels too many digits,
+// and differences are taken directly. Lower is more accurate; the expansion needs half the operations.
+constexpr double kExpansionLimit = 512;
+
+// Float's subnormal values have an absolute error, which is covered by keeping every magnitude above this.
+template <class Real>
+constexpr double kLeastMagnitude = std::is_same_v<Real, float> ? 0x1p-32 : 0;
+
+// The relative error after this many roundings, with its terms of higher order.
+template <class Real>
+double relative_error(double roundings) {
+  return roundings * kRoundoff<Real> * (1 + roundings * kRoundoff<Real>);
+}
+
+// How a radial kernel comes by its distances.
+enum class Distances {
+  prescaled,         // from norms and a dot product, of rows that are scaled by gamma
+  expanded,          // likewise, of rows as they are
+  expanded_if_near,  // likewise up to kExpansionLimit, and in double beyond it
+  subtracted,        // from differences
+};
+
+struct RowBound {
+  double magnitude;  // |K(i, j)| <= magnitude_i * magnitude_j
+  double error;
+};
+
+template <class Real>
+class Rounding {
+ public:
+  // A norm is Factor::norm. `terms` counts the additions in a row that one measure takes, and `sum_terms` those of a
+  // weighted sum of kernel values.
+  Rounding(const Factor& factor, Distances distances, double typical_norm, double typical_terms, Index sum_terms)
+      : factor_(factor),
+        distances_(distances),
+        common_(growth(std::max(sum_terms, kLeastSumTerms) + kLinkTerms) / (kWorstCase ? 1 : 2)) {
+    if (factor.is_radial()) pivot_ = radial_share(typical_norm, typical_terms);
+  }
+
+  RowBound operator()(double norm, double terms) const {
+    if (factor_.is_radial()) {
+      // The relative error is at most share_i + share_j, which Cauchy-Schwarz turns into a product.
+      const double share = radial_share(norm, terms);
+      return {1, share < kLinearRange ? std::sqrt(share * share / pivot_ + pivot_) : kHuge};
+    }
+    if (factor_.shape == Shape::identity) return scaled(std::sqrt(norm), growth(terms + 2));
+    if (factor_.is_normalised()) {
+      if (kWorstCase && norm != 0 && !(norm > 0x1p-64 && norm < 0x1p64)) return {1, kHuge};
+      return scaled(1, growth(factor_.shape == Shape::cosine ? terms + 6 : 2 * terms + 10));
+    }
+    const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
+    if (factor_.shape == Shape::tanh) {
+      return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * common_)};
+    }
+    return scaled(whole_power(std::sqrt(argument), factor_.degree), growth(terms + 6) * factor_.degree);
+  }
+
+  // The roundings in a row that `terms` of them count as.
+  static double growth(double terms) { return kWorstCase ? terms : std::sqrt(terms) / 2; }
+
+ private:
+  static constexpr bool kWorstCase = std::is_same_v<Real, float>;
+  static constexpr Index kLeastSumTerms = 32;   // the cache and the predictor count on this many
+  static constexpr double kLinkTerms = 16;      // the link's own error, the weight's rounding and the last additions
+  static constexpr double kLinearRange = 0.01;  // for shares up to here, 2^x - 1 <= kSlope x
+  static constexpr double kSlope = 0.71;
+  static constexpr double kHuge = 0x1p21;  // two such factors cover any error, even in a value that was dropped
+  // The errors of values with larger exponents fall within what sum_error allows for dropped ones.
+  static constexpr double kLargestExponent = kWorstCase ? 35 : 2;
+
+  static double error_of(double terms) { return relative_error<Real>(growth(terms)); }
+
+  // Every load of a row needs this, and std::pow would be a good part of the load.
+  static double whole_power(double base, int degree) {
+    double result = 1;
+    for (; degree > 0; degree >>= 1, base *= base) result *= degree & 1 ? base : 1;
+    return result;
+  }
+
+  RowBound scaled(double magnitude, double steps) const {
+    magnitude = std::max(magnitude, kLeastMagnitude<Real>);
+    return {magnitude, magnitude * std::sqrt(relative_error<Real>(steps + common_))};
+  }
+
+  double radial_share(double norm, double terms) const {
+    return kSlope * exponent_error(factor_.rate() * norm, terms) + kRoundoff<Real> * common_ / 2;
+  }
+
+  double exponent_error(double h, double terms) const {
+    if (distances_ == Distances::prescaled) return error_of(terms + 6) * h;
+    if (distances_ == Distances::expanded_if_near) h = std::min(h, kExpansionLimit);
+    if (distances_ != Distances::subtracted) return error_of(terms + 9) * h;
+    // Double takes its differences from the caller's own values.
+    const double of_inputs = !kWorstCase                               ? 0
+                             : factor_.measure == Measure::l1_distance ? h
+                                                                       : 2 * std::sqrt(kLargestExponent * h);
+    const double steps = terms + (factor_.measure == Measure::chi2_distance ? 6 : 4);
+    return error_of(steps) * std::min(factor_.is_quadratic() ? 2 * h : h, kLargestExponent) +
+           kRoundoff<Real> * of_inputs;
+  }
+
+  Factor factor_;
+  Distances distances_;
+  double common_;
+  double pivot_ = 0;
+};
+
+}  // namespace widemargin

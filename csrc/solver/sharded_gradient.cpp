@@ -1,0 +1,294 @@
+#include "solver/sharded_gradient.h"
+
+#include <utility>
+
+#include "parallel/algorithms.h"
+#include "solver/shrinking.h"
+
+#include <cstdio>
+#include <cstdlib>
+namespace widemargin {
+static const bool kLog = getenv("WM_LOG");
+
+ShardedGradient::ShardedGradient(const Problem& problem, KernelMatrix& matrix, Shards& shards,
+                                 const std::vector<double>& start)
+    : problem_(problem), matrix_(matrix), shards_(shards), b_(problem.first_coefficients()) {
+  support_size_ = length(b_) - std::count(b_.begin(), b_.end(), 0.0);
+  find_first_gradient(start);
+}
+
+// From a start that is not zero this alone may outlast the time allowed, so it then goes by slices.
+void ShardedGradient::find_first_gradient(const std::vector<double>& start) {
+  constexpr Index kLeastSlice = 2048, kMostSlices = 256;
+  Request request = request_to(Action::add_slice, start);
+  const bool may_be_late = std::isfinite(monitor_.seconds_left()) && !request.variables.empty() && term_cycles_ > 0;
+  if (!may_be_late) {
+    request.action = Action::add_all;
+    return exchange(std::move(request));
+  }
+  const Index slices = std::min(ceil_div(problem_.size(), kLeastSlice), kMostSlices);
+  for (Index slice = 0; slice < slices; ++slice) {
+    if (slice > 0 && monitor_.seconds_left() <= 0) return give_up();
+    request.slice = slice;
+    request.slices = slices;
+    exchange(std::exchange(request, request_to(Action::add_slice)));
+  }
+}
+
+Request ShardedGradient::request_to(Action action) const {
+  Request request;
+  request.action = action;
+  request.ranges = reply_.ranges;
+  request.seed = exchanges_;
+  return request;
+}
+
+Request ShardedGradient::request_to(Action action, const std::vector<double>& b) const {
+  Request request = request_to(action);
+  request.variables = indices_where(problem_.size(), matrix_.pool(), [&](Index v) { return b[v] != b_[v]; });
+  request.values = gather(b.data(), request.variables);
+  return request;
+}
+
+// Takes the request's coefficients into b, and has the shards do the same.
+void ShardedGradient::exchange(Request request, std::optional<Method> next_round) {
+  for (Index k = 0; k < length(request.variables); ++k) {
+    const Index v = request.variables[k];
+    selection_.note_change(v, request.values[k]);
+    support_size_ += (request.values[k] != 0) - (b_[v] != 0);
+    b_[v] = request.values[k];
+  }
+  if (next_round) selection_.ask(*next_round, reply_.active, request);
+  candidates_for_ = next_round;
+  const double before = monitor_.seconds_used();
+  reply_ = shards_.exchange(request);
+  const double seconds = monitor_.seconds_used() - before;
+  if (kLog) fprintf(stderr, "%4d t=%.3f act=%d sets=%d moved=%6d free=%6d sv=%6d active=%6d wait=%6d V=%.4g values=%.3gM ms=%.2f f32=%d\n", (int)exchanges_, before, (int)request.action, (int)sets_.size(), (int)request.variables.size(), (int)selection_.free_count(), (int)support_size_, (int)reply_.active, (int)reply_.waiting, violation_of(reply_.ranges), reply_.kernel_values * 1e-6, seconds * 1e3, matrix_.is_f32());
+  ++exchanges_;
+  monitor_.note("moves", length(request.variables));
+  terms_ += reply_.terms;
+  seconds_on_terms_ += seconds;
+  if (request.action == Action::rotate) seconds_per_turn_ = seconds / std::max<Index>(reply_.active, 1);
+  monitor_.check();
+}
+
+std::vector<Subproblem>& ShardedGradient::select(Method method, double least_violation) {
+  if (candidates_for_ != method) exchange(request_to(Action::update), method);
+  const PhaseTimer timer(monitor_, "select");
+  selection_.choose(reply_, least_violation, sets_);
+  return sets_;
+}
+
+RoundOutcome ShardedGradient::update(Method method, double cycles) {
+  coverage_ = Coverage::active;
+  const std::vector<Candidate>& candidates = selection_.candidates();
+  std::vector<double> old_b(candidates.size());
+  for (Index k = 0; k < length(candidates); ++k) old_b[k] = b_[candidates[k].variable];
+  Request request = request_for_round(method);
+  add_moves(sets_, old_b, request);
+  exchange(std::move(request), method);
+  if (shrunk() > 0) cycles_since_check_ += cycles + (matrix_.is_cached() ? reply_.kernel_values : reply_.terms) * term_cycles_;
+
+  RoundOutcome outcome = outcome_of(old_b);
+  double separate_gains = 0;
+  const Subproblem* best = &sets_[0];
+  for (const Subproblem& set : sets_) {
+    separate_gains += set.progress.gain;
+    if (set.progress.gain > best->progress.gain) best = &set;
+  }
+  if (sets_.size() == 1) outcome.gain = separate_gains;
+  if (kLog && sets_.size() > 1) { Index steps = 0, most = 0; for (auto& s : sets_) steps += s.progress.steps, most = std::max(most, s.progress.steps); fprintf(stderr, "     efficiency %.3f steps %d most %d\n", outcome.gain / separate_gains, (int)steps, (int)most); }
+  selection_.note_efficiency(length(sets_), outcome.gain / separate_gains);
+  // Sets that interact can overshoot together. The objective must fall by a fair share of what one alone would give.
+  if (sets_.size() > 1 && !(outcome.gain >= best->progress.gain / 2)) {
+    monitor_.note("rejected_sets", length(sets_) - 1);
+    Request retreat = request_to(Action::update);
+    add_moves({best, 1}, old_b, retreat);
+    exchange(std::move(retreat), method);
+    outcome.gain = best->progress.gain;
+  }
+  return outcome;
+}
+
+// The shards shrink or rotate by the r that they have, before they take in the round's moves.
+Request ShardedGradient::request_for_round(Method method) const {
+  Request request = request_to(Action::update);
+  if (!settings_.shrinking) return request;
+  const ActiveCounts counts(problem_, b_, reply_, tuning_);
+  // Partial pricing changes the active set every round, which would empty a cache and which lengthens the journal.
+  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && (!matrix_.kernel().tree() || tuning_.x[0]);
+  request.share = share_to_price(counts, selection_.round_size(method), may_rotate, tuning_);
+  const double repair = tuning_.cached_shrinking_delay * term_cycles_ * reply_.active * support_size_;
+  if (request.share > 0) {
+    request.action = Action::rotate;
+    monitor_.note("partial_pricing");
+  } else if (matrix_.is_cached() ? 2 * counts.contenders <= reply_.active && reply_.cache_cycles >= repair
+                                 : counts.contenders <= tuning_.shrinking_share * reply_.active) {
+    request.action = Action::shrink;
+    monitor_.note("shrinking");
+  }
+  return request;
+}
+
+// Has the request bring the candidates to these sets' solutions, and all the others to their old values.
+void ShardedGradient::add_moves(Span<Subproblem> sets, const std::vector<double>& old_b, Request& request) const {
+  std::vector<double> b = old_b;
+  for (const Subproblem& set : sets) {
+    for (Index i = 0; i < set.size(); ++i) {
+      if (set.positions[i] >= 0) b[set.positions[i]] = set.b[i];
+    }
+  }
+  const std::vector<Candidate>& candidates = selection_.candidates();
+  const std::vector<Index> moved = indices_where(length(b), [&](Index k) { return b[k] != b_[candidates[k].variable]; });
+  request.values = gather(b.data(), moved);
+  for (const Index k : moved) request.variables.push_back(candidates[k].variable);
+}
+
+// The objective is quadratic, so a move d gains d'(r_old + r_new) / 2, less the growth of epsilon |b|_1.
+RoundOutcome ShardedGradient::outcome_of(const std::vector<double>& old_b) const {
+  const std::vector<Candidate>& candidates = selection_.candidates();
+  std::vector<double> new_r(candidates.size(), std::nan(""));
+  RoundOutcome outcome;
+  Index k = 0;
+  for (const Reply::Group& group : reply_.groups) {
+    for (const Candidate& now : group.wanted) {
+      while (k < length(candidates) && candidates[k].variable < now.variable) ++k;
+      if (k == length(candidates) || candidates[k].variable != now.variable) continue;
+      new_r[k] = now.r;
+      const double b = b_[now.variable];
+      outcome.gain += (b - old_b[k]) * (candidates[k].r + now.r) / 2;
+      outcome.gain -= problem_.epsilon * (std::abs(b) - std::abs(old_b[k]));
+    }
+  }
+  if (sets_.size() == 1) outcome.discrepancy = sets_[0].discrepancy(new_r.data());
+  return outcome;
+}
+
+// An early check costs extra only for the free variables, which will move again. Other changes are applied just once.
+void ShardedGradient::unshrink_if_due() {
+  constexpr double kCyclesPerVariable = 100;
+  const double cycles = shrunk() * (selection_.free_count() * term_cycles_ + kCyclesPerVariable);
+  const bool is_due = shrunk() > 0 && violation_of(reply_.ranges) * tuning_.unshrinking_factor < checked_at_ &&
+                      cycles_since_check_ > tuning_.unshrinking_work * cycles;
+  if (is_due) {
+    monitor_.note("early_unshrinking");
+    if (may_add_near()) {
+      add_near();
+    } else {
+      exchange(request_to(Action::add_all));
+    }
+    cycles_since_check_ = 0;
+  }
+  if (is_due || shrunk() == 0) checked_at_ = violation_of(reply_.ranges);
+}
+
+bool ShardedGradient::may_add_near() const {
+  const bool is_cheap = term_cycles_ * support_size_ <= tuning_.partial_unshrinking_cycles;
+  return shrunk() > 0 && !is_cheap && !matrix_.is_cached() && !reply_.is_journal_long;
+}
+
+// Variables that are further from violating than any r has been seen to drift stay shrunk. That is a guess, so it can
+// show that work remains but never that none does.
+void ShardedGradient::add_near() {
+  monitor_.note("partial_unshrinking");
+  Request request = request_to(Action::add_near);
+  request.reach = tuning_.first_reach * checked_at_;
+  for (exchange(request); reply_.drift > request.reach && shrunk() > 0; exchange(request)) {
+    request.reach = tuning_.overreach * reply_.drift;
+  }
+}
+
+bool ShardedGradient::unshrink(double tolerance) {
+  if (coverage_ == Coverage::all || coverage_ == Coverage::given_up) return false;
+  if (reply_.waiting > 0) {
+    exchange(request_to(Action::add_waiting));
+    return true;
+  }
+  if (coverage_ == Coverage::active && may_add_near()) {
+    add_near();
+    coverage_ = Coverage::near;
+  } else {
+    std::vector<double> b = b_;
+    restore_feasibility(problem_, b, tolerance, exact_block());
+    exchange(request_to(Action::add_all, b));
+    coverage_ = Coverage::all;
+  }
+  checked_at_ = violation_of(reply_.ranges);
+  cycles_since_check_ = 0;
+  return true;
+}
+
+void ShardedGradient::give_up() {
+  exchange(request_to(Action::give_up));
+  coverage_ = Coverage::given_up;
+}
+
+Certificate ShardedGradient::certify(double tolerance) {
+  // What there was no time for stays unknown, even if the other variables are optimal.
+  if (coverage_ == Coverage::given_up) tolerance = kInfinity;
+  if (matrix_.kernel().may_be_asymmetric() || (settings_.exact_gradient && matrix_.is_f32())) {
+    exchange(request_to(Action::recompute_all));
+  } else if (std::isfinite(tolerance)) {
+    recompute_doubtful(tolerance);
+  }
+  const PhaseTimer timer(monitor_, "certify");
+  r_.resize(problem_.size());
+  error_.resize(problem_.size());
+  shards_.read_gradient(r_.data(), error_.data());
+  return {problem_, b_, r_, error_, exact_block(), matrix_.pool()};
+}
+
+void ShardedGradient::finish(Solution& solution) {
+  solution.b = std::move(b_);
+  solution.gradient = std::move(r_);
+  solution.error = std::move(error_);
+}
+
+ExactBlock ShardedGradient::exact_block() {
+  return [this](Indices rows) {
+    shards_.fetch(rows);
+    return matrix_.exact_block(rows);
+  };
+}
+
+// Float32 goes on from a corrected gradient for as long as it halves the violation between corrections.
+bool ShardedGradient::refine(double violation) {
+  if (!matrix_.is_f32() || !(violation < refined_at_ / 2)) return use_f64();
+  monitor_.note("refinement");
+  refined_at_ = violation;
+  recompute_doubtful(violation);
+  return true;
+}
+
+void ShardedGradient::recompute_doubtful(double scale) {
+  for (const Action action : {Action::recompute_doubtful, Action::recompute_rest}) {
+    Request request = request_to(action);
+    request.scale = scale;
+    if (action == Action::recompute_rest) request.ranges = reply_.narrowest;
+    exchange(std::move(request));
+  }
+}
+
+bool ShardedGradient::use_f64() {
+  if (!matrix_.is_f32()) return false;
+  monitor_.note("float64");
+  exchange(request_to(Action::use_f64));
+  matrix_.use_f64();
+  return true;
+}
+
+double ShardedGradient::cycles_to_f64() const {
+  return matrix_.is_f32() ? term_cycles_ * problem_.size() * support_size_ : 0;
+}
+
+// Shrunk variables are costed at the mean time of a term so far, and waiting ones at that of the last rotation.
+double ShardedGradient::seconds_to_finish() const {
+  const auto seconds_for = [&](double rows) {
+    return seconds_on_terms_ * std::min(1.0, rows * support_size_ / (terms_ + 1));
+  };
+  // A value takes twice as long in float64.
+  const double for_exact = settings_.exact_gradient && matrix_.is_f32() ? 2 * seconds_for(problem_.size()) : 0;
+  return seconds_for(shrunk()) + for_exact + reply_.waiting * seconds_per_turn_;
+}
+
+}  // namespace widemargin

@@ -1,0 +1,91 @@
+#include "solver/workspace.h"
+
+#include <chrono>
+#include <utility>
+
+namespace widemargin {
+namespace {
+
+// Beside the cache, 64 MB are promised, and 32 MB for each thread beyond two. This much of each is for blocks and
+// further caches. The rest is for packed panels.
+constexpr double kWorkspaceBytes = 40 << 20, kBytesPerThread = 20 << 20;
+// A problem runs well with a float64 block and factor of this side, and with the rows of half its variables cached.
+constexpr double kAmpleBlock = 1024;
+constexpr double kBytesPerVariable = 300;
+// Allocators reuse a block of up to this size from fit to fit, where a larger one would be new pages each time.
+constexpr Index kReusedBytes = 28 << 20;
+// A block of up to this size is not worth a huge page.
+constexpr Index kTinyBytes = 1 << 20;
+
+}  // namespace
+
+Workspace::Workspace(Workspaces& all)
+    : all(all), f32(all.kernel.f32_evaluator(all.pool)), f64(all.kernel.f64_evaluator(all.pool)) {}
+
+Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index problems, Index variables,
+                       Indices class_of, ThreadPool& pool)
+    : kernel(kernel), settings(settings), pool(pool) {
+  const bool is_cached = kernel.is_worth_caching(settings.tuning) && variables > kernel.small_problem(settings.tuning);
+  double cache = settings.cache_bytes - kernel.stored_bytes();
+  const double store_bytes = settings.tuning.class_store_share * cache;
+  if (is_cached && store_bytes > 0 && !class_of.empty() && kernel.has_f32_values()) {
+    store_.emplace(class_of, store_bytes);
+    cache -= store_bytes;
+  }
+  // A block is cached kernel values too, so it may have what the row caches do not use.
+  const double bytes = kWorkspaceBytes + cache, all_bytes = bytes + kBytesPerThread * std::max(pool.size() - 2, 0);
+  const double n = round_up(variables, kPad);
+  double at_once;
+  if (is_cached) {
+    const double side = std::min(n, kAmpleBlock) + 3 * kPad;  // with the padding that a working set leaves room for
+    const double ample = 16 * side * side + sizeof(float) * n * n / 2;
+    const double shares = kernel.is_thread_safe() ? std::floor(std::clamp<double>(bytes / ample, 1, problems)) : 1;
+    cache_bytes_ = std::min(cache / shares, (kernel.has_f32_values() ? 4 : 8) * n * n);
+    block_bytes_ = bytes / shares - cache_bytes_;
+    at_once = std::min<double>(std::floor(shares * all_bytes / bytes), problems);
+  } else {
+    block_bytes_ = bytes;
+    at_once = std::max(2.0, std::floor(all_bytes / (kBytesPerVariable * n)));
+  }
+  block_budget_ = all_bytes - at_once * cache_bytes_;
+  problems_at_once_ = kernel.is_thread_safe() ? at_once : 1;
+}
+
+char* Workspaces::reserve_block(Workspace& workspace, Index bytes) {
+  while (bytes > workspace.block_bytes && !try_to_claim(workspace, bytes)) {
+    release_block(workspace);
+    workspaces_.for_each_idle([&](Workspace& idle) { release_block(idle); });
+    if (try_to_claim(workspace, bytes)) break;
+    pool.monitor().check();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  if (bytes > workspace.block.capacity()) {
+    // It gets room to grow, which costs nothing until it is touched.
+    workspace.block.reserve(bytes <= kTinyBytes ? kTinyBytes : bytes <= kReusedBytes ? kReusedBytes : 4 * bytes);
+  }
+  return workspace.block.data();
+}
+
+// A block that is the only one is always granted.
+bool Workspaces::try_to_claim(Workspace& workspace, Index bytes) {
+  const Index more = bytes - workspace.block_bytes, before = claimed_bytes_.fetch_add(more);
+  if (before + more > block_budget_ && before > workspace.block_bytes) {
+    claimed_bytes_ -= more;
+    return false;
+  }
+  workspace.block_bytes = bytes;
+  return true;
+}
+
+void Workspaces::release_block(Workspace& workspace) {
+  workspace.block.release();
+  claimed_bytes_ -= std::exchange(workspace.block_bytes, 0);
+}
+
+Index Workspaces::values_computed() {
+  Index count = 0;
+  workspaces_.for_each_idle([&](const Workspace& workspace) { count += workspace.values_computed(); });
+  return count;
+}
+
+}  // namespace widemargin

@@ -1,0 +1,71 @@
+// The memory that problems are solved with, beside the data and O(n).
+#pragma once
+
+#include <optional>
+
+#include "kernel/caches/class_store.h"
+#include "kernel/kernel.h"
+#include "parallel/recycler.h"
+#include "solver/subproblem.h"
+
+namespace widemargin {
+
+class Workspaces;
+
+// What one task works with. It passes from task to task, since touching new memory can cost more than a small problem.
+struct Workspace {
+  explicit Workspace(Workspaces& all);
+
+  Index values_computed() const { return f64->computed + (f32 ? f32->computed : 0); }
+
+  Workspaces& all;
+  const std::unique_ptr<Evaluator<float>> f32;  // may be null
+  const std::unique_ptr<Evaluator<double>> f64;
+  Buffer<char> block;     // for a working set's kernel values and their Cholesky factor
+  Index block_bytes = 0;  // of it that have been touched
+  std::vector<double> block_errors;
+  std::vector<Subproblem> working_sets;
+};
+
+// The workspaces and caches of some problems on one kernel, within one budget. What a problem may use follows from the
+// problems alone, since it affects rounding. Further threads only add to how many problems can have that at once.
+class Workspaces {
+ public:
+  // None of the `problems` has more than `variables`. If they are pairs of classes, `class_of` may give each row's
+  // class, or -1, to let them share values.
+  Workspaces(const Kernel& kernel, const Settings& settings, Index problems, Index variables, Indices class_of,
+             ThreadPool& pool);
+
+  // How many problems may run side by side.
+  Index problems_at_once() const { return problems_at_once_; }
+  // What one problem may have for its cached rows, which is zero if it is to have none, and for a block.
+  double cache_bytes() const { return cache_bytes_; }
+  double block_bytes() const { return block_bytes_; }
+  ClassStore* class_store() { return store_ ? &*store_ : nullptr; }
+
+  Recycler<Workspace>::Loan borrow() { return workspaces_.borrow(*this); }
+  Recycler<Buffer<char>>::Loan borrow_arena() { return arenas_.borrow(); }
+  // Room in the workspace's block, which loses its contents. This waits while other blocks fill the budget, so a task
+  // must release its block before it runs a loop whose tasks need theirs.
+  char* reserve_block(Workspace& workspace, Index bytes);
+  void release_block(Workspace& workspace);
+
+  // By the workspaces that have been given back.
+  Index values_computed();
+
+  const Kernel& kernel;
+  const Settings& settings;
+  ThreadPool& pool;
+
+ private:
+  bool try_to_claim(Workspace& workspace, Index bytes);
+
+  std::optional<ClassStore> store_;
+  double cache_bytes_ = 0, block_bytes_ = 0, block_budget_ = 0;
+  Index problems_at_once_ = 1;
+  std::atomic<Index> claimed_bytes_{0};  // by all the blocks
+  Recycler<Workspace> workspaces_;
+  Recycler<Buffer<char>> arenas_;
+};
+
+}  // namespace widemargin
