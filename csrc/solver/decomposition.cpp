@@ -134,6 +134,7 @@ class Decomposition {
     sets.resize(std::min(length(sets), steps_left()));
     monitor_.note("rounds");
     monitor_.note("several_working_sets", sets.size() > 1);
+    monitor_.note("several_newton_sets", sets.size() > 1 && method_ == Method::newton && !is_indefinite_);
     const Index max_steps = steps_left() / length(sets);
     const bool may_use_newton = !is_indefinite_;
     std::atomic<Index> favour_newton{0};
