@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import audit, blobs, rbf, scores
+from routes import takes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_score
 
@@ -136,5 +137,6 @@ def test_a_callable_that_is_asymmetric_in_one_place_is_certified_as_it_is(n):
 def test_a_callable_with_a_huge_cache_stores_only_the_columns_in_use():
     """Its whole matrix would take 80 GB."""
     X, y = blobs(100_000, d=1, apart=12)
-    model = wm.SVC(kernel=lambda A, B: A @ B.T, cache_size=1e9).fit(X, y)
+    with takes("stored_columns"):
+        model = wm.SVC(kernel=lambda A, B: A @ B.T, cache_size=1e9).fit(X, y)
     assert model.score(X, y) == 1

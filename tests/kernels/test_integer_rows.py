@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from reference import gram
+from routes import solver_product, switched_off, takes
 
 from widemargin import SVC
 from widemargin._native import _widemargin
@@ -14,6 +15,7 @@ from widemargin.kernels import RBF, Cosine, Linear, Polynomial, Sigmoid, Tanimot
 
 N, D = 150, 203
 HAS_INTEGER_LOOPS = platform.machine().lower() in ("x86_64", "amd64")
+needs_integer_loops = pytest.mark.skipif(not HAS_INTEGER_LOOPS, reason="integer products are for x86-64")
 
 
 def pixels(seed=0, low=0, high=256):
@@ -70,28 +72,32 @@ def test_products_are_within_their_bounds(name):
     X, weights = ROWS[name], np.random.default_rng(1).uniform(size=N)
     for kernel in kernels_for(X):
         K = exact(kernel, X)
-        sums, bounds, _ = _widemargin.fit_product(X, kernel.terms(), weights, False)
+        sums, bounds, _ = solver_product(kernel, X, weights)
         assert (np.abs(sums - K @ weights) <= bounds).all()
-        sums, _, _ = _widemargin.fit_product(X, kernel.terms(), weights, True)
+        sums, _, _ = solver_product(kernel, X, weights, exact_gradient=True)
         assert (np.abs(sums - K @ weights) <= 1e-13 * np.abs(K).max() * weights.sum()).all()
 
 
-@pytest.mark.skipif(not HAS_INTEGER_LOOPS, reason="integer products are for x86-64")
+@needs_integer_loops
 @pytest.mark.parametrize("name", ROWS)
 def test_the_bound_is_that_of_integers_just_for_multiples(name):
     """The cosine's bound counts the terms of a dot product, and nothing else about the rows."""
     lanes = {"avx2": 8, "avx512": 16}.get(_widemargin.instruction_set(), 4)
-    _, bounds, _ = _widemargin.fit_product(ROWS[name], Cosine().terms(), np.ones(N), False)
+    used, unused = (["integer_products"], []) if name in MULTIPLES else ([], ["integer_products"])
+    _, bounds, _ = solver_product(Cosine(), ROWS[name], np.ones(N), *used, avoids=unused)
     terms = 19 if name in MULTIPLES else 129
     assert_allclose(bounds, N * (terms + 6 + 512 / lanes + 16) * 2.0**-24, rtol=1e-4)
 
 
+@needs_integer_loops
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_fit_agrees_with_one_on_floats(form, classes, monkeypatch):
+def test_a_fit_agrees_with_one_on_floats(form, classes):
     rng = np.random.default_rng(2)
     X = rng.integers(256, size=(900, 70)) * (rng.random((900, 70)) < 0.4) / 255
     y = X[:, :classes].argmax(axis=1)
-    model = SVC(C=3, tol=1e-7).fit(form(X), y)
-    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "integer_products")
-    assert_allclose(model.decision_function(X), SVC(C=3, tol=1e-7).fit(form(X), y).decision_function(X), atol=1e-5)
+    with takes("integer_products"):
+        model = SVC(C=3, tol=1e-7).fit(form(X), y)
+    with switched_off("integer_products"), takes(avoids=["integer_products"]):
+        on_floats = SVC(C=3, tol=1e-7).fit(form(X), y)
+    assert_allclose(model.decision_function(X), on_floats.decision_function(X), atol=1e-5)

@@ -2,19 +2,25 @@
 
 import numpy as np
 import pytest
+from native import probe
 from numpy.testing import assert_allclose, assert_array_equal
+from routes import assert_same_model, solver_product, switched_off, takes
 from scipy.spatial.distance import cdist
 
 from widemargin import SVC, SVR, OneClassSVM
-from widemargin._native import _widemargin
 from widemargin.kernels import RBF, Laplacian
 
 N = 2000
+pytestmark = probe.timeout
 
 
 def exact(kernel, A, B):
     metric = "sqeuclidean" if isinstance(kernel, RBF) else "cityblock"
     return np.exp(-kernel.gamma * cdist(A.astype(float), B.astype(float), metric))
+
+
+def pruned_product(kernel, X, weights, **options):
+    return solver_product(kernel, X, weights, "pruning", **options)
 
 
 def plane(rng):
@@ -70,7 +76,10 @@ def test_a_product_is_within_its_bound(make, kernel, in_f64, allowance):
         rng.normal(size=N) * 10.0 ** rng.integers(-3, 4, size=N),
         (X[:, 0] > np.quantile(X[:, 0], 0.9) - 1e-6) * 1.0,
     ):
-        sums, bounds, _ = _widemargin.fit_product(X, kernel.terms(), weights, in_f64, allowance)
+        if in_f64:
+            sums, bounds, _ = probe.float64_product(kernel, X, weights, allowance)
+        else:
+            sums, bounds, _ = pruned_product(kernel, X, weights)
         mass = K @ np.abs(weights)
         assert (np.abs(sums - K @ weights) <= bounds + 1e-14 * mass).all()
         rounding, cutoff = (1e-13, 2.0**-51) if in_f64 else (np.inf if make is wild else 1e-3, 2.0**-19)
@@ -81,7 +90,7 @@ def test_a_product_is_within_its_bound(make, kernel, in_f64, allowance):
 def test_the_bound_on_what_is_left_out_is_tight(kernel):
     X = islands(np.random.default_rng(0))
     weights = (X[:, 0] > 0.5) * 1.0
-    sums, bounds, computed = _widemargin.fit_product(X, kernel.terms(), weights, False)
+    sums, bounds, computed = pruned_product(kernel, X, weights)
     far, truth = (weights == 0) & (sums == 0), exact(kernel, X, X) @ weights
     assert computed < N * N / 4 and far.sum() > N / 2
     assert_allclose(bounds[far], truth[far], rtol=0.01)
@@ -91,8 +100,8 @@ def test_the_bound_on_what_is_left_out_is_tight(kernel):
 def test_threads_and_the_form_of_the_rows_change_no_sum(make, kernel):
     rng = np.random.default_rng(1)
     X, weights = make(rng).astype(np.float32), rng.normal(size=N)
-    one = _widemargin.fit_product(X.astype(float), kernel.terms(), weights, False)
-    three = _widemargin.fit_product(np.asfortranarray(X), kernel.terms(), weights, False, threads=3)
+    one = pruned_product(kernel, X.astype(float), weights)
+    three = pruned_product(kernel, np.asfortranarray(X), weights, n_jobs=3)
     assert_array_equal(one[:2], three[:2])
 
 
@@ -101,19 +110,19 @@ def test_a_prediction_is_within_its_bound(make, kernel):
     rng = np.random.default_rng(2)
     X, weights = make(rng), np.abs(rng.normal(size=N))
     queries = np.r_[make(rng)[:200], X[:100] + rng.normal(size=X[:100].shape) * 0.05, X[:5] * 1e6]
-    predictor = _widemargin.Predictor(X, None, kernel.terms(), [N, 0], weights, 1)
-    sums, bounds = predictor.quick_outputs(queries, 1)
-    assert (np.abs(sums[:, 0] - exact(kernel, queries, X) @ weights) <= bounds[:, 0]).all()
+    sums, bounds = probe.float32_scores(kernel, X, weights, queries)
+    assert (np.abs(sums - exact(kernel, queries, X) @ weights) <= bounds).all()
 
 
 @pytest.mark.parametrize(("make", "kernel"), [(plane, RBF(2000)), (table, RBF(8)), (table, Laplacian(8))])
 @pytest.mark.parametrize("kind", [SVC, SVR, OneClassSVM])
-def test_a_pruned_fit_is_optimal_and_predicts_exactly(kind, make, kernel, monkeypatch):
+def test_a_pruned_fit_is_optimal_and_predicts_exactly(kind, make, kernel):
     rng = np.random.default_rng(3)
     X = np.r_[make(rng), make(rng)]
     y = np.sin(9 * X[:, 0]) + rng.normal(size=len(X))
     y = y if kind is SVR else np.sign(y)
-    model = kind(kernel=kernel, n_jobs=1).fit(X, y)
+    with takes("pruning"):
+        model = kind(kernel=kernel, n_jobs=1).fit(X, y)
     b = np.zeros(len(X))
     b[model.support_] = model.dual_coef_[0]
     scores = exact(kernel, X, model.support_vectors_) @ model.dual_coef_[0]
@@ -127,9 +136,9 @@ def test_a_pruned_fit_is_optimal_and_predicts_exactly(kind, make, kernel, monkey
     assert_allclose(score(X), scores + model.intercept_, atol=1e-11)
     assert_array_equal(score(X)[:7], np.concatenate([score(row[None]) for row in X[:7]]))
     assert_array_equal(np.sign(model.predict(X)), np.sign(score(X)))
-    assert_array_equal(kind(kernel=kernel, n_jobs=3).fit(X, y).dual_coef_, model.dual_coef_)
-    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "pruning")
-    assert model.n_kernel_values_ < kind(kernel=kernel).fit(X, y).n_kernel_values_ * 0.7
+    assert_same_model(kind(kernel=kernel, n_jobs=3).fit(X, y), model)
+    with switched_off("pruning"), takes(avoids=["pruning"]):
+        assert model.n_kernel_values_ < kind(kernel=kernel).fit(X, y).n_kernel_values_ * 0.7
 
 
 @pytest.mark.parametrize("kernel", [RBF(2000), Laplacian(200)])
@@ -137,7 +146,7 @@ def test_an_outlier_costs_the_rows_of_its_cell_no_digits(kernel):
     X = plane(np.random.default_rng(4))
     X[[5, 777, 1234], 0] = -999_999
     truth = exact(kernel, X, X).sum(axis=1)
-    sums, bounds, computed = _widemargin.fit_product(X, kernel.terms(), np.ones(N), False)
+    sums, bounds, computed = pruned_product(kernel, X, np.ones(N))
     assert computed < N * N
     assert (np.abs(sums - truth) <= bounds).all() and (bounds <= 1e-3 * truth).all()
 
@@ -159,7 +168,7 @@ def test_cuts_that_take_off_one_row_each_give_way_to_halving():
     counts = []
     for rest in (np.sort(line), line):
         X = np.r_[3.0 ** np.arange(200, 0, -1), rest][:, None]
-        sums, _, computed = _widemargin.fit_product(X, RBF(1e5).terms(), np.ones(len(X)), True)
+        sums, _, computed = probe.float64_product(RBF(1e5), X, np.ones(len(X)))
         assert_allclose(sums[::101], exact(RBF(1e5), X[::101], X).sum(axis=1), rtol=1e-12)
         counts.append(computed)
     assert counts[0] < counts[1] / 4

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from duals import classification
 from reference import violation
+from routes import switched_off, takes
 from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
 
 import widemargin
@@ -49,7 +50,8 @@ def test_the_gradient_is_that_of_the_whole_matrix(shape, kernel):
     dual = classification(X, y, kernel=ours)
     K = theirs(X)
     for exact_gradient in (True, False):
-        solution = dual.solve(exact_gradient=exact_gradient)
+        with switched_off("pruning"), takes(*["symmetric_product"] if exact_gradient else []):
+            solution = dual.solve(exact_gradient=exact_gradient)
         b = solution.coefficients
         r = dual.p - K @ b
         assert solution.status == "converged"
@@ -62,7 +64,8 @@ def test_the_gradient_is_that_of_the_whole_matrix(shape, kernel):
 def test_threads_do_not_change_a_bit(shape):
     X = SHAPES[shape]()
     y = np.random.RandomState(1).randn(X.shape[0])
-    one, three = (widemargin.NuSVR(gamma=0.7, nu=0.9, n_jobs=n).fit(X, y) for n in (1, 3))
+    with takes("symmetric_product"):
+        one, three = (widemargin.NuSVR(gamma=0.7, nu=0.9, n_jobs=n).fit(X, y) for n in (1, 3))
     assert one.fit_status_ == 0
     assert (one.dual_coef_ != three.dual_coef_).sum() == 0
     assert (one.intercept_, one.kkt_violation_) == (three.intercept_, three.kkt_violation_)
@@ -72,7 +75,8 @@ def test_a_gradient_among_support_vectors_takes_half_the_values():
     X = dense(1301, 5)
     dual = classification(X, np.arange(1301) % 2, kernel="rbf", gamma=1e6)  # K is the identity, so every row is one
     solution = dual.solve(exact_gradient=True)
-    rough = dual.solve(exact_gradient=False, start=solution.coefficients)
+    with switched_off("pruning"), takes("symmetric_product"):
+        rough = dual.solve(exact_gradient=False, start=solution.coefficients)
     assert solution.coefficients.all()
     assert rough.steps == 0
     assert rough.kernel_values <= 1.51 * 1301**2  # one pass in float32, and half of one in float64

@@ -1,8 +1,9 @@
-// The row cache's eviction order. Prints each failed check, and exits with 1 if there was one.
+// The row cache's eviction order.
 #include "kernel/caches/row_cache.h"
 
-#include <cstdio>
 #include <random>
+
+#include "check.h"
 
 namespace widemargin {
 
@@ -19,14 +20,7 @@ using Keys = std::vector<Index>;
 
 constexpr Index kKeys = 40, kLength = 4 * kPad;
 constexpr double kRowBytes = kLength * sizeof(float);
-bool failed = false;
 Buffer<char> arena;
-
-void check(bool holds, int line) {
-  if (!holds) std::printf("line %d failed\n", line);
-  failed = failed || !holds;
-}
-#define CHECK(...) check((__VA_ARGS__), __LINE__)
 
 Keys held(const Cache& cache) {
   Keys keys;
@@ -78,7 +72,7 @@ void the_cache_follows_a_list(Index rows, ThreadPool& pool) {
   cache.reset(kLength);
   Keys order, columns = first_indices(kLength);
   std::mt19937 random(rows);
-  for (int step = 1; step < 2000 && !failed; ++step) {
+  for (int step = 1; step < 2000 && !has_failed; ++step) {
     if (step % 500 == 0) {
       Keys positions;
       for (Index c = 1; c < length(columns); c += 2) positions.push_back(c);
@@ -112,5 +106,5 @@ int main() {
   the_least_recently_used_row_goes();
   the_capacity_counts_whole_padded_rows();
   for (const Index rows : {1, 2, 7, 15, 40}) the_cache_follows_a_list(rows, pool);
-  return failed;
+  return has_failed;
 }

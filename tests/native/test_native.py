@@ -1,16 +1,15 @@
 """Builds and runs the C++ tests, for parts of the core that Python cannot reach."""
 
-import os
-import shlex
-import subprocess
-from pathlib import Path
-
-HERE = Path(__file__).parent
-CORE = HERE.parents[1] / "csrc"
+from native.compiler import build, run
 
 
-def test_row_cache(tmp_path):
-    compiler, program = shlex.split(os.environ.get("CXX", "c++")), tmp_path / "row_cache_test"
-    sources = HERE / "row_cache_test.cpp", CORE / "parallel" / "thread_pool.cpp"
-    subprocess.run([*compiler, "-std=c++17", "-pthread", f"-I{CORE}", *sources, "-o", program], check=True)
-    subprocess.run([program], check=True)
+def test_row_cache():
+    run(build("row_cache_test", ["parallel/*.cpp"]))
+
+
+def test_thread_pool():
+    run(build("thread_pool_test", ["parallel/*.cpp"]))
+
+
+def test_buffer():
+    run(build("buffer_test", []))

@@ -8,6 +8,7 @@ from duals import COSTLY, LARGE, classification, duals
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import audit, blobs, gram, rbf, violation
+from routes import takes
 
 import widemargin
 from widemargin import solve_dual
@@ -51,7 +52,9 @@ def test_a_solution_that_stops_early_is_feasible_and_reports_its_violation(max_i
 def test_rows_that_stay_in_float32_carry_their_error_bound(d):
     """test_error_bound.py checks the bound of one product. Here the solver must add those up."""
     dual = classification(*blobs(1000, d=d, apart=3 / np.sqrt(d)), kernel="rbf", gamma=0.3 / d)
-    assert assert_gradient_is_within_its_error(dual.certified(exact_gradient=False), dual.matrix())
+    with takes("row_cache" if d == COSTLY else "shards", avoids=["float64"]):
+        solution = dual.certified(exact_gradient=False)
+    assert assert_gradient_is_within_its_error(solution, dual.matrix())
 
 
 @pytest.mark.parametrize("n", [60, 600])
@@ -151,7 +154,9 @@ def test_the_asymmetry_of_float32_does_not_stop_a_long_fit():
 @pytest.mark.parametrize("name", MODELS)
 def test_a_fitted_model_passes_the_audit(name, n, d, kernel):
     X, y = blobs(n, classes=3, d=d, apart=2.5 / np.sqrt(d))
-    model = getattr(widemargin, name)(kernel=kernel).fit(X, y)
+    large_method = "linear_start" if kernel == "linear" else "row_cache" if d == COSTLY else "shards"
+    with takes("small_problem" if n == 90 else large_method):
+        model = getattr(widemargin, name)(kernel=kernel).fit(X, y)
     found = audit(model, X, y)
     assert model.fit_status_ == 0
     assert found <= 1e-3

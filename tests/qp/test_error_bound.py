@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from native import probe
 from numpy.testing import assert_allclose
 from reference import gram
+from routes import solver_product, switched_off
 
 from widemargin._native import _widemargin
 from widemargin.kernels import RBF, Chi2, Cosine, Intersection, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
@@ -14,21 +16,20 @@ LANES = {"avx2": 8, "avx512": 16}.get(_widemargin.instruction_set(), 4)
 RADIAL, IN_L1 = {"rbf", "laplacian", "chi2"}, {"laplacian", "chi2", "intersection"}
 LN2 = np.log(2)
 
+pytestmark = probe.timeout
 forms = pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
 routes = pytest.mark.parametrize("route", ["tiles", "cache", "prediction", "pairs"])
 
 
 def computed(route, kernel, X, weights, form, queries=None):
     """The float32 sums K(queries, X) @ weights and their bounds. Only predictions take queries other than X."""
+    if route == "solver":
+        with switched_off("pruning", "integer_products"):
+            return solver_product(kernel, form(X), weights)[:2]
     if route in ("tiles", "cache"):
-        return _widemargin.float32_product(form(X), kernel.terms(), weights, 1e8 if route == "cache" else 0)
-    sizes, outputs = ([len(X), 0, 0], 3) if route == "pairs" else ([len(X), 0], 1)
-    coefficients = np.r_[weights, weights / 2] if route == "pairs" else weights
+        return probe.float32_product(kernel, form(X), weights, is_cached=route == "cache")
     rows = form(X if queries is None else queries)
-    sums, bounds = _widemargin.Predictor(form(X), None, kernel.terms(), sizes, coefficients, 1).quick_outputs(
-        rows, outputs
-    )
-    return sums[:, 0], bounds[:, 0]
+    return probe.float32_scores(kernel, form(X), weights, rows, classes=3 if route == "pairs" else 2)
 
 
 def exact(kernel, A, B):
@@ -171,6 +172,13 @@ def test_the_bound_is_as_documented(kernel, form):
     for route in ["tiles", "cache", "prediction", "pairs"]:
         for X in scattered(), scattered(d=300, density=0.02), scattered(d=300, density=0.4):
             assert_bound_is_as_documented(route, kernel, X, form)
+
+
+@forms
+@pytest.mark.parametrize("name", [name for name in KERNELS if name != "linear"])  # that goes by its weight vector
+def test_the_solver_reports_the_documented_bound(name, form):
+    for X in scattered(), scattered(d=300, density=0.02), scattered(d=300, density=0.4):
+        assert_bound_is_as_documented("solver", KERNELS[name], X, form)
 
 
 @forms

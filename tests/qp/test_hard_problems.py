@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from duals import classification
 from numpy.testing import assert_allclose
 from reference import audit, blobs, linear_optimum, rbf, scores, svc_scores
+from routes import takes
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM, solve_dual
@@ -31,12 +32,14 @@ class TestIllConditioned:
     )
     def test_newton_steps_finish_what_pair_steps_cannot(self, model, n):
         X, y = blobs(n, d=3, apart=1)
-        model.fit(X, y)
+        with takes("newton_steps"):
+            model.fit(X, y)
         assert audit(model, X, y) <= 1e-3
         assert np.sum(model.n_iter_) < 300 * n  # pair steps alone take millions
 
     def test_float64_may_take_over_on_an_unchanged_working_set(self):
-        classification(*blobs(400, d=3, apart=1), 1e4, kernel="rbf", gamma=0.05).certified(shrinking=False)
+        with takes("float64"):
+            classification(*blobs(400, d=3, apart=1), 1e4, kernel="rbf", gamma=0.05).certified(shrinking=False)
 
     def test_one_class_with_a_nearly_constant_kernel(self):
         X, _ = blobs(500, d=3)
@@ -122,7 +125,8 @@ class TestLinear:
         X = sp.random(1200, columns, density, "csr", random_state=0)
         y = (X @ np.random.RandomState(1).randn(columns) > 0).astype(float)
         X = X.toarray() if shape == "tall" else X
-        model = estimator(kernel="linear").fit(X, y)
+        with takes("linear_start"):
+            model = estimator(kernel="linear").fit(X, y)
         assert audit(model, X, y) <= 1e-3
         assert model.n_kernel_values_ < X.shape[0] ** 2  # the kernel matrix is never formed
 

@@ -13,6 +13,7 @@ from duals import COSTLY, LARGE, classification, duals
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import audit, blobs, dense, model_gram, rbf, scores
+from routes import assert_same_model, switched_off, takes
 
 import widemargin
 from widemargin._native import _widemargin
@@ -26,38 +27,32 @@ def assert_same_optimum(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name, n, d, classes, form, options",
+    "name, n, d, classes, form, options, method",
     [
-        ("SVC", 3000, 8, 2, np.asarray, {}),
-        ("SVC", 1000, 4, 2, np.asarray, {"C": 1e3}),
-        ("SVC", 1500, COSTLY, 2, np.asarray, {"cache_size": 1}),
-        ("SVC", 1500, COSTLY, 4, np.asarray, {}),
-        ("SVC", 1500, COSTLY, 4, sp.csr_array, {"cache_size": 1}),
-        ("SVC", 1200, 8, 3, np.asarray, {"probability": True, "random_state": 0}),
-        ("SVC", 6000, 40, 2, np.asarray, {"kernel": "linear"}),
-        ("SVC", 800, 500, 2, sp.csr_array, {"kernel": "linear"}),
-        ("SVC", 1000, 4, 2, lambda X: rbf(X, X), {"kernel": "precomputed"}),
-        ("NuSVC", 2000, 8, 2, np.float32, {"kernel": "poly"}),
-        ("SVR", 2000, 8, 5, sp.csr_array, {}),
-        ("NuSVR", 1000, COSTLY, 5, np.asarray, {}),
-        ("OneClassSVM", 3000, 8, 1, np.asarray, {}),
+        ("SVC", 3000, 8, 2, np.asarray, {}, "shards"),
+        ("SVC", 1000, 4, 2, np.asarray, {"C": 1e6, "gamma": 0.05}, "newton_steps"),
+        ("SVC", 1500, COSTLY, 2, np.asarray, {"cache_size": 1}, "row_cache"),
+        ("SVC", 1500, COSTLY, 4, np.asarray, {}, "class_store"),
+        ("SVC", 1500, COSTLY, 4, sp.csr_array, {"cache_size": 1}, "row_cache"),
+        ("SVC", 1200, 8, 3, np.asarray, {"probability": True, "random_state": 0}, "shards"),
+        ("SVC", 1200, 8, 30, np.asarray, {"probability": True, "random_state": 0}, "class_blocks"),
+        ("SVC", 6000, 40, 2, np.asarray, {"kernel": "linear"}, "linear_start"),
+        ("SVC", 800, 500, 2, sp.csr_array, {"kernel": "linear"}, "linear_start"),
+        ("SVC", 1000, 4, 2, lambda X: rbf(X, X), {"kernel": "precomputed"}, "small_problem"),
+        ("SVC", 2000, 4, 2, lambda X: rbf(X, X), {"kernel": "precomputed"}, "shards"),
+        ("NuSVC", 2000, 8, 2, np.float32, {"kernel": "poly"}, "sampled_start"),
+        ("SVR", 2000, 8, 5, sp.csr_array, {}, "shards"),
+        ("NuSVR", 1000, COSTLY, 5, np.asarray, {}, "row_cache"),
+        ("OneClassSVM", 3000, 8, 1, np.asarray, {}, "sampled_start"),
     ],
 )
-def test_the_model_is_the_same_for_any_thread_count(name, n, d, classes, form, options):
+def test_the_model_is_the_same_for_any_thread_count(name, n, d, classes, form, options, method):
     X, y = blobs(n, classes, d, apart=2 / np.sqrt(d))
     X = form(X)
-    one, *others = (getattr(widemargin, name)(n_jobs=n_jobs, **options).fit(X, y) for n_jobs in (1, 2, 5))
+    with takes(method):
+        one, *others = (getattr(widemargin, name)(n_jobs=n_jobs, **options).fit(X, y) for n_jobs in (1, 2, 5, 32))
     for other in others:
-        for attribute in (
-            "support_",
-            "dual_coef_",
-            "intercept_",
-            "n_iter_",
-            "n_kernel_values_",
-            "kkt_violation_",
-            "probA_",
-        ):
-            assert_array_equal(dense(getattr(other, attribute, 0)), dense(getattr(one, attribute, 0)), attribute)
+        assert_same_model(other, one)
         assert_array_equal(scores(other, X), scores(one, X))
 
 
@@ -81,7 +76,8 @@ def test_a_larger_cache_computes_fewer_values(kernel):
 @pytest.mark.parametrize("cache_size", [0.01, 1, 200])
 def test_pairs_that_share_a_cache_reach_their_optima(cache_size):
     X, y = blobs(1200, classes=4, d=COSTLY, apart=0.2)
-    assert audit(widemargin.SVC(cache_size=cache_size).fit(X, y), X, y) <= 1e-3
+    with takes("class_store" if cache_size >= 1 else "shards"):
+        assert audit(widemargin.SVC(cache_size=cache_size).fit(X, y), X, y) <= 1e-3
 
 
 @settings(max_examples=settings().max_examples // 2)
@@ -98,25 +94,14 @@ def test_shrinking_keeps_the_optimum_and_saves_work(d, cache_size):
     work = np.zeros(2)
     for seed in range(3):
         X, y = blobs(2000, d=3, apart=1.5, seed=seed)
-        dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 10.0, kernel="rbf", gamma=1.0)
-        on, off = (dual.certified(1e-8, shrinking=shrinking, cache_size=cache_size) for shrinking in (True, False))
+        dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 300.0, kernel="rbf", gamma=1.0)
+        with switched_off("pruning"), takes("shrinking"):
+            on = dual.certified(1e-8, cache_size=cache_size)
+        with switched_off("pruning"), takes(avoids=["shrinking", "partial_pricing"]):
+            off = dual.certified(1e-8, cache_size=cache_size, shrinking=False)
         assert_same_optimum(on, off)
         work += on.kernel_values + on.cache_hits, off.kernel_values + off.cache_hits
     assert work[0] < 0.95 * work[1]
-
-
-@pytest.mark.parametrize("heuristic", _widemargin.heuristics())
-def test_no_heuristic_is_needed_for_the_optimum(heuristic, monkeypatch):
-    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", heuristic)
-    for n, classes, d, C in [(20, 2, 2, 1), (1000, 2, 3, 1e3), (1050, 3, COSTLY, 1)]:
-        X, y = blobs(n, classes, d, apart=1 / np.sqrt(d))
-        assert audit(widemargin.SVC(C=C).fit(X, y), X, y) <= 1e-3
-
-
-def test_an_unknown_heuristic_is_refused(monkeypatch):
-    monkeypatch.setenv("WIDEMARGIN_SWITCH_OFF", "luck")
-    with pytest.raises(ValueError, match="no heuristic named 'luck'"):
-        widemargin.SVC().fit(*blobs())
 
 
 def unaligned(X):

@@ -16,7 +16,7 @@ from reference import audit, blobs, rbf
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
-from widemargin import SVC, SVR
+from widemargin import SVC, SVR, NuSVC
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets RLIMIT_AS")
 
@@ -160,6 +160,15 @@ def test_a_kernels_exception_reaches_the_caller(error):
     assert calls == [threading.get_ident()] * 3
 
 
+def test_an_error_in_one_pair_stops_the_threads_of_the_others(endless):
+    """Only the two small classes together weigh too much. The pairs with the large one begin first, and never end."""
+    X, rows = endless
+    y = np.minimum(rows // 500, 2)
+    weights = np.array([2.5e100, 2.5e100, 1e100])[y] / np.bincount(y)[y]
+    with pytest.raises(ValueError, match="weights must add up to less than 1e100"):
+        NuSVC(nu=0.5, n_jobs=3, cache_size=1e4).fit(X, y, weights)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_forked_child_fits_and_predicts():
@@ -239,6 +248,35 @@ def test_memory_stays_within_the_cache_one_copy_and_the_workspace():
     code = f"solve = problem(8000, {COSTLY}, 0); start = megabytes('VmRSS'); solve(cache_size=20)\n"
     (grown,) = printed_by(code + "print(megabytes('VmHWM') - start)")
     assert 10 < float(grown) < 20 + 8000 * COSTLY * 8 / 2**20 + 64
+
+
+MANY_BLOCKS = {
+    "pairs": (f"rng.normal(size=(9000, {COSTLY})), np.arange(9000) % 6", "C=10"),
+    "Newton steps of pairs": (
+        "rng.normal(size=(750, 30)).repeat(4, 0) + 1e-3 * rng.normal(size=(3000, 30)), np.arange(3000) % 4",
+        "C=1e9, gamma=0.3",
+    ),
+    "sets of folds": ("rng.uniform(0, 100, (20_000, 2)), np.arange(20_000) % 2", "C=10, gamma=10, probability=True"),
+}
+
+
+@linux_only
+@pytest.mark.no_sanitizer
+@pytest.mark.parametrize("n_jobs", [2, 4, 16])
+@pytest.mark.parametrize("case", MANY_BLOCKS)
+def test_each_thread_beyond_two_adds_at_most_32_megabytes(case, n_jobs):
+    data, options = MANY_BLOCKS[case]
+    grown, copy = printed_by(f"""
+from widemargin import SVC
+rng = np.random.default_rng(0)
+X, y = {data}
+model = SVC({options}, cache_size=1, n_jobs={n_jobs})
+start = megabytes("VmRSS")
+model.fit(X, y)
+print(megabytes("VmHWM") - start, X.nbytes / 2**20)
+""")
+    print("GROWN", case, n_jobs, grown, copy)
+    assert 1 < float(grown) < 1 + float(copy) + 64 + 32 * (n_jobs - 2)
 
 
 @linux_only

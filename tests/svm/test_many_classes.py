@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, rbf
+from routes import takes
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
@@ -26,7 +27,8 @@ def test_each_pair_is_the_binary_model_of_its_rows(kernel, form):
     X, y = uneven()
     form = np.asarray if callable(kernel) else form
     options = {"kernel": kernel, "gamma": 0.2, "tol": 1e-9}
-    scores = wm.SVC(decision_function_shape="ovo", **options).fit(form(X), y).decision_function(form(X))
+    with takes("class_blocks"):
+        scores = wm.SVC(decision_function_shape="ovo", **options).fit(form(X), y).decision_function(form(X))
     for output, pair in list(enumerate(combinations(range(30), 2)))[::7]:
         rows = np.isin(y, pair)
         assert_allclose(scores[:, output], -wm.SVC(**options).fit(X[rows], y[rows]).decision_function(X), atol=1e-6)
@@ -48,7 +50,8 @@ def test_predictions_are_the_vote_of_every_pair(kernel):
 
 def test_a_kernel_value_serves_all_the_pairs_that_need_it():
     X, y = blobs(600, classes=100)
-    assert wm.SVC().fit(X, y).n_kernel_values_ <= len(X) ** 2
+    with takes("class_blocks"):
+        assert wm.SVC().fit(X, y).n_kernel_values_ <= len(X) ** 2
 
 
 def test_a_callable_is_asked_for_no_value_twice():
@@ -59,7 +62,8 @@ def test_a_callable_is_asked_for_no_value_twice():
         asked.append(len(A) * len(B))
         return rbf(A, B)
 
-    wm.SVC(kernel=kernel, probability=True).fit(X, y)
+    with takes("stored_columns"):
+        wm.SVC(kernel=kernel, probability=True).fit(X, y)
     assert sum(asked) <= len(X) ** 2 + 100
 
 

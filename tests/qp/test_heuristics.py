@@ -1,0 +1,77 @@
+"""Each heuristic changes the route of some fit, and none is needed for its optimum."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from duals import COSTLY
+from reference import audit, blobs
+from routes import switched_off, takes
+
+from widemargin import SVC, OneClassSVM
+from widemargin._native import _widemargin
+
+
+@dataclass
+class Case:
+    model: object
+    make_data: Callable
+    without: tuple = ()  # heuristics that would take over on some instruction sets
+    is_counted: bool = True  # under its own name; if not, it must change the other counts
+
+
+def pixels():
+    X = np.random.default_rng(0).integers(256, size=(900, 200))
+    return X / 255, X[:, :2].argmax(axis=1)
+
+
+def plane(n):
+    return np.random.default_rng(0).uniform(size=(n, 2)), np.arange(n) % 2
+
+
+def padded(n):
+    """Easy rows whose kernel values are costly."""
+    X, y = blobs(n, d=3, apart=1.5)
+    return np.pad(X, ((0, 0), (0, COSTLY - 3))), y
+
+
+UNCACHED = ("row_cache", "pruning")
+SHRINKS = Case(SVC(C=100, gamma=1, tol=1e-6), lambda: blobs(4000, d=3, apart=1), UNCACHED)
+CASES = {
+    "small_problem": Case(SVC(), lambda: blobs(60)),
+    "sampled_start": Case(OneClassSVM(), lambda: blobs(3000, d=4)),
+    "row_cache": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
+    "class_store": Case(SVC(), lambda: blobs(2100, classes=3, d=COSTLY, apart=0.1)),
+    "symmetric_product": Case(SVC(C=10, gamma=1), lambda: blobs(1500, d=20, apart=0), UNCACHED),
+    "integer_products": Case(SVC(), pixels),
+    "pruning": Case(SVC(gamma=5000), lambda: plane(3000)),
+    "several_working_sets": Case(SVC(C=10, gamma=20_000), lambda: plane(4000)),
+    "over_relaxation": Case(SVC(C=10), lambda: blobs(1500, d=6, apart=0.5), is_counted=False),
+    "newton_drops": Case(SVC(C=1e6, gamma=0.05), lambda: blobs(900, d=3, apart=1), is_counted=False),
+    "shrinking_slack": Case(SHRINKS.model, SHRINKS.make_data, UNCACHED, is_counted=False),
+    "shrinking_delay": Case(SVC(C=100, gamma=1, tol=1e-6), lambda: padded(4000), ("pruning",), is_counted=False),
+    "early_unshrinking": SHRINKS,
+    "partial_unshrinking": SHRINKS,
+    "partial_pricing": Case(SVC(C=10, gamma=0.3), lambda: blobs(6000, d=6, apart=0.5), UNCACHED),
+}
+
+
+@pytest.mark.parametrize("heuristic", _widemargin.heuristics())
+def test_no_heuristic_is_needed_for_the_optimum(heuristic):
+    if heuristic == "integer_products" and platform.machine().lower() not in ("x86_64", "amd64"):
+        pytest.skip("integer products are for x86-64")
+    case = CASES[heuristic]
+    X, y = case.make_data()
+    counted = [heuristic] if case.is_counted else []
+    with switched_off(*case.without), takes(*counted) as on:
+        assert audit(case.model.fit(X, y), X, y) <= case.model.tol
+    with switched_off(*case.without, heuristic), takes(avoids=counted) as off:
+        assert audit(case.model.fit(X, y), X, y) <= case.model.tol
+    assert on.counts != off.counts
+
+
+def test_an_unknown_heuristic_is_refused():
+    with switched_off("luck"), pytest.raises(ValueError, match="no heuristic named 'luck'"):
+        SVC().fit(*blobs())
