@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import minmax_scale, scale
 
-from ..suite.data import clusters, documents, surface
+from ..suite.data import clusters, documents, overlapping, surface
 
 Data = tuple[Any, np.ndarray]
 SUFFIXES = (".npz", "", ".txt", ".bz2", ".gz")
@@ -66,6 +66,15 @@ def _pixels(X: np.ndarray) -> np.ndarray:
     return X / 255
 
 
+def _standard(X: np.ndarray) -> np.ndarray:
+    return scale(_pixels(X))
+
+
+def _embeddings(X: np.ndarray) -> np.ndarray:
+    """They are stored as float16. This gives them the digits of float32 again."""
+    return np.float64(np.float32(X * (1 + 3e-4 * np.random.RandomState(0).uniform(-1, 1, X.shape))))
+
+
 A9A = PublicSet("a9a", sparse=True)
 CADATA = PublicSet("cadata", scale, scale)
 MAGIC = PublicSet("magic04", scale)
@@ -107,11 +116,20 @@ SUITES = {
         "linear-cadata-svr": Case(CADATA, "SVR", dict(kernel="linear")),
         "linear-news20": Case(NEWS20, "SVC", dict(kernel="linear")),
     },
+    # Wide rows of real numbers, and many free support vectors.
+    "today": {
+        "banking-77": Case(PublicSet("banking77", _embeddings), "SVC", dict(C=10)),
+        "banking-halves": Case(PublicSet("banking77", _embeddings, lambda y: y % 2), "SVC", dict(C=10)),
+        "pines-16": Case(PublicSet("indian_pines", scale), "SVC", dict(C=100)),
+        "fashion-standard": Case(PublicSet("fashion_mnist", _standard, labels=(0, 6)), "SVC", dict(C=10)),
+        "casp-svr": Case(PublicSet("casp", scale, scale, rows=30_000), "SVR", dict(C=10, gamma=0.5)),
+    },
     # No peer ends these in useful time, so they run only when named.
     "large": {
         "covtype-465k": Case(PublicSet("covtype", minmax_scale, rows=464_810), "SVC", dict(C=32, gamma=32)),
         "fashion-60k": Case(PublicSet("fashion_mnist", _pixels), "SVC", dict(C=10, gamma=0.01)),
         "cadata-c1e4": Case(PublicSet("cadata", scale, scale, rows=8000), "SVR", dict(C=1e4, gamma=1, epsilon=0.05)),
+        "overlapping-250k": Case(lambda: overlapping(250_000), "SVC", {}),
     },
 }
 CASES = {name: case for suite in SUITES.values() for name, case in suite.items()}

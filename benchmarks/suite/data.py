@@ -35,3 +35,12 @@ def documents(n: int, d: int, classes: int | None = 2, words: int = 40) -> tuple
     scores = X @ random.randn(d, classes or 1)
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0) + 0.3 * random.randn(*scores.shape)
     return X, scores.argmax(axis=1) if classes else scores[:, 0]
+
+
+def overlapping(rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two classes that overlap as particle collisions do, so that half of the rows are support vectors."""
+    random = np.random.RandomState(0)
+    hidden = random.randn(rows, 8)
+    y = np.sign(hidden[:, 0] + hidden[:, 1] * hidden[:, 2] + np.sin(2 * hidden[:, 3]) + 1.1 * random.randn(rows))
+    X = np.tanh(hidden @ random.randn(8, 18) / 3) + 0.1 * random.randn(rows, 18)
+    return (X - X.mean(axis=0)) / X.std(axis=0), y

@@ -48,21 +48,24 @@ struct Tuning {
   double pruned_cap = 768;
   // If the free variables do not all fit, they get this share. The rest admits violators.
   double free_share = 0.5;
-  // The free variables are instead divided into parts by position if the kernel is local: if its mean value between
-  // far ones is at most this share of that between near ones.
+  // A round instead has neighbourhoods if the kernel is local: if its mean value between far free variables is at most
+  // this share of that between near ones.
   double locality = 0.3;
-  // The variables in a part. Larger parts need fewer rounds, but a block costs the square of its side and a factor the
-  // cube. Such a round has this many violators for each free variable.
-  double part_size = 768, newton_part_size = 1280, violators_per_free = 0.5;
-  // Fewer parts are solved at once if they keep less than the first share of their separate gains, and more if they keep
-  // over the second.
-  double least_efficiency = 0.3, ample_efficiency = 0.6;
-  double x[8] = {0, 1, 0.1, 1000, 0, 1};
-  double centre_spacing = 1, worst_share = 0.2;
+  // The variables in a neighbourhood, unless pruning caps them. Larger ones need fewer rounds, but a block costs the
+  // square of its side and a factor the cube. This share of them are the worst violators, wherever those are.
+  double neighbourhood = 1280, worst_share = 0.2;
+  // They are chosen among the free variables, and this many violators for each of those.
+  double violators_per_free = 1.5;
+  // Fewer are solved at once if together they keep less than the first share of their separate gains, and more if they
+  // keep over the second.
+  double least_efficiency = 0.7, ample_efficiency = 0.9;
+  double x[4] = {};
 
   // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
   // it goes deeper only if it has every active variable, and to the end if it has every variable.
   double depth = 0.2, depth_with_all_active = 0.03;
+  // A neighbourhood leaves this share of its own violation. Its block serves only once.
+  double depth_of_neighbourhood = 0.15;
   // Float32 pair steps go this multiple of the way to the pair's optimum, which anticipates the steps to follow.
   double over_relaxation = 1.25;
   // Newton steps take over after this many pair steps for each variable, or more for a large block, which is about what

@@ -95,7 +95,7 @@ class FormulaKernel final : public Kernel {
  private:
   // Every round loads every active row. For sparse rows it costs little memory to have that done beforehand.
   void keep_rows_ready(bool may_copy, ThreadPool& pool) {
-    if (linear_rows_ || tree_) return;
+    if (linear_rows_) return;
     const bool is_sparse = tiles_.f64->matrix().sparse();
     if (tiles_.f32 && (is_sparse || may_copy)) tiles_.f32->keep_rows_ready(pool);
     if (is_sparse) tiles_.f64->keep_rows_ready(pool);

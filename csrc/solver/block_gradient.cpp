@@ -34,8 +34,8 @@ BlockGradient::BlockGradient(const Problem& problem, KernelMatrix& matrix, std::
   matrix.pool().monitor().note("small_problem");
   sub_.assign(problem.size(), problem.split,
               [&](Index v, Index i) { sub_.set(i, problem.rows[v], v, box_of(problem, v), 0, 0, 0); });
-  sub_.has_all_active = true;
-  matrix.with_blocks(sets_, [&](Subproblem&) { compute(); });
+  sub_.kind = Subproblem::Kind::all_active;
+  matrix.with_blocks(sets_, [&](Index) { compute(); });
 }
 
 std::vector<Subproblem>& BlockGradient::select(Method, double) {

@@ -36,7 +36,7 @@ class Decomposition {
       if (method_ == Method::newton && gradient_.use_f64()) continue;
       gradient_.unshrink_if_due();
       const double violation = violation_of(gradient_.ranges());
-      std::vector<Subproblem>& sets = gradient_.select(method_, target(violation, tuning_.depth) * tuning_.x[1]);
+      std::vector<Subproblem>& sets = gradient_.select(method_, target(violation, tuning_.depth, false));
       if (is_hidden_by_rounding(sets[0], violation)) {
         refine(violation);
         continue;
@@ -118,45 +118,55 @@ class Decomposition {
 
   // The violation that a subproblem should reach, which is usually `depth` times the whole one. The last rounds aim
   // below the goal, and lower still if variables outside the working set may undo some of the gain.
-  double target(double violation, double depth, bool has_all_active = false) const {
+  double target(double violation, double depth, bool has_all_active) const {
     const double goal = aim_ * tolerance_(gradient_.ranges());
     return violation * depth > 2 * goal ? violation * depth : goal * (has_all_active ? 0.9 : 0.6);
   }
 
-  double depth_for(const Subproblem& set) const {
+  double target_for(const Subproblem& set, double violation) const {
     constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
-    if (!set.has_all_active) return tuning_.depth;
-    return set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active;
+    switch (set.kind) {
+      case Subproblem::Kind::all_active:
+        return target(violation, set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active, true);
+      case Subproblem::Kind::neighbourhood:
+        return target(violation_of(set.ranges()), tuning_.depth_of_neighbourhood, false);
+      default:
+        return target(violation, tuning_.depth, false);
+    }
   }
 
-  // Solves the sets, and chooses the next round's method: the one that most of them favour. Returns about their cycles.
+  // Solves the sets, and returns about their cycles. The next round takes Newton steps if the sets that favour them
+  // have taken most of the pair steps, or if any has done well with them.
   double minimise(std::vector<Subproblem>& sets, double violation) {
     sets.resize(std::min(length(sets), steps_left()));
     monitor_.note("rounds");
+    monitor_.note("neighbourhoods", sets[0].kind == Subproblem::Kind::neighbourhood);
     monitor_.note("several_working_sets", sets.size() > 1);
-    const Index max_steps = steps_left() / length(sets);
     const bool may_use_newton = !is_indefinite_;
-    std::atomic<Index> favour_newton{0};
-    matrix_.with_blocks(sets, [&](Subproblem& set) {
-      double goal = target(violation, depth_for(set), set.has_all_active);
-      if (sets.size() > 1 && tuning_.x[2] > 0) goal = target(std::min(violation, set.initial_violation), tuning_.x[2]);
-      favour_newton += minimise(set, goal, max_steps, length(sets), may_use_newton) == Method::newton;
+    std::vector<Method> favoured(sets.size());
+    matrix_.with_blocks(sets, [&](Index k) {
+      favoured[k] = minimise(sets[k], target_for(sets[k], violation), length(sets), may_use_newton);
     });
-    double cycles = 0;
-    for (const Subproblem& set : sets) {
-      cycles += 2.0 * set.size() * (method_ == Method::newton ? newton_cost(set.size()) / 4 : set.progress.steps);
+    double cycles = 0, steps = 0, steps_for_newton = 0;
+    for (Index k = 0; k < length(sets); ++k) {
+      const Subproblem& set = sets[k];
+      cycles += 2.0 * set.size() * (method_ == Method::newton ? newton_cost(set) / 4 : set.progress.steps);
+      steps += set.progress.steps + 1;
+      if (favoured[k] == Method::newton) steps_for_newton += set.progress.steps + 1;
     }
-    method_ = 2 * favour_newton > length(sets) ? Method::newton : Method::pair_steps;
+    const double needed = method_ == Method::newton ? 0 : steps / 2;
+    method_ = steps_for_newton > needed ? Method::newton : Method::pair_steps;
     return cycles;
   }
 
   // Pair steps give way to Newton steps once they have cost as much, and Newton steps go on for as long as they reach
-  // their target. Those need a float64 block. Returns the method that the set favours.
-  Method minimise(Subproblem& set, double target, Index max_steps, Index sets, bool may_use_newton) {
+  // their target. Those need a float64 block. Returns the method that the set, which is one of `sets`, favours.
+  Method minimise(Subproblem& set, double target, Index sets, bool may_use_newton) {
+    const Index max_steps = steps_left() / sets;
     set.progress = {};
     if (method_ == Method::pair_steps || !may_use_newton) {
       const PhaseTimer timer(monitor_, "pair_steps");
-      set.progress = smo(set, target, std::min(pair_step_budget(set.size(), sets), max_steps), tuning_, monitor_);
+      set.progress = smo(set, target, std::min(pair_step_budget(set, sets), max_steps), tuning_, monitor_);
       monitor_.note("pair_steps", set.progress.steps);
       if (set.progress.reached) return Method::pair_steps;
       if (!may_use_newton || matrix_.is_f32()) return Method::newton;
@@ -197,12 +207,17 @@ class Decomposition {
 
   bool looks_optimal() const { return violation_of(gradient_.ranges()) <= tolerance_(gradient_.ranges()); }
 
-  // The pair steps that take about as long as Newton steps on `size` variables.
-  Index newton_cost(Index size) const { return size * std::max(tuning_.pair_steps_before_newton, size / 32); }
+  // The pair steps that take about as long as Newton steps. Those on a set that is no neighbourhood will be on all the
+  // free variables, whose factor costs the cube of their number.
+  Index newton_cost(const Subproblem& set) const {
+    const Index for_factor = set.kind == Subproblem::Kind::neighbourhood ? 0 : set.size() / 32;
+    return set.size() * std::max(tuning_.pair_steps_before_newton, for_factor);
+  }
 
   // The change to float64 has a cost too, which a round's sets share.
-  Index pair_step_budget(Index size, Index sets) const {
-    return newton_cost(size) + std::min<double>(gradient_.cycles_to_f64() / (sets * size + 1), 4 * newton_cost(size));
+  Index pair_step_budget(const Subproblem& set, Index sets) const {
+    const double for_f64 = gradient_.cycles_to_f64() / (sets * set.size() + 1);
+    return newton_cost(set) + std::min<double>(for_f64, 4 * newton_cost(set));
   }
 
   Index steps_left() const {

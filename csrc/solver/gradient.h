@@ -22,7 +22,7 @@ class Gradient {
   virtual Ranges ranges() const = 0;
 
   // Disjoint working sets for this method, without their blocks. The first has the worst violating pair, and any
-  // others have a violation above `least_violation`. They are valid until the next call.
+  // others are about a variable that violates by over half of `least_violation`. They are valid until the next call.
   virtual std::vector<Subproblem>& select(Method method, double least_violation) = 0;
   // Takes in those sets' solutions, which cost about `cycles`. The next round is likely to use this method.
   virtual RoundOutcome update(Method method, double cycles) = 0;

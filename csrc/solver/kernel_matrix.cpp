@@ -81,14 +81,14 @@ Index KernelMatrix::max_block_size() const {
   return std::min(side / kPad * kPad - 2 * kPad, round_up(rows_.size(), kPad));
 }
 
-void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::function<void(Subproblem&)>& use) {
+void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use) {
   if (sets.size() == 1) {
     if (sets[0].rows != block_rows_) {
       block_ = block(sets[0], workspace_);
       block_rows_ = sets[0].rows;
     }
     sets[0].block = block_;
-    return use(sets[0]);
+    return use(0);
   }
   block_rows_.clear();
   all_.release_block(workspace_);
@@ -96,7 +96,7 @@ void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::functio
   pool().run(length(sets), 4 * side * side * length(sets), [&](Index k, int) {
     const auto workspace = all_.borrow();
     sets[k].block = block(sets[k], *workspace);
-    use(sets[k]);
+    use(k);
   });
 }
 

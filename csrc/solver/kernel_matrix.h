@@ -41,9 +41,9 @@ class KernelMatrix {
 
   // The most variables that a block has room for.
   Index max_block_size() const;
-  // Gives each working set its block, and calls use(set). Several are tasks of the pool, whose blocks last only for
+  // Gives each working set its block, and calls use(its number). Several are tasks of the pool, whose blocks last only for
   // that call. The block of a single one lasts until the next.
-  void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Subproblem&)>& use);
+  void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use);
   // For a small problem, once it has its block: the rows' error factors. That block is exactly as the kernel gives it.
   const double* small_block_errors() const { return workspace_.block_errors.data(); }
   // Says that a small problem's rows are those of two classes in a tile, of which the first has `first_size`.

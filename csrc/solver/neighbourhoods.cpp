@@ -6,14 +6,15 @@
 namespace widemargin {
 namespace {
 
-// The centres are chosen among the worst candidates of at most this many runs of them.
-constexpr Index kMostRuns = 192;
+// The centres are chosen among the worst candidates of some runs of them: this many for each set that there may be.
+constexpr Index kRunsPerSet = 4;
 // A sample has this many candidates for each set's worth of them, which shows how far a set reaches.
 constexpr Index kSampledPerSet = 8, kMostSampled = 1024;
 
 // Greedily, from the worst down: a candidate is a centre unless it is among the nearest of an earlier one.
 std::vector<Index> choose_centres(const Neighbourhoods& task, KernelMatrix& matrix) {
-  const Index count = task.rows.size(), runs = std::min({kMostRuns, 4 * ceil_div(count, task.size), count});
+  const Index count = task.rows.size();
+  const Index runs = std::min(kRunsPerSet * std::min(ceil_div(count, task.size), kMostNeighbourhoods), count);
   std::vector<Index> worst(runs);
   matrix.pool().run(runs, count, [&](Index k, int) {
     const double* const excess = task.excess.begin();
@@ -27,17 +28,21 @@ std::vector<Index> choose_centres(const Neighbourhoods& task, KernelMatrix& matr
   std::vector<Index> columns = gather(task.rows.begin(), worst);
   for (Index s = 0; s < sampled; ++s) columns.push_back(task.rows[(s * count + scramble(task.seed + s) % count) / sampled]);
   const std::vector<double> K = matrix.rough_block(Indices(columns).slice(0, length(worst)), columns);
-  const double spacing = matrix.settings().tuning.centre_spacing;
-  const Index rank = std::min<Index>(spacing * task.size * sampled / count, sampled - 1);
+  // For each of the worst, the least value that its nearest `size` candidates reach.
+  const Index rank = std::min(task.size * sampled / count, sampled - 1);
+  std::vector<double> least(worst.size());
+  matrix.pool().run(length(worst), 10.0 * length(worst) * sampled, [&](Index k, int) {
+    std::vector<double> sample(&K[k * width] + length(worst), &K[k * width] + width);
+    least[k] = nth_greatest(rank, sample);
+  });
   std::vector<Index> centres;
   std::vector<bool> is_covered(worst.size());
   for (Index k = 0; k < length(worst) && length(centres) < task.most_sets; ++k) {
     if (is_covered[k]) continue;
     centres.push_back(worst[k]);
-    const double* const values = &K[k * width];
-    std::vector<double> sample(values + length(worst), values + width);
-    const double least = nth_greatest(rank, sample);
-    for (Index other = k + 1; other < length(worst); ++other) is_covered[other] = is_covered[other] || values[other] > least;
+    for (Index other = k + 1; other < length(worst); ++other) {
+      if (K[k * width + other] > least[k]) is_covered[other] = true;
+    }
   }
   return centres;
 }
@@ -67,11 +72,12 @@ std::vector<std::vector<Index>> Neighbourhoods::find(KernelMatrix& matrix) const
     if (length(cell) <= size) return;
     std::vector<double> keys = gather(excess.begin(), cell);
     const double least_worst = nth_greatest(worst_count, keys);
+    // The worst come first, since no kernel value exceeds 1. Those out of reach come last, by their excess.
     std::vector<Candidate> ranked(cell.size());
     for (Index m = 0; m < length(cell); ++m) {
       const Index k = cell[m];
-      const bool is_worst = (excess[k] > least_worst) | (k == centres[s]);
-      ranked[m] = {k, 0, 0, is_worst ? 2 : nearness[k] > 0 ? nearness[k] : -1 / (1 + std::max(excess[k], 0.0))};
+      ranked[m] = {k, 0, 0, nearness[k] > 0 ? nearness[k] : -1 / (1 + std::max(excess[k], 0.0))};
+      if (excess[k] > least_worst || k == centres[s]) ranked[m].key = 2;
     }
     keep_greatest(size, ranked);
     cell.resize(size);

@@ -3,7 +3,6 @@
 #include <iterator>
 
 #include "parallel/algorithms.h"
-#include "solver/neighbourhoods.h"
 
 namespace widemargin {
 namespace {
@@ -38,7 +37,8 @@ Selection::Selection(const Problem& problem, const std::vector<double>& b, Kerne
       matrix_(matrix),
       shards_(shards),
       cap_(cap_of(problem, matrix, tuning_)),
-      base_(base_of(problem, matrix, tuning_)) {
+      base_(base_of(problem, matrix, tuning_)),
+ most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
   free_count_ = length(indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); }));
 }
 
@@ -53,39 +53,43 @@ Index Selection::single_size(Method method) const {
   return std::min(round_up(std::min(size, cap), kPad), matrix_.max_block_size());
 }
 
-Selection::Layout Selection::layout_for(Method method) const {
-  const bool fits = free_count_ + base_ <= single_size(method);
-  const bool is_costly = method == Method::newton && free_count_ > 2 * tuning_.newton_part_size;
-  if (is_local_ && (is_costly || !fits)) return Layout::partitioned;
-  return fits ? Layout::all_free : Layout::some_free;
+Index Selection::neighbourhood_size(Method method) const {
+  const bool is_cheap = method == Method::pair_steps && matrix_.kernel().tree();
+  return std::min<Index>(is_cheap ? cap_ : tuning_.neighbourhood, matrix_.max_block_size());
 }
 
-Index Selection::round_size(Method method) const {
-  if (layout_for(method) != Layout::partitioned) return single_size(method);
-  return base_ + (1 + tuning_.violators_per_free) * free_count_;
+Selection::Plan Selection::plan_for(Method method) const {
+  const Index size = single_size(method);
+  const bool fits = free_count_ + base_ <= size;
+  const bool is_costly = method == Method::newton && free_count_ > 2 * tuning_.neighbourhood;
+  if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
+  // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
+  // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.
+  if (last_neighbourhoods_ > 1 && method == Method::pair_steps) return {Layout::some_free, neighbourhood_size(method)};
+  return {Layout::neighbourhoods, static_cast<Index>(base_ + (1 + tuning_.violators_per_free) * free_count_)};
 }
 
 void Selection::ask(Method method, Index active, Request& request) {
   method_ = method;
-  const bool was_several = layout_ == Layout::partitioned;
-  layout_ = layout_for(method);
-  size_ = round_size(method);
-  if (tuning_.x[5] > 0 && was_several && layout_ == Layout::partitioned && request.seed % Index(tuning_.x[5]) == 0) layout_ = Layout::some_free, size_ = single_size(method);
+  plan_ = plan_for(method);
   seed_ = request.seed;
-
+  const bool wants_all = plan_.layout != Layout::some_free;
   std::vector<Index> free;
-  for (const Candidate& candidate : candidates_) {
-    if (is_free(candidate.variable)) free.push_back(candidate.variable);
+  // After several sets, only those that have moved are likely to be among the worst.
+  if (wants_all || last_neighbourhoods_ <= 1) {
+    free = indices_where(length(candidates_), [&](Index k) { return is_free(candidates_[k].variable); });
+    for (Index& k : free) k = candidates_[k].variable;
   }
-  if (length(free) < free_count_ && (layout_ != Layout::some_free || candidates_.empty())) {
+  if (length(free) < free_count_ && (wants_all || candidates_.empty())) {
     free = indices_where(problem_.size(), matrix_.pool(), [&](Index v) { return is_free(v); });
   }
+  request.wanted.reserve(free.size() + request.variables.size());
   std::set_union(free.begin(), free.end(), request.variables.begin(), request.variables.end(),
                  std::back_inserter(request.wanted));
-  const Index kept = std::min<Index>(length(free), layout_ == Layout::some_free ? tuning_.free_share * size_ : size_);
+  const Index room = plan_.size - std::min<Index>(length(free), wants_all ? plan_.size : tuning_.free_share * plan_.size);
   // Among a few active variables one end may run short, and the other must then make up for it.
-  const Index room = size_ - kept;
-  request.worst = std::max<Index>(active <= 4 * size_ ? room : ceil_div(room, 2), 1);
+  const bool may_run_short = active <= 4 * plan_.size && plan_.layout != Layout::neighbourhoods;
+  request.worst = std::max<Index>(may_run_short ? room : ceil_div(room, 2), 1);
 }
 
 void Selection::choose(const Reply& reply, double least_violation, std::vector<Subproblem>& sets) {
@@ -93,24 +97,26 @@ void Selection::choose(const Reply& reply, double least_violation, std::vector<S
   std::vector<Index> rows(candidates_.size());
   for (Index k = 0; k < length(rows); ++k) rows[k] = problem_.rows[candidates_[k].variable];
   shards_.fetch(rows);
-  if (layout_ == Layout::partitioned) {
-    pose_parts(reply.ranges, least_violation, sets);
+  if (plan_.layout == Layout::neighbourhoods) {
+    pose_neighbourhoods(rows, reply.ranges, least_violation, sets);
+    last_neighbourhoods_ = length(sets);
   } else {
     sets.resize(1);
     pose(first_indices(length(candidates_)), sets[0]);
-    sets[0].has_all_active = reply.active <= size_;
+    sets[0].kind = reply.active <= plan_.size ? Subproblem::Kind::all_active : Subproblem::Kind::worst;
+    last_neighbourhoods_ = 0;
   }
   judge_locality();
 }
 
 void Selection::gather_candidates(const Reply& reply) {
-  const bool takes_all = reply.active <= size_;
+  const bool takes_all = reply.active <= plan_.size;
   Index wanted_free = 0;
   for (const Reply::Group& group : reply.groups) {
     for (const Candidate& candidate : group.wanted) wanted_free += is_free(candidate.variable);
   }
   // If the free variables do not all fit, an even sample of the last round's stays. The others must compete.
-  const Index most_kept = layout_ == Layout::some_free && !takes_all ? tuning_.free_share * size_ : wanted_free;
+  const Index most_kept = plan_.layout == Layout::some_free && !takes_all ? tuning_.free_share * plan_.size : wanted_free;
   const Index kept_count = std::min(wanted_free, most_kept);
   std::vector<Candidate> kept[2], others[2];
   Index credit = scramble(seed_) % std::max<Index>(wanted_free, 1);
@@ -125,9 +131,9 @@ void Selection::gather_candidates(const Reply& reply) {
   }
   candidates_.clear();
   const auto is_violated = [&](int g) { return reply.ranges[g].violation() > 0; };
-  const Index room = size_ - kept_count;
+  const Index room = plan_.size - kept_count;
   for (const int g : {0, 1}) {
-    const Index share = takes_all ? 2 * size_ : !is_violated(g) ? 0 : is_violated(1 - g) ? room / 2 : room;
+    const Index share = takes_all ? 2 * plan_.size : !is_violated(g) ? 0 : is_violated(1 - g) ? room / 2 : room;
     append(joined(kept[g], worst_of(reply.groups[g], others[g], share)), candidates_);
   }
 }
@@ -148,13 +154,13 @@ std::vector<Candidate> Selection::worst_of(const Reply::Group& group, const std:
   return joined(to_raise, to_lower);
 }
 
-// The kernel is local if each free variable's nearest ones, as many as a part has, stand well apart from the others. In
+// The kernel is local if each free variable's nearest ones, as many as fill half a neighbourhood, stand well apart from the others. In
 // many dimensions they do not. A sample tells, whenever the free variables have grown or shrunk by a quarter.
 void Selection::judge_locality() {
   constexpr Index kSample = 64;
-  const bool is_due = 4 * std::abs(free_count_ - judged_at_) > judged_at_ && free_count_ > tuning_.part_size / 2;
-  const bool may_matter = free_count_ + base_ > std::min<double>(cap_, 2 * tuning_.newton_part_size) / 2;
-  if (!is_due || !may_matter || !matrix_.kernel().is_radial()) return;
+  const Index size = neighbourhood_size(Method::pair_steps);
+  const bool is_due = 2 * free_count_ > size && 4 * std::abs(free_count_ - judged_at_) > judged_at_;
+  if (!is_due || !matrix_.kernel().is_radial()) return;
   std::vector<Index> free;
   for (const Candidate& candidate : candidates_) {
     if (is_free(candidate.variable)) free.push_back(problem_.rows[candidate.variable]);
@@ -162,7 +168,7 @@ void Selection::judge_locality() {
   if (length(free) < kSample) return;
   shuffle(free.data(), length(free), seed_);
   const std::vector<double> K = matrix_.exact_block(Indices(free).slice(0, kSample));
-  const Index near_count = std::clamp<Index>(kSample * tuning_.part_size / free_count_, 1, kSample / 2);
+  const Index near_count = std::clamp<Index>(kSample * size / (2 * free_count_), 1, kSample / 2);
   double near = 0, far = 0;
   for (Index i = 0; i < kSample; ++i) {
     std::vector<double> row(&K[i * kSample], &K[i * kSample] + kSample);
@@ -185,74 +191,58 @@ void Selection::pose(Indices positions, Subproblem& set) const {
   });
 }
 
-void Selection::pose_parts(const Ranges& ranges, double least_violation, std::vector<Subproblem>& sets) {
+void Selection::pose_neighbourhoods(Indices rows, const Ranges& ranges, double least_violation,
+                                    std::vector<Subproblem>& sets) {
   ThreadPool& pool = matrix_.pool();
   const Index count = length(candidates_);
-  std::vector<Index> rows(count);
-  std::vector<double> excess(count);
-  Index highest = 0, lowest = 0;  // the worst violating pair
-  const int worst_group = ranges[1].violation() > ranges[0].violation();
-  Level means[2];
-  for (const auto& [v, r, error, key] : candidates_) {
-    means[problem_.group_of(v)].see(is_free(v), r + box_of(problem_, v).up(b_[v]));
-  }
-  const double levels[2] = {means[0].value(ranges[0]), means[1].value(ranges[1])};
-  Range seen;
-  for (Index k = 0; k < count; ++k) {
-    const Index v = candidates_[k].variable;
-    rows[k] = problem_.rows[v];
-    const Box box = box_of(problem_, v);
-    const double up = candidates_[k].r + box.up(b_[v]), down = candidates_[k].r + box.down(b_[v]);
-    const double level = levels[problem_.group_of(v)];
-    excess[k] = std::max(up - level, level - down);
-    if (problem_.group_of(v) != worst_group) continue;
-    if (up > seen.max_up) highest = k;
-    if (down < seen.min_down) lowest = k;
-    seen.see(up, down);
-  }
-  const Index size = method_ == Method::newton ? tuning_.newton_part_size : tuning_.part_size;
-  const Neighbourhoods task{rows, excess, std::min(size, matrix_.max_block_size()) - 2, std::min<Index>(most_sets_, tuning_.x[3]),
-                            least_violation / 2, seed_};
-  std::vector<std::vector<Index>> members = task.find(matrix_);
-
-  if (tuning_.x[4] > 0 && members.size() > 2) {
-    std::vector<std::pair<double, Index>> by_level;
-    for (Index p = 0; p < length(members); ++p) {
-      Level mean;
-      for (const Index k : members[p]) { const Index v = candidates_[k].variable; mean.see(is_free(v), candidates_[k].r + box_of(problem_, v).up(b_[v])); }
-      by_level.emplace_back(mean.value(ranges[0]), p);
+  const Buffer<double> up(count), down(count), excess(count);
+  constexpr Index kCandidatesPerTask = 1024;
+  pool.run_ranges(count, kCandidatesPerTask, 20.0 * count, [&](Index first, Index last, int) {
+    for (Index k = first; k < last; ++k) {
+      const Index v = candidates_[k].variable;
+      up[k] = candidates_[k].r + box_of(problem_, v).up(b_[v]);
+      down[k] = candidates_[k].r + box_of(problem_, v).down(b_[v]);
     }
-    std::sort(by_level.begin(), by_level.end());
-    for (Index a = 0, z = length(by_level) - 1; a < z; ++a, --z) {
-      Index p = std::min(by_level[a].second, by_level[z].second), q = std::max(by_level[a].second, by_level[z].second);
-      append(members[q], members[p]);
-      members[q].clear();
-      std::sort(members[p].begin(), members[p].end());
-    }
-  }
-  sets.resize(members.size());
-  pool.run(length(sets), 50.0 * size * length(sets), [&](Index p, int) {
-    std::vector<Index>& own = members[p];
-    for (const Index k : {highest, lowest}) {
-      const auto place = std::lower_bound(own.begin(), own.end(), k);
-      const bool is_member = place != own.end() && *place == k;
-      if (p == 0 && !is_member) own.insert(place, k);
-      if (p > 0 && is_member) own.erase(place);
-    }
-    pose(own, sets[p]);
-    sets[p].has_all_active = false;
-    sets[p].initial_violation = violation_of(sets[p].ranges());
   });
-  sets.erase(std::remove_if(sets.begin(), sets.end(), [](const Subproblem& set) { return set.size() == 0; }), sets.end());
+  const auto is_in_first = [&](const Candidate& candidate) { return candidate.variable < problem_.split; };
+  const Index split = std::partition_point(candidates_.begin(), candidates_.end(), is_in_first) - candidates_.begin();
+  const Index starts[] = {0, split, count};
+  for (const int g : {0, 1}) {
+    Level mean;
+    for (Index k = starts[g]; k < starts[g + 1]; ++k) mean.see(up[k] == down[k], up[k]);
+    const double level = mean.value(ranges[g]);
+    for (Index k = starts[g]; k < starts[g + 1]; ++k) excess[k] = std::max(up[k] - level, level - down[k]);
+  }
+  const int g = ranges[1].violation() > ranges[0].violation();
+  const Index worst_pair[] = {std::max_element(up.data() + starts[g], up.data() + starts[g + 1]) - up.data(),
+                              std::min_element(down.data() + starts[g], down.data() + starts[g + 1]) - down.data()};
+
+  // The first set gets the worst violating pair, so that the round is sure to gain.
+  const Index size = neighbourhood_size(method_) - 2;
+  const Neighbourhoods wanted{rows, {excess.data(), count}, size, most_neighbourhoods_, least_violation / 2, seed_};
+  std::vector<std::vector<Index>> members = wanted.find(matrix_);
+  for (const Index k : worst_pair) {
+    for (std::vector<Index>& own : members) {
+      const auto place = std::lower_bound(own.begin(), own.end(), k);
+      if (place != own.end() && *place == k) own.erase(place);
+    }
+    members[0].insert(std::lower_bound(members[0].begin(), members[0].end(), k), k);
+  }
+  members.erase(std::remove(members.begin(), members.end(), std::vector<Index>()), members.end());
+  sets.resize(members.size());
+  pool.run(length(sets), 50.0 * size * length(sets), [&](Index s, int) {
+    pose(members[s], sets[s]);
+    sets[s].kind = Subproblem::Kind::neighbourhood;
+  });
 }
 
 // Like a trust region, the limit halves while the sets undo much of one another's gain, and doubles while they do not.
-void Selection::note_efficiency(Index sets, double share) {
-  if (layout_ != Layout::partitioned) return;
+void Selection::note_efficiency(double share) {
+  if (last_neighbourhoods_ == 0) return;
   if (share < tuning_.least_efficiency) {
-    most_sets_ = ceil_div(sets, 2);
-  } else if (share > tuning_.ample_efficiency && sets == most_sets_) {
-    most_sets_ *= 2;
+    most_neighbourhoods_ = ceil_div(last_neighbourhoods_, 2);
+  } else if (share > tuning_.ample_efficiency && last_neighbourhoods_ == most_neighbourhoods_) {
+    most_neighbourhoods_ = std::min(2 * most_neighbourhoods_, kMostNeighbourhoods);
   }
 }
 

@@ -4,12 +4,13 @@
 
 #include "solver/kernel_matrix.h"
 #include "solver/messages.h"
+#include "solver/neighbourhoods.h"
 
 namespace widemargin {
 
 // Chooses each round's working sets from what the shards offer: the free variables, and the worst violators at both
-// ends. Usually those make one set. If the free variables are too many for that and the kernel is local, they are
-// divided by position into several, which are solved side by side (after Hsieh, Si and Dhillon, 2017).
+// ends. Usually those make one set. If the free variables are too many for that and the kernel is local, a round has
+// several neighbourhoods, which are solved side by side (after Hsieh, Si and Dhillon, 2017).
 class Selection {
  public:
   // `b` is the driver's, and must have its first values before `ask` is called.
@@ -20,7 +21,7 @@ class Selection {
   void note_change(Index v, double value);
 
   // The variables that the next round is to have in all.
-  Index round_size(Method method) const;
+  Index round_size(Method method) const { return plan_for(method).size; }
   // Has the request ask for that round's candidates, as well as for the r of the variables that it changes.
   void ask(Method method, Index active, Request& request);
   // From the reply to that. See Gradient::select.
@@ -28,19 +29,25 @@ class Selection {
   // The ascending variables that those sets were made of. A set's positions refer to these.
   const std::vector<Candidate>& candidates() const { return candidates_; }
   // Says what share of the sets' separate gains remained when they were applied together.
-  void note_efficiency(Index sets, double share);
+  void note_efficiency(double share);
 
  private:
-  enum class Layout { all_free, some_free, partitioned };
+  // One set with every free variable, one with some of them, or several neighbourhoods.
+  enum class Layout { all_free, some_free, neighbourhoods };
+  struct Plan {
+    Layout layout;
+    Index size;  // of all the candidates
+  };
 
   bool is_free(Index v) const { return box_of(problem_, v).is_free(b_[v]); }
   Index single_size(Method method) const;
-  Layout layout_for(Method method) const;
+  Index neighbourhood_size(Method method) const;
+  Plan plan_for(Method method) const;
   void gather_candidates(const Reply& reply);
   std::vector<Candidate> worst_of(const Reply::Group& group, const std::vector<Candidate>& others, Index count) const;
   void judge_locality();
   void pose(Indices positions, Subproblem& set) const;
-  void pose_parts(const Ranges& ranges, double least_violation, std::vector<Subproblem>& sets);
+  void pose_neighbourhoods(Indices rows, const Ranges& ranges, double least_violation, std::vector<Subproblem>& sets);
 
   const Problem& problem_;
   const std::vector<double>& b_;
@@ -51,13 +58,13 @@ class Selection {
 
   Index free_count_ = 0;
   bool is_local_ = false;
-  Index judged_at_ = 0;  // the count of free variables when that was judged
-  Index most_sets_ = std::numeric_limits<Index>::max();
+  Index judged_at_ = 0;            // the count of free variables when that was judged
+  Index last_neighbourhoods_ = 0;  // of the last round
+  Index most_neighbourhoods_;
 
   // Of the round that has been asked for.
   Method method_ = Method::pair_steps;
-  Layout layout_ = Layout::all_free;
-  Index size_ = 0;
+  Plan plan_{};
   std::uint64_t seed_ = 0;
   std::vector<Candidate> candidates_;
 };

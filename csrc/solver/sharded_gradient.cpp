@@ -65,7 +65,6 @@ void ShardedGradient::exchange(Request request, std::optional<Method> next_round
   const double seconds = monitor_.seconds_used() - before;
   if (kLog) fprintf(stderr, "%4d t=%.3f act=%d sets=%d moved=%6d free=%6d sv=%6d active=%6d wait=%6d V=%.4g values=%.3gM ms=%.2f f32=%d\n", (int)exchanges_, before, (int)request.action, (int)sets_.size(), (int)request.variables.size(), (int)selection_.free_count(), (int)support_size_, (int)reply_.active, (int)reply_.waiting, violation_of(reply_.ranges), reply_.kernel_values * 1e-6, seconds * 1e3, matrix_.is_f32());
   ++exchanges_;
-  monitor_.note("moves", length(request.variables));
   terms_ += reply_.terms;
   seconds_on_terms_ += seconds;
   if (request.action == Action::rotate) seconds_per_turn_ = seconds / std::max<Index>(reply_.active, 1);
@@ -98,7 +97,7 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
   }
   if (sets_.size() == 1) outcome.gain = separate_gains;
   if (kLog && sets_.size() > 1) { Index steps = 0, most = 0; for (auto& s : sets_) steps += s.progress.steps, most = std::max(most, s.progress.steps); fprintf(stderr, "     efficiency %.3f steps %d most %d\n", outcome.gain / separate_gains, (int)steps, (int)most); }
-  selection_.note_efficiency(length(sets_), outcome.gain / separate_gains);
+  selection_.note_efficiency(outcome.gain / separate_gains);
   // Sets that interact can overshoot together. The objective must fall by a fair share of what one alone would give.
   if (sets_.size() > 1 && !(outcome.gain >= best->progress.gain / 2)) {
     monitor_.note("rejected_sets", length(sets_) - 1);
@@ -115,8 +114,9 @@ Request ShardedGradient::request_for_round(Method method) const {
   Request request = request_to(Action::update);
   if (!settings_.shrinking) return request;
   const ActiveCounts counts(problem_, b_, reply_, tuning_);
-  // Partial pricing changes the active set every round, which would empty a cache and which lengthens the journal.
-  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && (!matrix_.kernel().tree() || tuning_.x[0]);
+  // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
+  // cells, and which lengthens the journal.
+  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
   request.share = share_to_price(counts, selection_.round_size(method), may_rotate, tuning_);
   const double repair = tuning_.cached_shrinking_delay * term_cycles_ * reply_.active * support_size_;
   if (request.share > 0) {

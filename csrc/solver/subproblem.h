@@ -26,6 +26,9 @@ struct Progress {
 // The problem in the variables of one working set, with all others held fixed.
 // Each group is padded with variables that cannot move, so that it is a whole number of vectors.
 struct Subproblem {
+  // How the variables were chosen.
+  enum class Kind { all_active, worst, neighbourhood };
+
   // Lays out `count` ascending variables, of which `in_first` are of group 0. `describe(k, i)` must then `set` the
   // k-th of them at place i.
   template <class Describe>
@@ -105,8 +108,7 @@ struct Subproblem {
   std::vector<double> error;  // of initial_r
   Block block;
   Index split = 0;
-  bool has_all_active = false;
-  double initial_violation = 0;  // only among several sets
+  Kind kind = Kind::worst;
   Progress progress;
 };
 
