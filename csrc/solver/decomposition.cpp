@@ -138,7 +138,6 @@ class Decomposition {
   // Solves the sets, and returns about their cycles. The next round takes Newton steps if the sets that favour them
   // have taken most of the pair steps, or if any has done well with them.
   double minimise(std::vector<Subproblem>& sets, double violation) {
-    sets.resize(std::min(length(sets), steps_left()));
     monitor_.note("rounds");
     monitor_.note("neighbourhoods", sets[0].kind == Subproblem::Kind::neighbourhood);
     monitor_.note("several_working_sets", sets.size() > 1);
@@ -148,6 +147,7 @@ class Decomposition {
     matrix_.with_blocks(sets, [&](Index k) {
       favoured[k] = minimise(sets[k], target_for(sets[k], violation), length(sets), may_use_newton);
     });
+    keep_within_step_limit(sets);
     double cycles = 0, steps = 0, steps_for_newton = 0;
     for (Index k = 0; k < length(sets); ++k) {
       const Subproblem& set = sets[k];
@@ -160,10 +160,20 @@ class Decomposition {
     return cycles;
   }
 
+  // Each set may have taken all the steps that are left, since a share would let a limit that is never reached change
+  // the path. The first sets that fit together are kept.
+  void keep_within_step_limit(std::vector<Subproblem>& sets) const {
+    Index kept = 0;
+    for (Index left = steps_left(); kept < length(sets) && sets[kept].progress.steps <= left; ++kept) {
+      left -= sets[kept].progress.steps;
+    }
+    sets.resize(std::max<Index>(kept, 1));
+  }
+
   // Pair steps give way to Newton steps once they have cost as much, and Newton steps go on for as long as they reach
   // their target. Those need a float64 block. Returns the method that the set, which is one of `sets`, favours.
   Method minimise(Subproblem& set, double target, Index sets, bool may_use_newton) {
-    const Index max_steps = steps_left() / sets;
+    const Index max_steps = steps_left();
     set.progress = {};
     if (method_ == Method::pair_steps || !may_use_newton) {
       const PhaseTimer timer(monitor_, "pair_steps");
