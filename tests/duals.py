@@ -11,7 +11,7 @@ from widemargin import solve_dual
 
 # Up to 384 variables are solved as one float64 block. Float32 steps, shrinking and the linear methods need more.
 SMALL, LARGE = range(2, 61), range(385, 901)
-# Kernel values on this many dense features cost enough to be cached, under every instruction set.
+# Kernel values on this many dense features cost enough to be cached, under every instruction set. Zeros cost less.
 COSTLY = 184
 
 
@@ -54,6 +54,12 @@ class Dual:
         assert solution.violation + solution.rounding <= tol
         assert self.violation(solution.coefficients) <= tol
         return solution
+
+
+def widened(X):
+    """The rows turned into `COSTLY` dense features, which keeps their distances and dot products."""
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(COSTLY, X.shape[1])))[0]
+    return X @ basis.T
 
 
 def classification(X, y, C=1.0, **kernel):

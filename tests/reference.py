@@ -20,6 +20,12 @@ def blobs(n=60, classes=2, d=2, apart=2.0, seed=0):
     return np.random.RandomState(seed).randn(n, d) + apart * y[:, None], y
 
 
+def ring(n, spacing=1.0):
+    """Points at nearly even steps around a circle. With gamma = 0.2 the kernel is local, and yet ill-conditioned."""
+    angles = (np.arange(n) + np.random.RandomState(0).uniform(0, 0.02, n)) * 2 * np.pi / n
+    return np.c_[np.cos(angles), np.sin(angles)] * n * spacing / (2 * np.pi)
+
+
 def scores(model, X):
     return getattr(model, "decision_function", model.predict)(X)
 

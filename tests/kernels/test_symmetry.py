@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from duals import classification
 from reference import violation
-from routes import switched_off, takes
+from routes import solver_product, switched_off, takes
 from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
 
 import widemargin
@@ -64,11 +64,12 @@ def test_the_gradient_is_that_of_the_whole_matrix(shape, kernel):
 def test_threads_do_not_change_a_bit(shape):
     X = SHAPES[shape]()
     y = np.random.RandomState(1).randn(X.shape[0])
-    with takes("symmetric_product"):
-        one, three = (widemargin.NuSVR(gamma=0.7, nu=0.9, n_jobs=n).fit(X, y) for n in (1, 3))
+    one, three = (widemargin.NuSVR(gamma=0.7, nu=0.9, n_jobs=n).fit(X, y) for n in (1, 3))
     assert one.fit_status_ == 0
     assert (one.dual_coef_ != three.dual_coef_).sum() == 0
     assert (one.intercept_, one.kkt_violation_) == (three.intercept_, three.kkt_violation_)
+    sums = [solver_product(RBF(0.7), X, y, "symmetric_product", exact_gradient=True, n_jobs=n)[:2] for n in (1, 3)]
+    assert np.array_equal(*sums)
 
 
 def test_a_gradient_among_support_vectors_takes_half_the_values():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from duals import COSTLY
+from duals import COSTLY, widened
 from reference import audit, blobs
 from routes import switched_off, takes
 
@@ -31,14 +31,15 @@ def plane(n):
     return np.random.default_rng(0).uniform(size=(n, 2)), np.arange(n) % 2
 
 
-def padded(n):
+def costly(n):
     """Easy rows whose kernel values are costly."""
     X, y = blobs(n, d=3, apart=1.5)
-    return np.pad(X, ((0, 0), (0, COSTLY - 3))), y
+    return widened(X), y
 
 
 UNCACHED = ("row_cache", "pruning")
 SHRINKS = Case(SVC(C=100, gamma=1, tol=1e-6), lambda: blobs(4000, d=3, apart=1), UNCACHED)
+LOCAL = Case(SVC(C=10, gamma=20_000), lambda: plane(4000))
 CASES = {
     "small_problem": Case(SVC(), lambda: blobs(60)),
     "sampled_start": Case(OneClassSVM(), lambda: blobs(3000, d=4)),
@@ -47,11 +48,12 @@ CASES = {
     "symmetric_product": Case(SVC(C=10, gamma=1), lambda: blobs(1500, d=20, apart=0), UNCACHED),
     "integer_products": Case(SVC(), pixels),
     "pruning": Case(SVC(gamma=5000), lambda: plane(3000)),
-    "several_working_sets": Case(SVC(C=10, gamma=20_000), lambda: plane(4000)),
+    "neighbourhoods": LOCAL,
+    "several_working_sets": LOCAL,
     "over_relaxation": Case(SVC(C=10), lambda: blobs(1500, d=6, apart=0.5), is_counted=False),
     "newton_drops": Case(SVC(C=1e6, gamma=0.05), lambda: blobs(900, d=3, apart=1), is_counted=False),
     "shrinking_slack": Case(SHRINKS.model, SHRINKS.make_data, UNCACHED, is_counted=False),
-    "shrinking_delay": Case(SVC(C=100, gamma=1, tol=1e-6), lambda: padded(4000), ("pruning",), is_counted=False),
+    "shrinking_delay": Case(SVC(C=100, gamma=1, tol=1e-6), lambda: costly(2000), ("pruning",), is_counted=False),
     "early_unshrinking": SHRINKS,
     "partial_unshrinking": SHRINKS,
     "partial_pricing": Case(SVC(C=10, gamma=0.3), lambda: blobs(6000, d=6, apart=0.5), UNCACHED),

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from duals import COSTLY, LARGE, classification, duals
+from duals import COSTLY, LARGE, classification, duals, widened
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import audit, blobs, dense, model_gram, rbf, scores
@@ -94,8 +94,8 @@ def test_shrinking_keeps_the_optimum_and_saves_work(d, cache_size):
     work = np.zeros(2)
     for seed in range(3):
         X, y = blobs(2000, d=3, apart=1.5, seed=seed)
-        dual = classification(np.pad(X, ((0, 0), (0, d - 3))), y, 300.0, kernel="rbf", gamma=1.0)
-        with switched_off("pruning"), takes("shrinking"):
+        dual = classification(widened(X) if d == COSTLY else X, y, 300.0, kernel="rbf", gamma=1.0)
+        with switched_off("pruning"), takes("shrinking", "row_cache" if d == COSTLY else "shards"):
             on = dual.certified(1e-8, cache_size=cache_size)
         with switched_off("pruning"), takes(avoids=["shrinking", "partial_pricing"]):
             off = dual.certified(1e-8, cache_size=cache_size, shrinking=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from duals import COSTLY
+from duals import widened
 from numpy.testing import assert_array_equal
 from reference import blobs, rbf, violation
 from routes import switched_off, takes
@@ -11,12 +11,12 @@ from routes import switched_off, takes
 from widemargin import solve_dual
 
 VARIABLES = 24_000
-# The features, gamma, the form of X, and the heuristics that the products must use and must not.
+# gamma, the form of X, and the heuristics that the products must use and must not.
 PRODUCTS = {
-    "tiles": (3, 0.3, np.asarray, [], ["pruning", "row_cache"]),
-    "sparse": (3, 0.3, sp.csr_array, [], ["row_cache"]),
-    "cached": (COSTLY, 0.3, np.asarray, ["row_cache"], ["pruning"]),
-    "pruned": (3, 40.0, np.asarray, ["pruning"], []),
+    "tiles": (0.3, np.asarray, [], ["pruning", "row_cache"]),
+    "sparse": (0.3, sp.csr_array, [], ["row_cache"]),
+    "cached": (0.3, widened, ["row_cache"], ["pruning"]),
+    "pruned": (40.0, np.asarray, ["pruning"], []),
 }
 ROWS = {
     "own rows": lambda rng: None,
@@ -35,7 +35,7 @@ def gradient(X, rows, p, b, gamma):
 @pytest.mark.parametrize("product", PRODUCTS)
 @pytest.mark.parametrize(("sharing", "group_count"), [(sharing, 2) for sharing in ROWS] + [("own rows", 1)])
 def test_the_certificate_covers_every_shard_on_any_number_of_threads(sharing, group_count, product):
-    d, gamma, form, used, unused = PRODUCTS[product]
+    gamma, form, used, unused = PRODUCTS[product]
     rng = np.random.default_rng(0)
     X, y = blobs(VARIABLES, d=3, apart=2.5)
     X = X if product != "pruned" else np.round(X * [1, 1, 0.2], 1)  # few distinct rows keep the support small
@@ -45,7 +45,7 @@ def test_the_certificate_covers_every_shard_on_any_number_of_threads(sharing, gr
     lower, upper = np.minimum(p, 0) * 10, np.maximum(p, 0) * 10
     options = {"kernel": "rbf", "gamma": gamma, "rows": given_rows, "exact_gradient": False}
     options |= {"groups": groups, "total": (0, 0)} if group_count == 2 else {}
-    data = form(np.pad(X, ((0, 0), (0, d - 3))))
+    data = form(X)
     with switched_off(*unused), takes(*used) as route:
         one = solve_dual(data, p, lower, upper, n_jobs=1, **options)
     assert route.counts["shards"] >= 2

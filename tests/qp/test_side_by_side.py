@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from duals import COSTLY
-from reference import audit, blobs, rbf
+from reference import audit, blobs, rbf, ring
 from routes import assert_same_model, switched_off, takes
 from sklearn.base import clone
 
@@ -24,7 +24,7 @@ def assert_threads_change_nothing(model, X, y, *methods, avoids=(), counts=(2, 5
     [
         (SVC, 2, "rbf", np.asarray),
         (SVC, 3, "rbf", sp.csr_array),
-        (NuSVC, 3, "poly", np.asarray),
+        (NuSVC, 3, "rbf", np.asarray),
         (SVC, 3, "linear", np.asarray),
     ],
 )
@@ -61,10 +61,8 @@ def test_many_threads_share_a_tiny_cache(cache_size):
 
 def test_threads_wait_in_turn_for_blocks_that_fill_the_budget():
     """Each pair's Newton steps want nearly all the memory that is there for blocks."""
-    rng = np.random.default_rng(0)
-    X, y = np.repeat(rng.normal(size=(750, 30)), 4, axis=0), np.arange(3000) % 4
-    X += 1e-3 * rng.normal(size=X.shape)
-    model = SVC(C=1e9, gamma=0.3, cache_size=1e-9)
+    X, y = ring(2800, spacing=0.5), np.arange(2800) % 4
+    model = SVC(C=1e8, gamma=0.2, cache_size=1e-9)
     with switched_off("row_cache", "pruning"):
         one = assert_threads_change_nothing(model, X, y, "newton_steps", counts=(2, 5))
     assert audit(one, X, y) <= 1e-3

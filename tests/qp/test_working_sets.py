@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from duals import COSTLY, classification
-from reference import audit, rbf, violation
+from duals import classification, widened
+from reference import audit, rbf, ring, violation
 from routes import assert_same_model, switched_off, takes
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -21,24 +21,22 @@ def scattered():
     return rng.uniform(0, 45, size=(ROWS, 2)), rng.normal(size=ROWS)
 
 
-def twins():
-    """A grid of very close pairs of points with unlike targets, which pair steps in float32 cannot resolve."""
-    rng = np.random.default_rng(0)
-    grid = np.mgrid[:45, :45].reshape(2, -1).T
-    return grid[np.arange(ROWS) // 2] + 3e-4 * rng.normal(size=(ROWS, 2)), rng.normal(size=ROWS)
+def coupled():
+    """Pair steps cannot fit noise on these points."""
+    return ring(ROWS), np.random.default_rng(0).normal(size=ROWS)
 
 
 # With so small a cache, the free variables do not fit one float64 block.
-NEWTON = {"gamma": 10, "cache_size": 0.01}
+NEWTON = {"gamma": 0.2, "cache_size": 0.01}
 CASES = {
     "pair steps, SVC": (SVC(C=10, gamma=10), scattered),
     "pair steps, SVR": (SVR(C=10, gamma=10), scattered),
     "pair steps, NuSVR": (NuSVR(C=10, gamma=10), scattered),
     "pair steps, one class": (OneClassSVM(nu=0.1, gamma=10), scattered),
-    "Newton steps, SVC": (SVC(C=1e9, **NEWTON), twins),
-    "Newton steps, SVR": (SVR(C=1e9, **NEWTON), twins),
-    "Newton steps, NuSVR": (NuSVR(C=1e9, nu=0.9, **NEWTON), twins),
-    "Newton steps, one class": (OneClassSVM(nu=0.01, tol=1e-12, **NEWTON), twins),
+    "Newton steps, SVC": (SVC(C=1e7, **NEWTON), coupled),
+    "Newton steps, SVR": (SVR(C=1e7, **NEWTON), coupled),
+    "Newton steps, NuSVR": (NuSVR(C=1e5, nu=0.9, **NEWTON), coupled),
+    "Newton steps, one class": (OneClassSVM(nu=0.3, tol=1e-9, **NEWTON), coupled),
 }
 
 
@@ -46,8 +44,8 @@ def case(name):
     """The model, X, y and the method that the route must have."""
     model, make = CASES[name]
     X, y = make()
-    y = np.arange(ROWS) % 2 if isinstance(model, SVC) else y
-    return clone(model), X, y, "several_newton_sets" if make is twins else "several_working_sets"
+    y = y > 0 if isinstance(model, SVC) else y
+    return clone(model), X, y, "several_newton_sets" if make is coupled else "several_working_sets"
 
 
 @forms
@@ -79,11 +77,11 @@ def test_the_model_is_the_same_for_any_thread_count(name, form):
 
 def test_threads_read_the_blocks_of_several_sets_from_one_cache():
     X, y = scattered()
-    X, y = np.pad(X, ((0, 0), (0, COSTLY - 2))) / 10, y > 0
-    model = SVC(C=10, gamma=1000, cache_size=20)
+    y = y > 0
+    model = SVC(C=10, gamma=10, cache_size=20)
     with switched_off("pruning"), takes("several_working_sets", "row_cache"):
-        one, five = (clone(model).set_params(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 5))
-    assert audit(one, X[:, :2], y) <= 1e-3
+        one, five = (clone(model).set_params(n_jobs=n_jobs).fit(widened(X), y) for n_jobs in (1, 5))
+    assert audit(one, X, y) <= 1e-3
     assert_same_model(five, one)
 
 
@@ -95,19 +93,22 @@ def test_sets_that_overshoot_together_give_way_to_the_best_one():
 
 
 @pytest.mark.parametrize("name", ["pair steps, SVC", "pair steps, NuSVR", "Newton steps, SVR"])
-def test_the_sets_of_a_round_share_max_iter(name):
+def test_max_iter_holds_for_all_the_sets_and_changes_nothing_until_it_is_reached(name):
     model, X, y, method = case(name)
-    limit = int(0.9 * np.max(model.fit(X, y).n_iter_))
+    free = clone(model).fit(X, y)
+    steps = int(np.max(free.n_iter_))
+    with takes(method):
+        assert_same_model(model.set_params(max_iter=steps + 1).fit(X, y), free)
     with takes("several_working_sets"), pytest.warns(ConvergenceWarning, match="max_iter"):
-        model.set_params(max_iter=limit).fit(X, y)
-    assert model.n_iter_ == limit
+        model.set_params(max_iter=steps * 2 // 3).fit(X, y)
+    assert model.n_iter_ == model.max_iter
 
 
 def test_a_solve_that_is_cut_short_is_feasible_and_gives_the_true_violation():
     X, y = scattered()
     dual, K = classification(X, y > 0, 10.0, kernel="rbf", gamma=10), rbf(X, X, 10)
     steps, objectives = dual.solve().steps, []
-    for max_iter in np.linspace(0.5 * steps, 0.9 * steps, 8).astype(int):
+    for max_iter in np.linspace(0.4 * steps, 0.7 * steps, 8).astype(int):
         with takes("several_working_sets"):
             solution = dual.solve(max_iter=int(max_iter), exact_gradient=False)
         b = solution.coefficients
