@@ -76,8 +76,10 @@ class Evaluator {
 
 // A power of two near the largest weight. Divided by it, the weights are within the range of float32.
 inline double unit_of(Span<double> weights) {
-  double largest = 0;
-  for (const double weight : weights) largest = std::max(largest, std::abs(weight));
+  constexpr Index kChains = 8;  // of maxima, side by side
+  double maxima[kChains] = {};
+  for (Index k = 0; k < weights.size(); ++k) maxima[k % kChains] = std::max(maxima[k % kChains], std::abs(weights[k]));
+  const double largest = *std::max_element(maxima, maxima + kChains);
   return largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
 }
 
@@ -102,13 +104,19 @@ struct ScaledWeights {
 
   void assign(Span<double> all, const double* errors) {
     reset(all, all.size());
-    for (Index k = 0; k < all.size(); ++k) set(k, all[k], errors[k]);
+    total_magnitude = set(0, all, errors);
   }
 
-  void set(Index k, double weight, double error) {
-    weights[k] = weight / unit;
-    magnitudes[k] = std::abs(weight) / unit * error;
-    total_magnitude += std::abs(weight) * error;
+  // Sets the weights from place `first` on, and returns the sum of their magnitudes.
+  double set(Index first, Span<double> some, const double* errors) const {
+    const double per_unit = 1 / unit;
+    double sum = 0;
+    for (Index k = 0; k < some.size(); ++k) {
+      weights[first + k] = some[k] * per_unit;
+      magnitudes[first + k] = std::abs(some[k]) * per_unit * errors[k];
+      sum += std::abs(some[k]) * errors[k];
+    }
+    return sum;
   }
 
   double error(double row_error, double mass, bool relative) const {

@@ -51,7 +51,7 @@ std::vector<Subproblem>& BlockGradient::select(Method, double) {
 RoundOutcome BlockGradient::update(Method, double) {
   for (Index v = 0; v < problem_.size(); ++v) b_[v] = sub_.b[place_of(v)];
   compute();
-  return {sub_.progress.gain, sub_.discrepancy(r_.data())};
+  return {sub_.progress.gain, sub_.discrepancy([&](Index i) { return r_[sub_.positions[i]]; })};
 }
 
 Certificate BlockGradient::certify(double tolerance) {

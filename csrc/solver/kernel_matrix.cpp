@@ -30,7 +30,7 @@ void KernelMatrix::release() {
   drop_cache();
   arena_.reset();
   block_rows_.clear();
-  all_.release_block(workspace_);
+  workspace_.block.reset();
 }
 
 void KernelMatrix::add(Product product, Precision precision) {
@@ -91,7 +91,7 @@ void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::functio
     return use(0);
   }
   block_rows_.clear();
-  all_.release_block(workspace_);
+  workspace_.block.reset();
   const double side = sets[0].size();
   pool().run(length(sets), 4 * side * side * length(sets), [&](Index k, int) {
     const auto workspace = all_.borrow();

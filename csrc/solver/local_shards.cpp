@@ -290,7 +290,7 @@ Reply LocalShards::reply_to(const Request& request) {
   const PhaseTimer timer(pool_.monitor(), "select");
   const Index count = active_count(), groups = problem_.split < problem_.size() ? 2 : 1;
   const Index bucket = std::max<Index>(count / (2 * groups * request.worst + 1), 1);
-  const double cycles = kScanCycles * count + 4 * kPassCycles * (length(request.wanted) + 2 * request.worst);
+  const double cycles = kScanCycles * count + 4 * kPassCycles * (length(request.kept) + 2 * request.worst);
   for_each_shard(cycles, [&](Shard& shard, Index) { shard.begin_reply(request, bucket); });
 
   Thresholds thresholds;
@@ -308,6 +308,7 @@ Reply LocalShards::reply_to(const Request& request) {
   });
   for_each_shard(cycles, [&](Shard& shard, Index) { shard.end_reply(request, thresholds); });
 
+  if (shards_.size() == 1) return shards_[0]->reply;
   Reply reply;
   for (const std::optional<Shard>& shard : shards_) reply.add(shard->reply);
   reply.trim(request.worst);

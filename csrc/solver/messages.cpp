@@ -51,13 +51,15 @@ void Reply::add(const Reply& next) {
   for (const int g : {0, 1}) {
     ranges[g].see(next.ranges[g]);
     narrowest[g].see(next.narrowest[g]);
-    append(next.groups[g].wanted, groups[g].wanted);
+    append(next.groups[g].kept, groups[g].kept);
+    append(next.groups[g].moved_r, groups[g].moved_r);
     append(next.groups[g].to_raise, groups[g].to_raise);
     append(next.groups[g].to_lower, groups[g].to_lower);
     append(next.groups[g].sample, groups[g].sample);
   }
   active += next.active;
-  waiting += next.waiting;
+  batch_sizes.resize(next.batch_sizes.size());
+  for (Index k = 0; k < length(batch_sizes); ++k) batch_sizes[k] += next.batch_sizes[k];
   drift = std::max(drift, next.drift);
   terms += next.terms;
   kernel_values += next.kernel_values;

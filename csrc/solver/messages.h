@@ -12,8 +12,8 @@ namespace widemargin {
 // A variable is active, waiting for its turn under partial pricing, or shrunk. Only an active one's r keeps up with b.
 enum class Action : char {
   update,              // keep the active set
-  shrink,              // drop the active variables that are neither wanted nor contenders
-  rotate,              // shrink, queue the bounded contenders, and add the `share` of the queue that has waited longest
+  shrink,              // drop the active variables that neither move nor are contenders
+  rotate,              // shrink, queue the bounded contenders as a batch, and add the `batches` that have waited longest
   add_slice,           // add one of `slices` equal parts of all the variables
   add_waiting,         // add the whole queue
   add_near,            // and also the shrunk variables whose last r was within `reach` of violating
@@ -29,21 +29,22 @@ struct Request {
   // Lists the parts, for a message between processes: see remote/archive.h.
   template <class Archive>
   void archive(Archive& items) {
-    items(action, ranges, share, reach, scale, slice, slices, variables, values, wanted, worst, seed);
+    items(action, ranges, batches, reach, scale, slice, slices, variables, values, kept, worst, seed);
   }
 
   Action action = Action::update;
   Ranges ranges;  // of all the shards, at their last reply
-  double share = 0, reach = 0, scale = 0;
+  double batches = 0;  // which need not be whole
+  double reach = 0, scale = 0;
   Index slice = 0, slices = 1;
 
-  // New values for b at these ascending variables. For `update`, `shrink` and `rotate` they must be among the wanted.
+  // New values for b at these ascending variables. For `update`, `shrink` and `rotate` they must be active.
   std::vector<Index> variables;
   std::vector<double> values;
 
-  // The reply is to have the r of these ascending, active variables, and of the `worst` others at each end of each
+  // The reply is to have as candidates these ascending, free variables, and the `worst` others at each end of each
   // group. The seed varies the choice among equals.
-  std::vector<Index> wanted;
+  std::vector<Index> kept;
   Index worst = 0;
   std::uint64_t seed = 0;
 };
@@ -67,24 +68,27 @@ struct SampledSlopes {
 struct Reply {
   // Each list ascends by variable.
   struct Group {
-    std::vector<Candidate> wanted, to_raise, to_lower;
-    std::vector<SampledSlopes> sample;  // of those that are not wanted
+    std::vector<Candidate> kept, to_raise, to_lower;
+    std::vector<double> moved_r;  // after a round: the r of the variables that it moved
+    std::vector<SampledSlopes> sample;
   };
 
   // Joins the reply of the shards that come next. After the last, `trim` is due.
   void add(const Reply& next);
   void trim(Index worst);
+  Index waiting() const { return std::accumulate(batch_sizes.begin(), batch_sizes.end(), Index{0}); }
 
   template <class Archive>
   void archive(Archive& items) {
-    items(ranges, narrowest, active, waiting, drift, terms, kernel_values, cache_cycles, is_journal_long);
-    for (Group& group : groups) items(group.wanted, group.to_raise, group.to_lower, group.sample);
+    items(ranges, narrowest, active, batch_sizes, drift, terms, kernel_values, cache_cycles, is_journal_long);
+    for (Group& group : groups) items(group.kept, group.to_raise, group.to_lower, group.moved_r, group.sample);
   }
 
   Ranges ranges;     // of the active variables
   Ranges narrowest;  // after `recompute_doubtful`: as if each error lowered the violation
   std::array<Group, 2> groups;
-  Index active = 0, waiting = 0;
+  Index active = 0;
+  std::vector<Index> batch_sizes;  // of the variables that began to wait together, oldest first
   double drift = 0;  // after `add_near`: the most that an added variable's r had moved
   // The work of this request: the terms of its products, and the kernel values computed for them.
   Index terms = 0, kernel_values = 0;

@@ -21,12 +21,10 @@ double base_of(const Problem& problem, const KernelMatrix& matrix, const Tuning&
   return std::clamp(tuning.cached_base_share * problem.size(), tuning.least_cached_base, tuning.greatest_cached_base);
 }
 
-std::vector<Candidate> joined(const std::vector<Candidate>& a, const std::vector<Candidate>& b) {
-  std::vector<Candidate> both;
-  both.reserve(a.size() + b.size());
-  std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both),
+void append_union(const std::vector<Candidate>& a, const std::vector<Candidate>& b, std::vector<Candidate>& out) {
+  out.reserve(out.size() + a.size() + b.size());
+  std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(out),
                  [](const Candidate& x, const Candidate& y) { return x.variable < y.variable; });
-  return both;
 }
 
 }  // namespace
@@ -39,14 +37,21 @@ Selection::Selection(const Problem& problem, const std::vector<double>& b, Kerne
       cap_(cap_of(problem, matrix, tuning_)),
       base_(base_of(problem, matrix, tuning_)),
  most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
-  free_count_ = length(indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); }));
+  free_ = indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); });
 }
 
-void Selection::note_change(Index v, double value) { free_count_ += box_of(problem_, v).is_free(value) - is_free(v); }
+void Selection::note_change(Indices variables) {
+  if (variables.empty()) return;
+  moved_free_ = gather(variables.begin(), indices_where(variables.size(), matrix_.pool(), [&](Index k) { return is_free(variables[k]); }));
+  std::vector<Index> unmoved(free_.size());
+  const auto end = std::set_difference(free_.begin(), free_.end(), variables.begin(), variables.end(), unmoved.begin());
+  free_.resize(end - unmoved.begin() + moved_free_.size());
+  std::merge(unmoved.begin(), end, moved_free_.begin(), moved_free_.end(), free_.begin());
+}
 
 // The free variables, and violators: `base_` of them, and one more for every two that are free.
 Index Selection::single_size(Method method) const {
-  const double free = free_count_, size = free + std::min(free / 2, tuning_.max_extra) + base_;
+  const double free = free_count(), size = free + std::min(free / 2, tuning_.max_extra) + base_;
   // Free variables that go by parts take many more steps, so the cap gives way while they nearly fit.
   const bool may_stretch = free + base_ <= tuning_.greatest_cap && !matrix_.kernel().tree();
   const double cap = method == Method::newton ? size : may_stretch ? std::max(cap_, free + base_ + kPad) : cap_;
@@ -58,44 +63,42 @@ Index Selection::neighbourhood_size(Method method) const {
   return std::min<Index>(is_cheap ? cap_ : tuning_.neighbourhood, matrix_.max_block_size());
 }
 
-Selection::Plan Selection::plan_for(Method method) const {
+Selection::Plan Selection::plan_for(Method method, double violators) const {
   const Index size = single_size(method);
-  const bool fits = free_count_ + base_ <= size;
-  const bool is_costly = method == Method::newton && free_count_ > 2 * tuning_.neighbourhood;
+  const bool fits = free_count() + base_ <= size;
+  const bool is_costly = method == Method::newton && free_count() > 2 * tuning_.neighbourhood;
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
   // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
   // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.
   if (last_neighbourhoods_ > 1 && method == Method::pair_steps) return {Layout::some_free, neighbourhood_size(method)};
-  return {Layout::neighbourhoods, static_cast<Index>(base_ + (1 + tuning_.violators_per_free) * free_count_)};
+  // Those that nearly violate may do so once the others have moved.
+  const double others = std::min(tuning_.violators_per_free * free_count(), 2 * violators);
+  return {Layout::neighbourhoods, static_cast<Index>(free_count() + others + base_)};
 }
 
-void Selection::ask(Method method, Index active, Request& request) {
+void Selection::ask(Method method, Index active, double violators, Request& request) {
   method_ = method;
-  plan_ = plan_for(method);
+  plan_ = plan_for(method, violators);
   seed_ = request.seed;
-  const bool wants_all = plan_.layout != Layout::some_free;
-  std::vector<Index> free;
-  // After several sets, only those that have moved are likely to be among the worst.
-  if (wants_all || last_neighbourhoods_ <= 1) {
-    free = indices_where(length(candidates_), [&](Index k) { return is_free(candidates_[k].variable); });
-    for (Index& k : free) k = candidates_[k].variable;
+  if (plan_.layout == Layout::some_free) {
+    // An even sample of those that have just moved stays, and the others must compete.
+    const std::vector<Index>& recent = moved_free_.empty() ? free_ : moved_free_;
+    const Index count = std::min<Index>(length(recent), tuning_.free_share * plan_.size);
+    const Index offset = scramble(seed_) % std::max<Index>(length(recent), 1);
+    for (Index k = 0; k < count; ++k) request.kept.push_back(recent[(k * length(recent) + offset) / count]);
+  } else {
+    request.kept = free_;
   }
-  if (length(free) < free_count_ && (wants_all || candidates_.empty())) {
-    free = indices_where(problem_.size(), matrix_.pool(), [&](Index v) { return is_free(v); });
-  }
-  request.wanted.reserve(free.size() + request.variables.size());
-  std::set_union(free.begin(), free.end(), request.variables.begin(), request.variables.end(),
-                 std::back_inserter(request.wanted));
-  const Index room = plan_.size - std::min<Index>(length(free), wants_all ? plan_.size : tuning_.free_share * plan_.size);
+  const Index room = plan_.size - length(request.kept);
   // Among a few active variables one end may run short, and the other must then make up for it.
-  const bool may_run_short = active <= 4 * plan_.size && plan_.layout != Layout::neighbourhoods;
+  const bool may_run_short = active <= (plan_.layout == Layout::neighbourhoods ? 1 : 4) * plan_.size;
   request.worst = std::max<Index>(may_run_short ? room : ceil_div(room, 2), 1);
 }
 
-void Selection::choose(const Reply& reply, double least_violation, std::vector<Subproblem>& sets) {
+void Selection::choose(Reply& reply, double least_violation, std::vector<Subproblem>& sets) {
   gather_candidates(reply);
   std::vector<Index> rows(candidates_.size());
-  for (Index k = 0; k < length(rows); ++k) rows[k] = problem_.rows[candidates_[k].variable];
+  for_each_index(length(rows), 8, matrix_.pool(), [&](Index k) { rows[k] = problem_.rows[candidates_[k].variable]; });
   shards_.fetch(rows);
   if (plan_.layout == Layout::neighbourhoods) {
     pose_neighbourhoods(rows, reply.ranges, least_violation, sets);
@@ -109,49 +112,22 @@ void Selection::choose(const Reply& reply, double least_violation, std::vector<S
   judge_locality();
 }
 
-void Selection::gather_candidates(const Reply& reply) {
-  const bool takes_all = reply.active <= plan_.size;
-  Index wanted_free = 0;
-  for (const Reply::Group& group : reply.groups) {
-    for (const Candidate& candidate : group.wanted) wanted_free += is_free(candidate.variable);
-  }
-  // If the free variables do not all fit, an even sample of the last round's stays. The others must compete.
-  const Index most_kept = plan_.layout == Layout::some_free && !takes_all ? tuning_.free_share * plan_.size : wanted_free;
-  const Index kept_count = std::min(wanted_free, most_kept);
-  std::vector<Candidate> kept[2], others[2];
-  Index credit = scramble(seed_) % std::max<Index>(wanted_free, 1);
-  for (const int g : {0, 1}) {
-    for (const Candidate& candidate : reply.groups[g].wanted) {
-      credit += is_free(candidate.variable) * kept_count;
-      const bool stays = credit >= wanted_free && wanted_free > 0;
-      credit -= stays * wanted_free;
-      std::vector<Candidate>& list = stays ? kept[g] : others[g];
-      list.push_back(candidate);
-    }
-  }
-  candidates_.clear();
+// A violated group's share of the room goes half to each end, or more to one if the other has too few.
+void Selection::gather_candidates(Reply& reply) {
   const auto is_violated = [&](int g) { return reply.ranges[g].violation() > 0; };
-  const Index room = plan_.size - kept_count;
+  const Index room = plan_.size - length(reply.groups[0].kept) - length(reply.groups[1].kept);
+  candidates_.clear();
   for (const int g : {0, 1}) {
-    const Index share = takes_all ? 2 * plan_.size : !is_violated(g) ? 0 : is_violated(1 - g) ? room / 2 : room;
-    append(joined(kept[g], worst_of(reply.groups[g], others[g], share)), candidates_);
+    Reply::Group& group = reply.groups[g];
+    if (reply.active > plan_.size) {
+      const Index share = !is_violated(g) ? 0 : is_violated(1 - g) ? room / 2 : room;
+      keep_greatest(std::max(share / 2, share - length(group.to_lower)), group.to_raise);
+      keep_greatest(share - length(group.to_raise), group.to_lower);
+    }
+    std::vector<Candidate> worst;
+    append_union(group.to_raise, group.to_lower, worst);
+    append_union(group.kept, worst, candidates_);
   }
-}
-
-// Half of `count` from each end, or more from one if the other has too few.
-std::vector<Candidate> Selection::worst_of(const Reply::Group& group, const std::vector<Candidate>& others,
-                                           Index count) const {
-  std::vector<Candidate> to_raise, to_lower;
-  for (const auto& [v, r, error, key] : others) {
-    const Box box = box_of(problem_, v);
-    if (r + box.up(b_[v]) > -kInfinity) to_raise.push_back({v, r, error, r + box.up(b_[v])});
-    if (r + box.down(b_[v]) < kInfinity) to_lower.push_back({v, r, error, -(r + box.down(b_[v]))});
-  }
-  to_raise = joined(to_raise, group.to_raise);
-  to_lower = joined(to_lower, group.to_lower);
-  keep_greatest(std::max(count / 2, count - length(to_lower)), to_raise);
-  keep_greatest(count - length(to_raise), to_lower);
-  return joined(to_raise, to_lower);
 }
 
 // The kernel is local if each free variable's nearest ones, as many as fill half a neighbourhood, stand well apart from the others. In
@@ -159,7 +135,7 @@ std::vector<Candidate> Selection::worst_of(const Reply::Group& group, const std:
 void Selection::judge_locality() {
   constexpr Index kSample = 64;
   const Index size = neighbourhood_size(Method::pair_steps);
-  const bool is_due = 2 * free_count_ > size && 4 * std::abs(free_count_ - judged_at_) > judged_at_;
+  const bool is_due = 2 * free_count() > size && 4 * std::abs(free_count() - judged_at_) > judged_at_;
   if (!is_due || !matrix_.kernel().is_radial()) return;
   std::vector<Index> free;
   for (const Candidate& candidate : candidates_) {
@@ -168,7 +144,7 @@ void Selection::judge_locality() {
   if (length(free) < kSample) return;
   shuffle(free.data(), length(free), seed_);
   const std::vector<double> K = matrix_.exact_block(Indices(free).slice(0, kSample));
-  const Index near_count = std::clamp<Index>(kSample * size / (2 * free_count_), 1, kSample / 2);
+  const Index near_count = std::clamp<Index>(kSample * size / (2 * free_count()), 1, kSample / 2);
   double near = 0, far = 0;
   for (Index i = 0; i < kSample; ++i) {
     std::vector<double> row(&K[i * kSample], &K[i * kSample] + kSample);
@@ -178,7 +154,7 @@ void Selection::judge_locality() {
     far += std::accumulate(row.begin() + near_count, row.end(), 0.0) / (length(row) - near_count);
   }
   is_local_ = tuning_.locality > 0 && far <= tuning_.locality * near;
-  judged_at_ = free_count_;
+  judged_at_ = free_count();
 }
 
 void Selection::pose(Indices positions, Subproblem& set) const {

@@ -13,19 +13,19 @@ namespace widemargin {
 // several neighbourhoods, which are solved side by side (after Hsieh, Si and Dhillon, 2017).
 class Selection {
  public:
-  // `b` is the driver's, and must have its first values before `ask` is called.
+  // `b` is the driver's.
   Selection(const Problem& problem, const std::vector<double>& b, KernelMatrix& matrix, Shards& shards);
 
-  Index free_count() const { return free_count_; }
-  // To be called before the driver sets a coefficient.
-  void note_change(Index v, double value);
+  Index free_count() const { return length(free_); }
+  // To be called whenever the coefficients of these ascending variables have changed.
+  void note_change(Indices variables);
 
-  // The variables that the next round is to have in all.
-  Index round_size(Method method) const { return plan_for(method).size; }
-  // Has the request ask for that round's candidates, as well as for the r of the variables that it changes.
-  void ask(Method method, Index active, Request& request);
-  // From the reply to that. See Gradient::select.
-  void choose(const Reply& reply, double least_violation, std::vector<Subproblem>& sets);
+  // The variables that the next round is to have in all, if about this many at their bounds are violators.
+  Index round_size(Method method, double violators) const { return plan_for(method, violators).size; }
+  // Has the request, whose change has been noted, ask for that round's candidates.
+  void ask(Method method, Index active, double violators, Request& request);
+  // From the reply to that, whose candidates it uses up. See Gradient::select.
+  void choose(Reply& reply, double least_violation, std::vector<Subproblem>& sets);
   // The ascending variables that those sets were made of. A set's positions refer to these.
   const std::vector<Candidate>& candidates() const { return candidates_; }
   // Says what share of the sets' separate gains remained when they were applied together.
@@ -42,9 +42,8 @@ class Selection {
   bool is_free(Index v) const { return box_of(problem_, v).is_free(b_[v]); }
   Index single_size(Method method) const;
   Index neighbourhood_size(Method method) const;
-  Plan plan_for(Method method) const;
-  void gather_candidates(const Reply& reply);
-  std::vector<Candidate> worst_of(const Reply::Group& group, const std::vector<Candidate>& others, Index count) const;
+  Plan plan_for(Method method, double violators) const;
+  void gather_candidates(Reply& reply);
   void judge_locality();
   void pose(Indices positions, Subproblem& set) const;
   void pose_neighbourhoods(Indices rows, const Ranges& ranges, double least_violation, std::vector<Subproblem>& sets);
@@ -56,7 +55,7 @@ class Selection {
   const Tuning& tuning_ = matrix_.settings().tuning;
   const double cap_, base_;
 
-  Index free_count_ = 0;
+  std::vector<Index> free_, moved_free_;  // ascending: all, and those of the last change
   bool is_local_ = false;
   Index judged_at_ = 0;            // the count of free variables when that was judged
   Index last_neighbourhoods_ = 0;  // of the last round

@@ -66,13 +66,14 @@ void Shard::shrink(const Request& request, double slack, LazyGradient& lazy, Ind
       fates[a] = active.is_free(a) ? kStays : is_contender ? kContender : kShrunk;
     }
   }
-  for (const Index a : active.positions_of(request.wanted)) fates[a] = kStays;
+  for (const Index a : active.positions_of(request.variables)) fates[a] = kStays;
   const bool rotates = request.action == Action::rotate;
   if (rotates) {
     // They queue in an order that ignores how the rows were sorted.
     std::vector<Index> leaving = indices_where(active.size(), [&](Index a) { return fates[a] == kContender; });
     shuffle(leaving.data(), length(leaving), request.seed);
     for (const Index a : leaving) queue_.push_back(active.variables[a]);
+    batch_sizes_.push_back(length(leaving));
   }
   const Fate least_kept = rotates ? kStays : kContender;
   for (const Index a : indices_where(active.size(), [&](Index at) { return fates[at] < least_kept; })) {
@@ -98,10 +99,21 @@ std::vector<Index> Shard::enlarged(const Request& request, const LazyGradient& l
     });
   }
   for (const Index v : active.variables) is_chosen[place_of(v)] = true;
-  const Index leaving = action == Action::rotate ? std::ceil(request.share * length(queue_)) : length(queue_);
+  const Index leaving = leave_queue(action == Action::rotate ? request.batches : length(batch_sizes_));
   for (Index k = 0; k < leaving; ++k) is_chosen[place_of(queue_[k])] = true;
   queue_.erase(queue_.begin(), queue_.begin() + leaving);
   return variables_where(is_chosen);
+}
+
+// Strikes off the oldest batches, and returns how many variables they had.
+Index Shard::leave_queue(double batches) {
+  const Index whole = batches;
+  const Index count = std::accumulate(batch_sizes_.begin(), batch_sizes_.begin() + whole, Index{0});
+  batch_sizes_.erase(batch_sizes_.begin(), batch_sizes_.begin() + whole);
+  if (whole == batches) return count;
+  const Index more = std::ceil((batches - whole) * batch_sizes_[0]);
+  batch_sizes_[0] -= more;
+  return count + more;
 }
 
 // The first pass trusts the extremes as they stand, and keeps clear of them. The second does not, but seldom has
@@ -120,17 +132,24 @@ std::vector<Index> Shard::to_recompute(const Request& request) {
   return positions;
 }
 
-// Until the reply ends, the wanted variables have the offsets of ones that cannot move, so no scan finds them.
+// Until the reply ends, the kept variables have the offsets of ones that cannot move, so no scan finds them.
 void Shard::begin_reply(const Request& request, Index bucket) {
   reply.ranges = {};
   reply.narrowest = request.action == Action::recompute_doubtful ? active.narrowest_ranges() : Ranges();
   reply.active = active.size();
-  reply.waiting = length(queue_);
-  for (Reply::Group& group : reply.groups) group.wanted.clear();
-  wanted_ = active.positions_of(request.wanted);
-  for (const Index a : wanted_) {
+  reply.batch_sizes = batch_sizes_;
+  for (const int g : {0, 1}) {
+    reply.groups[g].kept.clear();
+    reply.groups[g].moved_r.clear();
+    sample_slopes(g, request.seed);
+  }
+  for (const Index a : active.positions_of(request.worst > 0 ? Indices(request.variables) : Indices())) {
+    reply.groups[a >= active.split].moved_r.push_back(active.r[a]);
+  }
+  kept_ = active.positions_of(request.kept);
+  for (const Index a : kept_) {
     const int g = a >= active.split;
-    reply.groups[g].wanted.push_back({active.variables[a], active.r[a], active.error[a], 0});
+    reply.groups[g].kept.push_back({active.variables[a], active.r[a], active.error[a], 0});
     reply.ranges[g].see(active.r[a] + active.up[a], active.r[a] + active.down[a]);
     active.up[a] = -kInfinity;
     active.down[a] = kInfinity;
@@ -147,7 +166,6 @@ void Shard::begin_reply(const Request& request, Index bucket) {
     Range others;
     for (Index k = 0; k < buckets; ++k) others.see(highs[g][k], -lows[g][k]);
     reply.ranges[g].see(others);
-    sample_slopes(g, request.seed);
   }
 }
 
@@ -166,7 +184,7 @@ void Shard::end_reply(const Request& request, const Thresholds& thresholds) {
     reply.groups[g].to_raise = list_worst(request, g, 1, thresholds[g].max_up);
     reply.groups[g].to_lower = list_worst(request, g, -1, -thresholds[g].min_down);
   }
-  for (const Index a : wanted_) active.set_offsets(a, problem_, b_);
+  for (const Index a : kept_) active.set_offsets(a, problem_, b_);
 }
 
 // A key is sign * (r + offset), plus a random part of a tie. Those of the worst reach `least`.

@@ -41,7 +41,7 @@ class alignas(64) Shard {
   // The positions of the active variables that the request is to recompute.
   std::vector<Index> to_recompute(const Request& request);
 
-  // A reply is made in two steps. The first leaves the extremes of every `bucket` variables that are not wanted in
+  // A reply is made in two steps. The first leaves the extremes of every `bucket` variables that are not kept in
   // `highs` and `lows`, from which the thresholds of the second follow.
   void begin_reply(const Request& request, Index bucket);
   void end_reply(const Request& request, const Thresholds& thresholds);
@@ -49,7 +49,8 @@ class alignas(64) Shard {
   // Lists the state beside the lazy gradients, for a checkpoint: see remote/archive.h.
   template <class Archive>
   void archive(Archive& items) {
-    items(active.variables, active.r, active.error, active.up, active.down, active.split, queue_, is_recomputed_);
+    items(active.variables, active.r, active.error, active.up, active.down, active.split);
+    items(queue_, batch_sizes_, is_recomputed_);
   }
 
   ActiveSet active;
@@ -59,6 +60,7 @@ class alignas(64) Shard {
  private:
   Index place_of(Index v) const;
   std::vector<Index> variables_where(const std::vector<char>& is_chosen) const;
+  Index leave_queue(double batches);
   void sample_slopes(int group, std::uint64_t seed);
   std::vector<Candidate> list_worst(const Request& request, int group, double sign, double least);
 
@@ -71,8 +73,9 @@ class alignas(64) Shard {
   std::vector<Index> distinct_rows_, row_at_;
 
   std::vector<Index> queue_;         // the waiting variables, oldest first
+  std::vector<Index> batch_sizes_;   // of those that began to wait together
   std::vector<char> is_recomputed_;  // by position, since the last `recompute_doubtful`
-  std::vector<Index> wanted_;        // positions, between the two steps of a reply
+  std::vector<Index> kept_;        // positions, between the two steps of a reply
 };
 
 }  // namespace widemargin

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "parallel/algorithms.h"
-#include "solver/shrinking.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -54,17 +53,18 @@ Request ShardedGradient::request_to(Action action, const std::vector<double>& b)
 void ShardedGradient::exchange(Request request, std::optional<Method> next_round) {
   for (Index k = 0; k < length(request.variables); ++k) {
     const Index v = request.variables[k];
-    selection_.note_change(v, request.values[k]);
     support_size_ += (request.values[k] != 0) - (b_[v] != 0);
     b_[v] = request.values[k];
   }
-  if (next_round) selection_.ask(*next_round, reply_.active, request);
+  selection_.note_change(request.variables);
+  if (next_round) selection_.ask(*next_round, reply_.active, counts_.violators, request);
   candidates_for_ = next_round;
   const double before = monitor_.seconds_used();
   reply_ = shards_.exchange(request);
   const double seconds = monitor_.seconds_used() - before;
-  if (kLog) fprintf(stderr, "%4d t=%.3f act=%d sets=%d moved=%6d free=%6d sv=%6d active=%6d wait=%6d V=%.4g values=%.3gM ms=%.2f f32=%d\n", (int)exchanges_, before, (int)request.action, (int)sets_.size(), (int)request.variables.size(), (int)selection_.free_count(), (int)support_size_, (int)reply_.active, (int)reply_.waiting, violation_of(reply_.ranges), reply_.kernel_values * 1e-6, seconds * 1e3, matrix_.is_f32());
+  if (kLog) fprintf(stderr, "%4d t=%.3f act=%d sets=%d moved=%6d free=%6d sv=%6d active=%6d wait=%6d V=%.4g values=%.3gM ms=%.2f f32=%d\n", (int)exchanges_, before, (int)request.action, (int)sets_.size(), (int)request.variables.size(), (int)selection_.free_count(), (int)support_size_, (int)reply_.active, (int)reply_.waiting(), violation_of(reply_.ranges), reply_.kernel_values * 1e-6, seconds * 1e3, matrix_.is_f32());
   ++exchanges_;
+  counts_ = {reply_, tuning_};
   terms_ += reply_.terms;
   seconds_on_terms_ += seconds;
   if (request.action == Action::rotate) seconds_per_turn_ = seconds / std::max<Index>(reply_.active, 1);
@@ -75,20 +75,24 @@ std::vector<Subproblem>& ShardedGradient::select(Method method, double least_vio
   if (candidates_for_ != method) exchange(request_to(Action::update), method);
   const PhaseTimer timer(monitor_, "select");
   selection_.choose(reply_, least_violation, sets_);
+  candidates_for_.reset();
   return sets_;
 }
 
 RoundOutcome ShardedGradient::update(Method method, double cycles) {
   coverage_ = Coverage::active;
-  const std::vector<Candidate>& candidates = selection_.candidates();
-  std::vector<double> old_b(candidates.size());
-  for (Index k = 0; k < length(candidates); ++k) old_b[k] = b_[candidates[k].variable];
+  const std::vector<Move> moves = moves_of_sets();
   Request request = request_for_round(method);
-  add_moves(sets_, old_b, request);
+  request.variables.resize(moves.size());
+  request.values.resize(moves.size());
+  for (Index k = 0; k < length(moves); ++k) {
+    request.variables[k] = moves[k].variable;
+    request.values[k] = moves[k].new_b;
+  }
   exchange(std::move(request), method);
   if (shrunk() > 0) cycles_since_check_ += cycles + (matrix_.is_cached() ? reply_.kernel_values : reply_.terms) * term_cycles_;
 
-  RoundOutcome outcome = outcome_of(old_b);
+  RoundOutcome outcome = outcome_of(moves);
   double separate_gains = 0;
   const Subproblem* best = &sets_[0];
   for (const Subproblem& set : sets_) {
@@ -102,7 +106,11 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
   if (sets_.size() > 1 && !(outcome.gain >= best->progress.gain / 2)) {
     monitor_.note("rejected_sets", length(sets_) - 1);
     Request retreat = request_to(Action::update);
-    add_moves({best, 1}, old_b, retreat);
+    for (const Move& move : moves) {
+      if (move.set == best) continue;
+      retreat.variables.push_back(move.variable);
+      retreat.values.push_back(move.old_b);
+    }
     exchange(std::move(retreat), method);
     outcome.gain = best->progress.gain;
   }
@@ -113,54 +121,62 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
 Request ShardedGradient::request_for_round(Method method) const {
   Request request = request_to(Action::update);
   if (!settings_.shrinking) return request;
-  const ActiveCounts counts(problem_, b_, reply_, tuning_);
   // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
   // cells, and which lengthens the journal.
-  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
-  request.share = share_to_price(counts, selection_.round_size(method), may_rotate, tuning_);
+  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && (!matrix_.kernel().tree() || tuning_.x[0]);
+  const Index size = selection_.round_size(method, counts_.violators), free = selection_.free_count();
+  request.batches = batches_to_price(counts_, reply_.batch_sizes, size, free, may_rotate, tuning_);
+  // Cached rows gain only from being halved, and the variables that leave will need a repair without the cache.
+  const double staying = free + counts_.contenders;
   const double repair = tuning_.cached_shrinking_delay * term_cycles_ * reply_.active * support_size_;
-  if (request.share > 0) {
+  const bool pays = matrix_.is_cached() ? 2 * staying <= reply_.active && reply_.cache_cycles >= repair
+                                        : staying <= tuning_.shrinking_share * reply_.active;
+  if (request.batches > 0) {
     request.action = Action::rotate;
     monitor_.note("partial_pricing");
-  } else if (matrix_.is_cached() ? 2 * counts.contenders <= reply_.active && reply_.cache_cycles >= repair
-                                 : counts.contenders <= tuning_.shrinking_share * reply_.active) {
+  } else if (pays) {
     request.action = Action::shrink;
     monitor_.note("shrinking");
   }
   return request;
 }
 
-// Has the request bring the candidates to these sets' solutions, and all the others to their old values.
-void ShardedGradient::add_moves(Span<Subproblem> sets, const std::vector<double>& old_b, Request& request) const {
-  std::vector<double> b = old_b;
-  for (const Subproblem& set : sets) {
-    for (Index i = 0; i < set.size(); ++i) {
-      if (set.positions[i] >= 0) b[set.positions[i]] = set.b[i];
-    }
-  }
+// In ascending order of their variables.
+std::vector<ShardedGradient::Move> ShardedGradient::moves_of_sets() const {
   const std::vector<Candidate>& candidates = selection_.candidates();
-  const std::vector<Index> moved = indices_where(length(b), [&](Index k) { return b[k] != b_[candidates[k].variable]; });
-  request.values = gather(b.data(), moved);
-  for (const Index k : moved) request.variables.push_back(candidates[k].variable);
+  ThreadPool& pool = matrix_.pool();
+  struct Place {
+    std::int32_t set = -1, i = 0;
+  };
+  std::vector<Place> places(candidates.size());
+  pool.run(length(sets_), 5.0 * sets_[0].size() * length(sets_), [&](Index s, int) {
+    const Subproblem& set = sets_[s];
+    for (const Index i : indices_where(set.size(), [&](Index at) { return set.move(at) != 0; })) {
+      places[set.positions[i]] = {static_cast<std::int32_t>(s), static_cast<std::int32_t>(i)};
+    }
+  });
+  const std::vector<Index> moved = indices_where(length(places), pool, [&](Index k) { return places[k].set >= 0; });
+  std::vector<Move> moves(moved.size());
+  for_each_index(length(moves), 20, pool, [&](Index m) {
+    const auto [s, i] = places[moved[m]];
+    moves[m] = {candidates[moved[m]].variable, sets_[s].initial_b[i], sets_[s].b[i], sets_[s].initial_r[i], &sets_[s]};
+  });
+  return moves;
 }
 
 // The objective is quadratic, so a move d gains d'(r_old + r_new) / 2, less the growth of epsilon |b|_1.
-RoundOutcome ShardedGradient::outcome_of(const std::vector<double>& old_b) const {
-  const std::vector<Candidate>& candidates = selection_.candidates();
-  std::vector<double> new_r(candidates.size(), std::nan(""));
+RoundOutcome ShardedGradient::outcome_of(const std::vector<Move>& moves) const {
+  std::vector<double> new_r = reply_.groups[0].moved_r;
+  append(reply_.groups[1].moved_r, new_r);
   RoundOutcome outcome;
-  Index k = 0;
-  for (const Reply::Group& group : reply_.groups) {
-    for (const Candidate& now : group.wanted) {
-      while (k < length(candidates) && candidates[k].variable < now.variable) ++k;
-      if (k == length(candidates) || candidates[k].variable != now.variable) continue;
-      new_r[k] = now.r;
-      const double b = b_[now.variable];
-      outcome.gain += (b - old_b[k]) * (candidates[k].r + now.r) / 2;
-      outcome.gain -= problem_.epsilon * (std::abs(b) - std::abs(old_b[k]));
-    }
+  for (Index k = 0; k < length(moves); ++k) {
+    const Move& move = moves[k];
+    const double growth = std::abs(move.new_b) - std::abs(move.old_b);
+    outcome.gain += (move.new_b - move.old_b) * (move.old_r + new_r[k]) / 2 - problem_.epsilon * growth;
   }
-  if (sets_.size() == 1) outcome.discrepancy = sets_[0].discrepancy(new_r.data());
+  if (sets_.size() > 1) return outcome;
+  Index next = 0;
+  outcome.discrepancy = sets_[0].discrepancy([&](Index) { return new_r[next++]; });
   return outcome;
 }
 
@@ -200,7 +216,7 @@ void ShardedGradient::add_near() {
 
 bool ShardedGradient::unshrink(double tolerance) {
   if (coverage_ == Coverage::all || coverage_ == Coverage::given_up) return false;
-  if (reply_.waiting > 0) {
+  if (reply_.waiting() > 0) {
     exchange(request_to(Action::add_waiting));
     return true;
   }
@@ -288,7 +304,7 @@ double ShardedGradient::seconds_to_finish() const {
   };
   // A value takes twice as long in float64.
   const double for_exact = settings_.exact_gradient && matrix_.is_f32() ? 2 * seconds_for(problem_.size()) : 0;
-  return seconds_for(shrunk()) + for_exact + reply_.waiting * seconds_per_turn_;
+  return seconds_for(shrunk()) + for_exact + reply_.waiting() * seconds_per_turn_;
 }
 
 }  // namespace widemargin

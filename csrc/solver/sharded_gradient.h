@@ -2,6 +2,7 @@
 
 #include "solver/gradient.h"
 #include "solver/selection.h"
+#include "solver/shrinking.h"
 
 namespace widemargin {
 
@@ -30,19 +31,26 @@ class ShardedGradient final : public Gradient {
   // How far the variables have been brought up to date since the last step.
   enum class Coverage { active, near, all, given_up };
 
+  // Of a variable, in the solution of a working set.
+  struct Move {
+    Index variable;
+    double old_b, new_b, old_r;
+    const Subproblem* set;
+  };
+
   Request request_to(Action action) const;
   Request request_to(Action action, const std::vector<double>& b) const;
   void exchange(Request request, std::optional<Method> next_round = std::nullopt);
   void find_first_gradient(const std::vector<double>& start);
   Request request_for_round(Method method) const;
-  void add_moves(Span<Subproblem> sets, const std::vector<double>& old_b, Request& request) const;
-  RoundOutcome outcome_of(const std::vector<double>& old_b) const;
+  std::vector<Move> moves_of_sets() const;
+  RoundOutcome outcome_of(const std::vector<Move>& moves) const;
   bool may_add_near() const;
   void add_near();
   void recompute_doubtful(double scale);
   ExactBlock exact_block();
 
-  Index shrunk() const { return problem_.size() - reply_.active - reply_.waiting; }
+  Index shrunk() const { return problem_.size() - reply_.active - reply_.waiting(); }
 
   const Problem& problem_;
   KernelMatrix& matrix_;
@@ -57,6 +65,7 @@ class ShardedGradient final : public Gradient {
   Selection selection_{problem_, b_, matrix_, shards_};
   std::vector<Subproblem>& sets_ = matrix_.workspace().working_sets;
   Reply reply_;
+  BoundedCounts counts_{reply_, tuning_};
   std::optional<Method> candidates_for_;  // if that reply has a round's candidates
   std::uint64_t exchanges_ = 0;
   Coverage coverage_ = Coverage::active;

@@ -2,37 +2,38 @@
 
 namespace widemargin {
 
-ActiveCounts::ActiveCounts(const Problem& problem, const std::vector<double>& b, const Reply& reply,
- const Tuning& tuning)
-    : waiting(reply.waiting) {
+BoundedCounts::BoundedCounts(const Reply& reply, const Tuning& tuning) {
   for (const int g : {0, 1}) {
     const Reply::Group& group = reply.groups[g];
     Level mean;
-    for (const Candidate& candidate : group.wanted) {
-      const Box box = box_of(problem, candidate.variable);
-      const bool is_free = box.is_free(b[candidate.variable]);
-      mean.see(is_free, candidate.r + box.up(b[candidate.variable]));
-      free += is_free;
-    }
-    contenders += length(group.wanted);
+    for (const SampledSlopes& slopes : group.sample) mean.see(slopes.up == slopes.down, slopes.up);
     const double level = mean.value(reply.ranges[g]);
     const Contenders survivors(reply.ranges, g, tuning.shrinking_slack);
     for (const auto& [up, down, weight] : group.sample) {
-      free += weight * (up == down);
-      contenders += weight * survivors.include(up, down);
+      contenders += weight * ((up != down) & survivors.include(up, down));
       violators += weight * ((up != down) & ((up > level) | (down < level)));
     }
   }
 }
 
-double share_to_price(const ActiveCounts& counts, Index size, bool is_allowed, const Tuning& tuning) {
-  if (!is_allowed) return counts.waiting > 0 ? 1 : 0;
-  const double bounded = counts.contenders - counts.free, queued = bounded + counts.waiting;
-  const double share_violating = (counts.violators + 1) / (bounded + 1);
-  const double room = std::max(size - counts.free, tuning.base);
-  const double part = std::max({room / share_violating, 1.0 * size, queued / tuning.most_parts});
-  if (counts.waiting == 0 && bounded < tuning.least_parts * part) return 0;
-  return queued < 1.5 * part ? 1 : part / queued;  // a short rest would not be worth a round
+double batches_to_price(const BoundedCounts& counts, Indices batch_sizes, Index size, Index free, bool is_allowed, const Tuning& tuning) {
+  const Index all = batch_sizes.size() + 1;  // with the one that is about to be queued
+  if (!is_allowed) return batch_sizes.empty() ? 0 : all;
+  const double queued = std::accumulate(batch_sizes.begin(), batch_sizes.end(), counts.contenders);
+  const double share_violating = (counts.violators + 1) / (counts.contenders + 1);
+  const double room = std::max<double>(size - free, tuning.base);
+  double wanted = std::max({room / share_violating, 1.0 * size, queued / tuning.most_parts});
+  if (batch_sizes.empty() && queued < tuning.least_parts * wanted) return 0;
+  // A batch is taken whole unless it would leave over half as many as are wanted.
+  const double spare = wanted / 2;
+  if (queued < wanted + spare) return all;
+  for (Index k = 0; k < all; ++k) {
+    const double batch = k + 1 < all ? batch_sizes[k] : counts.contenders;
+    if (batch > wanted + spare) return k + wanted / batch;
+    wanted -= batch;
+    if (wanted < spare / 2) return k + 1;
+  }
+  return all;
 }
 
 }  // namespace widemargin

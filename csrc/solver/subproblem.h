@@ -76,12 +76,13 @@ struct Subproblem {
     return ranges;
   }
 
-  // How far the free and the moved variables' r lies from the true one, which is given by position.
-  double discrepancy(const double* true_r) const {
+  // How far the moved variables' r lies from the true one, which `true_r(i)` is asked for in order.
+  template <class TrueR>
+  double discrepancy(TrueR true_r) const {
     Ranges ranges;
     for (Index i = 0; i < size(); ++i) {
-      if (!is_free(i) && move(i) == 0) continue;
-      const double difference = true_r[positions[i]] - r[i];
+      if (move(i) == 0) continue;
+      const double difference = true_r(i) - r[i];
       ranges[i >= split].see(difference, difference);
     }
     return violation_of(ranges);

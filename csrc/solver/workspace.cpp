@@ -52,34 +52,37 @@ Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index pro
 }
 
 char* Workspaces::reserve_block(Workspace& workspace, Index bytes) {
-  while (bytes > workspace.block_bytes && !try_to_claim(workspace, bytes)) {
-    release_block(workspace);
-    workspaces_.for_each_idle([&](Workspace& idle) { release_block(idle); });
-    if (try_to_claim(workspace, bytes)) break;
+  if (!workspace.block) workspace.block = blocks_.borrow();
+  BlockMemory& block = *workspace.block;
+  while (bytes > block.touched_bytes && !try_to_claim(block, bytes)) {
+    release(block);
+    workspaces_.for_each_idle([](Workspace& idle) { idle.block.reset(); });
+    blocks_.for_each_idle([&](BlockMemory& idle) { release(idle); });
+    if (try_to_claim(block, bytes)) break;
     pool.monitor().check();
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
-  if (bytes > workspace.block.capacity()) {
+  if (bytes > block.buffer.capacity()) {
     // It gets room to grow, which costs nothing until it is touched.
-    workspace.block.reserve(bytes <= kTinyBytes ? kTinyBytes : bytes <= kReusedBytes ? kReusedBytes : 4 * bytes);
+    block.buffer.reserve(bytes <= kTinyBytes ? kTinyBytes : bytes <= kReusedBytes ? kReusedBytes : 4 * bytes);
   }
-  return workspace.block.data();
+  return block.buffer.data();
 }
 
 // A block that is the only one is always granted.
-bool Workspaces::try_to_claim(Workspace& workspace, Index bytes) {
-  const Index more = bytes - workspace.block_bytes, before = claimed_bytes_.fetch_add(more);
-  if (before + more > block_budget_ && before > workspace.block_bytes) {
+bool Workspaces::try_to_claim(BlockMemory& block, Index bytes) {
+  const Index more = bytes - block.touched_bytes, before = claimed_bytes_.fetch_add(more);
+  if (before + more > block_budget_ && before > block.touched_bytes) {
     claimed_bytes_ -= more;
     return false;
   }
-  workspace.block_bytes = bytes;
+  block.touched_bytes = bytes;
   return true;
 }
 
-void Workspaces::release_block(Workspace& workspace) {
-  workspace.block.release();
-  claimed_bytes_ -= std::exchange(workspace.block_bytes, 0);
+void Workspaces::release(BlockMemory& block) {
+  block.buffer.release();
+  claimed_bytes_ -= std::exchange(block.touched_bytes, 0);
 }
 
 Index Workspaces::values_computed() {

@@ -12,6 +12,12 @@ namespace widemargin {
 
 class Workspaces;
 
+// For a working set's kernel values and their Cholesky factor.
+struct BlockMemory {
+  Buffer<char> buffer;
+  Index touched_bytes = 0;
+};
+
 // What one task works with. It passes from task to task, since touching new memory can cost more than a small problem.
 struct Workspace {
   explicit Workspace(Workspaces& all);
@@ -21,8 +27,7 @@ struct Workspace {
   Workspaces& all;
   const std::unique_ptr<Evaluator<float>> f32;  // may be null
   const std::unique_ptr<Evaluator<double>> f64;
-  Buffer<char> block;     // for a working set's kernel values and their Cholesky factor
-  Index block_bytes = 0;  // of it that have been touched
+  Recycler<BlockMemory>::Loan block;
   std::vector<double> block_errors;
   std::vector<Subproblem> working_sets;
 };
@@ -46,9 +51,8 @@ class Workspaces {
   Recycler<Workspace>::Loan borrow() { return workspaces_.borrow(*this); }
   Recycler<Buffer<char>>::Loan borrow_arena() { return arenas_.borrow(); }
   // Room in the workspace's block, which loses its contents. This waits while other blocks fill the budget, so a task
-  // must release its block before it runs a loop whose tasks need theirs.
+  // must give its block back before it runs a loop whose tasks need theirs.
   char* reserve_block(Workspace& workspace, Index bytes);
-  void release_block(Workspace& workspace);
 
   // By the workspaces that have been given back.
   Index values_computed();
@@ -58,12 +62,14 @@ class Workspaces {
   ThreadPool& pool;
 
  private:
-  bool try_to_claim(Workspace& workspace, Index bytes);
+  bool try_to_claim(BlockMemory& block, Index bytes);
+  void release(BlockMemory& block);
 
   std::optional<ClassStore> store_;
   double cache_bytes_ = 0, block_bytes_ = 0, block_budget_ = 0;
   Index problems_at_once_ = 1;
   std::atomic<Index> claimed_bytes_{0};  // by all the blocks
+  Recycler<BlockMemory> blocks_;
   Recycler<Workspace> workspaces_;
   Recycler<Buffer<char>> arenas_;
 };

@@ -160,7 +160,7 @@ void KernelCache<Real>::add_cached(const Product& product, Indices cached) {
   scaled_.reset({product.weights, product.columns.size()}, cached.size());
   for (const Index c : cached) {
     const Index row = product.columns[c];
-    scaled_.set(length(rows), product.weights[c], errors_[position_of_row_[row]]);
+    scaled_.total_magnitude += scaled_.set(length(rows), {product.weights + c, 1}, &errors_[position_of_row_[row]]);
     rows.push_back(cache_.peek(key_of_row_[row]));
   }
   const Loops<Real>& simd = loops<Real>();

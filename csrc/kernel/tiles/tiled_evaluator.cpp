@@ -39,6 +39,13 @@ Index TiledEvaluator<Real>::batch_size(Index unit, double least) const {
 
 template <class Real>
 void TiledEvaluator<Real>::pack(Indices rows, Columns<Real>& columns) {
+  pack(rows, columns, [](Index, const Panel<Real>&) {});
+}
+
+// Each task then calls also(its first column, its panel).
+template <class Real>
+template <class Also>
+void TiledEvaluator<Real>::pack(Indices rows, Columns<Real>& columns, Also also) {
   const TileTraits& traits = tiles_.traits();
   columns.rows.assign(rows.begin(), rows.end());
   columns.errors.resize(rows.size());
@@ -49,6 +56,7 @@ void TiledEvaluator<Real>::pack(Indices rows, Columns<Real>& columns) {
     Panel<Real>& panel = columns.panels[first / traits.panel_width];
     tiles_.pack(columns_from_, Indices(columns.rows).slice(first, last - first), rows.size(), panel, scratch_of(thread));
     std::copy(panel.errors.begin(), panel.errors.end(), columns.errors.begin() + first);
+    also(first, panel);
   });
 }
 
@@ -131,15 +139,23 @@ void TiledEvaluator<Real>::add(const Product& product) {
   const Index batch = batch_size(traits.panel_width, kLeastColumns);
   for (Index start = 0; start < all_columns.size() && !rows.empty(); start += batch) {
     const Indices columns = all_columns.slice(start, batch);
-    pack(columns, batch_);
-    scaled_.assign({product.weights + start, columns.size()}, batch_.errors.data());
+    const Span<double> weights(product.weights + start, columns.size());
+    scaled_.reset(weights, columns.size());
+    std::vector<double> magnitudes(ceil_div(columns.size(), traits.panel_width));
+    pack(columns, batch_, [&](Index first, const Panel<Real>& panel) {
+      magnitudes[first / traits.panel_width] = scaled_.set(first, weights.slice(first, traits.panel_width), panel.errors.data());
+    });
+    scaled_.total_magnitude = std::accumulate(magnitudes.begin(), magnitudes.end(), 0.0);
 
+    // A few rows with many columns get lower strips, so that every thread has some.
     const double row_cycles = traits.cycles * columns.size();
-    const Index step = traits.strip_rows * std::max<Index>(kTaskCycles / (row_cycles * traits.strip_rows), 1);
+    const Index even_share = pool_.size() > 1 ? round_up(ceil_div(rows.size(), 8 * pool_.size()), kTileRows) : rows.size();
+    const Index least = round_up(kTaskCycles / row_cycles + 1, kTileRows);
+    const Index step = least > traits.strip_rows ? round_up(least, traits.strip_rows) : std::clamp(even_share, least, traits.strip_rows);
     pool_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int thread) {
       Scratch<Real>& scratch = scratch_of(thread);
       for (Index at = begin; at < end; at += traits.strip_rows) {
-        tiles_.load(tiles_.matrix(), rows.slice(at, traits.strip_rows), scratch.strip, scratch);
+        tiles_.load(tiles_.matrix(), rows.slice(at, std::min(traits.strip_rows, end - at)), scratch.strip, scratch);
         sum_strip(tiles_, batch_, scaled_, product.sums + at, product.errors + at, scratch);
       }
     });

@@ -64,6 +64,8 @@ class TiledEvaluator : public Evaluator<Real> {
   Columns<Real> batch_;
 
  private:
+  template <class Also>
+  void pack(Indices rows, Columns<Real>& columns, Also also);
   template <class Visit>
   void visit_pairs(const Matrix& from, Indices rows, const Columns<Real>& columns, Visit visit);
 
