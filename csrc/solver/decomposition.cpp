@@ -90,7 +90,8 @@ class Decomposition {
 
   void count_futile_certificates() {
     const bool is_lower = certificate_.bound < kAim * lowest_bound_;
-    const bool has_gained = std::exchange(gain_, 0) > certificate_.objective_error;
+    // Float32 steps that only chase their own rounding also report gains.
+    const bool has_gained = std::exchange(gain_, 0) > certificate_.objective_error && !matrix_.is_f32();
     // With an asymmetric kernel the gains add up to no objective, so they do not count as progress.
     futile_certificates_ = (is_lower || has_gained) && !may_be_asymmetric_ ? 0 : futile_certificates_ + !is_lower;
     lowest_bound_ = std::min(lowest_bound_, certificate_.bound);

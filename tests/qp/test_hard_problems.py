@@ -41,6 +41,16 @@ class TestIllConditioned:
         with takes("float64"):
             classification(*blobs(400, d=3, apart=1), 1e4, kernel="rbf", gamma=0.05).certified(shrinking=False)
 
+    def test_float32_gives_way_when_its_certificates_keep_failing(self):
+        """Coefficients of 1e5 on near copies make float32 steps reach a new false optimum each time."""
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(750, 30)).repeat(4, axis=0) + 1e-3 * rng.normal(size=(3000, 30))
+        y = np.arange(3000) % 4
+        with takes("float64") as route:
+            model = SVC(C=1e9, gamma=0.3, max_iter=10**6).fit(X, y)
+        assert audit(model, X, y) <= 1e-3
+        assert route.counts["rounds"] < 300 * len(model.intercept_)
+
     def test_one_class_with_a_nearly_constant_kernel(self):
         X, _ = blobs(500, d=3)
         assert audit(OneClassSVM(gamma=1e-4, tol=1e-9).fit(X), X) <= 1e-9
