@@ -5,9 +5,12 @@ NEWEST_PYTHON ?= python3.13
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
-# The tests of the solver and its loops; of all that keeps native code busy; and of what a dependency's version can break.
+# The tests of the solver; of every inner loop; of all that keeps native code busy; and of what a dependency's version
+# can break.
 SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
-NATIVE_TESTS := tests/cluster $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
+LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster compress test_subgradient.py base/test_input_forms.py \
+	search/test_search_gram.py)
+NATIVE_TESTS := tests/cluster tests/native $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
 VERSION_TESTS := $(addprefix tests/,base svm interop search model_file util)
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
@@ -15,8 +18,8 @@ SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 CYTHON_FILES = $(filter %.pyx %.pxd,$(NATIVE))
 
-.PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-sanitized test-threads
-.PHONY: lint format race bench clean
+.PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-avx2 test-baseline
+.PHONY: test-sanitized test-threads probes lint format race bench clean
 .PRECIOUS: %/pyvenv.stamp
 
 demo: .venv/built
@@ -32,12 +35,17 @@ test-oldest test-newest: TESTS = $(VERSION_TESTS)
 test-ecosystem test-oldest test-newest: test-%: .venv/built .venv-%/installed
 	PYTHONPATH="$(CURDIR)/src" .venv-$*/bin/python -m pytest $(TESTS) $(PYTEST_ARGS)
 
-# `make test` runs on the widest.
-test-instruction-sets: .venv/built .venv/group-test
-	names=$$($(BIN)/python -c 'from widemargin._native import _widemargin as w; print(*w.supported_instruction_sets()[:-1])') && \
-	for name in $$names; do \
-		echo "WIDEMARGIN_ISA=$$name"; WIDEMARGIN_ISA=$$name $(BIN)/python -m pytest $(SOLVER_TESTS) $(PYTEST_ARGS) || exit; \
-	done
+# `make test` runs on the CPU's widest instruction set. Each of these runs only if the CPU has it, and a wider one.
+test-instruction-sets: test-avx2 test-baseline
+test-avx2: TESTS = tests
+test-baseline: TESTS = $(LOOP_TESTS)
+test-avx2 test-baseline: test-%: .venv/built .venv/group-test
+	narrower=$$($(BIN)/python -c 'from widemargin._native import _widemargin as w; print(*w.supported_instruction_sets()[:-1])') && \
+	case " $$narrower " in *" $* "*) WIDEMARGIN_ISA=$* $(BIN)/python -m pytest $(TESTS) $(PYTEST_ARGS);; esac
+
+# The first test that needs this library would compile it. Runs of the tests side by side would each do so.
+probes: .venv/built .venv/group-test
+	for sanitizer in '' address; do WIDEMARGIN_SANITIZE=$$sanitizer PYTHONPATH=tests $(BIN)/python -m native.probe || exit; done
 
 # Needs GCC. The C++ library is preloaded too, or a sanitizer cannot intercept exceptions. A report ends the process, so
 # it must get past pytest's capture.
@@ -46,12 +54,14 @@ sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -prin
 
 # Python never frees all of its memory, so leaks go unreported.
 test-sanitized: build/address/site/built .venv/built .venv/group-test
-	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(call sanitized_pytest,libasan) $(PYTEST_ARGS)
+	WIDEMARGIN_SANITIZE=address ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(call sanitized_pytest,libasan) $(PYTEST_ARGS)
 
-# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is serial, and slow here.
+# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is slow here, so it
+# gets one case.
 test-threads: build/thread/site/built .venv/built .venv/group-test
-	TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
-		-k '(thread or ctrl_c) and not partial_pricing' $(PYTEST_ARGS)
+	WIDEMARGIN_SANITIZE=thread TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
+		-k '(thread or ctrl_c) and not (partial_pricing and (SVR or sorted))' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check

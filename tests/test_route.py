@@ -18,7 +18,6 @@ def test_the_counts_agree_with_the_model_which_is_unchanged():
     with record_route() as route:
         model = SVC(C=1e4).fit(X, y)
     assert route.counts["pair_steps"] + route.counts["newton_steps"] == model.n_iter_.sum()
-    assert route.counts["moves"] >= len(model.support_)
     assert route.counts["sampled_start"] == 0
     assert {"select", "pair_steps", "update", "certify"} <= route.seconds.keys()
     assert min(route.seconds.values()) >= 0

@@ -23,7 +23,7 @@ def scattered():
 
 def coupled():
     """Pair steps cannot fit noise on these points."""
-    return ring(ROWS), np.random.default_rng(0).normal(size=ROWS)
+    return ring(3000), np.random.default_rng(0).normal(size=3000)
 
 
 # With so small a cache, the free variables do not fit one float64 block.
