@@ -40,17 +40,6 @@ def _first_rows(data: PublicSet, rows: int, folder: Path) -> tuple[Any, np.ndarr
     return replace(data, rows=rows).load(data.find(folder))
 
 
-def threads(folder: Path) -> None:
-    """The serial share is Karp and Flatt's: what Amdahl's law needs to explain the gain, so all overhead counts."""
-    for name in ("ijcnn1", "diamonds-svr", "fashion-10", "covtype-100k", *LARGE):
-        data = load(name, folder)
-        one, two = _in_turns([partial(_fit, name, data, n_jobs=count) for count in (1, 2)], 2 if name in LARGE else 5)
-        serial = max(2 * two / one - 1, 0)
-        implied = " and ".join(f"{1 / (serial + (1 - serial) / count):.1f}x on {count}" for count in (8, 32))
-        print(f"{name}: {one:.3f} s on one thread, {two:.3f} s on two, {one / two:.2f}x")
-        print(f"    serial share {serial:.0%}, so {implied}", flush=True)
-
-
 def large(folder: Path) -> None:
     """Covtype's standard split: four fifths to fit, and the rest to score."""
     case = CASES["covtype-465k"]
@@ -190,7 +179,7 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
 
 FIGURES = {
     figure.__name__: figure
-    for figure in (threads, cache, large, probability, search, growth, linear, compress, subgradient)
+    for figure in (cache, large, probability, search, growth, linear, compress, subgradient)
 }
 
 

@@ -8,7 +8,8 @@ namespace widemargin {
 namespace {
 
 constexpr Index kBlockRows = 8 * kTileRows;
-constexpr Index kBlockColumns = 64;
+constexpr Index kBlockColumns = 64;  // at least as many
+constexpr Index kColumnsPerTask = 32;
 // Rows that go share a pass over the factor, as many as stay in L2.
 constexpr Index kFoldedAtOnce = 16;
 
@@ -35,7 +36,8 @@ bool Cholesky::factor_diagonal_block(Index top, Index bottom) const {
   for (Index i = top; i < bottom; ++i) {
     double* const line = row(i);
     if (!(line[i] > 0 && line[i] < kInfinity)) return false;
-    const double inverse = 1 / (line[i] = std::sqrt(line[i]));
+    line[i] = std::sqrt(line[i]);
+    const double inverse = 1 / line[i];
     for (Index j = i + 1; j < bottom; ++j) line[j] *= inverse;
     for (Index k = i + 1; k < bottom; ++k) {
       const double weight = -line[k];
@@ -65,17 +67,22 @@ bool Cholesky::extend(Index count, ThreadPool& pool) {
   for (Index i = old_size; i < size_; ++i) std::fill(row(i) + std::max<Index>(i - kBlockRows, 0), row(i) + i, 0.0);
   for (Index top = 0, bottom; top < size_ && count > 0; top = bottom) {
     bottom = std::min(top + kBlockRows, top < old_size ? old_size : size_);
-    if (top >= old_size) {
+    // The first task has the diagonal block, if it is new, and the others need its factor only afterwards.
+    const Index left = std::max(bottom, old_size), tasks = ceil_div(size_ - left, kColumnsPerTask);
+    const double cycles_each = (bottom - top) * (size_ - left) / 8.0;
+    bool is_definite = true;
+    pool.run(1 + tasks, cycles_each * top, [&](Index t, int) {
+      const Index first = left + (t - 1) * kColumnsPerTask;
+      if (t > 0) return subtract_products(top, bottom, first, std::min(first + kColumnsPerTask, size_));
+      if (top < old_size) return;
       subtract_products(top, bottom, top, bottom);
-      if (!factor_diagonal_block(top, bottom)) {
-        size_ = 0;
-        return false;
-      }
+      is_definite = factor_diagonal_block(top, bottom);
+    });
+    if (!is_definite) {
+      size_ = 0;
+      return false;
     }
-    const Index left = std::max(bottom, old_size);
-    const double cycles = (bottom - top) * (size_ - left) * (bottom / 8.0);
-    pool.run_ranges(size_ - left, kBlockColumns, cycles, [&](Index first, Index last, int) {
-      subtract_products(top, bottom, left + first, left + last);
+    pool.run_ranges(size_ - left, kBlockColumns, 2 * cycles_each * (bottom - top), [&](Index first, Index last, int) {
       divide_by_diagonal_block(top, bottom, left + first, left + last);
     });
   }
@@ -124,7 +131,8 @@ void Cholesky::solve_transposed(Span<double*> vectors) const {
   for (Index i = 0; i < size_; ++i) {
     const double* line = row(i);
     for (double* x : vectors) {
-      const double weight = -(x[i] /= line[i]);
+      x[i] /= line[i];
+      const double weight = -x[i];
       simd.combine(&line, &weight, 1, i + 1, size_ - i - 1, x + i + 1);
     }
   }

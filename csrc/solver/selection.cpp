@@ -66,7 +66,7 @@ Index Selection::neighbourhood_size(Method method) const {
 Selection::Plan Selection::plan_for(Method method, double violators) const {
   const Index size = single_size(method);
   const bool fits = free_count() + base_ <= size;
-  const bool is_costly = method == Method::newton && free_count() > 2 * tuning_.neighbourhood;
+  const bool is_costly = free_count() > (method == Method::newton ? 2 : tuning_.x[1] > 0 ? tuning_.x[1] : 9) * tuning_.neighbourhood;
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
   // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
   // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.

@@ -4,10 +4,7 @@
 
 #include "parallel/algorithms.h"
 
-#include <cstdio>
-#include <cstdlib>
 namespace widemargin {
-static const bool kLog = getenv("WM_LOG");
 
 ShardedGradient::ShardedGradient(const Problem& problem, KernelMatrix& matrix, Shards& shards,
                                  const std::vector<double>& start)
@@ -62,7 +59,6 @@ void ShardedGradient::exchange(Request request, std::optional<Method> next_round
   const double before = monitor_.seconds_used();
   reply_ = shards_.exchange(request);
   const double seconds = monitor_.seconds_used() - before;
-  if (kLog) fprintf(stderr, "%4d t=%.3f act=%d sets=%d moved=%6d free=%6d sv=%6d active=%6d wait=%6d V=%.4g values=%.3gM ms=%.2f f32=%d\n", (int)exchanges_, before, (int)request.action, (int)sets_.size(), (int)request.variables.size(), (int)selection_.free_count(), (int)support_size_, (int)reply_.active, (int)reply_.waiting(), violation_of(reply_.ranges), reply_.kernel_values * 1e-6, seconds * 1e3, matrix_.is_f32());
   ++exchanges_;
   counts_ = {reply_, tuning_};
   terms_ += reply_.terms;
@@ -100,7 +96,6 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
     if (set.progress.gain > best->progress.gain) best = &set;
   }
   if (sets_.size() == 1) outcome.gain = separate_gains;
-  if (kLog && sets_.size() > 1) { Index steps = 0, most = 0; for (auto& s : sets_) steps += s.progress.steps, most = std::max(most, s.progress.steps); fprintf(stderr, "     efficiency %.3f steps %d most %d\n", outcome.gain / separate_gains, (int)steps, (int)most); }
   selection_.note_efficiency(outcome.gain / separate_gains);
   // Sets that interact can overshoot together. The objective must fall by a fair share of what one alone would give.
   if (sets_.size() > 1 && !(outcome.gain >= best->progress.gain / 2)) {
@@ -123,7 +118,7 @@ Request ShardedGradient::request_for_round(Method method) const {
   if (!settings_.shrinking) return request;
   // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
   // cells, and which lengthens the journal.
-  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && (!matrix_.kernel().tree() || tuning_.x[0]);
+  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
   const Index size = selection_.round_size(method, counts_.violators), free = selection_.free_count();
   request.batches = batches_to_price(counts_, reply_.batch_sizes, size, free, may_rotate, tuning_);
   // Cached rows gain only from being halved, and the variables that leave will need a repair without the cache.
@@ -223,6 +218,11 @@ bool ShardedGradient::unshrink(double tolerance) {
   if (coverage_ == Coverage::active && may_add_near()) {
     add_near();
     coverage_ = Coverage::near;
+  } else if (coverage_ != Coverage::recomputed && shrunk() > 0 && matrix_.is_f32()) {
+    // If float64 finds that the active variables must move again, the others are spared a pass.
+    recompute_doubtful(tolerance);
+    coverage_ = Coverage::recomputed;
+    return true;
   } else {
     std::vector<double> b = b_;
     restore_feasibility(problem_, b, tolerance, exact_block());

@@ -29,7 +29,7 @@ class ShardedGradient final : public Gradient {
 
  private:
   // How far the variables have been brought up to date since the last step.
-  enum class Coverage { active, near, all, given_up };
+  enum class Coverage { active, near, recomputed, all, given_up };
 
   // Of a variable, in the solution of a working set.
   struct Move {
