@@ -66,6 +66,11 @@ class Buffer {
   }
 
   void release() {
+#ifdef __linux__
+    // The allocator may keep a freed block's pages for this thread alone, while another thread takes new ones.
+    const std::size_t huge_pages = static_cast<std::size_t>(capacity_) * sizeof(T) / kHugePage;
+    if (huge_pages > 0) madvise(data_, huge_pages * kHugePage, MADV_DONTNEED);
+#endif
     storage_.reset();
     data_ = nullptr;
     capacity_ = 0;
