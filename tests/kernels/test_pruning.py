@@ -53,7 +53,7 @@ CASES = [
     (plane, RBF(2000)),
     (plane, Laplacian(200)),
     (table, RBF(8)),
-    (table, RBF(3)),
+    (table, RBF(5)),
     (table, Laplacian(8)),
     (islands, RBF(CUTOFF * 1.0001)),
     (islands, Laplacian(CUTOFF * 1.0001)),
@@ -112,6 +112,17 @@ def test_a_prediction_is_within_its_bound(make, kernel):
     queries = np.r_[make(rng)[:200], X[:100] + rng.normal(size=X[:100].shape) * 0.05, X[:5] * 1e6]
     sums, bounds = probe.float32_scores(kernel, X, weights, queries)
     assert (np.abs(sums - exact(kernel, queries, X) @ weights) <= bounds).all()
+
+
+@pytest.mark.parametrize("kernel", [RBF(CUTOFF * 1.0001), Laplacian(CUTOFF * 1.0001)])
+def test_the_bound_on_what_a_prediction_leaves_out_is_tight(kernel):
+    X = islands(np.random.default_rng(0))
+    weights = (X[:, 0] > 0.5) * 1.0
+    sums, bounds = probe.float32_scores(kernel, X, weights, X)
+    far, truth = (weights == 0) & (sums == 0), exact(kernel, X, X) @ weights
+    assert far.sum() > N / 2
+    assert (truth[far] <= bounds[far]).all()
+    assert_allclose(bounds[far], truth[far], rtol=0.01)
 
 
 @pytest.mark.parametrize(("make", "kernel"), [(plane, RBF(2000)), (table, RBF(8)), (table, Laplacian(8))])

@@ -275,7 +275,6 @@ start = megabytes("VmRSS")
 model.fit(X, y)
 print(megabytes("VmHWM") - start, (X.nbytes + 600 * len(X)) / 2**20)
 """)
-    print("GROWN", case, n_jobs, grown, data_size)
     assert 1 < float(grown) < 1 + float(data_size) + 64 + 32 * (n_jobs - 2)
 
 

@@ -11,7 +11,7 @@ from routes import switched_off, takes
 from widemargin import solve_dual
 
 VARIABLES = 24_000
-# gamma, the form of X, and the heuristics that the products must use and must not.
+# Each has gamma, the form of X, the heuristics that it must use, and those that are switched off.
 PRODUCTS = {
     "tiles": (0.3, np.asarray, [], ["pruning", "row_cache"]),
     "sparse": (0.3, sp.csr_array, [], ["row_cache"]),
