@@ -166,6 +166,7 @@ class CoordinateDescent {
 
   // What a sweep of a few variables measures says nothing of the others, so the last whole sweep's measures stay.
   std::vector<Index> descend_on(std::vector<Index>& few, Index seed) {
+    A_.pool.monitor().note("partial_sweeps");
     const Sweep whole = s_;
     few.swap(active_);
     std::vector<Index> fewer = descend(seed);
@@ -297,6 +298,10 @@ Index lanes_for(Index problems) {
 
 std::vector<LinearSolution> coordinate_descent(const DesignMatrix& A, const OwnClasses& classes,
                                                const LinearLimits& limits) {
+  Monitor& monitor = A.pool.monitor();
+  const PhaseTimer timer(monitor, "coordinate_descent");
+  monitor.note("coordinate_descent", classes.count);
+  if (classes.count > 1) monitor.note("problems_in_lanes", classes.count);
   return CoordinateDescent(A, classes).run(limits);
 }
 

@@ -25,6 +25,8 @@ class BlockDescent {
         multipliers_(k_) {}
 
   void run(const LinearLimits& limits) {
+    const PhaseTimer timer(A_.pool.monitor(), "crammer_singer_descent");
+    A_.pool.monitor().note("crammer_singer_descent");
     const Index n = A_.problem.size(), side = A_.columns() * k_;
     const double visit = 100 + 12 * k_ + A_.X.row_entries() * (k_ / 3 + 3);
     solution_.b.resize(n * k_);

@@ -80,6 +80,7 @@ SparseLines SparseLines::transposed(Index width) const {
 
 Index lasso_by_columns(const SparseLines& columns, Index height, double goal, Index most, Monitor& monitor,
                        std::vector<double>& x, std::vector<double>& descent) {
+  monitor.note("lasso_by_columns");
   const Rows<double> B = {columns.values.data(), height, 0, columns.starts.data(), columns.places.data(), 1};
   const LinearLoops<double>& simd = loops_for(B);
   std::vector<double> curvatures(x.size()), image(height), products(x.size());  // image = B(x - w)
@@ -117,6 +118,7 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
 
 void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool, std::vector<double>& x,
                      std::vector<double>& descent) {
+  pool.monitor().note("lasso_by_matrix");
   const Index side = length(x);
   const auto set = [&](Index j, double value) {
     const double* row = &H[j * side];

@@ -12,25 +12,10 @@ namespace {
 
 // Matrices may take this much, and as much again as X does.
 constexpr double kWorkspaceBytes = 64 << 20;
-
-// Calls solve(k, pool) for each k below `count`, at most `at_once` at a time. Spare threads help within each.
-template <class Solve>
-void share_out(Index count, Index at_once, double cycles, ThreadPool& pool, Solve solve) {
-  const Index shares = std::min({count, at_once, Index{pool.size()}});
-  if (shares == pool.size()) {
-    pool.run(count, cycles, [&](Index k, int) {
-      ThreadPool alone(1, pool.monitor());
-      solve(k, alone);
-    });
-  } else if (shares <= 1) {
-    for (Index k = 0; k < count; ++k) solve(k, pool);
-  } else {
-    ThreadPool(shares, pool.monitor()).run(count, cycles, [&](Index k, int thread) {
-      ThreadPool helpers((pool.size() + thread) / shares, pool.monitor());
-      solve(k, helpers);
-    });
-  }
-}
+// The problems that are solved at one time may together take this multiple of that.
+constexpr double kSharedWorkspaces = 4;
+// A wave has this many tasks of coordinate descent for each thread. More balance the load better, and take more memory.
+constexpr Index kTasksPerThread = 4;
 
 class OneVsRest {
  public:
@@ -39,22 +24,25 @@ class OneVsRest {
 
   // The models go in waves, which bounds the memory of those that are half solved.
   std::vector<LinearSolution> run() {
-    // The sweeps cannot start from weights. For the hinge that loses little, as weights say little of b.
-    const bool sweeps =
-        !task_.l1 && !(task_.is_warm && A_.problem.squared) && is_worth_sweeping(A_, task_.models, limits_);
-    const Index lanes = lanes_for(task_.models), wave = sweeps ? 4 * A_.pool.size() * lanes : task_.models;
+    // Coordinate descent cannot start from weights. For the hinge that loses little, as weights say little of b.
+    const bool starts_from_weights = task_.is_warm && A_.problem.squared;
+    const bool sweeps = !task_.l1 && !starts_from_weights && is_worth_sweeping(A_, task_.models, limits_);
+    // A wave is a multiple of the lanes, so the threads do not change which models share a sweep.
+    const Index lanes = lanes_for(task_.models);
+    const Index wave = sweeps ? kTasksPerThread * A_.pool.size() * lanes : task_.models;
     const double cycles_each = 20 * A_.problem.size() * A_.X.row_cycles();
-    const Index at_once = std::max(1.0, 4 * limits_.bytes / std::min(limits_.bytes, factor_bytes(A_.columns())));
+    const double bytes_each = std::min(limits_.bytes, factor_bytes(A_.columns()));
+    const Index at_once = kSharedWorkspaces * limits_.bytes / bytes_each;
     for (Index first = 0; first < task_.models; first += wave) {
       const Index count = std::min(wave, task_.models - first);
       if (sweeps) {
         A_.pool.run_ranges(count, lanes, cycles_each * count,
                            [&](Index from, Index to, int) { sweep(first + from, to - from); });
       }
-      const std::vector<Index> left =
+      const std::vector<Index> unsolved =
           indices_where(count, [&](Index k) { return solutions_[first + k].status == Status::stalled; });
-      share_out(length(left), at_once, cycles_each * length(left), A_.pool,
-                [&](Index k, ThreadPool& pool) { finish(first + left[k], pool); });
+      const auto finish_unsolved = [&](Index k, int) { finish(first + unsolved[k]); };
+      A_.pool.run(length(unsolved), cycles_each * length(unsolved), finish_unsolved, at_once);
     }
     return std::move(solutions_);
   }
@@ -69,13 +57,18 @@ class OneVsRest {
     }
   }
 
-  void finish(Index m, ThreadPool& pool) {
+  void finish(Index m) {
     const ModelProblem problem(task_, m);
     LinearSolution& solution = solutions_[m];
     if (task_.is_warm && solution.w.empty()) {
       for (Index j = 0; j < A_.columns(); ++j) solution.w.push_back(task_.weights[j * task_.models + m]);
     }
-    (task_.l1 ? proximal_newton : finish_by_newton)({problem, A_.X, pool}, limits_, solution);
+    const DesignMatrix A(problem, A_.X, A_.pool);
+    if (task_.l1) {
+      proximal_newton(A, limits_, solution);
+    } else {
+      finish_by_newton(A, limits_, solution);
+    }
     deliver(m);
   }
 

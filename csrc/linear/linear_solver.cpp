@@ -38,6 +38,7 @@ double start_from_sample(const DesignMatrix& A, const LinearLimits& limits, Line
   const double accuracy = static_cast<double>(A.columns()) / count;
   sample.gap_tol = std::max(accuracy, whole.gap_tol);
   sample.is_rough = true;
+  A.pool.monitor().note("newton_sampled_start");
   LinearSolution found;
   finish_by_newton({sample, A.X, A.pool}, limits, found);
   solution.w = std::move(found.w);

@@ -53,6 +53,7 @@ Index conjugate_gradients(std::vector<double>& g, const std::vector<double>& inv
                           Multiply multiply, double enough = 0) {
   constexpr double kReduction = 0.1;  // going further would save fewer Newton steps than it costs
   constexpr double kNear = 4;         // unless the end is within this factor
+  pool.monitor().note("conjugate_gradients");
   const double last = enough * enough * dot(g, g);
   std::vector<double> residual(g.size()), scaled(g.size()), direction(g.size());
   std::vector<double>& x = g;

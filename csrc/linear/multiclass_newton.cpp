@@ -55,6 +55,7 @@ class MulticlassSystem {
 
  private:
   bool solve_directly(std::vector<double>& g) {
+    A_.pool.monitor().note("normal_matrix");
     const Index d = A_.columns(), side = length(g);
     LinearProblem weighted = A_.problem;
     weighted.lower = weighted.upper = shares_.data();
@@ -266,6 +267,7 @@ class MulticlassNewton {
 
   // Returns the Newton decrement.
   double step() {
+    A_.pool.monitor().note("crammer_singer_newton");
     std::vector<double> direction = downhill_;
     system_.solve(beta_, sigma_, direction);
     ++solution_.steps;
@@ -328,6 +330,7 @@ class MulticlassNewton {
 }  // namespace
 
 void multiclass_newton(const MulticlassProblem& problem, const LinearLimits& limits, LinearSolution& solution) {
+  const PhaseTimer timer(problem.A.pool.monitor(), "crammer_singer_newton");
   MulticlassNewton(problem, limits, solution).run();
 }
 

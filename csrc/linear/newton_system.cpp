@@ -12,6 +12,11 @@ constexpr double kMaxWoodburyTrace = 1e13;
 constexpr double kDominantTrace = 1e9, kDominance = 1e3;
 constexpr Index kMaxDominant = 16;
 
+// One thread's dense copies of a few rows. They are all zeros between tasks.
+struct DenseRows {
+  std::vector<double> values;
+};
+
 // Where each of the wanted items is among the members, or -1. Both are ascending.
 std::vector<Index> places_of(Indices wanted, Indices members) {
   std::vector<Index> places(wanted.size());
@@ -56,6 +61,7 @@ std::vector<double> NewtonSystem::penalties(Indices free, double sigma) const {
 }
 
 bool NewtonSystem::solve_by_features(Indices free, double sigma, std::vector<double>& g) {
+  A_.pool.monitor().note("normal_matrix");
   gram_ = {};
   gram_members_ = {};
   normal_.update(free, 1 / sigma);
@@ -103,6 +109,7 @@ void NewtonSystem::find_dominant_columns() {
   for (; count > 0 && squares[order[count - 1]] < kDominance * rest; --count) rest += squares[order[count - 1]];
   order.resize(count);
   dominant_ = std::move(order);
+  A_.pool.monitor().note("dominant_columns", count);
   if (count > 0) gram_members_.clear();
 }
 
@@ -111,6 +118,7 @@ void NewtonSystem::find_dominant_columns() {
 //
 //     (I + R'R) x_B = g_B - R'r,    x_L = g_L - L' U^-1 (r + R x_B).
 bool NewtonSystem::solve_by_rows(Indices free, double sigma, std::vector<double>& g) {
+  A_.pool.monitor().note("gram_matrix");
   if (!dominant_ && trace(free, sigma) > kDominantTrace) find_dominant_columns();
   update_gram(free);
   const Index count = free.size();
@@ -166,11 +174,11 @@ void NewtonSystem::update_gram(Indices free) {
   }
   constexpr Index kOthers = 8, kCacheItems = 1 << 15;
   const Index batch = std::clamp<Index>(kCacheItems / side, A_.X.sparse() ? 1 : 4, 16);
-  std::vector<std::vector<double>> spread(A_.pool.size());
   const double cycles = A_.X.row_cycles() * count * length(joining);
   A_.pool.run_ranges(length(joining), batch, cycles, [&](Index first, Index last, int thread) {
-    spread[thread].resize(batch * side);
-    const auto row = [&](Index a) { return &spread[thread][(a - first) * side]; };
+    std::vector<double>& dense = A_.pool.scratch<DenseRows>(thread).values;
+    dense.resize(std::max(length(dense), batch * side));
+    const auto row = [&](Index a) { return &dense[(a - first) * side]; };
     for (Index a = first; a < last; ++a) {
       A_.for_each_entry(free[joining[a]], [&](Index j, double x) { row(a)[j] += x; });
       if (!dominant_) continue;

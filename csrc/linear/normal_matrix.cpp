@@ -8,6 +8,9 @@ namespace {
 // N is summed afresh once a diagonal item has fallen by this factor, and so lost half of its digits.
 constexpr double kCancellation = 1e7;
 
+// One thread's products of a tile of columns with the others.
+struct TileProducts : Buffer<double> {};
+
 double dense_cycles(const LinearRows& X) {
   const double side = X.features() + 2;
   return 10 + side * (1.5 + (side + 8) / (3.2 * loops<double>().lanes));
@@ -57,21 +60,20 @@ void NormalMatrix::read_row(Index i, double factor, double* out) const {
 
 void NormalMatrix::add(Indices variables, double sign) {
   const bool is_sparse = sparse_cycles(A_.X) < dense_cycles(A_.X);
-  const auto add_to = [&](Indices some, double* half, ThreadPool& pool) {
+  const auto add_to = [&](Indices some, double* half) {
     if (is_sparse) {
       add_sparse(some, sign, half);
     } else {
-      add_dense(some, sign, half, pool);
+      add_dense(some, sign, half);
     }
   };
-  // Threads share out the variables if each can have a matrix of its own, and otherwise the matrix.
+  // A small matrix is summed in parts, each over some of the variables and in a matrix of its own.
   constexpr Index kSmallSide = 256;
   if (side_ > (is_sparse ? 4 : 1) * kSmallSide || variables.size() < side_) {
-    add_to(variables, half_.data(), A_.pool);
+    add_to(variables, half_.data());
   } else {
     const auto add_part = [&](Index first, Index last, double* half) {
-      ThreadPool alone(1, A_.pool.monitor());
-      add_to(variables.slice(first, last - first), half, alone);
+      add_to(variables.slice(first, last - first), half);
     };
     add_scaled(1, sum_in_parts(variables.size(), cycles_per_variable(A_.X), side_ * side_, A_.pool, add_part), half_);
   }
@@ -101,12 +103,12 @@ void NormalMatrix::add_sparse(Indices variables, double sign, double* half) cons
 }
 
 // Runs of rows are packed as panels of columns, each times the root of its scale, and multiplied a tile at a time.
-void NormalMatrix::add_dense(Indices variables, double sign, double* half, ThreadPool& pool) const {
+void NormalMatrix::add_dense(Indices variables, double sign, double* half) const {
   const Loops<double>& simd = loops<double>();
   const Index group = simd.group, width = round_up(side_, group), depth = std::min(kRunDepth, variables.size());
-  Buffer<double> panels(width * depth), products(pool.size() * kTileRows * width);
+  Buffer<double> panels(width * depth);
   for (Index first = 0; first < variables.size(); first += depth) {
-    if (first > 0) pool.monitor().check();
+    if (first > 0) A_.pool.monitor().check();
     const Indices run = variables.slice(first, depth);
     A_.X.matrix().with_rows([&](const auto& X) {
       for (Index k = 0; k < run.size(); ++k) {
@@ -115,11 +117,11 @@ void NormalMatrix::add_dense(Indices variables, double sign, double* half, Threa
                           std::sqrt(A_.problem.scale(v)), width, depth * group, &panels[k * group]);
       }
     });
-    pool.run_ranges(side_, kTileRows, run.size() * dense_cycles(A_.X), [&](Index top, Index bottom, int thread) {
+    A_.pool.run_ranges(side_, kTileRows, run.size() * dense_cycles(A_.X), [&](Index top, Index bottom, int thread) {
       const Index left = top / group * group;
       const double* columns[kTileRows];
       for (Index i = top; i < bottom; ++i) columns[i - top] = &panels[i / group * group * depth + i % group];
-      double* out = &products[thread * kTileRows * width];
+      double* out = A_.pool.scratch<TileProducts>(thread).reserve(kTileRows * width);
       simd.measure(Measure::dot,
                    {columns, static_cast<int>(bottom - top), group, &panels[left * depth],
                     round_up(side_, simd.lanes) - left, run.size(), group, group * depth, out + left, width});

@@ -24,7 +24,7 @@ class NormalMatrix {
  private:
   void add(Indices variables, double sign);
   void add_sparse(Indices variables, double sign, double* half) const;
-  void add_dense(Indices variables, double sign, double* half, ThreadPool& pool) const;
+  void add_dense(Indices variables, double sign, double* half) const;
 
   const DesignMatrix& A_;
   const Index side_;

@@ -229,6 +229,8 @@ class ProximalNewton {
 }  // namespace
 
 void proximal_newton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution) {
+  const PhaseTimer timer(A.pool.monitor(), "proximal_newton");
+  A.pool.monitor().note("proximal_newton");
   ProximalNewton(A, limits, solution).run();
 }
 

@@ -122,6 +122,7 @@ class PrimalNewton {
   }
 
   void recentre() {
+    A_.pool.monitor().note("proximal_point");
     const double growth = newton_steps_ <= 2 ? kEasyGrowth : kGrowth;
     free_before_centre_ = whole_.free().size();
     whole_.recentre(std::min(whole_.sigma() * growth, last_sigma_));
@@ -275,6 +276,7 @@ class PrimalNewton {
     const double free = std::max<double>(whole_.free().size(), kReturningShare * std::exchange(free_before_centre_, 0));
     const double count = working_factor_ * (free + std::min<double>(A_.columns(), free) + 32);
     if (count > kLargestWorkingShare * whole_.size()) return improve_by_whole();
+    A_.pool.monitor().note("newton_working_sets");
     Residuals working(whole_, count);
     // The steps are added up apart from w, whose rounding would hide the last of them.
     std::vector<double> direction(w_.size()), g = downhill(working, w_);
@@ -329,6 +331,8 @@ class PrimalNewton {
 // Its work grows with the cube of the features or of the free variables, and does not feel the scale of either.
 template <class Design = DesignMatrix, class State = Residuals, class System = NewtonSystem>
 void primal_newton(const Design& A, const LinearLimits& limits, double accuracy, LinearSolution& solution) {
+  const PhaseTimer timer(A.pool.monitor(), "semismooth_newton");
+  A.pool.monitor().note("semismooth_newton");
   semismooth::PrimalNewton<Design, State, System>(A, limits, solution).run(accuracy);
 }
 

@@ -269,9 +269,10 @@ double drift(const std::vector<double>& objectives) {
 
 LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSettings& settings,
                               const SubgradientState& state, ThreadPool& pool) {
+  const PhaseTimer timer(pool.monitor(), "subgradient");
   const SubgradientSample sample(data, settings, state, pool);
+  pool.monitor().note("outlying_rows", length(sample.outlying));
   const Index models = state.positive_labels.size();
-  std::vector<Scratch> scratch(pool.size());
   std::vector<Index> order(data.rows.begin(), data.rows.end());
   std::vector<double> objectives(models);
   const double cycles = 4 * (sample.X.row_entries() + 10) * length(order) * models;
@@ -281,8 +282,10 @@ LossCurve subgradient_descent(const LabelledRows& data, const SubgradientSetting
   LossCurve curve;
   for (Index epoch = 1; epoch <= settings.max_epochs && curve.drift >= settings.tol; ++epoch) {
     shuffle(order.data(), length(order), settings.seed + epoch);
-    pool.run(models, cycles,
-             [&](Index m, int thread) { objectives[m] = Descent(sample, state, m, scratch[thread]).run_epoch(order); });
+    pool.run(models, cycles, [&](Index m, int thread) {
+      objectives[m] = Descent(sample, state, m, pool.scratch<Scratch>(thread)).run_epoch(order);
+    });
+    pool.monitor().note("subgradient_epochs");
     curve.objectives.push_back(std::accumulate(objectives.begin(), objectives.end(), 0.0));
     require_no_overflow(curve.objectives.back());
     // Looking back costs the length of the run, so it is done ever more rarely.

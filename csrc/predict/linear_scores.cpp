@@ -9,6 +9,11 @@ namespace {
 
 constexpr Index kBlockItems = 1 << 15, kMaxBlockRows = 40 * kTileRows;
 
+// One thread's memory for a block of rows.
+struct BlockMemory {
+  Buffer<double> rows, scores;
+};
+
 // Rows [first, last) of a dense matrix as contiguous float64.
 Matrix copy_block(const Matrix& X, Index first, Index last, Buffer<double>& storage) {
   const Index d = X.columns, count = last - first;
@@ -60,6 +65,7 @@ void score_block(const Matrix& X, Index first, Index count, const LinearWeights&
 }  // namespace
 
 bool linear_scores(const Matrix& X, LinearWeights model, double* scores, Index* best, ThreadPool& pool) {
+  const PhaseTimer timer(pool.monitor(), "predict");
   const Index k = model.models, d = X.columns;
   model.by_feature &= k > 1;
   std::vector<double> transposed;
@@ -73,14 +79,17 @@ bool linear_scores(const Matrix& X, LinearWeights model, double* scores, Index* 
   const Index step =
       4 * kTileRows *
       std::clamp<Index>(kBlockItems / (entries + k) / (4 * kTileRows), 1, kMaxBlockRows / (4 * kTileRows));
-  std::vector<Buffer<double>> copies(pool.size()), blocks(pool.size());
   std::atomic<bool> is_finite = true;
   pool.run_ranges(X.rows, step, X.rows * (entries + 8) * (k + 2.0) / 4, [&](Index first, Index last, int thread) {
     const Index count = last - first;
     if (X.sparse()) check_columns(X, first, last);
-    double* out = scores ? scores + first * k : blocks[thread].reserve(step * k);
-    is_copied ? score_block(copy_block(X, first, last, copies[thread]), 0, count, model, out)
-              : score_block(X, first, count, model, out);
+    BlockMemory& memory = pool.scratch<BlockMemory>(thread);
+    double* out = scores ? scores + first * k : memory.scores.reserve(step * k);
+    if (is_copied) {
+      score_block(copy_block(X, first, last, memory.rows), 0, count, model, out);
+    } else {
+      score_block(X, first, count, model, out);
+    }
     bool is_bad = false;
     for (Index r = 0; r < count; ++r, out += k) {
       for (Index m = 0; m < k; ++m) is_bad |= !(std::abs(out[m] += model.intercepts[m]) < kInfinity);

@@ -98,9 +98,9 @@ void Predictor::for_each_strip(Indices rows, ThreadPool& pool, Use use) const {
   if (support_.outputs() > 1)
     strip = std::clamp<double>(kValuesBytes / pool.size() / sizeof(Real) / support_.count, 1, strip);
   const Index step = strip * std::max<Index>(kTaskCycles / (row_cycles * strip), 1);
-  std::vector<Work<Real>> work(rows.size() > step ? pool.size() : 1);
   pool.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int thread) {
-    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), work[thread]);
+    Work<Real>& work = pool.scratch<Work<Real>>(thread);
+    for (Index at = first; at < last; at += strip) use(rows.slice(at, strip), work);
   });
 }
 
@@ -115,6 +115,7 @@ void Predictor::for_each_sum(const Matrix& X, Indices all_rows, ThreadPool& pool
       for (Index r = 0; r < rows.size(); ++r) use(rows[r], sums[r], errors[r], work);
     });
   }
+  pool.monitor().note("pruned_prediction", all_rows.size());
   constexpr Index kRows = PrunedExpansion<Real>::kBatch;
   const auto& vectors = prepared<PrunedExpansion<Real>>(*tree_, support_.coefficients, Tuning(), pool);
   const Index step = std::min(kRows, ceil_div(all_rows.size() + 1, pool.size()));
@@ -179,6 +180,7 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
 }
 
 void Predictor::evaluate(const Matrix& X, Output output, const Readout& readout, double* out, ThreadPool& pool) const {
+  const PhaseTimer timer(pool.monitor(), "predict");
   const Index outputs = support_.outputs(), classes = support_.classes();
   for_each_batch(X.rows, [&](Indices rows) {
     for_each_scores(X, rows, readout.intercepts, pool, [&](Index i, double* scores, Work<double>& work) {
@@ -234,6 +236,7 @@ void Predictor::for_each_quick(const Matrix& X, Indices all_rows, ThreadPool& po
 }
 
 void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, ThreadPool& pool) const {
+  const PhaseTimer timer(pool.monitor(), "predict");
   const Index classes = support_.classes();
   // sign(i, j, output) gives the sign of a score, or kInDoubt.
   const auto decide = [&](std::vector<Index>& opponents, auto sign) -> Index {
@@ -252,8 +255,11 @@ void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, T
           return !(std::abs(score) > error && std::isfinite(score)) ? kInDoubt : score > 0 ? 1 : -1;
         });
       });
+      const Index tried = length(rows);
       rows.erase(std::remove_if(rows.begin(), rows.end(), [&](Index row) { return out[row] != kInDoubt; }), rows.end());
+      pool.monitor().note(tiles_ ? "float32_labels" : "labels_from_some_pairs", tried - length(rows));
     }
+    pool.monitor().note("float64_labels", length(rows));
     for_each_scores(X, rows, readout.intercepts, pool, [&](Index row, const double* scores, Work<double>& work) {
       out[row] =
           decide(work.opponents, [&](Index, Index, Index o) -> Index { return (scores[o] > 0) - (scores[o] < 0); });

@@ -37,9 +37,9 @@ class Route:
 
 @contextmanager
 def record_route() -> Iterator[Route]:
-    """Record which methods the fits in a `with` block use, and their time by phase.
+    """Record which methods the fits and predictions in a `with` block use, and their time by phase.
 
-    It sees the fits of every thread of this process, through any interface. Recording does not change a model.
+    It sees the calls of every thread of this process, through any interface. Recording does not change a model.
     """
     native = _widemargin.Route(times_tasks=False)
     outer = _widemargin.record_into(native)

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from .._libsvm.prediction import Tally
 from .._libsvm.text import read_rows, write_text
 from .._libsvm.training import Trainer
-from .._util.threads import thread_count
+from .._util.threads import thread_count, threads_per_worker
 from .output import check_output
 
 Point: TypeAlias = dict[str, float]  # the exponents of "c" and "g", of those that are searched
@@ -56,8 +56,9 @@ def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
     # A large gamma costs the most, and going first lets the threads finish together.
     gammas = _axis("g", arguments.log2g and arguments.log2g[::-1], given.gamma, given.reads("-g"))
     Cs = _axis("c", arguments.log2c, given.C, given.reads("-c"))
-    workers = min(thread_count(given.threads), len(gammas))
-    given = replace(given, threads=thread_count(given.threads) // workers)
+    threads = thread_count(given.threads)
+    workers = min(threads, len(gammas))
+    given = replace(given, threads=threads_per_worker(threads, workers))
 
     def stop_if_over() -> None:
         if is_over.is_set():

@@ -10,7 +10,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._util.threads import thread_count, worker_thread_count
+from .._util.threads import thread_count, threads_per_worker, worker_thread_count
 from .folds import Data, Fold, Plan, Trial
 from .grid import Candidate
 from .progress import SearchProgress
@@ -62,7 +62,7 @@ def _run_task(
 
     The workers share `local_threads`, unless they are other processes.
     """
-    threads = max(1, local_threads // workers) if local_threads else worker_thread_count(workers)
+    threads = threads_per_worker(local_threads, workers) if local_threads else worker_thread_count(workers)
     ordered = sorted(candidates, key=lambda each: (-(each.epsilon or 0), each.C))
     paths = [list(path) for _, path in groupby(ordered, lambda each: each.epsilon)]
     trials: list[Trial] = []

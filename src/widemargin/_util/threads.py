@@ -59,9 +59,14 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, min(allowed, limit) + 1 + int(n_jobs or -1))
 
 
+def threads_per_worker(threads: int, workers: int) -> int:
+    """The share of each of several workers that call the core side by side, where each call has a pool of its own."""
+    return max(1, threads // workers)
+
+
 def worker_thread_count(workers: int) -> int:
     """One worker process's share. Loky and Dask give each its limit, and multiprocessing does not."""
-    return thread_count() if "OMP_NUM_THREADS" in os.environ else max(1, thread_count() // workers)
+    return thread_count() if "OMP_NUM_THREADS" in os.environ else threads_per_worker(thread_count(), workers)
 
 
 def _register(threadpoolctl: Any) -> None:
