@@ -10,7 +10,7 @@
 namespace widemargin {
 
 template <class Real>
-const LinearLoops<Real>& loops_for(const Rows<Real>&) {
+const LinearLoops<Real>& loops_for(const DataRows<Real>&) {
   return loops<Real>().linear;
 }
 

@@ -78,12 +78,12 @@ struct Matrix {
     is_f32 ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
   }
 
-  // Calls use(Rows of the elements' type). The rows must be contiguous, and not bytes.
+  // Calls use(DataRows of the elements' type). The rows must be contiguous, and not bytes.
   template <class Use>
   void with_rows(Use use) const {
     with_elements([&](const auto* elements) {
       using Real = std::decay_t<decltype(*elements)>;
-      use(Rows<Real>{elements, columns, row_stride, row_starts, column_of, column_step});
+      use(DataRows<Real>{elements, columns, row_stride, row_starts, column_of, column_step});
     });
   }
 };

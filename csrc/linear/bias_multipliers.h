@@ -14,7 +14,9 @@ struct BiasMultipliers {
     constexpr double kPenalty = 0.015;
     for (const Index row : A.problem.rows) mean_norm += A.X.squared_norm(row) / A.problem.size();
     penalty = kPenalty * (mean_norm > 0 ? mean_norm : 1);
-    rate = 1 / (1 / penalty + (A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant)));
+    // A penalised bias is the weight of a constant feature, whose penalty adds 1 / constant^2 to 1 / rate.
+    const double inverse_square = A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant);
+    rate = 1 / (1 / penalty + inverse_square);
   }
 
   // After a sweep the bias becomes the multiplier. Returns the size of a free bias's excess.

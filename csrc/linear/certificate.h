@@ -27,9 +27,13 @@ struct L2Model {
   double targets;  // the same of p^2
 
   // The penalty gives |w - w*|^2 <= 2 G. So G <= tol size puts the coefficients within sqrt(tol coef) of the optimum's.
-  // A score's error, |a| sqrt(2 G), must not swamp the scores. So the size is less where they fall short of the
-  // targets, and where the constant is larger than the rows, whose mean |x|^2 is `mean_norm`. It is never less than the
-  // size that already puts the scores within sqrt(tol) of their own.
+  // A score's error is at most |a| sqrt(2 G), which must not swamp the scores. With c the constant, and m = `mean_norm`
+  // the mean of |x|^2, 2 size is therefore coef, reduced to
+  //
+  //     coef scores / targets   where the scores fall short of the targets, and
+  //     coef m / c^2 + bias     where the constant is larger than the rows,
+  //
+  // but not below scores / (m + c^2), which already puts the scores within sqrt(tol) of their own size.
   double size(double mean_norm, double constant) const {
     const double squared_constant = constant * constant;
     const double reduced = std::fmin(coef * scores / targets, coef * mean_norm / squared_constant + bias);
@@ -62,12 +66,13 @@ struct DualityGap {
   double weights_aim(double tol) const { return aim(tol, std::max(model_size, weights.rounding / tol)); }
 
   // The least `tol` that these points meet. A model may be zero, or too small for float64 to resolve to `tol`. So once
-  // the gap is no longer half of `least_gap`, the least before it, a part that rounding explains does not count. That
+  // G > least_gap / 2, where `least_gap` is the least G so far, a part that rounding explains does not count. That
   // amounts to a change in the last digits of the data.
   double error(double least_gap) const {
-    if (!(total() > least_gap / 2)) return share(total(), std::min(dual, model_size));
-    return std::max(objective_error(),
-                    share(std::min(rows.unexplained() + weights.unexplained(), total()), model_size));
+    const bool has_stagnated = total() > least_gap / 2;
+    if (!has_stagnated) return share(total(), std::min(dual, model_size));
+    const double unexplained = std::min(rows.unexplained() + weights.unexplained(), total());
+    return std::max(objective_error(), share(unexplained, model_size));
   }
 
  private:

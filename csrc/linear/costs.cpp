@@ -17,15 +17,16 @@ double iterations_of(const DesignMatrix& A) {
     sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
   }
   const double growth = std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
+  if (A.problem.squared) return growth * (100 * growth);
   // A kernel's tolerance asks for more digits than a duality gap does.
-  return growth * (A.problem.squared ? 100 * growth : A.problem.free_bias ? 6000 : 2000);
+  return growth * (A.problem.free_bias ? 6000 : 2000);
 }
 
 }  // namespace
 
 double visit_cycles(const LinearRows& X, Index problems) {
-  return problems == 1 ? 80 + 2 * X.row_cycles()
-                       : (100 + (X.sparse() ? 5 : 2.5) * X.row_entries()) / std::min<Index>(problems, 5);
+  if (problems == 1) return 80 + 2 * X.row_cycles();
+  return (100 + (X.sparse() ? 5 : 2.5) * X.row_entries()) / std::min<Index>(problems, 5);
 }
 
 double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& limits) {
@@ -44,10 +45,11 @@ double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& lim
 }
 
 double decomposition_cycles(const DesignMatrix& A, double support) {
-  // Each coefficient is in a few blocks, which have a limit, and a round of a few dozen ends with a pass over the data.
+  if (!A.problem.free_bias) return kInfinity;
+  // Each support vector costs a row of a block, with the pair steps on it, and 1 / per_round of a pass over the data.
   const double value = A.X.row_cycles() / 6, steps = 100, block = std::min(support, 800.0), per_round = 64;
   const double each = block * (value + steps) + A.problem.size() * (A.X.row_cycles() + 100) / per_round;
-  return A.problem.free_bias ? support * each : kInfinity;
+  return support * each;
 }
 
 }  // namespace widemargin

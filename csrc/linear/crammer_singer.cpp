@@ -4,12 +4,24 @@
 
 #include "linear/bias_multipliers.h"
 #include "linear/linear_systems.h"
+#include "linear/revisits.h"
 
 namespace widemargin {
 namespace {
 
 // As in coordinate_descent.cpp. Newton's method gains more from its start here.
-constexpr double kRelaxation = 1.3, kShareOfNewton = 0.3;
+constexpr double kRelaxation = 1.3, kShareOfNewton = 0.3, kPassesPerUnshrinking = 6;
+
+// Weights go from W[j * classes + c], where those of one feature lie together, to w[c * columns + j], and back.
+void to_class_major(const double* W, Index columns, Index classes, double* w) {
+  for (Index j = 0; j < columns; ++j) {
+    for (Index c = 0; c < classes; ++c) w[c * columns + j] = W[j * classes + c];
+  }
+}
+
+void to_feature_major(const double* w, Index columns, Index classes, double* W) {
+  to_class_major(w, classes, columns, W);
+}
 
 class BlockDescent {
  public:
@@ -28,44 +40,55 @@ class BlockDescent {
     const PhaseTimer timer(A_.pool.monitor(), "crammer_singer_descent");
     A_.pool.monitor().note("crammer_singer_descent");
     const Index n = A_.problem.size(), side = A_.columns() * k_;
-    const double visit = 100 + 12 * k_ + A_.X.row_entries() * (k_ / 3 + 3);
+    // Newton's method must be left most of the steps.
+    const LinearLimits own_limits = {limits.max_steps < 0 ? -1 : limits.max_steps / 4};
     solution_.b.resize(n * k_);
     std::vector<Index> active = first_indices(n);
-    double visits = 0, woken_at = 0, aim = 0.5, size_share = 1;
-    for (Index round = 0;
-         !has_run_out(solution_, {limits.max_steps < 0 ? -1 : limits.max_steps / 4}, A_.pool.monitor()); ++round) {
-      visits += length(active) + 16;
-      solution_.steps = std::ceil(visits / (n + 16));
+    double visits = 0, unshrunk_at = 0;
+    // A sweep only estimates the gap. It is measured once the estimate is below aim * gap_tol * size_share * dual.
+    double aim = 0.5, size_share = 1;
+    for (Index round = 0; !has_run_out(solution_, own_limits, A_.pool.monitor()); ++round) {
+      visits += length(active) + kSweepOverhead;
+      solution_.steps = std::ceil(visits / (n + kSweepOverhead));
       shuffle(active.data(), length(active), round);
-      sweep(active, true);
+      sweep(active, Pass::descend);
       update_biases();
       A_.pool.monitor().report(gap_ / gain_);
       const bool seems_optimal = gap_ + mismatch_ <= aim * A_.problem.gap_tol * size_share * gain_;
-      // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or some 100 iterations.
-      const double iterations = 100 * (4 * free_ * A_.X.row_cycles() + 4 * side);
-      const double rival =
-          60 *
-          (n * visit / 2 + std::min(iterations, factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity));
-      if (!(visits * visit < kShareOfNewton * rival)) break;
-      if (seems_optimal || visits > woken_at + 6 * n) {
+      if (!(visits * visit_cycles() < kShareOfNewton * newton_cycles(limits))) break;
+      if (seems_optimal || visits > unshrunk_at + kPassesPerUnshrinking * n) {
         active = first_indices(n);
-        woken_at = visits;
+        unshrunk_at = visits;
       }
       if (!seems_optimal) continue;
-      sweep(active, false);
+      sweep(active, Pass::measure);
       const double size = std::min(model_size(), gain_);
       if (gap_ + mismatch_ <= 0.9 * A_.problem.gap_tol * size) break;
       size_share = size / gain_;
       aim *= 0.8;
     }
-    for (Index c = 0; c < k_ && A_.problem.constant > 0; ++c) W_[side - k_ + c] = biases_[c] / A_.problem.constant;
+    if (A_.problem.constant > 0) {
+      for (Index c = 0; c < k_; ++c) W_[side - k_ + c] = biases_[c] / A_.problem.constant;
+    }
     solution_.w.resize(side);
-    for (Index j = 0; j < side; ++j) solution_.w[j % k_ * A_.columns() + j / k_] = W_[j];
+    to_class_major(W_.data(), A_.columns(), k_, solution_.w.data());
     solution_.primal = gain_ + gap_;
     solution_.dual = gain_;
   }
 
  private:
+  enum class Pass { descend, measure };
+
+  double visit_cycles() const { return 100 + 12 * k_ + A_.X.row_entries() * (k_ / 3 + 3); }
+
+  // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or some 100 iterations.
+  double newton_cycles(const LinearLimits& limits) const {
+    const Index side = A_.columns() * k_;
+    const double by_iterations = 100 * (4 * free_ * A_.X.row_cycles() + 4 * side);
+    const double by_factor = factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity;
+    return 60 * (A_.problem.size() * visit_cycles() / 2 + std::min(by_iterations, by_factor));
+  }
+
   void update_biases() {
     mismatch_ = 0;
     for (Index c = 0; c < k_; ++c) {
@@ -76,27 +99,30 @@ class BlockDescent {
 
   // After a sweep over all the rows.
   double model_size() const {
-    const double constant = A_.problem.constant,
-                 bias = constant > 0 ? dot(biases_, biases_) / (constant * constant) : 0;
+    const double constant = A_.problem.constant;
+    const double bias = constant > 0 ? dot(biases_, biases_) / (constant * constant) : 0;
     const L2Model model = {dot(W_, W_), bias, scores_ / scales_, MulticlassProblem::kSquaredTargets};
     return model.size(lagrangian_.mean_norm, constant);
   }
 
-  // Keeps the rows that have a tie, or are near to one.
-  void sweep(std::vector<Index>& active, bool moves) {
+  // Shrinks the rows whose beta is a vertex, and whose least u is below the next by more than half the worst violation.
+  void sweep(std::vector<Index>& active, Pass pass) {
     const double reach = worst_ / 2;
     worst_ = gap_ = free_ = scores_ = scales_ = 0;
     Index kept = 0;
     for (Index place = 0; place < length(active); ++place) {
       if (place % 256 == 255) A_.pool.monitor().check();
-      const Index v = active[kept] = active[place];
-      kept += A_.problem.scale(v) > 0 && visit(v, moves) <= reach;
+      const Index v = active[place];
+      if (!(A_.problem.scale(v) > 0)) continue;
+      const double distance = visit(v, pass);
+      active[kept] = v;
+      kept += distance <= reach;
     }
     active.resize(kept);
   }
 
-  // Returns how far the row is from a tie.
-  double visit(Index v, bool moves) {
+  // Returns the distance between the row's two least u if its beta is optimal, and otherwise zero.
+  double visit(Index v, Pass pass) {
     const Index row = A_.problem.rows[v], y = problem_.labels[v];
     const double scale = A_.problem.scale(v);
     double* beta = &solution_.b[v * k_];
@@ -121,7 +147,7 @@ class BlockDescent {
     scales_ += scale;
     worst_ = std::max(worst_, highest_free - least);
     if (highest_free == least) return second - least;
-    if (!moves) return 0;
+    if (pass == Pass::measure) return 0;
 
     const double curvature = std::max(scale * (A_.X.squared_norm(row) + lagrangian_.rate), 1e-30);
     for (Index c = 0; c < k_; ++c) next_[c] = beta[c] + u_[c] * (kRelaxation / curvature);
@@ -153,12 +179,13 @@ class BlockDescent {
 
 }  // namespace
 
-// beta = min(x - level, bound). The level falls from an upper bound until its free classes stay the same (Michelot,
-// 1986).
+// beta_c = min(x_c - level, [c = y]), at the level where that adds up to zero. The level falls from an upper bound
+// until its free classes stay the same (Michelot, 1986).
 void MulticlassProblem::project(Index v, double* x) const {
   const Index y = labels[v];
   double level = std::min(x[y], *std::min_element(x, x + classes) + 1);
-  for (Index count = classes + 1;;) {
+  Index count = classes + 1;  // of the free classes at the last level
+  while (true) {
     const bool has_own = x[y] - level < 1;
     double sum = has_own ? x[y] : 1;
     Index found = has_own;
@@ -214,7 +241,11 @@ LinearSolution crammer_singer(const MulticlassProblem& problem, const LinearLimi
   BlockDescent(problem, solution).run(limits);
   // Weights say little of beta, so a start serves only where the sweeps have got nowhere.
   if (!(solution.relative_gap() < 0.5)) {
-    for (Index j = 0; j < k * columns; ++j) solution.w[j % k * columns + j / k] = is_warm ? weights[j] : 0;
+    if (is_warm) {
+      to_class_major(weights, columns, k, solution.w.data());
+    } else {
+      std::fill(solution.w.begin(), solution.w.end(), 0.0);
+    }
   }
   multiclass_newton(problem, limits, solution);
   // The optimum's weights add up to zero over the classes. No loss feels that sum, but huge features carry it into the
@@ -225,8 +256,9 @@ LinearSolution crammer_singer(const MulticlassProblem& problem, const LinearLimi
     for (Index c = 0; c < k; ++c) solution.w[c * columns + j] -= mean;
     solution.primal -= k * mean * mean / 2;
   }
-  for (Index j = 0; j < k * columns; ++j) weights[j] = solution.w[j % k * columns + j / k];
-  solution.w = solution.b = {};
+  to_feature_major(solution.w.data(), columns, k, weights);
+  solution.w.clear();
+  solution.b.clear();
   return solution;
 }
 

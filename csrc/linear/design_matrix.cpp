@@ -12,10 +12,14 @@ template <class Use>
 void DesignMatrix::for_each_block(Indices variables, Use use) const {
   const Index split = std::lower_bound(variables.begin(), variables.end(), problem.split) - variables.begin();
   Index rows[kBlock];
-  for (Index first = 0, count; first < variables.size(); first += count) {
-    count = std::min(kBlock, (first < split ? split : variables.size()) - first);
+  Index first = 0;
+  while (first < variables.size()) {
+    const int group = first >= split;
+    const Index group_end = group == 0 ? split : variables.size();
+    const Index count = std::min(kBlock, group_end - first);
     for (Index k = 0; k < count; ++k) rows[k] = problem.rows[variables[first + k]];
-    use(first, Indices(rows, count), X.features() + (first >= split));
+    use(first, Indices(rows, count), X.features() + group);
+    first += count;
   }
 }
 

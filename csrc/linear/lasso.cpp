@@ -65,6 +65,7 @@ std::vector<double> minimum_on_signs(const std::vector<double>& H, Index side, I
 SparseLines SparseLines::transposed(Index width) const {
   SparseLines other = {std::vector<Index>(width + 2), std::vector<std::int32_t>(starts.back()),
                        std::vector<double>(starts.back())};
+  // A counting sort. starts[j + 1] is the next free place of line j, and so ends as the start of line j + 1.
   for (Index k = 0; k < starts.back(); ++k) ++other.starts[places[k] + 2];
   std::partial_sum(other.starts.begin(), other.starts.end(), other.starts.begin());
   for (Index line = 0; line < lines(); ++line) {
@@ -81,7 +82,7 @@ SparseLines SparseLines::transposed(Index width) const {
 Index lasso_by_columns(const SparseLines& columns, Index height, double goal, Index most, Monitor& monitor,
                        std::vector<double>& x, std::vector<double>& descent) {
   monitor.note("lasso_by_columns");
-  const Rows<double> B = {columns.values.data(), height, 0, columns.starts.data(), columns.places.data(), 1};
+  const DataRows<double> B = {columns.values.data(), height, 0, columns.starts.data(), columns.places.data(), 1};
   const LinearLoops<double>& simd = loops_for(B);
   std::vector<double> curvatures(x.size()), image(height), products(x.size());  // image = B(x - w)
   simd.squared_norms(B, 0, length(x), curvatures.data());
@@ -89,13 +90,15 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
   std::vector<double> gains(x.size());
   double worst = kInfinity, relaxation = 1;
   const auto sweep = [&](std::vector<Index>& some, Index seed) {
+    const bool is_whole = &some == &order;
     shuffle(some.data(), length(some), seed);
     for (Index k = 0; k < length(some); ++k) {
       const Index j = some[k];
       simd.dots(B, &j, 1, image.data(), &products[j]);
-      if (&some == &order) worst = std::max(worst, lasso_violation(x[j], descent[j] - products[j]));
-      const double next = minimise_along(x[j], descent[j] - products[j], curvatures[j] / relaxation),
-                   change = next - x[j];
+      const double slope = descent[j] - products[j];
+      if (is_whole) worst = std::max(worst, lasso_violation(x[j], slope));
+      const double next = minimise_along(x[j], slope, curvatures[j] / relaxation);
+      const double change = next - x[j];
       if (change != 0) simd.add_rows(B, &j, &change, 1, image.data());
       x[j] = next;
       gains[k] = curvatures[j] * change * change;
@@ -103,7 +106,8 @@ Index lasso_by_columns(const SparseLines& columns, Index height, double goal, In
     return largest_gains(some, gains.data());
   };
   Index sweeps = 0;
-  for (; worst > goal && sweeps < most && (sweeps == 0 || monitor.seconds_left() > 0); ++sweeps) {
+  for (; worst > goal && sweeps < most; ++sweeps) {
+    if (sweeps > 0 && monitor.seconds_left() <= 0) break;
     monitor.check();
     worst = 0;
     if (sweeps == 2) relaxation = kRelaxation;
@@ -127,7 +131,8 @@ void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool
     x[j] = value;
   };
   Buffer<double> storage;
-  for (int round = 0; round < kMaxRounds && (round == 0 || pool.monitor().seconds_left() > 0); ++round) {
+  for (int round = 0; round < kMaxRounds; ++round) {
+    if (round > 0 && pool.monitor().seconds_left() <= 0) return;
     // These sweeps cost about as much as a factor.
     for (Index sweep = 0; sweep < 4 + side / 64; ++sweep) {
       pool.monitor().check();

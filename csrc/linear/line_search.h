@@ -22,14 +22,20 @@ double line_search(double first_slope, double longest, SlopeAt slope_at) {
     const bool is_past = slope > kPast * std::min(-first_slope, 10 * curvature * t);
     if (!is_past && (slope >= kShort * first_slope || t == longest)) return t;
     const bool is_flat = slope > at_high / 2 && std::isfinite(high);
-    (slope < 0 ? low : high) = t;
-    (slope < 0 ? at_low : at_high) = slope;
+    if (slope < 0) {
+      low = t;
+      at_low = slope;
+    } else {
+      high = t;
+      at_high = slope;
+    }
     t -= slope / curvature;
     if (std::isinf(high)) {
       t = std::min({t, 16 * low, longest});
     } else if (!(low < t && t < high) || trial % 4 == 3) {
       // A hinge's slope levels off, so the minimum may lie many orders of magnitude below where the secant puts it.
-      const double share = !is_flat ? at_low / (at_low - at_high) : low > 0 ? 1 / (1 + std::sqrt(high / low)) : 0;
+      double share = at_low / (at_low - at_high);
+      if (is_flat) share = low > 0 ? 1 / (1 + std::sqrt(high / low)) : 0;  // t = sqrt(low high)
       t = low + (high - low) * (share > 0.1 ? std::min(share, 0.9) : 0.1);
     }
   }

@@ -53,7 +53,7 @@ class OneVsRest {
         coordinate_descent(A_, {task_.labels, task_.class_weights, first, count}, limits_);
     std::move(found.begin(), found.end(), &solutions_[first]);
     for (Index m = first; m < first + count; ++m) {
-      if (solutions_[m].status != Status::stalled) deliver(m);
+      if (solutions_[m].status != Status::stalled) write_weights(m);
     }
   }
 
@@ -69,11 +69,13 @@ class OneVsRest {
     } else {
       finish_by_newton(A, limits_, solution);
     }
-    deliver(m);
+    write_weights(m);
   }
 
-  void deliver(Index m) {
-    const std::vector<double> w = std::move(solutions_[m].w), b = std::move(solutions_[m].b);
+  void write_weights(Index m) {
+    // Moving the points out frees their memory.
+    const std::vector<double> w = std::move(solutions_[m].w);
+    const std::vector<double> b = std::move(solutions_[m].b);
     for (Index j = 0; j < A_.columns(); ++j) task_.weights[j * task_.models + m] = w[j];
     A_.pool.monitor().finish_one();
   }

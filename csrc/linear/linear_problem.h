@@ -66,13 +66,24 @@ struct LinearSolution {
   // error decides. A lower objective inherits the bounds of the point before.
   void keep_if_better(const std::vector<double>& new_w, double new_primal, double new_error, bool is_certified) {
     const bool is_tied = std::abs(new_primal - primal) <= kObjectiveRounding * std::abs(new_primal);
-    if (!(is_certified || w.empty() || (is_tied ? new_error <= error : new_primal < primal))) return;
+    const bool is_better = is_tied ? new_error <= error : new_primal < primal;
+    if (!is_certified && !is_better && !w.empty()) return;
     w = new_w;
     primal = new_primal;
     error = std::fmin(error, new_error);
   }
 
   double relative_gap() const { return primal > dual ? std::fmin((primal - dual) / std::abs(primal), 1.0) : 0; }
+};
+
+// The best bounds at one moment, by which a method tells whether a step has made progress.
+struct BestBounds {
+  double primal, dual, gap;
+
+  bool improve_on(const BestBounds& earlier) const {
+    return primal < earlier.primal * (1 - kObjectiveRounding) || dual > earlier.dual * (1 + kObjectiveRounding) ||
+           gap < earlier.gap / 2;
+  }
 };
 
 // Whether a method must stop short, in which case the status says why.

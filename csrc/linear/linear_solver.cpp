@@ -32,8 +32,11 @@ double start_from_sample(const DesignMatrix& A, const LinearLimits& limits, Line
     least[sample.group_of(k)] += lower[k];
     most[sample.group_of(k)] += upper[k];
   }
-  for (int g = 0; g < whole.groups() && whole.free_bias; ++g) {
-    if (!(least[g] < whole.totals[g] && whole.totals[g] < most[g])) return 1;
+  if (whole.free_bias) {
+    for (int g = 0; g < whole.groups(); ++g) {
+      const bool is_feasible = least[g] < whole.totals[g] && whole.totals[g] < most[g];
+      if (!is_feasible) return 1;
+    }
   }
   const double accuracy = static_cast<double>(A.columns()) / count;
   sample.gap_tol = std::max(accuracy, whole.gap_tol);

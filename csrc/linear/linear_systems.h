@@ -54,29 +54,31 @@ Index conjugate_gradients(std::vector<double>& g, const std::vector<double>& inv
   constexpr double kReduction = 0.1;  // going further would save fewer Newton steps than it costs
   constexpr double kNear = 4;         // unless the end is within this factor
   pool.monitor().note("conjugate_gradients");
-  const double last = enough * enough * dot(g, g);
+  const double final_square = enough * enough * dot(g, g);
   std::vector<double> residual(g.size()), scaled(g.size()), direction(g.size());
   std::vector<double>& x = g;
   x.swap(residual);
-  double size = 0, goal = 0;
+  double rho = 0, goal = 0;  // rho = r' inverse r, for the residual r
   for (Index k = 0; k < most; ++k) {
     pool.monitor().check();
     for (Index first = 0; first < length(g); first += length(inverse)) {
       for (Index j = 0; j < length(inverse); ++j) scaled[first + j] = inverse[j] * residual[first + j];
     }
-    const double next_size = dot(residual, scaled);
-    if (k == 0) goal = kReduction * kReduction * next_size;
-    const double left = k > 0 && last > 0 ? dot(residual, residual) : kInfinity;
-    const bool goes_on = left > last && (next_size > goal || left < kNear * kNear * last);
-    if (!goes_on || (k > 0 && pool.monitor().seconds_left() <= 0)) return k;
-    if (k > 0) add_scaled(next_size / size, direction, scaled);
+    const double next_rho = dot(residual, scaled);
+    if (k == 0) goal = kReduction * kReduction * next_rho;
+    const double square = k > 0 && final_square > 0 ? dot(residual, residual) : kInfinity;
+    const bool is_near_end = square < kNear * kNear * final_square;
+    const bool goes_on = square > final_square && (next_rho > goal || is_near_end);
+    if (!goes_on) return k;
+    if (k > 0 && pool.monitor().seconds_left() <= 0) return k;
+    if (k > 0) add_scaled(next_rho / rho, direction, scaled);
     direction.swap(scaled);
-    size = next_size;
+    rho = next_rho;
     const std::vector<double> product = multiply(direction);
     const double curvature = dot(direction, product);
     if (!(curvature > 0)) return k;
-    add_scaled(size / curvature, direction, x);
-    add_scaled(-size / curvature, product, residual);
+    add_scaled(rho / curvature, direction, x);
+    add_scaled(-rho / curvature, product, residual);
   }
   return most;
 }
@@ -91,7 +93,8 @@ class IterationCount {
   // Returns their cost.
   template <class Iterate>
   double run(double factor, double iteration, Iterate iterate) {
-    const Index most = std::clamp(factor / iteration, expected_, kMost), used = iterate(most);
+    const Index most = std::clamp(factor / iteration, expected_, kMost);
+    const Index used = iterate(most);
     expected_ = std::clamp<double>(used == most ? 4 * used : used, 2, kMost);
     return used * iteration;
   }

@@ -16,10 +16,10 @@ namespace {
 constexpr double kLeastSigma = 1e-7, kFirstSigma = 0.25, kLastSigma = 1e8, kGrowth = 2.5;
 // Tiny features need more: sigma may go on until sigma s |x|^2 is this.
 constexpr double kResolvingStiffness = 1e4;
-// Its growth while it is far too small to move beta. That shows in a gap that keeps nearly all of its size, although it
-// is a small share of the objective.
+// Sigma grows by kFastGrowth while it is far too small to move beta: while the rows' part of the gap keeps
+// kUnmovedShare of its size from one subproblem to the next, although the relative gap is below kNearGap.
 constexpr double kFastGrowth = 20, kUnmovedShare = 0.98, kNearGap = 1e-3;
-// A subproblem is solved once a step gains this share of what its new centre moved.
+// A subproblem is solved once the Newton decrement is this share of the sum of s |beta - c|^2 / sigma at its start.
 constexpr double kLooseness = 0.01;
 constexpr int kMaxIdle = 6, kMaxSubproblemSteps = 30;
 
@@ -46,9 +46,10 @@ class MulticlassSystem {
       pairs += count * (count - 1) / 2;
     }
     const double iteration = 2 * entries * (A_.X.row_cycles() + 4) + 4 * length(g);
-    const double factor = factor_bytes(length(g)) > bytes_
-                              ? kInfinity
-                              : factor_cycles(length(g)) + pairs * NormalMatrix::cycles_per_variable(A_.X);
+    double factor = kInfinity;
+    if (factor_bytes(length(g)) <= bytes_) {
+      factor = factor_cycles(length(g)) + pairs * NormalMatrix::cycles_per_variable(A_.X);
+    }
     if (iterations_.favours_factor(factor, iteration) && solve_directly(g)) return;
     iterations_.run(factor, iteration, [&](Index most) { return iterate(sigma, iteration, most, g); });
   }
@@ -147,6 +148,46 @@ class MulticlassNewton {
         along_(beta_.size()) {}
 
   void run() {
+    choose_first_sigma();
+    solution_.primal = kInfinity;
+    solution_.dual = 0;
+    image_ = problem_.image(beta_);
+    double measured_sigma = sigma_;
+    int idle = 0;
+    for (int round = 0;; ++round) {
+      const BestBounds before = best_bounds();
+      const double misfit = measure();
+      // While sigma grows, the steps may be too short for either bound to improve.
+      const bool has_progressed = best_bounds().improve_on(before) || measured_sigma < sigma_;
+      measured_sigma = sigma_;
+      idle = has_progressed ? 0 : idle + 1;
+      solution_.status = solution_.error <= A_.problem.gap_tol ? Status::converged : Status::stalled;
+      if (solution_.status == Status::converged || idle == kMaxIdle) return;
+      if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
+      // Once the rows' part of the gap is small the centre stays, and only the gradient's part is left to reduce.
+      if (round > 0 && misfit <= 0.8 * measured_.rows_aim(A_.problem.gap_tol)) {
+        solve_subproblem(0, 0.3 * measured_.weights_aim(A_.problem.gap_tol));
+      } else {
+        const double first_move = recentre(misfit);
+        solve_subproblem(kLooseness * first_move, 0);
+      }
+    }
+  }
+
+ private:
+  BestBounds best_bounds() const { return {solution_.primal, solution_.dual, least_gap_}; }
+
+  // Takes Newton steps until their decrement or the squared gradient is small.
+  void solve_subproblem(double small_decrement, double small_square) {
+    for (int k = 0; k < kMaxSubproblemSteps; ++k) {
+      if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
+      const double decrement = step();
+      if (decrement <= small_decrement || dot(descent_, descent_) <= small_square) return;
+    }
+  }
+
+  // Sigma is the mean of the positive beta_y, over the root of the start's relative gap. Also measures the rows.
+  void choose_first_sigma() {
     double used = 0, support = 0, stiffness = 0;
     for (Index v = 0; v < n_; ++v) {
       const double own = beta_[v * k_ + problem_.labels[v]];
@@ -163,35 +204,13 @@ class MulticlassNewton {
     const double accuracy = std::max(solution_.relative_gap(), 1e-8);
     // With no more rows than columns the margin may be hard, and beta is then as small as 1 / (s |x|^2).
     const double least_sigma = n_ <= A_.columns() ? std::min(kLeastSigma, 1 / stiffness) : kLeastSigma;
-    sigma_ = (used > 0 ? std::clamp(used / support, least_sigma, kFirstSigma) : kFirstSigma) / std::sqrt(accuracy);
-    solution_.primal = kInfinity;
-    solution_.dual = 0;
-    image_ = problem_.image(beta_);
-    double judged_sigma = sigma_;
-    for (int idle = 0, round = 0;; ++round) {
-      const double primal = solution_.primal, dual = solution_.dual, least_gap = least_gap_, misfit = judge();
-      // While sigma grows, the steps may be too short for either bound to improve.
-      const bool has_sigma_grown = std::exchange(judged_sigma, sigma_) < sigma_;
-      const bool has_progressed = solution_.primal < primal * (1 - kObjectiveRounding) ||
-                                  solution_.dual > dual * (1 + kObjectiveRounding) || least_gap_ < least_gap / 2;
-      idle = has_progressed || has_sigma_grown ? 0 : idle + 1;
-      solution_.status = solution_.error <= A_.problem.gap_tol ? Status::converged : Status::stalled;
-      if (solution_.status == Status::converged || idle == kMaxIdle) return;
-      if (has_run_out(solution_, limits_, A_.pool.monitor())) return;
-      // Once the rows' part of the gap is small, what is left is the gradient's.
-      const bool is_centred = round > 0 && misfit <= 0.8 * measured_.rows_aim(A_.problem.gap_tol);
-      const double aim = is_centred ? 0.3 * measured_.weights_aim(A_.problem.gap_tol) : 0;
-      const double enough = is_centred ? 0 : kLooseness * recentre(misfit);
-      for (int k = 0; k < kMaxSubproblemSteps && !has_run_out(solution_, limits_, A_.pool.monitor()); ++k) {
-        if (step() <= enough || dot(downhill_, downhill_) <= aim) break;
-      }
-    }
+    const double usual_beta = used > 0 ? std::clamp(used / support, least_sigma, kFirstSigma) : kFirstSigma;
+    sigma_ = usual_beta / std::sqrt(accuracy);
   }
 
- private:
   // Keeps the best bounds, from fresh scores. Leaves u - min u in `along_`, whose items are small where classes tie.
   // Returns the rows' part of the duality gap: the sum of s ([c = y] - beta_c) (u_c - min u).
-  double judge() {
+  double measure() {
     problem_.scores(w_, along_.data());
     double loss = 0, own = 0, misfit = 0, scores = 0, scales = 0, misfit_rounding = 0, image_rounding = 0;
     for (Index v = 0; v < n_; ++v) {
@@ -215,8 +234,8 @@ class MulticlassNewton {
       const double b_error = kRounding * scale * (free > 1 ? 1 : beta[y]);
       image_rounding += b_error * b_error * A_.squared_norm(v);
     }
-    downhill_ = image_;
-    add_scaled(-1, w_, downhill_);
+    descent_ = image_;
+    add_scaled(-1, w_, descent_);
     L2Model model = {0, 0, scores / scales, MulticlassProblem::kSquaredTargets};
     for (Index c = 0; c < k_; ++c) {
       const double* w = &w_[c * A_.columns()];
@@ -227,7 +246,7 @@ class MulticlassNewton {
     const double primal = dot(w_, w_) / 2 + loss;
     solution_.dual = std::max(solution_.dual, own - dot(image_, image_) / 2);
     measured_ = {{misfit, misfit_rounding},
-                 {dot(downhill_, downhill_) / 2, n_ * image_rounding},
+                 {dot(descent_, descent_) / 2, n_ * image_rounding},
                  primal,
                  solution_.dual,
                  model.size(mean_norm_, A_.problem.constant)};
@@ -240,10 +259,12 @@ class MulticlassNewton {
 
   // Returns the size of beta's first move, in the units of the objective. Sigma grows unless the gap is falling fast.
   double recentre(double misfit) {
-    const double share = misfit / std::exchange(last_misfit_, misfit);
+    const double share = misfit / last_misfit_;
+    last_misfit_ = misfit;
     const bool is_unmoved = kUnmovedShare < share && share < 1 / kUnmovedShare && solution_.relative_gap() < kNearGap;
     if (share > 1.0 / 30) sigma_ = std::min((is_unmoved ? kFastGrowth : kGrowth) * sigma_, last_sigma_);
-    const std::vector<double> centre = x_ = beta_;
+    const std::vector<double> centre = beta_;
+    x_ = centre;
     add_scaled(sigma_, along_, x_);
     project(first_indices(n_));
     double distance = 0;
@@ -261,17 +282,18 @@ class MulticlassNewton {
         problem_.project(v, &beta_[v * k_]);
       }
     });
-    downhill_ = image_ = problem_.image(beta_);
-    add_scaled(-1, w_, downhill_);
+    image_ = problem_.image(beta_);
+    descent_ = image_;
+    add_scaled(-1, w_, descent_);
   }
 
   // Returns the Newton decrement.
   double step() {
     A_.pool.monitor().note("crammer_singer_newton");
-    std::vector<double> direction = downhill_;
+    std::vector<double> direction = descent_;
     system_.solve(beta_, sigma_, direction);
     ++solution_.steps;
-    const double decrement = dot(downhill_, direction), curvature = dot(direction, direction);
+    const double decrement = dot(descent_, direction), curvature = dot(direction, direction);
     if (!(decrement > 0 && std::isfinite(decrement))) return 0;
     problem_.scores(direction, along_.data());
 
@@ -319,7 +341,9 @@ class MulticlassNewton {
   const LinearLimits& limits_;
   LinearSolution& solution_;
   MulticlassSystem system_;
-  std::vector<double> w_, image_, downhill_;
+  std::vector<double> w_;
+  std::vector<double> image_;             // the sum of s beta_c a, for each class c
+  std::vector<double> descent_;           // image - w, which is minus the gradient
   std::vector<double> beta_, x_, along_;  // by row and class. x = c + sigma u.
   double sigma_ = 0, last_sigma_ = kLastSigma, last_misfit_ = 0, least_gap_ = kInfinity;
   double mean_norm_ = 0;

@@ -40,7 +40,8 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, d
   }
   const double factor = std::min(by_features, by_rows);
   if (iterations_.favours_factor(factor, iteration)) {
-    if (by_features <= by_rows ? solve_by_features(free, sigma, g) : solve_by_rows(free, sigma, g)) return factor;
+    const bool is_solved = by_features <= by_rows ? solve_by_features(free, sigma, g) : solve_by_rows(free, sigma, g);
+    if (is_solved) return factor;
   }
   return iterations_.run(factor, iteration,
                          [&](Index most) { return solve_by_iteration(free, sigma, most, enough, g); });
@@ -51,10 +52,15 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, d
 std::vector<double> NewtonSystem::penalties(Indices free, double sigma) const {
   const LinearProblem& problem = A_.problem;
   std::vector<double> P(A_.columns(), 1.0);
-  for (int group = 0; group < problem.groups() && problem.free_bias; ++group) {
-    const bool has_free = !free.empty() && problem.group_of(group ? free.end()[-1] : free[0]) == group;
+  if (!problem.free_bias) return P;
+  for (int group = 0; group < problem.groups(); ++group) {
+    // The variables ascend, and group 0 comes first.
+    const Index end = group == 0 ? 0 : free.size() - 1;
+    const bool has_free = !free.empty() && problem.group_of(free[end]) == group;
     double largest = 0;
-    for (Index v = 0; v < problem.size() && !has_free; ++v) largest = std::max(largest, problem.scale(v));
+    if (!has_free) {
+      for (Index v = 0; v < problem.size(); ++v) largest = std::max(largest, problem.scale(v));
+    }
     P[A_.X.features() + group] = sigma * largest;
   }
   return P;
@@ -106,7 +112,10 @@ void NewtonSystem::find_dominant_columns() {
                     [&](Index a, Index b) { return std::pair(squares[a], a) > std::pair(squares[b], b); });
   double rest = 0;
   for (Index k = count; k < length(order); ++k) rest += squares[order[k]];
-  for (; count > 0 && squares[order[count - 1]] < kDominance * rest; --count) rest += squares[order[count - 1]];
+  while (count > 0 && squares[order[count - 1]] < kDominance * rest) {
+    --count;
+    rest += squares[order[count]];
+  }
   order.resize(count);
   dominant_ = std::move(order);
   A_.pool.monitor().note("dominant_columns", count);
@@ -160,7 +169,7 @@ bool NewtonSystem::solve_by_rows(Indices free, double sigma, std::vector<double>
   return true;
 }
 
-// Keeps the upper triangle. A few new rows at a time are spread out, and meet the others while those are in cache.
+// Keeps the upper triangle. A few new rows at a time are made dense, and meet the others while those are in cache.
 void NewtonSystem::update_gram(Indices free) {
   const Index count = free.size(), old_count = length(gram_members_), side = A_.columns();
   const std::vector<Index> places = places_of(free, gram_members_);

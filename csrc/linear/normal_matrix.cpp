@@ -33,18 +33,21 @@ double NormalMatrix::update_cycles(Indices variables) const {
   return cycles_per_variable(A_.X) * std::min(variables.size(), 2 * joining + length(members_) - variables.size());
 }
 
-void NormalMatrix::update(Indices variables, double ridge) {
-  bool is_done = false;
-  if (!members_.empty() && length(members_) < 2 * variables.size()) {
-    const std::vector<Index> joining = difference(variables, members_), leaving = difference(members_, variables);
-    is_done = length(joining) + length(leaving) < variables.size();
-    if (is_done) {
-      add(joining, 1);
-      add(leaving, -1);
-      for (Index j = 0; j < side_; ++j) is_done &= peaks_[j] <= kCancellation * (half_[j * side_ + j] + ridge);
-    }
+// Returns false if a fresh sum would be cheaper, or if the changes have cancelled too many digits.
+bool NormalMatrix::update_by_changes(Indices variables, double ridge) {
+  if (members_.empty() || length(members_) >= 2 * variables.size()) return false;
+  const std::vector<Index> joining = difference(variables, members_), leaving = difference(members_, variables);
+  if (length(joining) + length(leaving) >= variables.size()) return false;
+  add(joining, 1);
+  add(leaving, -1);
+  for (Index j = 0; j < side_; ++j) {
+    if (!(peaks_[j] <= kCancellation * (half_[j * side_ + j] + ridge))) return false;
   }
-  if (!is_done) {
+  return true;
+}
+
+void NormalMatrix::update(Indices variables, double ridge) {
+  if (!update_by_changes(variables, ridge)) {
     half_.assign(side_ * side_, 0);
     peaks_.assign(side_, 0);
     add(variables, 1);
@@ -54,6 +57,7 @@ void NormalMatrix::update(Indices variables, double ridge) {
 
 void NormalMatrix::read_row(Index i, double factor, double* out) const {
   for (Index j = i; j < side_; ++j) out[j] = factor * half_[i * side_ + j];
+  // Dense rows write only the upper triangle of `half_`.
   const Index last = sparse_cycles(A_.X) < dense_cycles(A_.X) ? side_ : i + 1;
   for (Index j = i; j < last; ++j) out[j] += factor * half_[j * side_ + i];
 }
@@ -125,9 +129,10 @@ void NormalMatrix::add_dense(Indices variables, double sign, double* half) const
       simd.measure(Measure::dot,
                    {columns, static_cast<int>(bottom - top), group, &panels[left * depth],
                     round_up(side_, simd.lanes) - left, run.size(), group, group * depth, out + left, width});
-      for (Index i = top; i < bottom; ++i, out += width) {
-        out[i] /= 2;
-        simd.combine(&out, &sign, 1, i, side_ - i, half + i * side_ + i);
+      for (Index i = top; i < bottom; ++i) {
+        double* const line = out + (i - top) * width;
+        line[i] /= 2;
+        simd.combine(&line, &sign, 1, i, side_ - i, half + i * side_ + i);
       }
     });
   }

@@ -22,6 +22,7 @@ class NormalMatrix {
   void read_row(Index i, double factor, double* out) const;
 
  private:
+  bool update_by_changes(Indices variables, double ridge);
   void add(Indices variables, double sign);
   void add_sparse(Indices variables, double sign, double* half) const;
   void add_dense(Indices variables, double sign, double* half) const;

@@ -44,37 +44,42 @@ class ProximalNewton {
   void run() {
     w_.resize(A_.columns());
     residuals_.reset(w_, 2, {});
-    bool is_fresh = true, has_exact_zeros = true;
-    for (int idle = 0;;) {
-      const double primal = solution_.primal, dual = solution_.dual, least_gap = least_gap_;
-      judge();
-      const bool has_progressed = solution_.primal < primal * (1 - kObjectiveRounding) ||
-                                  solution_.dual > dual * (1 + kObjectiveRounding) || least_gap_ < least_gap / 2;
-      idle = has_progressed ? 0 : idle + 1;
+    bool is_fresh = true;         // whether the residuals are free of the rounding of updates
+    bool has_exact_zeros = true;  // a step shorter than 1 stops before the zeros that the lasso found
+    int idle = 0;
+    while (true) {
+      const BestBounds before = best_bounds();
+      measure();
+      idle = best_bounds().improve_on(before) ? 0 : idle + 1;
       const bool is_optimal = solution_.error <= A_.problem.gap_tol;
       if (is_optimal && (has_exact_zeros || idle > 0)) {
         solution_.status = Status::converged;
-        if (std::exchange(is_fresh, true)) return;
+        if (is_fresh) return;
         residuals_.reset(w_, 2, {});
         solution_.dual = -kInfinity;
+        is_fresh = true;
         continue;
       }
       solution_.status = Status::stalled;
       if (idle == kMaxIdle || has_run_out(solution_, limits_, A_.pool.monitor())) return;
       // The lasso is left with the share sqrt(|1 - P / previous P|) of its violation: less as the objective P settles.
-      has_exact_zeros =
-          step(std::clamp(std::sqrt(std::abs(1 - solution_.primal / primal)), kDeepest, kShallowest)) == 1;
+      const double depth = std::sqrt(std::abs(1 - solution_.primal / before.primal));
+      const double t = step(std::clamp(depth, kDeepest, kShallowest));
+      has_exact_zeros = t == 1;
       is_fresh = false;
     }
   }
 
  private:
-  // The dual point is t b, where t <= 1 makes it feasible. Its gap is (1 - t)^2 loss + the sum of |w_j| - t w_j
-  // (A'b)_j.
+  BestBounds best_bounds() const { return {solution_.primal, solution_.dual, least_gap_}; }
+
+  // The dual point is t b, where t makes it feasible: t |A'b| <= 1 in every feature. Its gap is
+  //
+  //     (1 - t)^2 loss + sum of |w_j| - t w_j (A'b)_j.
   //
   // The weights of an optimum need not be unique, but its slacks are, and the sum of s (slack - optimal slack)^2 is at
   // most the gap. So the model's size is the sum of s (f - mean f)^2, in which the intercept has no part.
-  void judge() {
+  void measure() {
     const Residuals::Totals totals = residuals_.totals();
     const std::vector<double>& image = residuals_.image();
     double largest = 0;
@@ -106,9 +111,8 @@ class ProximalNewton {
     std::vector<Index> others =
         indices_where(A_.columns(), [&](Index j) { return (w_[j] == 0) & (std::abs(descent[j]) > 1); });
     const Index height = residuals_.free().size();
-    const Index joining = keeps_matrix_ && A_.columns() <= height
-                              ? A_.columns()
-                              : length(features) / 2 + std::min<Index>(kLeastJoining, height / 4 + 8);
+    Index joining = length(features) / 2 + std::min<Index>(kLeastJoining, height / 4 + 8);
+    if (keeps_matrix_ && A_.columns() <= height) joining = A_.columns();
     const Index count = std::min(length(others), joining);
     std::partial_sort(others.begin(), others.begin() + count, others.end(), [&](Index a, Index b) {
       return std::pair(std::abs(descent[a]), a) > std::pair(std::abs(descent[b]), b);
@@ -118,14 +122,17 @@ class ProximalNewton {
     return features;
   }
 
+  // Whether keeping the normal matrix of all the features up to date would cost less than the last step on a block did.
+  bool is_whole_matrix_cheaper(Indices free) const {
+    const double side = A_.columns();
+    if (1.5 * factor_bytes(side) > limits_.bytes) return false;
+    return normal_.update_cycles(free) / 3 + 4 * side * side < last_cycles_ + 10 * free.size() * A_.X.row_cycles();
+  }
+
   // Returns the length of the step.
   double step(double depth) {
     const Indices free = residuals_.free();
-    const double side = A_.columns();
-    // The matrix of all the features is kept from the step at which it first seems the cheaper way.
-    keeps_matrix_ = keeps_matrix_ || (1.5 * factor_bytes(side) <= limits_.bytes &&
-                                      normal_.update_cycles(free) / 3 + 4 * side * side <
-                                          last_cycles_ + 10 * free.size() * A_.X.row_cycles());
+    if (!keeps_matrix_) keeps_matrix_ = is_whole_matrix_cheaper(free);
     const std::vector<Index> features = working_features();
     const std::vector<double> start = gather(w_.data(), features);
     std::vector<double> x = start, descent = gather(residuals_.image().data(), features);
@@ -139,7 +146,7 @@ class ProximalNewton {
       solve_on_block(features, std::clamp(A_.problem.gap_tol / 2, depth * worst, kShallowest * worst), x, descent);
     }
 
-    // The penalty is convex, so its chord lies above it.
+    // The penalty is convex, so the line search may use its chord: |w + t d|_1 <= |w|_1 + t (|w + d|_1 - |w|_1).
     std::vector<double> direction(w_.size());
     double slope = 0;
     for (Index k = 0; k < length(x); ++k) {
@@ -181,20 +188,23 @@ class ProximalNewton {
     return B;
   }
 
-  // Coordinate descent on B's columns has as long as forming and factoring B'B would take, which is then done.
+  // Runs coordinate descent on B's columns until it has cost as much as forming and factoring B'B, and then does that.
   void solve_on_block(Indices features, double goal, std::vector<double>& x, std::vector<double>& descent) {
     const SparseLines& B = block(features);
     const Index side = features.size(), height = B.lines();
-    const double entries = B.starts.back(), sweep = 5 * entries + 60 * side + 1,
-                 each = entries / std::max<Index>(height, 1);
+    const double entries = B.starts.back();
+    const double per_row = entries / std::max<Index>(height, 1);
+    const double sweep_cycles = 5 * entries + 60 * side + 1;
+    const double by_matrix = entries * std::min(per_row + 12, side * side / (12 * per_row + 1)) + factor_cycles(side);
     const bool fits = height > 0 && 1.5 * factor_bytes(side) <= limits_.bytes;
-    const double by_matrix = entries * std::min(each + 12, side * side / (12 * each + 1)) + factor_cycles(side);
-    // Later steps need more sweeps than earlier ones, and gain more from being exact.
-    const Index most = !fits                          ? kMaxSweeps
-                       : 2 * last_cycles_ > by_matrix ? 1
-                                                      : std::min(by_matrix / sweep + kLeastSweeps, kMaxSweeps);
+    Index most = kMaxSweeps;
+    if (fits) {
+      // Later steps need more sweeps than earlier ones, and gain more from being exact.
+      const bool expects_factor = 2 * last_cycles_ > by_matrix;
+      most = expects_factor ? 1 : std::min(by_matrix / sweep_cycles + kLeastSweeps, kMaxSweeps);
+    }
     const Index sweeps = lasso_by_columns(B.transposed(side), height, goal, most, A_.pool.monitor(), x, descent);
-    last_cycles_ = sweeps * sweep;
+    last_cycles_ = sweeps * sweep_cycles;
     if (sweeps < most || !fits) return;
 
     Matrix matrix = {height, side, B.values.data()};

@@ -59,7 +59,9 @@ void Residuals::reset(const std::vector<double>& w, double sigma, std::vector<do
   for (Index v = 0; v < length(centre_); ++v) z_[v] += per_rate(v, centre_share() * centre_[v]);
   b_.assign(size(), 0);
   image_.assign(A_.columns(), 0);
-  for (int g = 0; g < problem.groups() && problem.free_bias; ++g) image_[A_.X.features() + g] = -problem.totals[g];
+  if (problem.free_bias) {
+    for (int g = 0; g < problem.groups(); ++g) image_[A_.X.features() + g] = -problem.totals[g];
+  }
   if (dot(w, w) == 0) {
     along_.zeros(size());
   } else {
@@ -101,10 +103,12 @@ std::vector<double> Residuals::slope_at(double t) const {
 void Residuals::advance(double t) {
   std::vector<Changes> lists(ceil_div(size(), kChunk));
   A_.pool.run_ranges(size(), kChunk, 2 * kVariableCycles * size(), [&](Index first, Index last, int) {
-    Changes& list = lists[first / kChunk] = {&changed_[first], &along_[first], &free_[first], 0, 0};
+    Changes& list = lists[first / kChunk];
+    list = {&changed_[first], &along_[first], &free_[first], 0, 0};
     loops<double>().linear.advance(ramp_, z_.data(), b_.data(), along_.data(), t, variables_.data(), first, last, list);
   });
-  Index changed_count = free_count_ = 0;
+  Index changed_count = 0;
+  free_count_ = 0;
   for (const Changes& list : lists) {
     std::memmove(&changed_[changed_count], list.changed, list.changed_count * sizeof(Index));
     std::memmove(&along_[changed_count], list.amounts, list.changed_count * sizeof(double));
@@ -123,8 +127,11 @@ Residuals::Totals Residuals::totals() const {
     const bool has_gap = !is_exact(), measures_model = !problem.free_bias && !problem.is_rough;
     Totals sums = {};
     for (Index v = first; v < last; ++v) {
-      const double c = centre_.empty() ? 0 : centre_[v], inverse = per_rate(v, 1), moved = (b_[v] - c) * inverse;
-      const double u = z_[v] - share * c * inverse, loss = problem.loss(v, u);
+      const double c = centre_.empty() ? 0 : centre_[v];
+      const double inverse = per_rate(v, 1);
+      const double moved = (b_[v] - c) * inverse;
+      const double u = z_[v] - share * c * inverse;
+      const double loss = problem.loss(v, u);
       const double conjugate = problem.epsilon * std::abs(b_[v]) + b_[v] * inverse * b_[v] * ridge;
       sums.loss += loss;
       sums.dual += problem.p[v] * b_[v] - conjugate;

@@ -7,8 +7,9 @@
 namespace widemargin {
 
 // What the Newton methods keep for each variable, or for a working set of them: the residual z = p - Aw + shift and the
-// coefficient b(z) of `Ramp`. The loss whose slope is b(z) is a smooth version of the problem's own, which the shift
-// centres on some coefficients c. It is nearer the larger sigma is. A squared loss is itself at a sigma of 2.
+// coefficient b(z) of `Ramp`. The loss whose slope is b(z) is a smooth version of the problem's own, and nearer to it
+// the larger sigma is. For a centre c, the shift is c / (sigma s) for the hinge, and (1 - sigma / 2) c / (sigma s) for
+// a squared loss, which at sigma = 2 is therefore the problem's own.
 class Residuals {
  public:
   static constexpr bool kHasWorkingSets = true;

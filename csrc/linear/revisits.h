@@ -2,6 +2,7 @@
 // that are nearly alike. These get sweeps of their own, and so in turn do the few among them.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "common/span.h"
@@ -36,7 +37,9 @@ double revisit(std::vector<Index> few, Index swept, Index seed, const Sweep& swe
   for (Index k = 0; k < kMaxSweeps && !few.empty(); ++k) {
     const Index count = length(few);
     if (visits + count + kSweepOverhead > kShareOfSweep * swept) break;
-    visits += count + kSweepOverhead + revisit(sweep(few, seed + k), count, seed + k, sweep);
+    std::vector<Index> fewer = sweep(few, seed + k);
+    const double inner_visits = revisit(std::move(fewer), count, seed + k, sweep);
+    visits += count + kSweepOverhead + inner_visits;
   }
   return visits;
 }

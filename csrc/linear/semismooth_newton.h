@@ -6,8 +6,6 @@
 // (Li, Sun and Toh, 2018).
 #pragma once
 
-#include <utility>
-
 #include "linear/newton_system.h"
 #include "linear/residuals.h"
 
@@ -18,9 +16,10 @@ namespace semismooth {
 constexpr double kGrowth = 3, kEasyGrowth = 8;
 // Coordinate descent's coefficients fall far short where it is slow. Sigma starts as if they were this much larger.
 constexpr double kUsualFactor = 30;
-// A subproblem is solved once a step gains this share of how far the last one moved b.
+// A subproblem is solved once the Newton decrement is this share of the last one's sum of (b - c)^2 / (sigma s).
 constexpr double kLooseness = 0.005;
-// A working set has this multiple of the free variables, which doubles if the others undo this share of its step.
+// A working set has this multiple of the free variables. The multiple doubles if, at the end of the set's step, the
+// slope over all the variables exceeds kMostMissed times the size of the slope at its start.
 // It is used if it has at most this share of all the variables.
 constexpr double kWorkingFactor = 3, kMostMissed = 0.3, kLargestWorkingShare = 0.4;
 // A new centre throws many free variables to their bounds, and about this share of them come back.
@@ -40,7 +39,7 @@ constexpr int kMaxIdle = 6;
 constexpr int kMaxSubproblems = 80, kMaxSubproblemSteps = 2000;
 
 // The three types are those of this folder, or their counterparts for rows on other machines:
-// cluster/sharded_newton.cpp.
+// remote/sharded_newton.cpp.
 template <class DesignMatrix, class Residuals, class NewtonSystem>
 class PrimalNewton {
  public:
@@ -58,22 +57,24 @@ class PrimalNewton {
 
   void run(double accuracy) {
     const double sigma = first_sigma(accuracy);
-    whole_.reset(w_, sigma, problem_.squared && sigma == 2 ? std::vector<double>() : solution_.b);
+    const bool needs_centre = !(problem_.squared && sigma == 2);
+    whole_.reset(w_, sigma, needs_centre ? solution_.b : std::vector<double>());
     bool is_solved = true;
     for (bool is_first = true;; is_first = false) {
       if (is_solved || whole_.is_exact()) {
-        const Verdict verdict = judge();
+        const Verdict verdict = measure();
         solution_.status = verdict == Verdict::optimal ? Status::converged : Status::stalled;
         if (verdict == Verdict::optimal || idle_ >= kMaxIdle || subproblems_ >= kMaxSubproblems) return;
         if (verdict == Verdict::off_centre && !is_first) recentre();
       }
       // With no more free rows than columns the margin is hard, and the loss's own systems may be beyond float64.
       if (hard_margin_sigma_ > 0 && whole_.free().size() <= A_.columns()) {
-        whole_.reset(w_, std::exchange(hard_margin_sigma_, 0), {});
-        small_slope_ = 0;
+        whole_.reset(w_, hard_margin_sigma_, {});
+        hard_margin_sigma_ = 0;
+        small_decrement_ = 0;
       }
       if (has_run_out(solution_, limits_, A_.pool.monitor()) || newton_steps_ > kMaxSubproblemSteps) {
-        judge();
+        measure();
         return;
       }
       is_solved = improve();
@@ -82,7 +83,10 @@ class PrimalNewton {
   }
 
  private:
+  // What is most in need: nothing, more steps on this subproblem, or a new centre.
   enum class Verdict { optimal, unsolved, off_centre };
+  // The rounding that updates have left in the residuals. It is checked once, near the optimum.
+  enum class Drift { none, unchecked, checked };
 
   // Chooses sigma so that sigma s |z| is a typical |b|, where |z| is a typical |p| times sqrt(accuracy).
   double first_sigma(double accuracy) {
@@ -100,25 +104,33 @@ class PrimalNewton {
         usable += scale;
       }
     }
-    // With no targets, the scores' size follows from the totals.
-    const double unbalanced =
-        problem_.free_bias ? std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm_ / 100 : 0;
-    residual_size_ = size > 0 ? size / total_scale_ : unbalanced > 0 ? unbalanced : 1;
-    last_sigma_ = problem_.squared     ? 2
-                  : problem_.free_bias ? kLastStiffness / stiffness
-                                       : kMaxSigmaResidual / residual_size_;
-    if (certifies_model_ && !problem_.squared) {
-      const double resolving = std::min(kResolvingStiffness / stiffness, kResolvingSigmaResidual / residual_size_);
-      last_sigma_ = std::max(last_sigma_, resolving);
-    }
+    residual_size_ = size > 0 ? size / total_scale_ : score_size_without_targets();
+    last_sigma_ = largest_sigma(stiffness);
     const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
-    if (problem_.squared && stiffness > kFirstStiffness) hard_margin_sigma_ = kFirstStiffness / stiffness;
-    if (problem_.squared && usual == 1) return 2;
-    hard_margin_sigma_ = 0;
+    if (problem_.squared && usual == 1) {
+      if (stiffness > kFirstStiffness) hard_margin_sigma_ = kFirstStiffness / stiffness;
+      return 2;
+    }
     const double sigma = std::min(
         {usual / (residual_size_ * std::sqrt(accuracy)), last_sigma_, kFirstStiffness / (stiffness * accuracy)});
     largest_residual_ += 1 / sigma;
     return sigma;
+  }
+
+  // It follows from the totals, if they do not cancel.
+  double score_size_without_targets() const {
+    if (!problem_.free_bias) return 1;
+    const double size = std::abs(problem_.totals[0] + problem_.totals[1]) * mean_norm_ / 100;
+    return size > 0 ? size : 1;
+  }
+
+  // `stiffness` is the largest s |x|^2.
+  double largest_sigma(double stiffness) const {
+    if (problem_.squared) return 2;
+    const double sigma = problem_.free_bias ? kLastStiffness / stiffness : kMaxSigmaResidual / residual_size_;
+    if (!certifies_model_) return sigma;
+    const double resolving = std::min(kResolvingStiffness / stiffness, kResolvingSigmaResidual / residual_size_);
+    return std::max(sigma, resolving);
   }
 
   void recentre() {
@@ -128,23 +140,26 @@ class PrimalNewton {
     whole_.recentre(std::min(whole_.sigma() * growth, last_sigma_));
     newton_steps_ = 0;
     ++subproblems_;
-    is_fresh_ = false;
+    if (drift_ == Drift::none) drift_ = Drift::unchecked;
   }
 
-  std::vector<double> downhill(const Residuals& residuals, const std::vector<double>& w) const {
+  std::vector<double> negative_gradient(const Residuals& residuals, const std::vector<double>& w) const {
     std::vector<double> g = residuals.image();
     for (Index j = 0; j < A_.columns(); ++j) g[j] -= A_.is_penalised(j) ? w[j] : 0;
     return g;
   }
 
+  // The weights after these are free biases.
+  Index penalised_count() const { return problem_.free_bias ? A_.X.features() : A_.columns(); }
+
   double penalty(const std::vector<double>& w) const {
-    return loops<double>().dot(w.data(), w.data(), problem_.free_bias ? A_.X.features() : A_.columns()) / 2;
+    return loops<double>().dot(w.data(), w.data(), penalised_count()) / 2;
   }
 
   // What a gradient adds to the violation, or to the duality gap.
   double error_of(const std::vector<double>& g) const {
     double excess = 0, imbalance = 0;
-    for (Index j = A_.X.features(); j < A_.columns() && problem_.free_bias; ++j) {
+    for (Index j = penalised_count(); j < A_.columns(); ++j) {
       excess += std::abs(g[j]);
       imbalance += std::abs(g[j]) * residual_size_;
     }
@@ -166,11 +181,11 @@ class PrimalNewton {
   }
 
   // Keeps the best points, and sets the aims of the steps that follow.
-  Verdict judge() {
+  Verdict measure() {
     const auto totals = whole_.totals();
-    const std::vector<double> g = downhill(whole_, w_);
+    const std::vector<double> g = negative_gradient(whole_, w_);
     double primal = penalty(w_) + totals.loss, dual = totals.dual - penalty(whole_.image());
-    for (Index j = A_.X.features(); j < A_.columns() && problem_.free_bias; ++j) {
+    for (Index j = penalised_count(); j < A_.columns(); ++j) {
       primal += w_[j] * problem_.totals[j - A_.X.features()];
       dual -= w_[j] * g[j];
     }
@@ -184,13 +199,14 @@ class PrimalNewton {
       const DualityGap gap = duality_gap(totals, unsolved, primal, dual);
       // Residuals that were computed afresh near the optimum are as good as the last digits of the data, and stay so.
       // Once is therefore enough, and a second time, with a large sigma, would undo the steps that resolve the model.
-      if (!is_drift_checked_ && gap.objective_error() <= problem_.gap_tol) {
-        is_drift_checked_ = true;
-        if (!is_fresh_ && !(gap.total() + drift(unsolved) <= allowed)) {
+      if (drift_ != Drift::checked && gap.objective_error() <= problem_.gap_tol) {
+        const bool may_have_drifted = drift_ == Drift::unchecked;
+        drift_ = Drift::checked;
+        if (may_have_drifted && !(gap.total() + drift_bound(unsolved) <= allowed)) {
           whole_.reset(w_, whole_.sigma(), whole_.centre());
           least_gap_ = kInfinity;
           solution_.dual = -kInfinity;
-          return judge();
+          return measure();
         }
       }
       // A gradient whose square underflows gives no Newton step. Weights that small move no residual, so they are A'b.
@@ -204,9 +220,11 @@ class PrimalNewton {
     }
 
     const double rounding = kObjectiveRounding * (penalty(w_) + std::abs(totals.dual));
-    const bool has_sigma_grown = std::exchange(judged_sigma_, whole_.sigma()) < whole_.sigma();
-    const bool has_progressed = std::exchange(gain_, 0) > rounding || dual > solution_.dual + rounding ||
-                                total < least_error_ / 2 || (certifies_model_ && has_sigma_grown);
+    const bool has_sigma_grown = measured_sigma_ < whole_.sigma();
+    const bool has_progressed = gain_ > rounding || dual > solution_.dual + rounding || total < least_error_ / 2 ||
+                                (certifies_model_ && has_sigma_grown);
+    measured_sigma_ = whole_.sigma();
+    gain_ = 0;
     idle_ = has_progressed || is_optimal ? 0 : idle_ + 1;
     if (has_progressed) least_error_ = total;
     solution_.keep_if_better(w_, primal, error, is_optimal);
@@ -214,18 +232,24 @@ class PrimalNewton {
       solution_.dual = dual;
       if (problem_.free_bias) solution_.b = whole_.b();
     }
-    A_.pool.monitor().report(certifies_model_ ? std::min(error, 1.0) : by_gap_ ? solution_.relative_gap() : total);
+    if (certifies_model_) {
+      A_.pool.monitor().report(std::min(error, 1.0));
+    } else {
+      A_.pool.monitor().report(by_gap_ ? solution_.relative_gap() : total);
+    }
 
-    const bool is_centred =
-        whole_.is_exact() || off_centre <= std::max(0.8 * centre_aim, small_slope_ == 0 ? left_to_solve : 0);
+    // A centre that was good enough stays so while its error is below the gradient's.
+    const bool was_centred = small_decrement_ == 0;
+    const double centre_limit = std::max(0.8 * centre_aim, was_centred ? left_to_solve : 0);
+    const bool is_centred = whole_.is_exact() || off_centre <= centre_limit;
     small_error_ = (whole_.is_exact() ? 0.5 : 0.2) * gradient_aim;
-    small_slope_ = is_centred ? 0 : kLooseness * totals.distance;
+    small_decrement_ = is_centred ? 0 : kLooseness * totals.distance;
     if (is_optimal) return Verdict::optimal;
     return is_centred ? Verdict::unsolved : Verdict::off_centre;
   }
 
   // A bound on what the rounding of all the updates to z and A'b may have taken from the duality gap.
-  double drift(double unsolved) const {
+  double drift_bound(double unsolved) const {
     const double steps = 2 * solution_.steps + 2, longest = std::sqrt(largest_norm_) + problem_.constant;
     const double z = largest_residual_ + travel_ * longest;
     const double z_error = kRoundoff<double> * (A_.columns() + steps) * z;
@@ -239,9 +263,11 @@ class PrimalNewton {
   // expected to gain.
   double step(Residuals& residuals, const std::vector<double>& g, std::vector<double>& w) {
     std::vector<double> direction = g;
-    const double share = small_error_ / error_of(g), enough = by_gap_ ? std::sqrt(share) : share;
-    spent_ += residuals.size() * (A_.X.row_cycles() + 10) +
-              system_.solve(residuals.free(), residuals.sigma(), direction, std::min(enough, 0.5));
+    // The gap is quadratic in g, and the violation linear.
+    const double share = small_error_ / error_of(g);
+    const double enough = by_gap_ ? std::sqrt(share) : share;
+    const double system_cycles = system_.solve(residuals.free(), residuals.sigma(), direction, std::min(enough, 0.5));
+    spent_ += residuals.size() * (A_.X.row_cycles() + 10) + system_cycles;
     ++newton_steps_;
     return move(residuals, g, direction, w);
   }
@@ -256,7 +282,7 @@ class PrimalNewton {
       travel_ += t * std::sqrt(dot(direction, direction));
       gain_ += t * decrement / 2;
     }
-    is_fresh_ = false;
+    if (drift_ == Drift::none) drift_ = Drift::unchecked;
     return decrement;
   }
 
@@ -268,37 +294,40 @@ class PrimalNewton {
   }
 
   bool improve_by_whole() {
-    decrement_ = step(whole_, downhill(whole_, w_), w_);
+    decrement_ = step(whole_, negative_gradient(whole_, w_), w_);
     return is_small(decrement_);
   }
 
   bool improve_by_working_set() {
-    const double free = std::max<double>(whole_.free().size(), kReturningShare * std::exchange(free_before_centre_, 0));
+    const double free = std::max<double>(whole_.free().size(), kReturningShare * free_before_centre_);
+    free_before_centre_ = 0;
     const double count = working_factor_ * (free + std::min<double>(A_.columns(), free) + 32);
     if (count > kLargestWorkingShare * whole_.size()) return improve_by_whole();
     A_.pool.monitor().note("newton_working_sets");
     Residuals working(whole_, count);
     // The steps are added up apart from w, whose rounding would hide the last of them.
-    std::vector<double> direction(w_.size()), g = downhill(working, w_);
+    std::vector<double> direction(w_.size()), g = negative_gradient(working, w_);
     double first = 0, decrement = 0;
-    for (spent_ = 0; spent_ < kPassesPerWorkingSet * whole_.size() * (A_.X.row_cycles() + 20);) {
+    const double budget = kPassesPerWorkingSet * whole_.size() * (A_.X.row_cycles() + 20);
+    spent_ = 0;
+    while (spent_ < budget) {
       decrement = step(working, g, direction);
       std::vector<double> w = w_;
       add_scaled(1, direction, w);
-      g = downhill(working, w);
+      g = negative_gradient(working, w);
       if (first == 0) first = decrement;
       if (decrement > 2 * first) break;  // it is running off along a direction that only the others resist
-      if (decrement <= std::max(small_slope_, kWorkingDepth * first) || error_of(g) <= small_error_) break;
+      if (decrement <= std::max(small_decrement_, kWorkingDepth * first) || error_of(g) <= small_error_) break;
       if (has_run_out(solution_, limits_, A_.pool.monitor())) break;
     }
-    const double whole_decrement = move(whole_, downhill(whole_, w_), direction, w_);
+    const double whole_decrement = move(whole_, negative_gradient(whole_, w_), direction, w_);
     const double missed = whole_decrement > 0 ? whole_.slope_at_one() : 0;
     if (missed > kMostMissed * whole_decrement) working_factor_ *= 2;
     decrement_ = std::max(decrement, missed);
     return is_small(decrement_);
   }
 
-  bool is_small(double decrement) const { return small_slope_ == 0 || decrement <= small_slope_; }
+  bool is_small(double decrement) const { return small_decrement_ == 0 || decrement <= small_decrement_; }
 
   const DesignMatrix& A_;
   const LinearProblem& problem_;
@@ -307,18 +336,21 @@ class PrimalNewton {
   NewtonSystem system_;
   Residuals whole_;
   std::vector<double> w_;
-  bool is_fresh_ = true;  // whether the residuals are free of the rounding of updates
+  Drift drift_ = Drift::none;
   const bool by_gap_ = problem_.gap_tol > 0;
   const bool certifies_model_ = by_gap_ && !problem_.is_rough;  // as certificate.h has it
-  bool is_drift_checked_ = false;
   double least_gap_ = kInfinity;
   double hard_margin_sigma_ = 0;  // to fall back on, if a squared loss starts as itself and is very stiff
-  double judged_sigma_ = 0;       // at the last measurement
+  double measured_sigma_ = 0;     // at the last measurement
   double residual_size_ = 1, mean_norm_ = 0, largest_norm_ = 0, last_sigma_ = 0;
-  double small_error_ = 0, small_slope_ = kInfinity;  // at which a subproblem counts as solved
+  double small_error_ = 0;  // the error_of a gradient at which a subproblem counts as solved
+  // The same for the Newton decrement. It is zero while the centre is good enough, and every step is then measured.
+  double small_decrement_ = kInfinity;
   double working_factor_ = kWorkingFactor;
-  double total_scale_ = 0, largest_residual_ = 0, travel_ = 0;  // for `drift`
-  double decrement_ = kInfinity, spent_ = 0, gain_ = 0;
+  double total_scale_ = 0, largest_residual_ = 0, travel_ = 0;  // for `drift_bound`
+  double decrement_ = kInfinity;                                // of the last step
+  double spent_ = 0;                                            // the cycles of the steps on this working set
+  double gain_ = 0;                                             // the fall of the objective since the last measurement
   double least_error_ = kInfinity;
   Index free_before_centre_ = 0;
   Index newton_steps_ = 0;  // in this subproblem

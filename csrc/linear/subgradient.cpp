@@ -46,7 +46,7 @@ struct alignas(64) Scratch {
 };
 
 // An epoch of one model. Its score is w . (x - mean) + bias. Centring would make every step dense, so between two
-// sweeps of the features the rates stand still and w is held as w_ - pull_ * (eta mean).
+// sweeps of the features the rates stand still and w is held as w_ - mean_factor_ * (eta mean).
 class Descent {
  public:
   Descent(const SubgradientSample& sample, const SubgradientState& state, Index model, Scratch& scratch)
@@ -64,17 +64,19 @@ class Descent {
 
   // Steps through the rows in this order, and returns the objective.
   double run_epoch(Indices order) {
-    move_biases(1);
+    move_biases(kToCentred);
     descend(order);
     const double value = objective();
-    move_biases(-1);
+    move_biases(-kToCentred);
     clock_[0] = t_;
     clock_[1] = G_;
     return value;
   }
 
  private:
-  // To the centred features (+1), or back to the caller's (-1).
+  static constexpr double kToCentred = 1;
+
+  // bias += direction (w . mean), which goes between the caller's features and the centred ones.
   void move_biases(double direction) {
     for (double* model : {w_, average_}) {
       for (const Index j : sample_.used) model[d_] += direction * model[j] * (sample_.mean[j] + sample_.origin(j));
@@ -82,19 +84,21 @@ class Descent {
   }
 
   void descend(Indices order) {
-    for (Index first = 0, next_check = 0; first < order.size();) {
+    Index first = 0, next_check = 0;
+    while (first < order.size()) {
       if (length(sample_.used) > sample_.rows_per_check) sample_.monitor.check();  // a long sweep is ahead
       set_rates();
       // The rates change quickly at the start, so they stand for no more than a small share of the run so far.
       const Index steps = std::max(1.0, std::min(sample_.steps_per_sweep, t_ / 8));
       const double start = t_;
       Index taken = 0;
-      for (; taken < steps && first < order.size(); ++taken, first += batch_size_) {
+      for (; taken < steps && first < order.size(); ++taken) {
         if (first >= next_check) {
           sample_.monitor.check();
           next_check = first + sample_.rows_per_check;
         }
         step(order.slice(first, batch_size_));
+        first += batch_size_;
       }
       if (!sample_.outlying.empty()) proximal_step();
       shrink_and_average(t_ - start, taken);
@@ -118,8 +122,8 @@ class Descent {
   double sign(Index i) const { return sample_.data.labels[i] == positive_ ? 1 : -1; }
 
   double margin(Index i) const {
-    const double pulled = pull_ == 0 ? 0 : pull_ * X_.dot(i, scratch_.eta_mean.data());
-    return sign(i) * (X_.dot(i, w_) + (w_[d_] - w_dot_mean_) - pulled);
+    const double deferred = mean_factor_ == 0 ? 0 : mean_factor_ * X_.dot(i, scratch_.eta_mean.data());
+    return sign(i) * (X_.dot(i, w_) + (w_[d_] - w_dot_mean_) - deferred);
   }
 
   void set_rates() {
@@ -129,11 +133,11 @@ class Descent {
     const double D = std::sqrt(std::max(size, 1.0));
     G_at_sweep_ = G_;
     bias_eta_ = sample_.settings.learning_rate * D / std::sqrt(1 + G_);
-    const double convexity = sample_.lambda * t_, caution = 1 / bias_eta_;
-    restart_sweep([&](Index j) { return 1 / (convexity + sample_.metric[j] * caution); });
+    const double convexity = sample_.lambda * t_, inverse_rate = 1 / bias_eta_;
+    restart_sweep([&](Index j) { return 1 / (convexity + sample_.metric[j] * inverse_rate); });
   }
 
-  // Takes each feature's rate from rate_of(j), after which w_[j] must be the weight itself, with no pull.
+  // Takes each feature's rate from rate_of(j), after which w_[j] must be the weight itself, since mean_factor_ is 0.
   template <class Rate>
   void restart_sweep(Rate rate_of) {
     w_dot_mean_ = mean_eta_mean_ = mean_norm_ = 0;
@@ -145,45 +149,46 @@ class Descent {
       mean_eta_mean_ += scratch_.eta_mean[j] * mean;
       mean_norm_ += mean * mean / sample_.metric[j];
     }
-    pull_ = shrinkage_ = 0;
+    mean_factor_ = shrinkage_ = 0;
   }
 
   // The hinge loss's part of a step. A short batch takes a step as much shorter, so that every row counts the same.
   void step(Indices batch) {
     const double unit = 1 / (sample_.mean_weight * batch_size_);
-    double push = 0;
+    double factor_sum = 0;
     scratch_.violators.clear();
     sample_.for_each_row(batch, [&](Index i) {
       if (sample_.is_outlying[i] || margin(i) >= 1) return;
       const double factor = sign(i) * sample_.data.weights[i] * unit;
       X_.add(i, factor, scratch_.sum.data());
-      push += factor;
+      factor_sum += factor;
       scratch_.violators.push_back(i);
     });
 
-    // The subgradient is -(sum - push mean, push).
-    double squared_norm = push * push * (1 + mean_norm_);
+    // The subgradient is -(sum - factor_sum mean, factor_sum).
+    double squared_norm = factor_sum * factor_sum * (1 + mean_norm_);
     scratch_.entries.clear();
     const auto collect = [&](Index j, double) {
       if (scratch_.sum[j] == 0) return;
-      squared_norm += scratch_.sum[j] * (scratch_.sum[j] - 2 * push * sample_.mean[j]) / sample_.metric[j];
-      scratch_.entries.emplace_back(j, std::exchange(scratch_.sum[j], 0));
+      squared_norm += scratch_.sum[j] * (scratch_.sum[j] - 2 * factor_sum * sample_.mean[j]) / sample_.metric[j];
+      scratch_.entries.emplace_back(j, scratch_.sum[j]);
+      scratch_.sum[j] = 0;
     };
-    // Any one dense row names every feature.
-    const Indices naming = Indices(scratch_.violators).slice(0, X_.sparse() ? batch.size() : 1);
-    sample_.for_each_row(naming, [&](Index i) { X_.for_each_entry(i, collect); });
+    // The features of the violators' entries are collected. One dense row has them all.
+    const Indices touched = Indices(scratch_.violators).slice(0, X_.sparse() ? batch.size() : 1);
+    sample_.for_each_row(touched, [&](Index i) { X_.for_each_entry(i, collect); });
     G_ += std::max(squared_norm, 0.0);
 
     // The rates were set before this subgradient was known, and it may be far larger than the earlier ones.
     const double damping = std::sqrt((1 + G_at_sweep_) / (1 + G_));
-    double moved = -push * mean_eta_mean_;
+    double moved = -factor_sum * mean_eta_mean_;
     for (const auto& [j, value] : scratch_.entries) {
       w_[j] += damping * scratch_.eta[j] * value;
       moved += scratch_.eta_mean[j] * value;
     }
     w_dot_mean_ += damping * moved;
-    pull_ += damping * push;
-    w_[d_] += damping * bias_eta_ * push;
+    mean_factor_ += damping * factor_sum;
+    w_[d_] += damping * bias_eta_ * factor_sum;
     const double share = static_cast<double>(batch.size()) / batch_size_;
     shrinkage_ += damping * share * sample_.lambda;
     t_ += share;
@@ -196,7 +201,7 @@ class Descent {
     const double limit = shrinkage_ / (sample_.lambda * sample_.mean_weight * data.rows.size());
     restart_sweep([&](Index j) {
       const double kept = 1 / (1 + scratch_.eta[j] * shrinkage_);
-      w_[j] = (w_[j] - pull_ * scratch_.eta_mean[j]) * kept;
+      w_[j] = (w_[j] - mean_factor_ * scratch_.eta_mean[j]) * kept;
       return scratch_.eta[j] * kept;
     });
     std::vector<Index> order = sample_.outlying;
@@ -214,12 +219,12 @@ class Descent {
         if (shortfall <= 0 && m.value == 0) continue;
         if (m.curvature == 0) set_curvature(m);
         const double change = std::clamp(shortfall / m.curvature, -m.value, limit * data.weights[m.row] - m.value);
-        const double push = sign(m.row) * change;
+        const double factor = sign(m.row) * change;
         m.value += change;
-        X_.for_each_entry(m.row, [&](Index j, double x) { w_[j] += push * scratch_.eta[j] * x; });
-        w_dot_mean_ += push * m.mean_product;
-        pull_ += push;
-        w_[d_] += push * bias_eta_;
+        X_.for_each_entry(m.row, [&](Index j, double x) { w_[j] += factor * scratch_.eta[j] * x; });
+        w_dot_mean_ += factor * m.mean_product;
+        mean_factor_ += factor;
+        w_[d_] += factor * bias_eta_;
         largest = std::max(largest, std::abs(change) * m.curvature);
       }
     }
@@ -240,7 +245,7 @@ class Descent {
     // On average the batches saw w with this share of its shrinking still to come.
     const double lag = (steps - 1) / (2.0 * steps);
     for (const Index j : sample_.used) {
-      const double before = w_[j] - pull_ * scratch_.eta_mean[j];
+      const double before = w_[j] - mean_factor_ * scratch_.eta_mean[j];
       w_[j] = before / (1 + scratch_.eta[j] * shrinkage_);
       average_[j] += weight * (w_[j] + lag * (before - w_[j]) - average_[j]);
     }
@@ -255,11 +260,15 @@ class Descent {
   Scratch& scratch_;
 
   double t_ = clock_[0], G_ = clock_[1];
-  double bias_eta_ = 0, G_at_sweep_ = 0, pull_ = 0, shrinkage_ = 0;
-  double w_dot_mean_ = 0, mean_eta_mean_ = 0, mean_norm_ = 0;
+  double bias_eta_ = 0, G_at_sweep_ = 0;
+  double mean_factor_ = 0;    // w = w_ - mean_factor_ (eta mean)
+  double shrinkage_ = 0;      // the penalty's steps since the last sweep, which will divide w_j by 1 + eta_j shrinkage_
+  double w_dot_mean_ = 0;     // w . mean
+  double mean_eta_mean_ = 0;  // the sum of eta_j mean_j^2
+  double mean_norm_ = 0;      // the sum of mean_j^2 / m_j
 };
 
-// An error that falls as 1/t is as large as what the second half of the run gained.
+// If the error is c / t, then the objective's fall from t / 2 to t is c / t too. Returns that as a share.
 double drift(const std::vector<double>& objectives) {
   const auto [low, high] = std::minmax_element(objectives.begin() + (length(objectives) - 1) / 2, objectives.end());
   return (*high - *low) / *high;

@@ -22,9 +22,9 @@ SubgradientSample::SubgradientSample(const LabelledRows& data, const Subgradient
   Index nonzeros = 0;  // unlike the stored entries, the same for dense and sparse forms
   for_each_row(data.rows,
                [&](Index i) { X.for_each_entry(i, [&](Index j, double x) { nonzeros += x != -origin(j); }); });
-  const std::vector<Fence> fences = find_fences(state, nonzeros);
-  find_outlying_rows(fences);
-  update_moments(state, fences);
+  const std::vector<InlierRange> ranges = find_inlier_ranges(state, nonzeros);
+  find_outlying_rows(ranges);
+  update_moments(state, ranges);
   mean_weight = state.totals[1] / state.totals[0];
   lambda = 1 / (settings.C * mean_weight * settings.total_rows);
   metric.resize(X.features());
@@ -39,38 +39,41 @@ SubgradientSample::SubgradientSample(const LabelledRows& data, const Subgradient
   steps_per_sweep += static_cast<double>(length(outlying)) / settings.batch_size;
 }
 
-void SubgradientSample::find_outlying_rows(const std::vector<Fence>& fences) {
+void SubgradientSample::find_outlying_rows(const std::vector<InlierRange>& ranges) {
   // A zero that is not stored can be an outlier too, as among timestamps.
-  const Index in_empty_row = std::count_if(fences.begin(), fences.end(), [](const Fence& f) { return f.excludes(0); });
+  const Index in_empty_row =
+      std::count_if(ranges.begin(), ranges.end(), [](const InlierRange& f) { return f.excludes(0); });
   is_outlying.resize(data.X.rows);
   for_each_row(data.rows, [&](Index i) {
     Index outliers = in_empty_row;
-    X.for_each_entry(i, [&](Index j, double x) { outliers += fences[j].excludes(x) - fences[j].excludes(0); });
+    X.for_each_entry(i, [&](Index j, double x) { outliers += ranges[j].excludes(x) - ranges[j].excludes(0); });
     if (outliers == 0) return;
     is_outlying[i] = true;
     outlying.push_back(i);
   });
 }
 
-void SubgradientSample::update_moments(const SubgradientState& state, const std::vector<Fence>& fences) {
+void SubgradientSample::update_moments(const SubgradientState& state, const std::vector<InlierRange>& ranges) {
   const Index d = X.features();
   const double earlier = state.totals[1];
-  const auto fenced = [&](Index j, double x) { return fences[j].excludes(x) ? fences[j].centre : x; };
+  const auto without_outlier = [&](Index j, double x) { return ranges[j].excludes(x) ? ranges[j].centre : x; };
   double weight = 0;
   std::vector<double> squares(d), stored(d);
   mean.assign(d, 0);
   for_each_row(data.rows, [&](Index i) {
     weight += data.weights[i];
     X.for_each_entry(i, [&, s = data.weights[i]](Index j, double x) {
-      mean[j] += s * fenced(j, x);
+      mean[j] += s * without_outlier(j, x);
       stored[j] += s;
     });
   });
   const double total = earlier + weight;
   for (Index j = 0; j < d; ++j) {
-    mean[j] = (mean[j] + (weight - stored[j]) * fenced(j, 0) + earlier * (state.means[j] - origin(j))) / total;
+    mean[j] = (mean[j] + (weight - stored[j]) * without_outlier(j, 0) + earlier * (state.means[j] - origin(j))) / total;
   }
-  const auto square = [&](Index j, double x) { return (fenced(j, x) - mean[j]) * (fenced(j, x) - mean[j]); };
+  const auto square = [&](Index j, double x) {
+    return (without_outlier(j, x) - mean[j]) * (without_outlier(j, x) - mean[j]);
+  };
   for_each_row(data.rows, [&](Index i) {
     X.for_each_entry(i, [&, s = data.weights[i]](Index j, double x) { squares[j] += s * square(j, x); });
   });

@@ -10,7 +10,7 @@
 namespace widemargin {
 
 // The values of one feature that are not outliers.
-struct Fence {
+struct InlierRange {
   bool excludes(double x) const { return std::abs(x - centre) > radius; }
 
   double centre = 0, radius = kInfinity;
@@ -20,7 +20,7 @@ struct Fence {
 class SubgradientSample {
  public:
   // Merges the rows into the running totals, means and variances of `state`. There an outlier counts as the centre of
-  // its fence.
+  // its feature's range.
   SubgradientSample(const LabelledRows& data, const SubgradientSettings& settings, const SubgradientState& state,
                     ThreadPool& pool);
 
@@ -51,10 +51,10 @@ class SubgradientSample {
   double steps_per_sweep;  // this many steps pay for one sweep over the used features and the outlying rows
 
  private:
-  std::vector<Fence> find_fences(const SubgradientState& state, double nonzeros) const;
-  void find_outlying_rows(const std::vector<Fence>& fences);
+  std::vector<InlierRange> find_inlier_ranges(const SubgradientState& state, double nonzeros) const;
+  void find_outlying_rows(const std::vector<InlierRange>& ranges);
   // Also sets `mean`.
-  void update_moments(const SubgradientState& state, const std::vector<Fence>& fences);
+  void update_moments(const SubgradientState& state, const std::vector<InlierRange>& ranges);
 };
 
 inline void require_no_overflow(double value) {

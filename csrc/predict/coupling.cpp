@@ -45,24 +45,27 @@ void descend(const double* Q, Index k, double* p, double* Qp) {
 void couple_as_libsvm(const double* scores, Index rows, const double* A, const double* B, Index k, double* out) {
   const Index pairs = k * (k - 1) / 2;
   Buffer<double> pairwise, work;
-  for (Index row = 0; row < rows; ++row, scores += pairs, out += k) {
-    double* r = pairwise.zeros(round_up(pairs, kPad));
-    double* const Q = work.zeros(k * k + k);
-    std::copy_n(scores, pairs, r);
+  for (Index row = 0; row < rows; ++row) {
+    double* const p = out + row * k;
+    double* const r = pairwise.zeros(round_up(pairs, kPad));
+    std::copy_n(scores + row * pairs, pairs, r);
     to_probabilities(r, A, B, pairs);
     if (k == 2) {
-      out[0] = *r;
-      out[1] = 1 - *r;
+      p[0] = r[0];
+      p[1] = 1 - r[0];
       continue;
     }
+    double* const Q = work.zeros(k * k + k);
+    Index pair = 0;
     for (Index i = 0; i < k; ++i) {
-      for (Index j = i + 1; j < k; ++j, ++r) {
-        Q[i * k + j] = Q[j * k + i] = -*r * (1 - *r);
-        Q[i * k + i] += (1 - *r) * (1 - *r);
-        Q[j * k + j] += *r * *r;
+      for (Index j = i + 1; j < k; ++j) {
+        const double r_ij = r[pair++], r_ji = 1 - r_ij;
+        Q[i * k + j] = Q[j * k + i] = -r_ij * r_ji;
+        Q[i * k + i] += r_ji * r_ji;
+        Q[j * k + j] += r_ij * r_ij;
       }
     }
-    descend(Q, k, out, Q + k * k);
+    descend(Q, k, p, Q + k * k);
   }
 }
 
@@ -78,7 +81,8 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
   const bool has_vectors = *std::max_element(class_sizes.begin(), class_sizes.end()) > 0;
   for (Index c = 0; c < k; ++c) present[c] = class_sizes[c] > 0 || !has_vectors;
 
-  // The pairs' places take the upper triangle of the matrix. An absent class has a row and a column of the identity.
+  // The upper triangle of Q + 11' overwrites the pairs' probabilities. An absent class has a row and a column of the
+  // identity.
   double* line = scores;
   for (Index i = 0; i < k; ++i) {
     double sum = 1;
@@ -92,6 +96,7 @@ void couple(double* scores, const double* A, const double* B, Indices class_size
     line += k - i - 1;
   }
 
+  // Conjugate gradients, with the diagonal as their preconditioner.
   std::fill_n(p, k, 0.0);
   std::copy_n(present, k, residual);
   double last = 1, first = 0;

@@ -36,9 +36,11 @@ void score_by_tiles(const Matrix& X, Index first, Index count, const LinearWeigh
   const Index k = model.models;
   const double* rows[kMaxBlockRows];
   for (Index r = 0; r < count; ++r) rows[r] = X.dense_row(first + r, nullptr);
-  for (Index done = 0, width; done < k; done += width) {
-    width = std::clamp((k - done) / simd.lanes * simd.lanes, simd.lanes, simd.group);
+  Index done = 0;
+  while (done < k) {
+    const Index width = std::clamp((k - done) / simd.lanes * simd.lanes, simd.lanes, simd.group);
     const Index left = std::min(done, k - width);
+    done += width;
     for (Index r = 0; r < count; r += kTileRows) {
       simd.measure(Measure::dot, {rows + r, static_cast<int>(std::min<Index>(kTileRows, count - r)), 1,
                                   model.weights + left, width, X.columns, k, simd.group, out + r * k + left, k});
@@ -48,18 +50,23 @@ void score_by_tiles(const Matrix& X, Index first, Index count, const LinearWeigh
 
 void score_block(const Matrix& X, Index first, Index count, const LinearWeights& model, double* out) {
   const Index k = model.models;
-  if (model.by_feature && !X.sparse()) return score_by_tiles(X, first, count, model, out);
-  X.with_rows([&](const auto& rows) {
-    for (Index r = 0; r < count && model.by_feature; ++r)
-      loops_for(rows).row_times(rows, first + r, model.weights, k, out + r * k);
+  if (model.by_feature && !X.sparse()) {
+    score_by_tiles(X, first, count, model, out);
+  } else if (model.by_feature) {
+    X.with_rows([&](const auto& rows) {
+      for (Index r = 0; r < count; ++r) loops_for(rows).row_times(rows, first + r, model.weights, k, out + r * k);
+    });
+  } else {
     Index numbers[kMaxBlockRows];
     double column[kMaxBlockRows];
     std::iota(numbers, numbers + count, first);
-    for (Index m = 0; m < k && !model.by_feature; ++m) {
-      loops_for(rows).dots(rows, numbers, count, model.weights + m * X.columns, column);
-      for (Index r = 0; r < count; ++r) out[r * k + m] = column[r];
-    }
-  });
+    X.with_rows([&](const auto& rows) {
+      for (Index m = 0; m < k; ++m) {
+        loops_for(rows).dots(rows, numbers, count, model.weights + m * X.columns, column);
+        for (Index r = 0; r < count; ++r) out[r * k + m] = column[r];
+      }
+    });
+  }
 }
 
 }  // namespace
@@ -71,14 +78,15 @@ bool linear_scores(const Matrix& X, LinearWeights model, double* scores, Index* 
   std::vector<double> transposed;
   if (model.by_feature && !X.sparse() && k < loops<double>().lanes) {
     transposed.resize(k * d);
-    for (Index j = 0; j < k * d; ++j) transposed[j % k * d + j / k] = model.weights[j];
+    for (Index j = 0; j < d; ++j) {
+      for (Index m = 0; m < k; ++m) transposed[m * d + j] = model.weights[j * k + m];
+    }
     model = {transposed.data(), model.intercepts, k, false};
   }
   const bool is_copied = !X.sparse() && (model.by_feature ? !X.has_float64_rows() : !X.has_contiguous_rows());
   const Index entries = X.entries() / X.rows + 1;
-  const Index step =
-      4 * kTileRows *
-      std::clamp<Index>(kBlockItems / (entries + k) / (4 * kTileRows), 1, kMaxBlockRows / (4 * kTileRows));
+  constexpr Index kUnit = 4 * kTileRows;
+  const Index step = kUnit * std::clamp<Index>(kBlockItems / (entries + k) / kUnit, 1, kMaxBlockRows / kUnit);
   std::atomic<bool> is_finite = true;
   pool.run_ranges(X.rows, step, X.rows * (entries + 8) * (k + 2.0) / 4, [&](Index first, Index last, int thread) {
     const Index count = last - first;
@@ -91,9 +99,13 @@ bool linear_scores(const Matrix& X, LinearWeights model, double* scores, Index* 
       score_block(X, first, count, model, out);
     }
     bool is_bad = false;
-    for (Index r = 0; r < count; ++r, out += k) {
-      for (Index m = 0; m < k; ++m) is_bad |= !(std::abs(out[m] += model.intercepts[m]) < kInfinity);
-      if (best) best[first + r] = std::max_element(out, out + k) - out;
+    for (Index r = 0; r < count; ++r) {
+      double* const row = out + r * k;
+      for (Index m = 0; m < k; ++m) {
+        row[m] += model.intercepts[m];
+        is_bad |= !(std::abs(row[m]) < kInfinity);
+      }
+      if (best) best[first + r] = std::max_element(row, row + k) - row;
     }
     if (is_bad) is_finite = false;
   });

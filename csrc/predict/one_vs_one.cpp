@@ -62,7 +62,11 @@ void OneVsOne::all_scores(const double* const* values, int count, double* scores
       double* const row = scores + r * pairs;
       const double* const against = sums + r * line_;
       std::copy(against + c, against + k - 1, row + pair_index(c, c + 1, k));
-      for (Index o = 0, at = c - 1; o < c; at += k - 2 - o++) row[at] += against[o];
+      Index pair = c - 1;  // pair_index(o, c, k)
+      for (Index o = 0; o < c; ++o) {
+        row[pair] += against[o];
+        pair += k - 2 - o;
+      }
     }
   }
 }
@@ -73,7 +77,9 @@ std::vector<double> OneVsOne::magnitudes(const double* factors) const {
   for (Index line = 0; line < classes() - 1; ++line) {
     for (Index s = 0; s < count; ++s) largest[s] = std::max(largest[s], std::abs(coefficients_[line * count + s]));
   }
-  for (Index s = 0; s < count && factors; ++s) largest[s] *= factors[s];
+  if (factors) {
+    for (Index s = 0; s < count; ++s) largest[s] *= factors[s];
+  }
   return largest;
 }
 
@@ -88,22 +94,28 @@ void OneVsOne::sum_by_class(const double* weights, const double* sizes, double* 
 void one_vs_rest(const double* scores, Index classes, double* votes, Buffer<double>& work) {
   double* const sums = work.zeros(classes);
   std::fill_n(votes, classes, 0.0);
-  for (Index i = 0; i < classes; scores += classes - ++i) {
+  for (Index i = 0; i < classes; ++i) {
+    // `scores` begins at the pair (i, i + 1).
     const Index later = classes - i - 1;
     double *const later_votes = votes + i + 1, *const later_sums = sums + i + 1;
     for (Index j = 0; j < later; ++j) {
       later_votes[j] += scores[j] < 0 ? 1.0 : 0.0;
       later_sums[j] -= scores[j];
     }
-    double sum[2] = {0, 0};
+    double even_sum = 0, odd_sum = 0;  // two sums hide the latency of the additions
     Index lost = 0;
     for (Index j = 0; j + 1 < later; j += 2) {
-      sum[0] += scores[j], sum[1] += scores[j + 1];
+      even_sum += scores[j];
+      odd_sum += scores[j + 1];
       lost += (scores[j] < 0) + (scores[j + 1] < 0);
     }
-    if (later % 2) sum[0] += scores[later - 1], lost += scores[later - 1] < 0;
-    sums[i] += sum[0] + sum[1];
+    if (later % 2 == 1) {
+      even_sum += scores[later - 1];
+      lost += scores[later - 1] < 0;
+    }
+    sums[i] += even_sum + odd_sum;
     votes[i] += later - lost + sums[i] / (3 * (std::abs(sums[i]) + 1));
+    scores += later;
   }
 }
 

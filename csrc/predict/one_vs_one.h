@@ -59,23 +59,32 @@ Index winner(Index classes, const Index* rank, std::vector<Index>& opponents, Fi
   Index fewest = 0;
   opponents.assign(1, best);
   for (Index c = 0; c < best; ++c) {
-    if (!beats(best, c)) opponents.push_back(c), ++fewest;
+    if (beats(best, c)) continue;
+    opponents.push_back(c);
+    ++fewest;
   }
-  if (fewest == 0 || is_doubtful) return is_doubtful ? kInDoubt : best;
+  if (is_doubtful) return kInDoubt;
+  if (fewest == 0) return best;
 
+  // The opponents are `best`, then the classes that beat it, and then the rest.
   for (Index c = 0; c < classes; ++c) {
-    if (c != best && !std::binary_search(opponents.begin() + 1, opponents.begin() + 1 + fewest, c))
-      opponents.push_back(c);
+    const bool is_listed = c == best || std::binary_search(opponents.begin() + 1, opponents.begin() + 1 + fewest, c);
+    if (!is_listed) opponents.push_back(c);
   }
   const std::vector<Index> rivals(opponents.begin() + 1, opponents.end());
   for (const Index rival : rivals) {
-    const Index allowed = fewest - (rank ? rank[rival] > rank[best] : rival > best);
+    const bool loses_ties = rank ? rank[rival] > rank[best] : rival > best;
+    const Index allowed = loses_ties ? fewest - 1 : fewest;
     Index losses = 0;
     for (Index k = 0; k < classes && losses <= allowed; ++k) {
       if (opponents[k] == rival || beats(rival, opponents[k])) continue;
-      std::swap(opponents[k], opponents[losses++]);  // winners move to the front
+      std::swap(opponents[k], opponents[losses]);  // winners move to the front
+      ++losses;
     }
-    if (losses <= allowed) best = rival, fewest = losses;
+    if (losses <= allowed) {
+      best = rival;
+      fewest = losses;
+    }
   }
   return is_doubtful ? kInDoubt : best;
 }

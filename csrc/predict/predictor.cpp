@@ -6,8 +6,8 @@ namespace widemargin {
 namespace {
 
 constexpr double kTaskCycles = 1e5;
-// All the threads' strips of kernel values stay within this, and one thread's scores of pairs within that.
-constexpr double kValuesBytes = 16 << 20, kScoresBytes = 1 << 20;
+constexpr double kValuesBytes = 16 << 20;  // for all the threads' strips of kernel values
+constexpr double kScoresBytes = 1 << 20;   // for one thread's scores of pairs
 // Rows are listed this many at a time.
 constexpr Index kBatch = 1 << 16;
 // How far two orders of summing given values may differ, beside the sum of their terms' sizes.
@@ -104,28 +104,59 @@ void Predictor::for_each_strip(Indices rows, ThreadPool& pool, Use use) const {
   });
 }
 
-// For a formula with one output: calls use(row, its sum, a bound on the error, work).
+// For a formula with one output: calls use(row, its sum over every vector, a bound on the error, work).
+template <class Real, class Use>
+void Predictor::for_each_whole_sum(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
+  const Expansion<Real>& vectors = expansion<Real>(pool);
+  for_each_strip<Real>(all_rows, pool, [&](Indices rows, Work<Real>& work) {
+    double sums[kStripRows], errors[kStripRows];
+    vectors.sums(X, rows, sums, errors, work.tiles);
+    for (Index r = 0; r < rows.size(); ++r) use(rows[r], sums[r], errors[r], work);
+  });
+}
+
+// The same, but without the far vectors if there is a tree.
 template <class Real, class Use>
 void Predictor::for_each_sum(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
   if (!tree_) {
-    const Expansion<Real>& vectors = expansion<Real>(pool);
-    return for_each_strip<Real>(all_rows, pool, [&](Indices rows, Work<Real>& work) {
-      double sums[kStripRows], errors[kStripRows];
-      vectors.sums(X, rows, sums, errors, work.tiles);
-      for (Index r = 0; r < rows.size(); ++r) use(rows[r], sums[r], errors[r], work);
-    });
+    for_each_whole_sum<Real>(X, all_rows, pool, use);
+    return;
   }
   pool.monitor().note("pruned_prediction", all_rows.size());
   constexpr Index kRows = PrunedExpansion<Real>::kBatch;
   const auto& vectors = prepared<PrunedExpansion<Real>>(*tree_, support_.coefficients, Tuning(), pool);
   const Index step = std::min(kRows, ceil_div(all_rows.size() + 1, pool.size()));
-  pool.run_ranges(all_rows.size(), step, tree_->cycles * support_.count * all_rows.size(),
-                  [&](Index first, Index last, int) {
-                    double sums[kRows], errors[kRows];
-                    Work<Real> work;
-                    vectors.sums(X, all_rows.slice(first, last - first), sums, errors);
-                    for (Index r = first; r < last; ++r) use(all_rows[r], sums[r - first], errors[r - first], work);
-                  });
+  const double cycles = tree_->cycles * support_.count * all_rows.size();
+  pool.run_ranges(all_rows.size(), step, cycles, [&](Index first, Index last, int thread) {
+    const Indices rows = all_rows.slice(first, last - first);
+    Work<Real>& work = pool.scratch<Work<Real>>(thread);
+    double sums[kRows], errors[kRows];
+    vectors.sums(X, rows, sums, errors);
+    for (Index r = 0; r < rows.size(); ++r) use(rows[r], sums[r], errors[r], work);
+  });
+}
+
+// As `for_each_scores`, for a formula with one output. With an intercept of zero, the tiny values that pruning leaves
+// out may be all that gives a score its sign. So a row with |score| <= its error bound is summed again, in full.
+template <class Use>
+void Predictor::for_each_single_score(const Matrix& X, Indices rows, double intercept, ThreadPool& pool,
+                                      Use use) const {
+  std::vector<Index> doubtful;
+  std::mutex mutex;
+  for_each_sum<double>(X, rows, pool, [&](Index row, double sum, double error, Work<double>& work) {
+    double score = sum + intercept;
+    if (!tree_ || std::abs(score) > error) {
+      use(row, &score, work);
+    } else {
+      const std::lock_guard<std::mutex> lock(mutex);
+      doubtful.push_back(row);
+    }
+  });
+  if (doubtful.empty()) return;
+  for_each_whole_sum<double>(X, doubtful, pool, [&](Index row, double sum, double, Work<double>& work) {
+    double score = sum + intercept;
+    use(row, &score, work);
+  });
 }
 
 // Calls use(row, its scores, work). The scores may be overwritten, and read as padded.
@@ -134,22 +165,8 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
                                 Use use) const {
   if (all_rows.empty()) return;
   if (tiles_ && support_.coefficients && !pairs_) {
-    // With an intercept of zero, the tiny values that pruning leaves out may be all that gives a score its sign.
-    std::vector<Index> doubtful;
-    std::mutex mutex;
-    for_each_sum<double>(X, all_rows, pool, [&](Index row, double sum, double error, Work<double>& work) {
-      sum += intercepts[0];
-      if (!tree_ || std::abs(sum) > error) return use(row, &sum, work);
-      const std::lock_guard<std::mutex> lock(mutex);
-      doubtful.push_back(row);
-    });
-    if (doubtful.empty()) return;
-    const Expansion<double>& vectors = expansion<double>(pool);
-    return for_each_strip<double>(doubtful, pool, [&](Indices rows, Work<double>& work) {
-      double sums[kStripRows], errors[kStripRows];
-      vectors.sums(X, rows, sums, errors, work.tiles);
-      for (Index r = 0; r < rows.size(); ++r) use(rows[r], &(sums[r] += intercepts[0]), work);
-    });
+    for_each_single_score(X, all_rows, intercepts[0], pool, use);
+    return;
   }
   const Expansion<double>* const vectors = tiles_ ? &expansion<double>(pool) : nullptr;
   const Index outputs = support_.outputs(), stride = round_up(support_.count, kPad);
@@ -160,14 +177,20 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
       use(rows[r], scores, work);
     };
     double* const values = work.values.reserve(rows.size() * stride);
-    if (vectors) vectors->values(X, rows, values, stride, work.tiles);
-    for (Index r = 0; r < rows.size() && !vectors; ++r) read_values(X, rows[r], values + r * stride);
-    for (Index r = 0; r < rows.size() && !pairs_; ++r) {
-      double* const own = values + r * stride;
-      if (support_.coefficients) own[0] = weighted_sum(own, support_.coefficients, support_.count);
-      finish(r, own);
+    if (vectors) {
+      vectors->values(X, rows, values, stride, work.tiles);
+    } else {
+      for (Index r = 0; r < rows.size(); ++r) read_values(X, rows[r], values + r * stride);
     }
-    for (Index first = 0; first < rows.size() && pairs_; first += together) {
+    if (!pairs_) {
+      for (Index r = 0; r < rows.size(); ++r) {
+        double* const own = values + r * stride;
+        if (support_.coefficients) own[0] = weighted_sum(own, support_.coefficients, support_.count);
+        finish(r, own);
+      }
+      return;
+    }
+    for (Index first = 0; first < rows.size(); first += together) {
       const int count = std::min(together, rows.size() - first);
       const double* lines[kTileRows];
       for (int r = 0; r < count; ++r) lines[r] = values + (first + r) * stride;
@@ -184,35 +207,42 @@ void Predictor::evaluate(const Matrix& X, Output output, const Readout& readout,
   const Index outputs = support_.outputs(), classes = support_.classes();
   for_each_batch(X.rows, [&](Indices rows) {
     for_each_scores(X, rows, readout.intercepts, pool, [&](Index i, double* scores, Work<double>& work) {
-      if (output == Output::scores) std::copy_n(scores, outputs, out + i * outputs);
-      if (output == Output::class_scores) one_vs_rest(scores, classes, out + i * classes, work.spare);
-      if (output == Output::probabilities)
+      if (output == Output::scores) {
+        std::copy_n(scores, outputs, out + i * outputs);
+      } else if (output == Output::class_scores) {
+        one_vs_rest(scores, classes, out + i * classes, work.spare);
+      } else {
         couple(scores, readout.A, readout.B, support_.class_sizes, out + i * classes, work.spare);
+      }
     });
   });
 }
 
-// It is float32 for a kernel formula. With pairs it also scores only those that the vote needs.
-bool Predictor::has_quick_way() const {
+// Whether scores can be estimated for less than `evaluate` costs: from a formula's float32 values, or for only the
+// pairs that the vote needs.
+bool Predictor::has_estimates() const {
   return support_.coefficients && (tiles_ ? tiles_->f32 != nullptr : support_.has_pairs());
 }
 
 // Calls use(row, output, opponents), where output(i, j) gives a sum and its error bound. Without pairs, i and j are
 // unused.
 template <class Use>
-void Predictor::for_each_quick(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
+void Predictor::for_each_estimate(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
   if (!pairs_) {
-    return for_each_sum<float>(X, all_rows, pool, [&](Index row, double sum, double error, Work<float>& work) {
-      use(row, [&](Index, Index) { return std::pair(sum, error); }, work.opponents);
+    for_each_sum<float>(X, all_rows, pool, [&](Index row, double sum, double error, Work<float>& work) {
+      const auto output = [&](Index, Index) { return std::pair(sum, error); };
+      use(row, output, work.opponents);
     });
+    return;
   }
   const Expansion<float>* const vectors = tiles_ ? &expansion<float>(pool) : nullptr;
   const Magnitudes* const sizes = &magnitudes(vectors ? vectors->errors().data() : nullptr);
   const Index count = support_.count, classes = support_.classes();
   for_each_strip<float>(all_rows, pool, [&](Indices rows, Work<float>& work) {
     if (vectors) vectors->values(X, rows, work.values.reserve(rows.size() * count), count, work.tiles);
-    double *const values = work.scores.reserve(2 * count + classes), *const absolute = values + count,
-                  *const errors = absolute + count;
+    double* const values = work.scores.reserve(2 * count + classes);
+    double* const absolute = values + count;
+    double* const errors = absolute + count;  // by class
     for (Index r = 0; r < rows.size(); ++r) {
       if (vectors) {
         // Relative errors are those of radial kernels, whose values are positive.
@@ -228,9 +258,10 @@ void Predictor::for_each_quick(const Matrix& X, Indices all_rows, ThreadPool& po
         for (Index s = 0; s < count; ++s) absolute[s] = kSumError * std::abs(values[s]);
         pairs_->sum_by_class(sizes->of_vector.data(), absolute, errors);
       }
-      use(
-          rows[r], [&](Index i, Index j) { return std::pair(pairs_->score(values, i, j), errors[i] + errors[j]); },
-          work.opponents);
+      const auto output = [&](Index i, Index j) {
+        return std::pair(pairs_->score(values, i, j), errors[i] + errors[j]);
+      };
+      use(rows[r], output, work.opponents);
     }
   });
 }
@@ -247,12 +278,14 @@ void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, T
     });
   };
   for_each_batch(X.rows, [&](std::vector<Index>& rows) {
-    if (has_quick_way()) {
-      for_each_quick(X, rows, pool, [&](Index row, auto output, std::vector<Index>& opponents) {
+    if (has_estimates()) {
+      for_each_estimate(X, rows, pool, [&](Index row, auto output, std::vector<Index>& opponents) {
         out[row] = decide(opponents, [&](Index i, Index j, Index o) -> Index {
           const auto [sum, error] = output(i, j);
           const double score = sum + readout.intercepts[o];
-          return !(std::abs(score) > error && std::isfinite(score)) ? kInDoubt : score > 0 ? 1 : -1;
+          const bool is_sure = std::abs(score) > error && std::isfinite(score);
+          if (!is_sure) return kInDoubt;
+          return score > 0 ? 1 : -1;
         });
       });
       const Index tried = length(rows);

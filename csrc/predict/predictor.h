@@ -47,8 +47,8 @@ class Predictor {
   void evaluate(const Matrix& X, Output output, const Readout& readout, double* out, ThreadPool& pool) const;
 
   // With pairs, the class with the most votes: a pair votes for its first class if its score is positive.
-  // Otherwise the sign of the one score. A quicker way decides wherever its error bound shows that `evaluate` would
-  // agree.
+  // Otherwise the sign of the one score. A cheaper estimate of the scores decides wherever its error bound shows that
+  // `evaluate` would agree.
   void decisions(const Matrix& X, const Readout& readout, Index* out, ThreadPool& pool) const;
 
  private:
@@ -64,15 +64,19 @@ class Predictor {
   template <class Real>
   const Expansion<Real>& expansion(ThreadPool& pool) const;
   template <class Real, class Use>
+  void for_each_whole_sum(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
+  template <class Use>
+  void for_each_single_score(const Matrix& X, Indices rows, double intercept, ThreadPool& pool, Use use) const;
+  template <class Real, class Use>
   void for_each_sum(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
   template <class Real, class Use>
   void for_each_strip(Indices rows, ThreadPool& pool, Use use) const;
   template <class Use>
   void for_each_scores(const Matrix& X, Indices rows, const double* intercepts, ThreadPool& pool, Use use) const;
   template <class Use>
-  void for_each_quick(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
+  void for_each_estimate(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
   void read_values(const Matrix& X, Index row, double* out) const;
-  bool has_quick_way() const;
+  bool has_estimates() const;
   const Magnitudes& magnitudes(const double* factors) const;
 
   const Support support_;

@@ -41,7 +41,8 @@ void PrunedExpansion<Real>::descend(Index n, const double* const* points, Indice
     errors[arriving[k]] += !is_near * magnitudes_[n] * bound_on_value(exponents[k]);
   }
   if (kept == 0) return;
-  if (const Index children = tree_.nodes()[n].children) {
+  const Index children = tree_.nodes()[n].children;
+  if (children != 0) {
     for (const Index child : {children, children + 1}) descend(child, points, {near.data(), kept}, sums, errors);
     return;
   }

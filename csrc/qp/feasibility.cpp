@@ -1,7 +1,5 @@
 #include "qp/feasibility.h"
 
-#include <utility>
-
 namespace widemargin {
 namespace {
 
@@ -58,8 +56,12 @@ bool meet_total(const Problem& problem, int group, std::vector<double>& b) {
       if (pass == kFree && !box.is_free(b[v])) continue;
       const double next = std::abs(limit - b[v]) <= std::abs(missing) + slack ? limit : b[v] + missing;
       add_exactly(b[v] - next, missing, lost);
-      add_exactly(std::exchange(lost, 0), missing, lost);
-      has_changed |= std::exchange(b[v], next) != next;
+      // What rounding took goes back into `missing`, as far as that can hold it.
+      const double carried = lost;
+      lost = 0;
+      add_exactly(carried, missing, lost);
+      has_changed |= b[v] != next;
+      b[v] = next;
     }
   }
   return has_changed;
@@ -96,8 +98,10 @@ bool round_to_bounds(const Problem& problem, std::vector<double>& b,
     for (Index v = balance.first; v < balance.last; ++v) {
       const Box box = box_of(problem, v);
       const double floor = box.floor(b[v]), ceiling = box.ceiling(b[v]);
-      const double bound = either(b[v] - floor < ceiling - b[v], floor, ceiling), move = bound - b[v];
-      if (!((std::abs(move) <= balance.slack) & box.is_free(b[v])) || !may_move(v, move)) continue;
+      const double bound = either(b[v] - floor < ceiling - b[v], floor, ceiling);
+      const double move = bound - b[v];
+      const bool is_just_off_bound = (std::abs(move) <= balance.slack) & box.is_free(b[v]);
+      if (!is_just_off_bound || !may_move(v, move)) continue;
       b[v] = bound;
       has_moved = true;
     }

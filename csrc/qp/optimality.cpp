@@ -23,8 +23,8 @@ double duality_gap(const Problem& problem, const Solution& solution, const std::
   for (Index v = 0; v < problem.size(); ++v) {
     const double b = solution.b[v], excess = solution.gradient[v] - levels[problem.group_of(v)];
     const double bound = either(excess > 0, problem.upper[v], problem.lower[v]);
-    const double best =
-        either(std::abs(excess) > epsilon, std::isinf(bound) ? std::copysign(largest, bound) : bound, 0);
+    const double finite_bound = std::isinf(bound) ? std::copysign(largest, bound) : bound;
+    const double best = either(std::abs(excess) > epsilon, finite_bound, 0);  // maximises excess b - epsilon |b|
     gap += excess * (best - b) - epsilon * (std::abs(best) - std::abs(b));
   }
   return gap;

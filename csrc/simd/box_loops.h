@@ -8,7 +8,10 @@ namespace {
 
 template <class Real>
 void widen_box(const Real* __restrict point, Index depth, Real* __restrict low, Real* __restrict high) {
-  for (Index k = 0; k < depth; ++k) low[k] = min(point[k], low[k]), high[k] = max(point[k], high[k]);
+  for (Index k = 0; k < depth; ++k) {
+    low[k] = min(point[k], low[k]);
+    high[k] = max(point[k], high[k]);
+  }
 }
 
 // Several points share the loads of the box.
@@ -20,7 +23,9 @@ WM_INLINE void distances_to_box(const Real* const* points, const Index* chosen, 
     const Vec<Real> lows = read(low + k), highs = read(high + k);
     WM_EACH(p, Points) {
       const Vec<Real> x = read(points[chosen[p]] + k);
-      sums[p] = add_term<M>(sums[p], x, FlatOnly ? (lows == highs ? lows : x) : min(max(x, lows), highs));
+      // With FlatOnly, a feature in which the box has some width adds nothing.
+      const Vec<Real> nearest = FlatOnly ? (lows == highs ? lows : x) : min(max(x, lows), highs);
+      sums[p] = add_term<M>(sums[p], x, nearest);
     }
   };
   Index k = 0;

@@ -17,23 +17,38 @@ WM_INLINE Doubles widen(const float* from) {
   return v;
 }
 
-// Calls visit(column, value, turn) for each entry of a row. The turns go 0, 1, 2, 3, 0, ... and then stay 0.
+// Calls visit(column, value, turn) for each entry of a row. The turn picks one of four running sums: it goes 0, 1, 2,
+// 3, 0, ..., and is 0 for the last count % 4 entries.
 template <class Real, class Visit>
-WM_INLINE void for_each_entry(const Rows<Real>& X, Index row, Visit visit) {
-  const auto walk = [&](const Real* values, Index count, auto next_column) __attribute__((always_inline)) {
-    const Real* const end = values + count;
-    for (; end - values >= 4; values += 4) WM_EACH(turn, 4) visit(next_column(), double{values[turn]}, turn);
-    for (; values < end; ++values) visit(next_column(), double{*values}, 0);
-  };
-  if (!X.starts) return walk(X.values + row * X.stride, X.features, [j = Index{0}]() mutable { return j++; });
-  const Index first = X.starts[row], step = X.column_step;
-  walk(X.values + first, X.starts[row + 1] - first,
-       [columns = X.columns, k = (first - 1) * step, step]() mutable { return Index{columns[k += step]}; });
+WM_INLINE void for_each_entry(const DataRows<Real>& X, Index row, Visit visit) {
+  // The column of entry e is column_at(first + e * step).
+  const auto walk = [&](const Real* values, Index count, Index first, Index step, auto column_at)
+                        __attribute__((always_inline)) {
+                          const Real* const end = values + count;
+                          Index place = first;
+                          for (; end - values >= 4; values += 4) {
+                            WM_EACH(turn, 4) {
+                              visit(column_at(place), double{values[turn]}, turn);
+                              place += step;
+                            }
+                          }
+                          for (; values < end; ++values) {
+                            visit(column_at(place), double{*values}, 0);
+                            place += step;
+                          }
+                        };
+  if (X.starts) {
+    const Index first = X.starts[row], count = X.starts[row + 1] - first;
+    const auto column_at = [columns = X.columns](Index place) { return Index{columns[place]}; };
+    walk(X.values + first, count, first * X.column_step, X.column_step, column_at);
+  } else {
+    walk(X.values + row * X.stride, X.features, 0, 1, [](Index place) { return place; });
+  }
 }
 
-// The hardware does not see rows coming that are met out of order.
+// The hardware does not prefetch rows that are visited out of order.
 template <class Real>
-WM_INLINE void prefetch_row(const Rows<Real>& X, Index row) {
+WM_INLINE void prefetch_row(const DataRows<Real>& X, Index row) {
   constexpr Index kLine = 64, kEach = kLine / sizeof(Real), kMostEntries = 128;
   if (!X.starts) {
     const Real* x = X.values + row * X.stride;
@@ -46,11 +61,15 @@ WM_INLINE void prefetch_row(const Rows<Real>& X, Index row) {
     WM_EACH(k, lines) __builtin_prefetch(X.values + min(first + k * kEach, last));
     WM_EACH(k, lines / 2 + 1) __builtin_prefetch(X.columns + min(first + k * (kLine / 4), last) * X.column_step);
   };
-  last - first <= 2 * kEach ? fetch(3) : fetch(10);
+  if (last - first <= 2 * kEach) {
+    fetch(3);
+  } else {
+    fetch(10);
+  }
 }
 
 template <class Real>
-WM_INLINE bool is_vectorised(const Rows<Real>& X) {
+WM_INLINE bool is_vectorised(const DataRows<Real>& X) {
   return !X.starts && X.features >= kDoubles;
 }
 
@@ -94,7 +113,7 @@ WM_INLINE void add_dense(const Real* const* x, Index features, const double* wei
 }
 
 template <class Real>
-WM_INLINE double row_dot(const Rows<Real>& X, Index row, const double* w, Doubles mask) {
+WM_INLINE double row_dot(const DataRows<Real>& X, Index row, const double* w, Doubles mask) {
   double sums[4] = {};
   if (is_vectorised(X)) {
     const Real* x = X.values + row * X.stride;
@@ -106,22 +125,26 @@ WM_INLINE double row_dot(const Rows<Real>& X, Index row, const double* w, Double
 }
 
 template <class Real>
-WM_INLINE void add_row(const Rows<Real>& X, Index row, double weight, double* sum) {
-  if (!is_vectorised(X)) return for_each_entry(X, row, [&](Index j, double x, int) { sum[j] += weight * x; });
-  const Real* x = X.values + row * X.stride;
-  add_dense<1>(&x, X.features, &weight, sum);
+WM_INLINE void add_row(const DataRows<Real>& X, Index row, double weight, double* sum) {
+  if (is_vectorised(X)) {
+    const Real* x = X.values + row * X.stride;
+    add_dense<1>(&x, X.features, &weight, sum);
+  } else {
+    for_each_entry(X, row, [&](Index j, double x, int) { sum[j] += weight * x; });
+  }
 }
 
 constexpr int kRowsAtOnce = 4;
 constexpr Index kRowsAhead = 8;
 
 template <class Real>
-void dots(const Rows<Real>& data, const Index* rows, Index count, const double* w, double* out) {
-  const Rows<Real> X = data;
+void dots(const DataRows<Real>& data, const Index* rows, Index count, const double* w, double* out) {
+  const DataRows<Real> X = data;
   const Doubles mask = tail_mask(X.features);
   const bool is_scattered = count > 1 && rows[count - 1] - rows[0] != count - 1;
+  const Index vectorised_rows = is_vectorised(X) ? count : 0;
   Index r = 0;
-  for (; is_vectorised(X) && r + kRowsAtOnce <= count; r += kRowsAtOnce) {
+  for (; r + kRowsAtOnce <= vectorised_rows; r += kRowsAtOnce) {
     const Real* x[kRowsAtOnce];
     WM_EACH(k, kRowsAtOnce) x[k] = X.values + rows[r + k] * X.stride;
     if (is_scattered) WM_EACH(k, kRowsAtOnce) prefetch_row(X, rows[min(r + kRowsAhead + k, count - 1)]);
@@ -134,11 +157,12 @@ void dots(const Rows<Real>& data, const Index* rows, Index count, const double* 
 }
 
 template <class Real>
-void add_rows(const Rows<Real>& data, const Index* rows, const double* weights, Index count, double* sum) {
-  const Rows<Real> X = data;
+void add_rows(const DataRows<Real>& data, const Index* rows, const double* weights, Index count, double* sum) {
+  const DataRows<Real> X = data;
   constexpr int kAtOnce = 2 * kRowsAtOnce;
+  const Index vectorised_rows = is_vectorised(X) ? count : 0;
   Index r = 0;
-  for (; is_vectorised(X) && r + kAtOnce <= count; r += kAtOnce) {
+  for (; r + kAtOnce <= vectorised_rows; r += kAtOnce) {
     const Real* x[kAtOnce];
     WM_EACH(k, kAtOnce) x[k] = X.values + rows[r + k] * X.stride;
     add_dense<kAtOnce>(x, X.features, weights + r, sum);
@@ -150,19 +174,23 @@ void add_rows(const Rows<Real>& data, const Index* rows, const double* weights, 
 }
 
 template <class Real>
-double add_projections(const Rows<Real>& data, const Index* rows, const double* scales, Index count, const double* w,
-                       double offset, double* sum) {
-  const Rows<Real> X = data;
+double add_projections(const DataRows<Real>& data, const Index* rows, const double* scales, Index count,
+                       const double* w, double offset, double* sum) {
+  const DataRows<Real> X = data;
   const Doubles mask = tail_mask(X.features);
   constexpr int kAtOnce = 2 * kRowsAtOnce;
   double total = 0, weights[kAtOnce];
+  const Index vectorised_rows = is_vectorised(X) ? count : 0;
   Index r = 0;
-  for (; is_vectorised(X) && r + kAtOnce <= count; r += kAtOnce) {
+  for (; r + kAtOnce <= vectorised_rows; r += kAtOnce) {
     const Real* x[kAtOnce];
     WM_EACH(k, kAtOnce) x[k] = X.values + rows[r + k] * X.stride;
     WM_EACH(k, kAtOnce) prefetch_row(X, rows[min(r + kRowsAhead + k, count - 1)]);
     WM_EACH(k, 2) dense_dots<kRowsAtOnce, false>(x + k * kRowsAtOnce, X.features, w, mask, weights + k * kRowsAtOnce);
-    WM_EACH(k, kAtOnce) total += weights[k] = scales[r + k] * (weights[k] + offset);
+    WM_EACH(k, kAtOnce) {
+      weights[k] = scales[r + k] * (weights[k] + offset);
+      total += weights[k];
+    }
     add_dense<kAtOnce>(x, X.features, weights, sum);
   }
   for (; r < count; ++r) {
@@ -175,8 +203,8 @@ double add_projections(const Rows<Real>& data, const Index* rows, const double* 
 }
 
 template <class Real>
-void squared_norms(const Rows<Real>& data, Index first, Index count, double* out) {
-  const Rows<Real> X = data;
+void squared_norms(const DataRows<Real>& data, Index first, Index count, double* out) {
+  const DataRows<Real> X = data;
   const Doubles mask = tail_mask(X.features);
   for (Index r = 0; r < count; ++r) {
     if (is_vectorised(X)) {
@@ -192,7 +220,7 @@ void squared_norms(const Rows<Real>& data, Index first, Index count, double* out
 
 // A row against `Vectors` vectors of each line of W. Few vectors get several running sums each.
 template <int Vectors, class Real>
-WM_INLINE void row_times_vectors(const Rows<Real>& X, Index row, const double* W, Index stride, Doubles* out) {
+WM_INLINE void row_times_vectors(const DataRows<Real>& X, Index row, const double* W, Index stride, Doubles* out) {
   constexpr int kTurns = Vectors > 2 ? 1 : 4;
   Doubles sums[4][Vectors] = {};
   for_each_entry(X, row, [&](Index j, double x, int turn) __attribute__((always_inline)) {
@@ -203,7 +231,7 @@ WM_INLINE void row_times_vectors(const Rows<Real>& X, Index row, const double* W
 }
 
 template <int Vectors, class Real>
-WM_INLINE void add_outer_vectors(const Rows<Real>& X, Index row, const Doubles* factors, Index stride, double* W) {
+WM_INLINE void add_outer_vectors(const DataRows<Real>& X, Index row, const Doubles* factors, Index stride, double* W) {
   for_each_entry(X, row, [&](Index j, double x, int) __attribute__((always_inline)) {
     double* line = W + j * stride;
     WM_EACH(v, Vectors) store(line + v * kDoubles, fma(splat(x), factors[v], load(line + v * kDoubles)));
@@ -227,15 +255,18 @@ WM_INLINE Index by_vectors(Index width, Use use) {
 }
 
 template <class Real>
-void row_times(const Rows<Real>& data, Index row, const double* W, Index width, double* out) {
-  const Rows<Real> X = data;
+void row_times(const DataRows<Real>& data, Index row, const double* W, Index width, double* out) {
+  const DataRows<Real> X = data;
   const auto vectors = [&](auto count, Index c) {
     Doubles sums[count.value];
     row_times_vectors<count.value>(X, row, W + c, width, sums);
     WM_EACH(v, count.value) store(out + c + v * kDoubles, sums[v]);
   };
   Index c = by_vectors(width, vectors);
-  if (0 < c && c < width) return vectors(Constant<1>{}, width - kDoubles);
+  if (0 < c && c < width) {  // the last vector overlaps the one before
+    vectors(Constant<1>{}, width - kDoubles);
+    return;
+  }
   for (; c < width; ++c) {
     double sums[4] = {};
     for_each_entry(X, row, [&](Index j, double x, int turn) { sums[turn] += x * W[j * width + c]; });
@@ -244,8 +275,8 @@ void row_times(const Rows<Real>& data, Index row, const double* W, Index width, 
 }
 
 template <class Real>
-void pack(const Rows<Real>& X, Index row, Index column, double constant, double factor, Index width, Index group_step,
-          double* out) {
+void pack(const DataRows<Real>& X, Index row, Index column, double constant, double factor, Index width,
+          Index group_step, double* out) {
   constexpr unsigned kGroup = kTileVectors * kDoubles;
   const auto place = [&](std::uint64_t j) { return out + j / kGroup * group_step + j % kGroup; };
   const Real* x = X.values + row * X.stride;

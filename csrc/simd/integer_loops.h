@@ -38,15 +38,15 @@ WM_INLINE void store_scaled(Real* out, Words sums, Real scale) {
 }
 
 // One group of columns, of which `vectors` are wanted.
-template <Multiply M, int Rows, int Vectors, class Real>
+template <Multiply M, int RowCount, int Vectors, class Real>
 WM_INLINE void integer_group(const IntegerTile<Real>& tile, int first_row, Index column, Index vectors) {
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return integer_group<M, Rows, Vectors - 1>(tile, first_row, column, vectors);
+    if (vectors < Vectors) return integer_group<M, RowCount, Vectors - 1>(tile, first_row, column, vectors);
   }
   constexpr Index kStep = kLanes<float>;
-  const float* rows[Rows];
-  Words sums[Rows][Vectors];
-  WM_EACH(r, Rows) {
+  const float* rows[RowCount];
+  Words sums[RowCount][Vectors];
+  WM_EACH(r, RowCount) {
     rows[r] = tile.rows[first_row + r];
     WM_EACH(v, Vectors) sums[r][v] = Words{} + tile.row_offsets[first_row + r];
   }
@@ -55,23 +55,23 @@ WM_INLINE void integer_group(const IntegerTile<Real>& tile, int first_row, Index
   do {
     Words columns[Vectors];
     WM_EACH(v, Vectors) columns[v] = (Words)load(panel + v * kStep);
-    WM_EACH(r, Rows) {
+    WM_EACH(r, RowCount) {
       std::int32_t word;
       __builtin_memcpy(&word, rows[r] + k, sizeof word);
       WM_EACH(v, Vectors) add_products<M>(sums[r][v], Words{} + word, columns[v]);
     }
     panel += kTileVectors * kStep;
   } while (++k < tile.depth);
-  WM_EACH(r, Rows) {
+  WM_EACH(r, RowCount) {
     WM_EACH(v, Vectors)
     store_scaled(tile.out + (first_row + r) * tile.width + column + v * kStep, sums[r][v], tile.scale);
   }
 }
 
-template <Multiply M, int Rows, class Real>
+template <Multiply M, int RowCount, class Real>
 __attribute__((noinline)) void integer_rows(const IntegerTile<Real> tile, int first_row) {
   for (Index c = 0; c < tile.width; c += kTileVectors * kLanes<float>) {
-    integer_group<M, Rows, kTileVectors>(tile, first_row, c, (tile.width - c) / kLanes<float>);
+    integer_group<M, RowCount, kTileVectors>(tile, first_row, c, (tile.width - c) / kLanes<float>);
   }
 }
 

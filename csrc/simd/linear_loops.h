@@ -8,7 +8,7 @@ namespace widemargin {
 
 // Contiguous dense rows, or CSR if `starts` is set.
 template <class Real>
-struct Rows {
+struct DataRows {
   const Real* values;
   Index features;
   Index stride;
@@ -61,7 +61,7 @@ struct Sweep {
   double classes[kMaxWidth];
   double own_weights[kMaxWidth], rest_weights[kMaxWidth];  // factors on the box
   double biases[2][kMaxWidth];
-  double reach[kMaxWidth];  // a variable that every lane presses against its bound by more than this is dropped
+  double reach[kMaxWidth];  // a variable whose violation is below -reach in every lane is dropped
   // Added up over the variables as each is met: the largest violation, the losses, the Fenchel-Young gaps, the
   // free variables, the rise of the dual objective, and the squared scores times their scales.
   double worst[kMaxWidth], loss[kMaxWidth], gap[kMaxWidth], free[kMaxWidth], gain[kMaxWidth], scores[kMaxWidth];
@@ -70,24 +70,25 @@ struct Sweep {
 template <class Real>
 struct LinearLoops {
   // out[r] = row rows[r] . w. A row's result does not depend on the others.
-  void (*dots)(const Rows<Real>& X, const Index* rows, Index count, const double* w, double* out);
+  void (*dots)(const DataRows<Real>& X, const Index* rows, Index count, const double* w, double* out);
   // sum += weights[r] * row rows[r], for each r.
-  void (*add_rows)(const Rows<Real>& X, const Index* rows, const double* weights, Index count, double* sum);
+  void (*add_rows)(const DataRows<Real>& X, const Index* rows, const double* weights, Index count, double* sum);
   // sum += t * row rows[r], for each r, where t = scales[r] (that row . w + offset). Returns the sum of the t.
-  double (*add_projections)(const Rows<Real>& X, const Index* rows, const double* scales, Index count, const double* w,
-                            double offset, double* sum);
+  double (*add_projections)(const DataRows<Real>& X, const Index* rows, const double* scales, Index count,
+                            const double* w, double offset, double* sum);
   // out[r] = |row first + r|^2, if no column is repeated.
-  void (*squared_norms)(const Rows<Real>& X, Index first, Index count, double* out);
+  void (*squared_norms)(const DataRows<Real>& X, Index first, Index count, double* out);
   // out[c] = row . column c of W, which has `width` items for each feature.
-  void (*row_times)(const Rows<Real>& X, Index row, const double* W, Index width, double* out);
+  void (*row_times)(const DataRows<Real>& X, Index row, const double* W, Index width, double* out);
   // Writes factor times a row, with `constant` in a further column and zeros up to `width`, as a tile's panel holds
   // it: in groups of Loops::group columns that lie `group_step` apart.
-  void (*pack)(const Rows<Real>& X, Index row, Index column, double constant, double factor, Index width,
+  void (*pack)(const DataRows<Real>& X, Index row, Index column, double constant, double factor, Index width,
                Index group_step, double* out);
 
   // Visits the variables in order, writes those that are not dropped to `kept`, and returns their number.
   // `kept` may be `variables`, or lie before it. gains[k] is the most that visit k raised a lane's dual objective.
-  Index (*sweep)(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains);
+  Index (*sweep)(const DataRows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept,
+                 double* gains);
 
   // Over [first, last): sums[0] = along . (b - b(z - t along)), and sums[1] is its derivative in t.
   void (*slope_at)(const Ramp&, const double* z, const double* b, const double* along, double t, Index first,

@@ -11,20 +11,20 @@ namespace {
 // Rows side by side share the loads of the weights, and hide the latency of one another's polynomials.
 constexpr int kRowsTogether = kVectorBytes == 64 ? kTileRows : kTileVectors == 4 ? 3 : 2;
 
-// The kernel values of `Rows` rows of measures, a vector of columns at a time.
-template <Shape S, int Rows, class Real>
+// The kernel values of `RowCount` rows of measures, a vector of columns at a time.
+template <Shape S, int RowCount, class Real>
 struct Linked {
-  static constexpr int kRows = Rows;
+  static constexpr int kRows = RowCount;
 
-  WM_INLINE void get(Index column, Vec<Real> (&k)[Rows]) const {
-    WM_EACH(r, Rows) {
+  WM_INLINE void get(Index column, Vec<Real> (&k)[RowCount]) const {
+    WM_EACH(r, RowCount) {
       k[r] = load(m.values + (first + r) * m.stride + column);
       if (S == Shape::decay || S == Shape::expansion) k[r] *= m.link.scale;
       if (S == Shape::expansion) k[r] -= load(m.column_norms + column) + m.row_norms[first + r];
       if (S == Shape::cosine) k[r] *= load(m.column_norms + column) * m.row_norms[first + r];
       if (S == Shape::tanimoto) {
-        const Vec<Real> either = load(m.column_norms + column) + m.row_norms[first + r] - k[r];
-        k[r] = either == 0 ? splat<Real>(1) : k[r] / either;
+        const Vec<Real> in_union = load(m.column_norms + column) + m.row_norms[first + r] - k[r];
+        k[r] = in_union == 0 ? splat<Real>(1) : k[r] / in_union;
       }
       if (S == Shape::power || S == Shape::tanh) k[r] = fma(k[r], splat(m.link.scale), splat(m.link.offset));
       if (S == Shape::tanh) k[r] = tanh<Real>(k[r]);
@@ -138,11 +138,17 @@ __attribute__((flatten)) void apply_and_spread(const Measures<Real>& m, Index wi
   for_row_groups<Shape::decay>(m, [=](const auto values) {
     constexpr int kRows = decltype(values)::kRows;
     Vec<Real> weight[kRows], magnitude[kRows], k[kRows];
-    WM_EACH(r, kRows) magnitude[r] = abs(weight[r] = splat(weights[values.first + r]));
+    WM_EACH(r, kRows) {
+      weight[r] = splat(weights[values.first + r]);
+      magnitude[r] = abs(weight[r]);
+    }
     for (Index c = 0; c < width; c += kLanes<Real>) {
       values.get(c, k);
       Vec<Real> sum = load(sums + c), mass = load(masses + c);
-      WM_EACH(r, kRows) sum = fma(k[r], weight[r], sum), mass = fma(k[r], magnitude[r], mass);
+      WM_EACH(r, kRows) {
+        sum = fma(k[r], weight[r], sum);
+        mass = fma(k[r], magnitude[r], mass);
+      }
       store(sums + c, sum);
       store(masses + c, mass);
     }

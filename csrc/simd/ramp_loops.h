@@ -53,10 +53,18 @@ void advance(const Ramp& given, double* z, double* b, const double* along, doubl
     ramp_at(ramp, read(ramp.lower), read(ramp.upper), moved, next, slope);
     const Doubles change = next - read(b);
     const auto has_changed = change != 0, is_free = slope != 0;
-    lanes == kDoubles ? store(z + k, moved) : store_first(z + k, moved, lanes);
-    lanes == kDoubles ? store(b + k, next) : store_first(b + k, next, lanes);
+    if (lanes == kDoubles) {
+      store(z + k, moved);
+      store(b + k, next);
+    } else {
+      store_first(z + k, moved, lanes);
+      store_first(b + k, next, lanes);
+    }
+    // Every variable is written to both lists, and kept by advancing the count. A true comparison is -1 in its lane.
     WM_EACH(lane, lanes) {
-      out.changed[out.changed_count] = out.free[out.free_count] = variables[k + lane];
+      const Index v = variables[k + lane];
+      out.free[out.free_count] = v;
+      out.changed[out.changed_count] = v;
       out.amounts[out.changed_count] = change[lane];
       out.changed_count -= has_changed[lane];
       out.free_count -= is_free[lane];

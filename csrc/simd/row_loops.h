@@ -115,7 +115,11 @@ void compress(const Real* row, const std::uint16_t* masks, Index count, Real* ou
     for (int lane = 0; lane < kPad; lane += kLanes<Real>) {
       const unsigned mask = (masks[m] >> lane) & ~(~0u << kLanes<Real>);
       const Vec<Real> items = packed(load(row + m * kPad + lane), mask);
-      done + kLanes<Real> <= count ? store(out + done, items) : store_first(out + done, items, count - done);
+      if (done + kLanes<Real> <= count) {
+        store(out + done, items);
+      } else {
+        store_first(out + done, items, count - done);
+      }
       done += __builtin_popcount(mask);
     }
   }

@@ -80,10 +80,11 @@ Index best_partner(const Real* r, const Real* down, const Real* diagonal, const 
     const Vec<Real> curvature = fma(splat<Real>(-2), load(row_i + k), load(diagonal + k) + diagonal_i);
     const Vec<Real> positive = max(curvature, splat(min_curvature));
     if constexpr (sizeof(Real) == 4) {
-      // The root of the gain orders alike, and keeps the slope's sign.
+      // The gain is slope^2 / curvature. slope / sqrt(curvature) orders alike, and is negative where there is no gain.
       best.see(slope * rough_reciprocal_root(positive));
     } else {
-      // Far-apart rows have a curvature of exactly 2, which rounding noise would put on either side of a digit.
+      // Under a radial kernel, far-apart rows have a curvature of 2 up to rounding. Keys are truncated, so a key at a
+      // round number such as 4 / 2 would fall on either side of a step by chance. The factor 1.0343 moves it off.
       best.see(slope * abs(slope) * rough_reciprocal(positive * 1.0343));
     }
   }

@@ -59,7 +59,8 @@ WM_INLINE void scatter_terms(const List<Real>* lists, Index list_count, const La
       size += min(kPad, left);
       if (size >= kFlat) flush();
       at += kPad;
-    } while ((left -= kPad) > 0);
+      left -= kPad;
+    } while (left > 0);
   }
   flush();
 }
@@ -69,9 +70,13 @@ void scatter(Measure kind, const List<Real>* lists, Index list_count, const Lane
              Real* out) {
   using V = Vec<Real>;
   const auto add = [=](auto term) { scatter_terms(lists, list_count, lanes, values, out, term); };
-  if (kind == Measure::overlap) return add([](V a, V b) { return min(max(a < 0 ? -b : b, V{}), abs(a)); });
-  if (kind == Measure::chi2_distance) return add([](V a, V b) { return (a + a) * share_of(b, a + b); });
-  add([](V a, V b) { return a * b; });
+  if (kind == Measure::overlap) {
+    add([](V a, V b) { return min(max(a < 0 ? -b : b, V{}), abs(a)); });
+  } else if (kind == Measure::chi2_distance) {
+    add([](V a, V b) { return (a + a) * share_of(b, a + b); });
+  } else {
+    add([](V a, V b) { return a * b; });
+  }
 }
 
 }  // namespace

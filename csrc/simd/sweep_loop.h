@@ -34,7 +34,9 @@ struct Lanes {
     __builtin_memcpy(&b, stored, sizeof b);
     V& bias = biases[v >= s.split];
 
-    const V u = p - score - bias, inside = min(max(u, -epsilon), epsilon), excess = u - inside;
+    const V u = p - score - bias;
+    const V inside = min(max(u, -epsilon), epsilon);
+    const V excess = u - inside;
     const V scale = max(upper, -lower);
     const V ridge = s.squared ? 0.5 / max(scale, zero + 1 / kHuge) : zero;
     const V floor = s.squared ? lower * kHuge : lower, ceiling = s.squared ? upper * kHuge : upper;
@@ -51,12 +53,13 @@ struct Lanes {
     const V r = u - ridge * b;
     const V up = b < ceiling ? r + (b < 0 ? epsilon : -epsilon) : zero - kHuge;
     const V down = b > floor ? (b > 0 ? epsilon : -epsilon) - r : zero - kHuge;
-    const V push = max(up, down);
-    worst = max(worst, push);
-    nearness = max(nearness, push + reach);
+    const V violation = max(up, down);
+    worst = max(worst, violation);
+    nearness = max(nearness, violation + reach);
 
     const V rate = s.relaxation / (curvature + ridge);
-    const V next = min(max(shrink(b + r * rate, epsilon * rate), floor), ceiling), change = next - b;
+    const V next = min(max(shrink(b + r * rate, epsilon * rate), floor), ceiling);
+    const V change = next - b;
     const V rise = change * (r - 0.5 * (curvature + ridge) * change) - epsilon * (max(next, -next) - size);
     gain += rise;
     best = max(best, rise);
@@ -71,7 +74,8 @@ WM_INLINE double largest(double x) { return x; }
 WM_INLINE double largest(Doubles x) { return max_of<double>(x); }
 
 template <class V, int Vectors, class Real>
-Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains) {
+Index sweep_lanes(const DataRows<Real> X, Sweep& state, const Index* variables, Index count, Index* kept,
+                  double* gains) {
   constexpr Index kEach = sizeof(V) / sizeof(double), kWidth = Vectors * kEach;
   const Sweep s = state;
   const Doubles mask = tail_mask(X.features);
@@ -81,7 +85,7 @@ Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Inde
   }
   Index kept_count = 0;
   for (Index k = 0; k < count; ++k) {
-    // Each address is known only once the one before it has arrived.
+    // A variable gives its row, and the row its entries. So these are prefetched 12, 6 and 3 visits ahead.
     const Index far = variables[min(k + 12, count - 1)], nearer = s.rows[variables[min(k + 6, count - 1)]];
     const void* wanted[] = {s.rows + far,  s.p + far,          s.lower + far,
                             s.upper + far, s.b + far * kWidth, s.squared_norms + nearer};
@@ -119,7 +123,7 @@ Index sweep_lanes(const Rows<Real> X, Sweep& state, const Index* variables, Inde
 }
 
 template <class Real>
-Index sweep(const Rows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains) {
+Index sweep(const DataRows<Real>& X, Sweep& state, const Index* variables, Index count, Index* kept, double* gains) {
   if (state.width == 1) return sweep_lanes<double, 1>(X, state, variables, count, kept, gains);
   if (state.width == kDoubles) return sweep_lanes<Doubles, 1>(X, state, variables, count, kept, gains);
   return sweep_lanes<Doubles, 2>(X, state, variables, count, kept, gains);

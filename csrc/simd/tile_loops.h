@@ -16,14 +16,14 @@ WM_INLINE V add_term(V sum, V a, V b) {
   if constexpr (M == Measure::overlap) return sum + min(a, b);
 }
 
-// Rows x Vectors accumulators over features [first, last). The first run sets `out`, and later ones add to it.
-template <Measure M, int Rows, int Vectors, class Real>
+// RowCount x Vectors accumulators over features [first, last). The first run sets `out`, and later ones add to it.
+template <Measure M, int RowCount, int Vectors, class Real>
 WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, const Real* panel, Real* out, Index column,
                            Index first, Index last) {
   const Index row_step = tile.row_step, depth_step = tile.depth_step, out_stride = tile.out_stride;
-  Vec<Real> sums[Rows][Vectors];
+  Vec<Real> sums[RowCount][Vectors];
   WM_UNROLL
-  for (int r = 0; r < Rows; ++r) {
+  for (int r = 0; r < RowCount; ++r) {
     WM_UNROLL
     for (int v = 0; v < Vectors; ++v) sums[r][v] = Vec<Real>{};
   }
@@ -35,7 +35,7 @@ WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, cons
     WM_UNROLL
     for (int v = 0; v < Vectors; ++v) columns[v] = load(panel + v * kLanes<Real>);
     WM_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < RowCount; ++r) {
       const Vec<Real> feature = splat(rows[r][k]);
       WM_UNROLL
       for (int v = 0; v < Vectors; ++v) sums[r][v] = add_term<M>(sums[r][v], feature, columns[v]);
@@ -45,46 +45,47 @@ WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, cons
   } while (k < end);
   if (first > 0) {
     WM_UNROLL
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < RowCount; ++r) {
       WM_UNROLL
       for (int v = 0; v < Vectors; ++v) sums[r][v] += load(out + r * out_stride + v * kLanes<Real>);
     }
   }
   if (M == Measure::expansion && last == tile.depth) {
-    WM_EACH(r, Rows) {
+    WM_EACH(r, RowCount) {
       WM_EACH(v, Vectors) sums[r][v] -= load(tile.column_norms + column + v * kLanes<Real>) + tile.row_norms[r];
     }
   }
   WM_UNROLL
-  for (int r = 0; r < Rows; ++r) {
+  for (int r = 0; r < RowCount; ++r) {
     WM_UNROLL
     for (int v = 0; v < Vectors; ++v) store(out + r * out_stride + v * kLanes<Real>, sums[r][v]);
   }
 }
 
 // One group of columns, of which `vectors` are wanted.
-template <Measure M, int Rows, int Vectors, class Real>
+template <Measure M, int RowCount, int Vectors, class Real>
 WM_INLINE void measure_group(const Tile<Real>& tile, const Real* const* rows, const Real* panel, Real* out,
                              Index column, Index vectors) {
   if constexpr (Vectors > 1) {
-    if (vectors < Vectors) return measure_group<M, Rows, Vectors - 1>(tile, rows, panel, out, column, vectors);
+    if (vectors < Vectors) return measure_group<M, RowCount, Vectors - 1>(tile, rows, panel, out, column, vectors);
   }
   for (Index first = 0; first < tile.depth; first += kRunDepth) {
-    measure_run<M, Rows, Vectors>(tile, rows, panel, out, column, first, min(first + kRunDepth, tile.depth));
+    measure_run<M, RowCount, Vectors>(tile, rows, panel, out, column, first, min(first + kRunDepth, tile.depth));
   }
 }
 
-template <Measure M, int Rows, class Real>
+template <Measure M, int RowCount, class Real>
 __attribute__((noinline)) void measure_rows(Tile<Real> tile, int first_row) {
   if (M == Measure::expansion) tile.row_norms += first_row;
   constexpr Index kGroup = kTileVectors * kLanes<Real>;
-  const Real* rows[Rows];
+  const Real* rows[RowCount];
   WM_UNROLL
-  for (int r = 0; r < Rows; ++r) rows[r] = tile.rows[first_row + r];
+  for (int r = 0; r < RowCount; ++r) rows[r] = tile.rows[first_row + r];
   const Real* panel = tile.panel;
   Real* out = tile.out + first_row * tile.out_stride;
-  for (Index c = 0; c < tile.width; c += kGroup, panel += tile.group_step) {
-    measure_group<M, Rows, kTileVectors>(tile, rows, panel, out + c, c, (tile.width - c) / kLanes<Real>);
+  for (Index c = 0; c < tile.width; c += kGroup) {
+    measure_group<M, RowCount, kTileVectors>(tile, rows, panel, out + c, c, (tile.width - c) / kLanes<Real>);
+    panel += tile.group_step;
   }
 }
 

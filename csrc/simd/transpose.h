@@ -49,10 +49,14 @@ void transpose(const Real* const* from, Index first_column, Index rows, Index co
       for (int k = 0; k < kSide; ++k) store(to[c + k] + first_place + r, square[k]);
     }
   }
-  for (Index c = whole_rows < rows ? 0 : whole_columns; c < columns; ++c) {
-    for (Index r = c < whole_columns ? whole_rows : 0; r < rows; ++r)
-      to[c][first_place + r] = from[r][first_column + c];
+  // What the squares leave: the last rows of their columns, and then the last columns.
+  const auto copy_column = [&](Index c, Index first_row) {
+    for (Index r = first_row; r < rows; ++r) to[c][first_place + r] = from[r][first_column + c];
+  };
+  if (whole_rows < rows) {
+    for (Index c = 0; c < whole_columns; ++c) copy_column(c, whole_rows);
   }
+  for (Index c = whole_columns; c < columns; ++c) copy_column(c, 0);
 }
 
 }  // namespace

@@ -24,8 +24,8 @@ void fold_row(const RowsView& rows, Index row, Index width, Put put) {
   if (squares > 0) put(width, std::sqrt(squares));
 }
 
-inline Rows folded(const RowsView& rows, Index width) {
-  Rows out;
+inline ParsedRows folded(const RowsView& rows, Index width) {
+  ParsedRows out;
   for (Index row = 0; row < rows.count; ++row) {
     fold_row(rows, row, width, [&](Index index, double value) {
       out.indices.push_back(static_cast<std::int32_t>(index));
@@ -38,8 +38,10 @@ inline Rows folded(const RowsView& rows, Index width) {
 
 // Into zeros of shape (rows, width + 1).
 inline void fill_folded(const RowsView& rows, Index width, double* out) {
-  for (Index row = 0; row < rows.count; ++row, out += width + 1)
-    fold_row(rows, row, width, [out](Index index, double value) { out[index] = value; });
+  for (Index row = 0; row < rows.count; ++row) {
+    double* const line = out + row * (width + 1);
+    fold_row(rows, row, width, [line](Index index, double value) { line[index] = value; });
+  }
 }
 
 }  // namespace widemargin::text

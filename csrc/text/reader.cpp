@@ -1,7 +1,5 @@
 #include "text/reader.h"
 
-#include <cstring>
-
 #include "text/numbers.h"
 
 namespace widemargin::text {
@@ -35,26 +33,37 @@ bool has(std::string_view text, const char* any_of) { return text.find_first_of(
 }  // namespace
 
 bool Reader::read(const char* block, Index size) {
-  rows_.leading.clear(), rows_.queries.clear(), rows_.line_numbers.clear();
-  rows_.starts.resize(1), rows_.indices.clear(), rows_.values.clear();
+  rows_.leading.clear();
+  rows_.queries.clear();
+  rows_.line_numbers.clear();
+  rows_.starts.resize(1);
+  rows_.indices.clear();
+  rows_.values.clear();
   try {
-    for (const char *start = block, *end = block + size; start < end; start += line_.size()) {
-      line_ = {start,
-               static_cast<std::size_t>(static_cast<const char*>(std::memchr(start, '\n', end - start)) + 1 - start)};
+    std::string_view rest(block, size);
+    while (!rest.empty()) {
+      line_ = rest.substr(0, rest.find('\n') + 1);
+      rest.remove_prefix(line_.size());
       ++line_number_;
-      const char* at = skip_spaces(start);
-      if (!ends_row(*at)) {
-        read_pairs(read_query(kind_ == Leading::kCoefficients ? read_coefficients(at) : read_label(at)));
-        rows_.starts.push_back(length(rows_.values));
-        rows_.line_numbers.push_back(line_number_);
-      }
-      follows_blank_ = *at == '\n';
+      read_line();
     }
   } catch (const Fault& fault) {
     fault_ = fault;
     return false;
   }
   return true;
+}
+
+void Reader::read_line() {
+  const char* const start = skip_spaces(line_.data());
+  if (!ends_row(*start)) {
+    const char* at = kind_ == Leading::kCoefficients ? read_coefficients(start) : read_label(start);
+    at = read_query(at);
+    read_pairs(at);
+    rows_.starts.push_back(length(rows_.values));
+    rows_.line_numbers.push_back(line_number_);
+  }
+  follows_blank_ = *start == '\n';
 }
 
 const char* Reader::read_number(const char* at, double& value) const {
@@ -111,13 +120,15 @@ const char* Reader::read_query(const char* at) {
 }
 
 const char* Reader::read_pairs(const char* at) {
-  for (Index previous = -1; !ends_row(*at);) {
+  Index previous = -1;
+  while (!ends_row(*at)) {
     const char* const digits = at + (*at == '+');
     const char* colon = digits;
     Index index = 0;
     for (; is_digit(*colon); ++colon) index = std::min(10 * index + (*colon - '0'), kLargestIndex + 1);
     double value;
-    const char* next = colon != digits && *colon == ':' ? read_number(skip_spaces(colon + 1), value) : nullptr;
+    const bool has_index = colon != digits && *colon == ':';
+    const char* next = has_index ? read_number(skip_spaces(colon + 1), value) : nullptr;
     if (!next) refuse_word(kNotPair, at);
     if (index > kLargestIndex) refuse("an index may be at most " + std::to_string(kLargestIndex));
     if (index <= previous && needs_order_) {

@@ -27,11 +27,12 @@ class Reader {
   // The block must end in '\n'. Replaces rows(), or returns false and sets fault() for the line line_number().
   bool read(const char* block, Index size);
 
-  const Rows& rows() const { return rows_; }
+  const ParsedRows& rows() const { return rows_; }
   const Fault& fault() const { return fault_; }
   Index line_number() const { return line_number_; }
 
  private:
+  void read_line();
   // Each takes a place in the current line, and returns the start of the word after those that it has read.
   const char* read_label(const char* at);
   const char* read_coefficients(const char* at);
@@ -48,7 +49,7 @@ class Reader {
   Index line_number_;
   bool follows_blank_ = false;
   std::string_view line_;
-  Rows rows_;
+  ParsedRows rows_;
   Fault fault_;
 };
 

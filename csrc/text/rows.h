@@ -11,7 +11,7 @@ namespace widemargin::text {
 
 constexpr Index kNoQuery = std::numeric_limits<Index>::min();
 
-struct Rows {
+struct ParsedRows {
   std::vector<double> leading;  // the same count for each row: its label, or a support vector's coefficients
   std::vector<Index> queries;
   std::vector<Index> line_numbers;

@@ -27,16 +27,20 @@ std::vector<Feature> RangeFinder::features() const {
 Scaler::Scaler(const std::vector<Feature>& features, Range limits) : limits_(limits) {
   for (const auto& [index, range] : features) {
     ranges_.emplace(index, range);
-    if (const double value = scaled(0.0, range, limits); value != 0) filled_.push_back({index, value});
+    const double value = scaled(0.0, range, limits);
+    if (value != 0) filled_.push_back({index, value});
   }
 }
 
-Rows Scaler::apply(const RowsView& rows) const {
-  Rows out;
+ParsedRows Scaler::apply(const RowsView& rows) const {
+  ParsedRows out;
   const Index most = rows.starts[rows.count] - rows.starts[0] + rows.count * filled_count();
-  out.indices.reserve(most), out.values.reserve(most);
+  out.indices.reserve(most);
+  out.values.reserve(most);
   const auto put = [&](Pair pair) {
-    if (pair.value != 0) out.indices.push_back(pair.index), out.values.push_back(pair.value);
+    if (pair.value == 0) return;
+    out.indices.push_back(pair.index);
+    out.values.push_back(pair.value);
   };
   for (Index i = 0; i < rows.count; ++i) {
     auto fill = filled_.begin();
@@ -45,7 +49,8 @@ Rows Scaler::apply(const RowsView& rows) const {
       for (; fill != filled_.end() && fill->index <= index; ++fill) {
         if (fill->index < index) put(*fill);
       }
-      if (const auto found = ranges_.find(index); found != ranges_.end()) {
+      const auto found = ranges_.find(index);
+      if (found != ranges_.end()) {
         put({index, scaled(rows.values[k], found->second, limits_)});
       }
     }

@@ -45,7 +45,7 @@ class Scaler {
   Scaler(const std::vector<Feature>& features, Range limits);
 
   // The scaled pairs, without zeros and without the features that have no range.
-  Rows apply(const RowsView& rows) const;
+  ParsedRows apply(const RowsView& rows) const;
   Index filled_count() const { return length(filled_); }
 
  private:

@@ -6,7 +6,8 @@
 namespace widemargin {
 namespace {
 
-// What a fold's scores lack when every coefficient is at its bound.
+// With every coefficient at its bound, a fold's scores are (kFolds - 1) / kFolds of the whole model's. That is the
+// limit.
 constexpr double kMostRescaling = kFolds / (kFolds - 1.0);
 // Scores beyond this many margins say nothing of the usual range, however many there are.
 constexpr double kLargestUsualScore = 20;
@@ -44,11 +45,11 @@ std::vector<double> scores_of(const Problem& problem, const Solution& solution, 
 
 // Tukey's outer fences, on the range from the classes' least quartile to their greatest. Scores beyond them are
 // outliers.
-struct Fences {
+struct TukeyFences {
   // The first class has the scores before `split`.
-  Fences(Span<double> scores, Index split) {
-    cover(scores.slice(0, split), 1);
-    cover(scores.slice(split, scores.size()), -1);
+  TukeyFences(Span<double> scores, Index split) {
+    include_quartiles(scores.slice(0, split), 1);
+    include_quartiles(scores.slice(split, scores.size()), -1);
     const double width = high - low;
     low -= 3 * width;
     high += 3 * width;
@@ -64,7 +65,7 @@ struct Fences {
   double low = kInfinity, high = -kInfinity;
 
  private:
-  void cover(Span<double> scores, double sign) {
+  void include_quartiles(Span<double> scores, double sign) {
     std::vector<double> usual;
     usual.reserve(std::min(scores.size(), kQuartileSample));
     const Index stride = ceil_div(scores.size(), kQuartileSample);
@@ -81,7 +82,7 @@ struct Fences {
 // Scales and shifts a fold's scores to the spread and level of the whole model's, to which the sigmoid will be applied.
 // A fold's own bias is of no use: in a weak fit, one row more of either class moves it by more than the scores vary.
 // Of the whole model's `inliers`, only those count that are within its fences for the fold too.
-void align(std::vector<double>& scores, Span<double> whole, Indices inliers, const Fences& fences) {
+void align(std::vector<double>& scores, Span<double> whole, Indices inliers, const TukeyFences& fences) {
   if (inliers.empty()) return;
   const Index count = std::min(inliers.size(), kLevelSample);
   std::array<double, kLevelSample> shifts;
@@ -200,10 +201,10 @@ double trimmed_loss(Sigmoid sigmoid, Span<double> scores, const Observations& ro
   return sum - worst;
 }
 
-Sigmoid choose_sigmoid(const std::vector<double>& held_out, const std::vector<double>& whole, const Fences& fences,
- bool has_outliers, const Observations& rows, double prior_rows, double tol) {
+Sigmoid choose_sigmoid(const std::vector<double>& held_out, const std::vector<double>& whole, const TukeyFences& fences,
+                       bool has_outliers, const Observations& rows, double prior_rows, double tol) {
   const Sigmoid plain = fit_to(held_out, whole, rows, prior_rows, tol);
-  const std::vector<double> winsorised = Fences(held_out, rows.split).winsorise(held_out);
+  const std::vector<double> winsorised = TukeyFences(held_out, rows.split).winsorise(held_out);
   if (!has_outliers && winsorised == held_out) return plain;
   // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
   const Sigmoid robust = fit_to(winsorised, fences.winsorise(whole), rows, prior_rows, tol);
@@ -216,7 +217,7 @@ Calibration calibrate(const Problem& problem, const Solution& solution, double b
                       Span<double> weights, double prior_rows, DualSolver& solver) {
   const Observations rows(problem, weights);
   const std::vector<double> whole = scores_of(problem, solution, bias, rows.variables);
-  const Fences fences(whole, rows.split);
+  const TukeyFences fences(whole, rows.split);
   const std::vector<Index> inliers = indices_where(rows.size(), [&](Index i) { return fences.contain(whole[i]); });
   std::vector<double> held_out = whole;
   Calibration endings[kFolds];
@@ -231,7 +232,8 @@ Calibration calibrate(const Problem& problem, const Solution& solution, double b
     }
   });
 
-  Calibration calibration{choose_sigmoid(held_out, whole, fences, length(inliers) < rows.size(), rows, prior_rows, problem.tol)};
+  const bool has_outliers = length(inliers) < rows.size();
+  Calibration calibration{choose_sigmoid(held_out, whole, fences, has_outliers, rows, prior_rows, problem.tol)};
   for (const Calibration& ending : endings) {
     if (ending.status == Status::converged) continue;
     if (calibration.status == Status::converged) calibration.status = ending.status;

@@ -20,7 +20,7 @@ constexpr double kWidestRadius = 1.0 / 3, kRoundingRadius = 1e-5;
 constexpr double kLeastNearCopies = 0.05;
 // How many groups a point is compared with. More find looser copies among more rows, and cost more.
 constexpr Index kWindow = 32;
-// Groups are isolated if twice the radius makes at most this share more merges, and this share fewer groups.
+// Groups are isolated if twice the radius joins few of them: at most this share of their number, and of their merges.
 constexpr double kMostGrowth = 0.1;
 // Tight groups in which more than this share of the labels differ come from a dominant feature, not from copying.
 constexpr double kMostRelabelled = 0.25;
@@ -80,7 +80,8 @@ double usual_distance(const std::vector<Row>& rows) {
   for (Index draw = 0; draw < std::min(2 * length(rows), kSampleRows); ++draw) {
     const Row& row = rows[scramble(draw + 1) % rows.size()];
     if (row.label >= length(last_of_class)) last_of_class.resize(row.label + 1);
-    const Row* const last = std::exchange(last_of_class[row.label], &row);
+    const Row* const last = last_of_class[row.label];
+    last_of_class[row.label] = &row;
     if (last && last != &row) distances.push_back(distance(row.point, last->point));
   }
   return distances.empty() ? 0 : kth_smallest(distances, length(distances) / 4);
@@ -101,7 +102,8 @@ struct Groups {
       }
       if (leader == i) leaders.push_back(i);
       leader_of[i] = leader;
-      largest = std::max(largest, ++sizes[leader]);
+      ++sizes[leader];
+      largest = std::max(largest, sizes[leader]);
       relabelled += rows[i].label != rows[leader].label;
     }
     count = length(leaders);
@@ -234,8 +236,8 @@ std::vector<Index> first_copies(const double* projections, const Index* labels, 
   std::vector<Row> distinct;
   distinct.reserve(n);
   for (Index place = 0; place < n; ++place) {
-    if (++occurrences[first[place]] == 1)
-      distinct.push_back({point_of(place), keys[place], labels[rows[place]], place});
+    ++occurrences[first[place]];
+    if (first[place] == place) distinct.push_back({point_of(place), keys[place], labels[rows[place]], place});
   }
 
   const Index most_copies = length(distinct);

@@ -18,7 +18,11 @@ std::vector<Index> deal(Indices first, Indices labels, std::uint64_t seed) {
   for (const Index i : order) ++turns[labels[i] + 1];
   std::partial_sum(turns.begin(), turns.end(), turns.begin());
   std::vector<Index> folds(first.size());
-  for (const Index i : order) folds[i] = turns[labels[i]]++ % kFolds;
+  for (const Index i : order) {
+    Index& turn = turns[labels[i]];
+    folds[i] = turn % kFolds;
+    ++turn;
+  }
   return folds;
 }
 
@@ -28,7 +32,8 @@ Index keep_every_class(Indices first, Indices labels, std::vector<Index>& folds)
   for (Index i = 0; i < first.size(); ++i) fold_bits[labels[i]] |= 1u << folds[first[i]];
   for (Index i = 0; i < first.size(); ++i) {
     const unsigned bits = fold_bits[labels[i]];
-    if ((bits & (bits - 1)) == 0) folds[first[i]] = -1;
+    const bool is_in_one_fold = (bits & (bits - 1)) == 0;
+    if (is_in_one_fold) folds[first[i]] = -1;
   }
   return length(fold_bits) - std::count(fold_bits.begin(), fold_bits.end(), 0u);
 }

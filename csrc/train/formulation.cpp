@@ -33,7 +33,8 @@ double margin_of(const Dual& dual, const Solution& solution, const Optimality& k
 }
 
 DecisionFunction nu_svc_function(Dual& dual, Solution& solution, const Optimality& kkt) {
-  const double found = margin_of(dual, solution, kkt), margin = found > 0 ? found : 1;
+  const double found = margin_of(dual, solution, kkt);
+  const double margin = found > 0 ? found : 1;
   dual.to_c_svc(margin);
   for (Index v = 0; v < dual.size(); ++v) {
     solution.b[v] /= margin;
@@ -62,7 +63,8 @@ double one_class_bias(const Dual& dual, const Solution& solution, const Optimali
   // This keeps them there through the rounding of prediction, as far as the tolerance has room for it.
   const double guard = 8 * solution.rounding + 0x1p-42 * std::abs(bias) + std::numeric_limits<double>::min();
   const double spare = solution.tolerance - solution.violation - solution.rounding;
-  return bias + (spare > 0 ? std::min(guard, spare) : std::isfinite(guard) ? guard : 0);
+  if (spare > 0) return bias + std::min(guard, spare);
+  return bias + (std::isfinite(guard) ? guard : 0);
 }
 
 }  // namespace

@@ -57,8 +57,9 @@ Likelihood maximise(Span<double> x, Span<double> weights, Span<double> targets, 
     const Likelihood from = at;
     double t = 1;
     for (int halving = 0; halving < kMaxHalvings; ++halving) {
-      at =
-          likelihood_at(from.a - t * step_a, from.b - t * (step_b - pivot * step_a), x, weights, targets, tails.data());
+      const double next_a = from.a - t * step_a;
+      const double next_b = from.b - t * (step_b - pivot * step_a);
+      at = likelihood_at(next_a, next_b, x, weights, targets, tails.data());
       if (at.loss <= from.loss - 1e-4 * t * decrease) break;
       t /= 2;
     }

@@ -46,7 +46,9 @@ double cautious_primal(const Problem& problem, const Solution& solution, const s
 
 bool reduce_C(const Problem& problem, DualSolver& solver, Solution& best, std::array<double, 2>& best_levels) {
   const auto [least, greatest] = std::minmax_element(problem.p, problem.p + problem.size());
-  const double allowed = kNoisy * (*greatest - *least), largest = largest_size(best.b), rounding = best.rounding;
+  const double allowed = kNoisy * (*greatest - *least);
+  const double largest = largest_size(best.b);
+  const double rounding = best.rounding;
   if (allowed == 0) return false;  // the box only sets the scale of the scores, so a smaller one is no easier
   const Scaled finite(problem, largest, 1);
   best_levels = Optimality(problem, best.b.data(), best.gradient.data()).levels;
@@ -56,7 +58,9 @@ bool reduce_C(const Problem& problem, DualSolver& solver, Solution& best, std::a
   for (int reduction = 0; reduction < kMaxReductions; ++reduction) {
     const double noise = std::min(last.violation, 10 * last.rounding) + last.rounding;
     if (!(noise > allowed) || largest_size(last.b) == 0) break;
-    const Scaled smaller(problem, largest, largest_size(last.b) / finite.widest * allowed / noise / 4);
+    // Noise is in proportion to the largest |b|, so a box of width |b| allowed / (4 noise) should leave allowed / 4.
+    const double factor = largest_size(last.b) / finite.widest * allowed / noise / 4;
+    const Scaled smaller(problem, largest, factor);
     last = solver.solve(smaller);
     const std::array<double, 2> levels = Optimality(smaller, last.b.data(), last.gradient.data()).levels;
     if (cautious_primal(finite, last, levels) >= cautious_primal(finite, best, best_levels)) continue;

@@ -14,7 +14,7 @@ import numpy as np
 
 
 cdef extern from "text/rows.h" namespace "widemargin::text" nogil:
-    cdef cppclass Rows:
+    cdef cppclass ParsedRows:
         vector[double] leading, values
         vector[int64_t] queries, line_numbers, starts
         vector[int32_t] indices
@@ -38,13 +38,13 @@ cdef extern from "text/reader.h" namespace "widemargin::text" nogil:
     cdef cppclass CoreReader "widemargin::text::Reader":
         CoreReader(Leading, int64_t, int64_t, cbool)
         cbool read(const char*, int64_t) except +
-        const Rows& rows()
+        const ParsedRows& rows()
         const CoreFault& fault()
         int64_t line_number()
 
 
 cdef extern from "text/folding.h" namespace "widemargin::text" nogil:
-    Rows folded(const RowsView&, int64_t) except +
+    ParsedRows folded(const RowsView&, int64_t) except +
     void fill_folded(const RowsView&, int64_t, double*)
 
 
@@ -68,7 +68,7 @@ cdef extern from "text/scaling.h" namespace "widemargin::text" nogil:
 
     cdef cppclass CoreScaler "widemargin::text::Scaler":
         CoreScaler(const vector[Feature]&, Range) except +
-        Rows apply(const RowsView&) except +
+        ParsedRows apply(const RowsView&) except +
         int64_t filled_count()
 
 
@@ -86,7 +86,7 @@ cdef object to_array(const void* items, size_t count, dtype):
     return array
 
 
-cdef tuple pairs_of(const Rows& rows):
+cdef tuple pairs_of(const ParsedRows& rows):
     return (
         to_array(rows.starts.const_data(), rows.starts.size(), np.int64),
         to_array(rows.indices.const_data(), rows.indices.size(), np.int32),
@@ -126,7 +126,7 @@ cdef class Reader:
         if not is_read:
             words = core.fault().cause, core.fault().word, core.fault().line
             raise Fault(core.line_number(), *[word.decode(errors="replace") for word in words])
-        cdef const Rows* rows = &core.rows()
+        cdef const ParsedRows* rows = &core.rows()
         return (
             to_array(rows.leading.const_data(), rows.leading.size(), np.float64),
             to_array(rows.queries.const_data(), rows.queries.size(), np.int64),
@@ -137,7 +137,7 @@ cdef class Reader:
 
 def pairs_of_items(rows, bint keeps_zeros):
     """From each row's (index, value) items, by ascending index."""
-    cdef Rows found
+    cdef ParsedRows found
     cdef int64_t index, previous
     cdef double value
     for items in rows:
@@ -229,7 +229,7 @@ cdef class Scaler:
 
     def apply(self, pairs):
         cdef RowsView view = view_of(pairs)
-        cdef Rows rows
+        cdef ParsedRows rows
         with nogil:
             rows = self.core.get().apply(view)
         return pairs_of(rows)

@@ -7,9 +7,9 @@
 namespace widemargin {
 namespace {
 
-// A fence stands this many upper quartiles of the deviations from the median: 23 sigma for a normal feature.
-// Nearer makes more rows take the costlier proximal steps; farther lets wilder values shorten everyone's steps.
-constexpr double kFenceQuartiles = 20;
+// An inlier has |x - median| within this many upper quartiles of that deviation: 23 sigma for a normal feature.
+// Fewer send more rows to the costlier proximal steps; more let wilder values shorten every row's steps.
+constexpr double kInlierQuartiles = 20;
 // The quantiles come from about this many entries a feature and at most this many in all, and need this many.
 constexpr double kSampledPerFeature = 64, kMostSampled = 1 << 21;
 constexpr Index kLeastSampled = 8;
@@ -26,7 +26,7 @@ double order_statistic(double* first, double* last, double repeated, Index copie
 }
 
 // Values equal to the median say nothing of the scale. Leaving them out keeps a rare feature from looking wild.
-std::optional<Fence> fence_of(double* first, double* last, double zero, Index zeros) {
+std::optional<InlierRange> inlier_range_of(double* first, double* last, double zero, Index zeros) {
   if (last - first < kLeastSampled) return std::nullopt;
   const double median = order_statistic(first, last, zero, zeros, (last - first + zeros) / 2);
   last = std::remove(first, last, median);
@@ -34,13 +34,13 @@ std::optional<Fence> fence_of(double* first, double* last, double zero, Index ze
   const Index count = last - first + zeros;
   if (count < kLeastSampled) return std::nullopt;
   for (double* x = first; x != last; ++x) *x = std::abs(*x - median);
-  return Fence{median,
-               kFenceQuartiles * order_statistic(first, last, std::abs(zero - median), zeros, count * 3 / 4 - 1)};
+  return InlierRange{
+      median, kInlierQuartiles * order_statistic(first, last, std::abs(zero - median), zeros, count * 3 / 4 - 1)};
 }
 
 }  // namespace
 
-std::vector<Fence> SubgradientSample::find_fences(const SubgradientState& state, double nonzeros) const {
+std::vector<InlierRange> SubgradientSample::find_inlier_ranges(const SubgradientState& state, double nonzeros) const {
   const Index d = X.features(), n = data.rows.size();
   const Index count = std::min<double>(n, n * std::min(kSampledPerFeature * d, kMostSampled) / (nonzeros + 1) + 1);
   // Drawn at random, since outliers may come at regular intervals.
@@ -58,21 +58,24 @@ std::vector<Fence> SubgradientSample::find_fences(const SubgradientState& state,
   for_each_nonzero([&](Index j, double) { ++starts[j]; });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<double> values(starts[d]);
-  for_each_nonzero([&](Index j, double x) { values[--starts[j]] = x; });
+  for_each_nonzero([&](Index j, double x) {
+    --starts[j];
+    values[starts[j]] = x;
+  });
 
-  std::vector<Fence> fences(d);
+  std::vector<InlierRange> ranges(d);
   for (Index j = 0; j < d; ++j) {
     const Index stored = starts[j + 1] - starts[j];
     double* const first = values.data() + starts[j];
-    if (const auto fence = fence_of(first, first + stored, -origin(j), count - stored)) {
-      fences[j] = *fence;
+    if (const auto range = inlier_range_of(first, first + stored, -origin(j), count - stored)) {
+      ranges[j] = *range;
     } else if (state.totals[0] >= kLeastSampled && state.variances[j] > 0) {
       // A rare feature's few earlier values may all have been small. The penalty sets a least scale, as in the metric.
       const double radius = std::sqrt(kSquaresRatio * state.totals[0] * state.variances[j]);
-      fences[j] = {state.means[j] - origin(j), std::max(radius, kFenceQuartiles / std::sqrt(settings.C))};
+      ranges[j] = {state.means[j] - origin(j), std::max(radius, kInlierQuartiles / std::sqrt(settings.C))};
     }
   }
-  return fences;
+  return ranges;
 }
 
 }  // namespace widemargin
