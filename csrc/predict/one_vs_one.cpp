@@ -91,6 +91,15 @@ void OneVsOne::sum_by_class(const double* weights, const double* sizes, double* 
   }
 }
 
+void winners(const double* scores, Index rows, Index classes, Index* out) {
+  const Index pairs = classes * (classes - 1) / 2;
+  std::vector<Index> opponents;
+  for (Index r = 0; r < rows; ++r) {
+    const auto first_wins = [&](Index i, Index j) { return scores[r * pairs + pair_index(i, j, classes)] > 0; };
+    out[r] = winner(classes, nullptr, opponents, first_wins);
+  }
+}
+
 void one_vs_rest(const double* scores, Index classes, double* votes, Buffer<double>& work) {
   double* const sums = work.zeros(classes);
   std::fill_n(votes, classes, 0.0);

@@ -89,6 +89,9 @@ Index winner(Index classes, const Index* rank, std::vector<Index>& opponents, Fi
   return is_doubtful ? kInDoubt : best;
 }
 
+// out[r] = the `winner` of row r of scores[r * pairs + p], where a positive score is a vote for the pair's first class.
+void winners(const double* scores, Index rows, Index classes, Index* out);
+
 // Each class's votes, plus its summed scores squeezed into (-1/3, 1/3), where they only break ties.
 // As in scikit-learn, a score of zero counts for the pair's first class here.
 void one_vs_rest(const double* scores, Index classes, double* out, Buffer<double>& work);

@@ -25,7 +25,15 @@ from ._base.validation import (
     stock_refusal,
 )
 from ._qp.solver import Options
-from ._svm.linear import LinearFit, LinearProblem, Objective, as_rows, classification_problem, fit_linear, scores_of
+from ._svm.linear import (
+    LinearFit,
+    LinearProblem,
+    Objective,
+    as_unchecked_matrix,
+    classification_problem,
+    fit_linear,
+    scores_of,
+)
 from ._util.arrays import Floats, as_dense, as_vector
 from ._util.csr import Csr
 from ._util.parameters import FLAG, POSITIVE, RULES, Rule, check_parameters, either, one_of, whole_from
@@ -91,21 +99,26 @@ class BaseLinearSVM(DeclaredParameters):
         draft = copy.copy(self)
         X = checked_features(draft, X, reset=True)
         with stock_refusal(self, X):
-            rows = as_rows(X)
+            rows = as_unchecked_matrix(X)
             weights = checked_weights(sample_weight, rows.shape[0])
             with np.errstate(over="ignore", invalid="ignore"):  # `fit_linear` refuses a C that overflows
                 problem = draft._problem(y, weights)
             if not (problem.lower.any() or problem.upper.any()):
                 raise ValueError("Every row has a weight of zero. At least one must be above zero.")
-            fit = fit_linear(rows, problem, objective, options, self._start(rows.shape[1], problem.models, objective))
+            start = self._start(rows.shape[1], problem.models, objective)
+            fit = fit_linear(rows, problem, objective, options, start)
         draft._adopt(fit, objective)
         self.__dict__ = draft.__dict__
         return fit.warning(options)
 
     def _objective(self) -> Objective:
         """Also refuses the combinations that scikit-learn does. Apart from that, `dual` has no effect."""
-        squared, l1 = self.loss.startswith("squared"), getattr(self, "penalty", "l2") == "l1"
-        if (l1 and not squared) or (self.dual != "auto" and (l1 if self.dual else not squared)):
+        squared = self.loss.startswith("squared")
+        l1 = getattr(self, "penalty", "l2") == "l1"
+        lacks_dual_form = l1
+        lacks_primal_form = not squared
+        lacks_asked_form = self.dual != "auto" and (lacks_dual_form if self.dual else lacks_primal_form)
+        if (lacks_dual_form and lacks_primal_form) or lacks_asked_form:
             penalty = "l1" if l1 else "l2"
             when = "" if self.dual == "auto" else f" when dual={self.dual}"
             raise ValueError(
@@ -149,7 +162,7 @@ class BaseLinearSVM(DeclaredParameters):
             scores = as_dense(X @ self.coef_.T) + self.intercept_
             return scores.argmax(axis=1) if best else scores
         with stock_refusal(self, X):
-            return scores_of(as_rows(X), self.coef_, self.intercept_, thread_count(self.n_jobs), best=best)
+            return scores_of(as_unchecked_matrix(X), self.coef_, self.intercept_, thread_count(self.n_jobs), best=best)
 
 
 @with_shared_docs
@@ -254,7 +267,8 @@ class LinearSVR(BaseLinearSVM, stock.LinearSVR):
         return self._scores(X)[:, 0]
 
     def _problem(self, y: Any, weights: Floats) -> LinearProblem:
-        y, bound = as_vector(checked_targets(self, y, len(weights)), len(weights), "y"), float(self.C) * weights
+        y = as_vector(checked_targets(self, y, len(weights)), len(weights), "y")
+        bound = float(self.C) * weights
         return LinearProblem(y, -bound, bound, float(self.epsilon))
 
     def _adopt(self, fit: LinearFit, objective: Objective) -> None:

@@ -118,10 +118,12 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         rows = np.flatnonzero(weights)
         if len(np.unique(labels[rows])) < 2:
             raise ValueError("The weights are zero for all rows, or for all but one class; two classes are needed.")
-        epochs, tol = self.max_epochs, 0.0
+        epochs = self.max_epochs
+        tol = 0.0
         if epochs is None:
             batches = len(range(0, len(rows), self.batch_size))
-            epochs, tol = max(_EPOCH_LIMIT, _STEP_LIMIT // batches), _SETTLED_DRIFT
+            epochs = max(_EPOCH_LIMIT, _STEP_LIMIT // batches)
+            tol = _SETTLED_DRIFT
         drift = draft._descend(X, rows, labels, weights, len(rows), epochs, tol)
         draft._refit_intercepts(X, labels, weights)
         draft._state["totals"][0] = len(y)  # partial_fit counts rows of weight zero too
@@ -172,7 +174,8 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
                 draft._start(encode_labels(np.repeat(classes, 2))[0])  # repeated, or they look like regression targets
             elif not np.array_equal(classes, self.classes_):
                 raise ValueError(f"classes={classes} is not the same as on the first call: {self.classes_}.")
-        if not (known := np.isin(y, draft.classes_)).all():
+        known = np.isin(y, draft.classes_)
+        if not known.all():
             raise ValueError(f"y has labels {np.unique(y[~known])} that are not in classes={draft.classes_}.")
         labels = np.searchsorted(draft.classes_, y)
         weights = draft._row_weights(y, labels, sample_weight)
@@ -208,7 +211,8 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         self.classes_ = classes
         self.loss_curve_: list[float] = []
         self._n_samples: int | None = None
-        models, d = 1 if len(classes) == 2 else len(classes), self.n_features_in_
+        models = 1 if len(classes) == 2 else len(classes)
+        d = self.n_features_in_
         shapes = {"totals": (2,), "means": (d,), "variances": (d,), "clocks": (models, 2)}
         shapes["iterates"] = shapes["averages"] = (models, d + 1)
         self._state = {name: np.zeros(shape) for name, shape in shapes.items()}
@@ -243,11 +247,15 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
             raise ValueError(f"n_samples={self._n_samples} must count the whole data, but this chunk has {chunk} rows.")
         return self._n_samples
 
+    def _positive_labels(self) -> Indices:
+        """The class that each model sets against the rest. Two classes need only the model of the second."""
+        count = len(self.classes_)
+        return np.arange(1 if count == 2 else 0, count, dtype=np.int64)
+
     def _refit_intercepts(self, X: Matrix, labels: Indices, weights: Floats) -> None:
         """Makes each intercept the best for its weights. Where the features or C are small, the objective hardly feels
         the noise that the steps leave in it, although that is far larger than the scores."""
-        positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-        for model, positive in enumerate(positives):
+        for model, positive in enumerate(self._positive_labels()):
             scores = scores_of(X, self.coef_[model], 0.0, thread_count(self.n_jobs))[:, 0]
             signs = np.where(labels == positive, 1.0, -1.0)
             best = _best_intercept(scores, signs, weights)
@@ -260,7 +268,6 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
     ) -> float:
         """Runs the epochs on a copy of the state and adopts it. Returns the objective's drift."""
         state = {name: np.array(values, order="C") for name, values in self._state.items()}
-        count = len(self.classes_)
         # The calls of a stream visit their rows in different orders, even with a fixed random_state.
         seed = check_random_state(self.random_state).randint(2**31 - 1) + len(self.loss_curve_)
         objectives, drift = subgradient_descent(
@@ -268,7 +275,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
             rows,
             labels,
             weights,
-            np.arange(count == 2, count, dtype=np.int64),
+            self._positive_labels(),
             state,
             thread_count(self.n_jobs),
             C=self.C,
@@ -280,7 +287,8 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
             seed=seed,
         )
         self._state = state
-        self.coef_, self.intercept_ = state["averages"][:, :-1].copy(), state["averages"][:, -1].copy()
+        self.coef_ = state["averages"][:, :-1].copy()
+        self.intercept_ = state["averages"][:, -1].copy()
         self.loss_curve_ = self.loss_curve_ + objectives  # a copy of the model may share the old list
         self.n_iter_ = len(self.loss_curve_)
         return drift

@@ -37,6 +37,35 @@ DATA = {
 }
 
 
+def fit_by(methods, model, X, y):
+    """Fits the model, and checks that it used each of the methods."""
+    with wm.record_route() as route:
+        model.fit(X, y)
+    assert set(methods.split()) <= set(route.counts)
+    return model
+
+
+@pytest.mark.parametrize(
+    "name, data, methods",
+    [
+        ("squared hinge", "tiny", "semismooth_newton normal_matrix"),
+        ("squared hinge", "wide", "semismooth_newton gram_matrix"),
+        ("squared hinge", "text", "semismooth_newton conjugate_gradients"),
+        ("hinge", "raw", "semismooth_newton proximal_point"),
+        ("hinge", "tall", "newton_sampled_start newton_working_sets"),
+        ("hinge", "text", "coordinate_descent"),
+        ("l1", "tall", "proximal_newton lasso_by_matrix"),
+        ("l1", "text", "proximal_newton lasso_by_columns"),
+        ("crammer-singer", "text classes", "crammer_singer_descent"),
+        ("crammer-singer", "raw classes", "crammer_singer_newton normal_matrix"),
+        ("crammer-singer", "wide", "crammer_singer_newton conjugate_gradients"),
+    ],
+)
+def test_each_method_reaches_the_optimum(name, data, methods):
+    X, y = DATA[data]()
+    assert_certified(fit_by(methods, clone(MODELS[name]), X, y), X, y)
+
+
 @pytest.mark.parametrize("data", DATA)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_defaults_reach_the_optimum(name, data):
@@ -57,9 +86,10 @@ def test_weights_and_intercepts(name, intercept, data):
 
 
 @pytest.mark.parametrize("name", ["squared hinge", "hinge", "l1"])
-def test_a_class_in_a_lane_gets_the_model_that_it_has_alone(name):
+def test_a_class_among_many_gets_the_model_that_it_has_alone(name):
     X, y = text_like(700, 3000, 35)
-    model = clone(MODELS[name]).set_params(tol=1e-6).fit(X, y)
+    method = "proximal_newton" if name == "l1" else "problems_in_lanes"
+    model = fit_by(method, clone(MODELS[name]).set_params(tol=1e-6), X, y)
     alone = sum(clone(model).fit(X, y == c).objective_ for c in range(35))
     assert objective(model, X, y) == pytest.approx(alone, rel=1e-6)
 
@@ -130,17 +160,17 @@ def test_a_first_step_that_is_far_too_long_is_cut_back(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(3000, 4))
     y = X @ [1, 2, -1, 0.5] + rng.normal(size=len(X)) > 0
-    model = wm.LinearSVC(loss="hinge", C=1e4).fit(X, y)
+    model = fit_by("semismooth_newton", wm.LinearSVC(loss="hinge", C=1e4), X, y)
     assert model.fit_status_ == 0 and model.n_iter_ < 30
     assert model.objective_ == pytest.approx(objective(model, X, y))
-    assert wm.SVC(kernel="linear", C=1e4, max_iter=500).fit(X, y).fit_status_ == 0
+    assert fit_by("semismooth_newton", wm.SVC(kernel="linear", C=1e4, max_iter=500), X, y).fit_status_ == 0
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_crammer_singer_does_not_give_up_on_noisy_features_of_many_scales(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(600, 30)) * 10 ** rng.uniform(-2, 4, 30), rng.integers(0, 7, 600)
-    model = wm.LinearSVC(multi_class="crammer_singer").fit(X, y)
+    model = fit_by("crammer_singer_newton", wm.LinearSVC(multi_class="crammer_singer"), X, y)
     assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X, y))
 
 
@@ -150,5 +180,5 @@ def test_rows_that_are_nearly_alike_converge_within_max_iter(name):
     X = sp.random_array((3000, 30_000), density=1e-3, format="lil", random_state=0)
     X[:30] = X[30:60] + 0.1 * X[60:90]
     y = np.arange(3000) // 30 % 2
-    model = clone(MODELS[name]).set_params(C=100.0).fit(X.tocsr(), y)
+    model = fit_by("coordinate_descent partial_sweeps", clone(MODELS[name]).set_params(C=100.0), X.tocsr(), y)
     assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X.tocsr(), y))

@@ -81,6 +81,17 @@ def test_threads_seeds_and_dual_do_not_change_the_model(name, shape):
     assert_array_equal(weights_of(model.set_params(n_jobs=1).fit(X, y)), weights_of(other.fit(X, y)))
 
 
+@pytest.mark.parametrize("shape, method", [((3000, 60, 5), "normal_matrix"), ((200, 600, 5), "gram_matrix")])
+def test_threads_that_help_within_problems_do_not_change_the_model(shape, method):
+    """There are more threads than classes, so the loops of several problems share them."""
+    X, y = noisy_classes(*shape)
+    X = X if method == "normal_matrix" else 50 * X + 300
+    with wm.record_route() as route:
+        many = wm.LinearSVC(loss="hinge", n_jobs=8).fit(X, y)
+    assert route.counts[method] and route.seconds["semismooth_newton"] > 0
+    assert_array_equal(weights_of(many), weights_of(wm.LinearSVC(loss="hinge", n_jobs=1).fit(X, y)))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_warm_start_reaches_the_new_optimum(name):
     X, y = noisy_classes(300, 8, 3)

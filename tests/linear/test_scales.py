@@ -104,9 +104,10 @@ def test_one_huge_column_does_not_hide_many_tiny_ones():
     """The huge column's penalty is negligible, so its size changes only its own weight."""
     X, y = clouds(60, 6000)
     X, missing = 1e-5 * X, np.arange(60) % 7 == 0
-    huge, moderate = (
-        wm.LinearSVC(loss="hinge", C=20).fit(np.column_stack([X, code * missing]), y) for code in (-999999, -100)
-    )
+    with wm.record_route() as route:
+        huge = wm.LinearSVC(loss="hinge", C=20).fit(np.column_stack([X, -999999 * missing]), y)
+    moderate = wm.LinearSVC(loss="hinge", C=20).fit(np.column_stack([X, -100 * missing]), y)
+    assert route.counts["gram_matrix"] and route.counts["dominant_columns"]
     assert_near(huge.coef_[0, :-1], moderate.coef_[0, :-1], 0.02)
 
 

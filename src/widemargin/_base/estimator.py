@@ -81,7 +81,8 @@ class BaseSVM(KernelParameters):
     def _fit_and_warn(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
         options = self._options()
-        if message := self._fit(X, y, sample_weight, options).warning(options):
+        report = self._fit(X, y, sample_weight, options)
+        if message := report.warning(options):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
@@ -101,7 +102,8 @@ class BaseSVM(KernelParameters):
         n = count_rows(X)
         weights = checked_weights(sample_weight, n)
         kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
-        fit = draft._train(X, y, weights, Setup(self._formulation(), kernel, options, start or self._warm_start(n)))
+        setup = Setup(self._formulation(), kernel, options, start or self._warm_start(n))
+        fit = draft._train(X, y, weights, setup)
         draft._adopt(fit.model)
         draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
         draft._record(fit)
@@ -157,15 +159,19 @@ class BaseSVM(KernelParameters):
         state = self.__dict__
         if "dual_coef_" not in state:
             check_is_fitted(self)
-        kernel, known = state["kernel_"], _models.get(self)
-        if known and all(map(operator.is_, known[0], _sources(state))) and known[1].kernel == kernel:
-            return known[1]
+        kernel = state["kernel_"]
+        known = _models.get(self)
+        if known:
+            sources, model = known
+            if all(map(operator.is_, sources, _sources(state))) and model.kernel == kernel:
+                return model
         # An array that is assigned in another form is converted where it stands, so that later edits reach the model.
         for name in _MODEL_ARRAYS:
             state[name] = state[name].tocsr() if sp.issparse(state[name]) else np.asanyarray(state[name])
         state["intercept_"] = np.require(state["intercept_"], np.float64, ["C", "A", "E"])
         support, vectors, sizes, coefficients, intercepts = _model_arrays(state)
-        kernel = copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel
+        if isinstance(kernel, Kernel):
+            kernel = copy.deepcopy(kernel)
         if not callable(kernel) or is_python_callable(kernel):
             vectors = state.get("_support_objects")
         elif vectors.shape[0] > 0:

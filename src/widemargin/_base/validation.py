@@ -42,7 +42,8 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     if isinstance(X, RemoteRows):
         state.update(X.features)
         return X
-    if not reset and (values := _values_of_known_frame(state, X)) is not None:
+    values = None if reset else _values_of_known_frame(state, X)
+    if values is not None:
         return values
     # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
     is_plain = (type(X) is np.ndarray or is_scipy_sparse(X)) and X.ndim == 2 and X.dtype.kind in "biuf"
@@ -61,8 +62,10 @@ def _values_of_known_frame(state: dict[str, Any], X: Any) -> np.ndarray | None:
     # On a large frame the full checks cost little, and they keep sparse columns sparse.
     if X.size > _SMALL_FRAME:
         return None
-    values = X.to_numpy() if X.columns.tolist() == state["feature_names_in_"].tolist() else None
-    return values if values is not None and values.dtype.kind == "f" and len(values) > 0 else None
+    if X.columns.tolist() != state["feature_names_in_"].tolist():
+        return None
+    values = X.to_numpy()
+    return values if values.dtype.kind == "f" and len(values) > 0 else None
 
 
 @contextmanager

@@ -124,6 +124,7 @@ def _parser() -> _Parser:
 def parse(words: list[str]) -> argparse.Namespace:
     parser = _parser()
     if words[:1] == ["run"]:
+        # The words after the script's name are its own.
         end = next((i + 1 for i, word in enumerate(words) if i and not word.startswith("-")), len(words))
         arguments = parser.parse_args(words[:end])
         arguments.arguments = words[end:]
@@ -132,10 +133,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         return arguments
     if words[:1] == ["grid"] and "-resume" in words:  # which argparse would take for -r
         parser.exit(2, "widemargin grid: there is no -resume. Give -log2c and -log2g the ranges that are left.\n")
-    split = [part for word in words for part in (["-w", word[2:]] if re.match(r"-w.", word) else [word])]
-    # argparse takes -1e-3 for a flag, unless a space comes first.
-    arguments = parser.parse_args([f" {word}" if re.match(r"-[\d.]", word) else word for word in split] or ["--help"])
-    if (command := arguments.command) in ("train", "grid"):
+    arguments = parser.parse_args(_for_argparse(words) or ["--help"])
+    command = arguments.command
+    if command in ("train", "grid"):
         try:
             arguments.parameters = Parameters.of(arguments, arguments.weights, arguments.threads)
             if command == "grid":
@@ -143,6 +143,17 @@ def parse(words: list[str]) -> argparse.Namespace:
         except ValueError as error:
             parser.exit(2, f"widemargin {command}: {error}. See 'widemargin {command} --help'.\n")
     return arguments
+
+
+def _for_argparse(words: list[str]) -> list[str]:
+    split = []
+    for word in words:
+        if re.match(r"-w.", word):  # LIBSVM joins the label to the flag
+            split += ["-w", word[2:]]
+        else:
+            split.append(word)
+    # argparse takes -1e-3 for a flag, unless a space comes first.
+    return [f" {word}" if re.match(r"-[\d.]", word) else word for word in split]
 
 
 def _check_grid(arguments: argparse.Namespace, words: list[str]) -> None:

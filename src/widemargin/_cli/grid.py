@@ -21,19 +21,24 @@ Point: TypeAlias = dict[str, float]  # the exponents of "c" and "g", of those th
 
 
 def grid(arguments: Namespace) -> None:
-    out = None if arguments.out == "null" else arguments.out or f"{os.path.basename(arguments.data)}.out"
+    out = arguments.out or f"{os.path.basename(arguments.data)}.out"
+    if out == "null":
+        out = None
     for path in filter(None, (out, arguments.png)):
         check_output(path, arguments.data)
     if arguments.png and not find_spec("matplotlib"):
         raise ValueError('-png needs matplotlib: pip install "widemargin[plot]".')
     sign = -1 if arguments.parameters.is_regression else 1
-    found, best_key = [], None
+    found = []
+    best_key = None
     with closing(_rates(arguments)) as rates:
         for point, rate in rates:
             found.append((point, rate))
             key = -sign * rate, *point.values()  # of equal rates, the smallest C and gamma give the smoothest model
             if best_key is None or key < best_key:
-                best_key, best, best_rate = key, {name: 2.0**value for name, value in point.items()}, rate
+                best_key = key
+                best = {name: 2.0**value for name, value in point.items()}
+                best_rate = rate
             if not arguments.quiet:
                 so_far = ", ".join(f"{name}={value}" for name, value in (best | {"rate": best_rate}).items())
                 print("[local]", *point.values(), rate, f"(best {so_far})", flush=True)
@@ -43,7 +48,8 @@ def grid(arguments: Namespace) -> None:
     if arguments.png:
         from .picture import save_heat_map  # slow to import
 
-        candidates = [{"log2(C)" if name == "c" else "log2(gamma)": e for name, e in p.items()} for p, _ in found]
+        axes = {"c": "log2(C)", "g": "log2(gamma)"}
+        candidates = [{axes[name]: exponent for name, exponent in point.items()} for point, _ in found]
         label = "accuracy, in percent" if sign > 0 else "minus the mean squared error"
         save_heat_map(arguments.png, candidates, [sign * rate for _, rate in found], label)
     print(*best.values(), best_rate)
@@ -51,8 +57,10 @@ def grid(arguments: Namespace) -> None:
 
 def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
     """The accuracy or the mean squared error, as `train -v` prints it. A thread takes every C of one gamma."""
-    rows, given = read_rows(arguments.data), arguments.parameters
-    trainer, is_over = Trainer(rows, given), threading.Event()
+    rows = read_rows(arguments.data)
+    given = arguments.parameters
+    trainer = Trainer(rows, given)
+    is_over = threading.Event()
     # A large gamma costs the most, and going first lets the threads finish together.
     gammas = _axis("g", arguments.log2g and arguments.log2g[::-1], given.gamma, given.reads("-g"))
     Cs = _axis("c", arguments.log2c, given.C, given.reads("-c"))
@@ -65,19 +73,24 @@ def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
             raise CancelledError
 
     def rates_at(gamma: float) -> list[tuple[float, str | None]]:
-        path, rates = [replace(given, gamma=gamma, C=C) for C in Cs], []
+        path = [replace(given, gamma=gamma, C=C) for C in Cs]
+        rates = []
         held_out = trainer.held_out_path(arguments.nr_fold, path, callback=stop_if_over)
         for predicted, message in zip(*held_out, strict=True):
-            (tally := Tally()).add(predicted, rows.y)
+            tally = Tally()
+            tally.add(predicted, rows.y)
             percent, error, _ = tally.scores
             rates.append((float(f"{error if given.is_regression else percent:g}"), message))
         return rates
 
-    failures, doubts = {}, []
+    failures = {}
+    doubts = []
     with ThreadPoolExecutor(workers) as pool:
         try:
-            for gamma, future in [(gamma, pool.submit(rates_at, gamma)) for gamma in gammas]:
-                if isinstance(failure := future.exception(), ValueError):
+            futures = {gamma: pool.submit(rates_at, gamma) for gamma in gammas}
+            for gamma, future in futures.items():
+                failure = future.exception()
+                if isinstance(failure, ValueError):
                     failures[gamma] = failure
                     continue
                 for of_C, (rate, message) in zip(Cs.values(), future.result(), strict=True):

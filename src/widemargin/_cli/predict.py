@@ -10,7 +10,7 @@ from .._libsvm.index_base import likely_shift
 from .._libsvm.model import LibsvmModel
 from .._libsvm.model_text import ZIP_START, read_model
 from .._libsvm.prediction import RowPredictor, Tally
-from .._libsvm.rows import Rows
+from .._libsvm.rows import TextRows
 from .._libsvm.summary import prediction_lines
 from .._libsvm.text import BLOCK_SIZE, SHORT_DIGITS, format_rows, open_text, write_text
 from .._util.threads import thread_count
@@ -19,7 +19,8 @@ from .output import check_output, shift_error, with_progress
 
 def predict(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.data, arguments.model)
-    saved, tally = _read(arguments.model), Tally()
+    saved = _read(arguments.model)
+    tally = Tally()
     if arguments.probability and saved.probA is None and saved.density_marks is None:
         raise ValueError(f"{arguments.model} has no probability estimates. Train it with -b 1, or probability=True.")
     with open_text(arguments.data) as file:
@@ -44,12 +45,14 @@ def _read(path: str) -> LibsvmModel:
     return read_model(path)
 
 
-def _predictions(saved: LibsvmModel, blocks: Iterable[Rows], tally: Tally, arguments: Namespace) -> Iterator[bytes]:
-    predictor, threads = RowPredictor(saved), thread_count(arguments.threads)
+def _predictions(saved: LibsvmModel, blocks: Iterable[TextRows], tally: Tally, arguments: Namespace) -> Iterator[bytes]:
+    predictor = RowPredictor(saved)
+    threads = thread_count(arguments.threads)
     for number, rows in enumerate(blocks):
-        is_checked = number == 0 and arguments.shift is None and not saved.is_precomputed
-        if is_checked and (shift := likely_shift(saved.vectors, rows.pairs)):
-            raise shift_error(arguments.data, arguments.model, shift)
+        if number == 0 and arguments.shift is None and not saved.is_precomputed:
+            shift = likely_shift(saved.vectors, rows.pairs)
+            if shift:
+                raise shift_error(arguments.data, arguments.model, shift)
         if number == 0 and arguments.probability and not saved.is_regression:
             names = ["label", "normal", "outlier"] if saved.labels is None else ["labels", *map(str, saved.labels)]
             yield f"{' '.join(names)}\n".encode()

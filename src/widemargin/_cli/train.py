@@ -25,7 +25,9 @@ def train(arguments: Namespace) -> None:
 
 
 def _cross_validate(arguments: Namespace) -> None:
-    rows, tally = read_rows(arguments.data), Tally()
+    rows = read_rows(arguments.data)
+    tally = Tally()
     trainer = Trainer(rows, arguments.parameters)
-    tally.add(trainer.held_out(arguments.nr_fold, lambda folds: with_progress(folds, "fold", arguments.quiet)), rows.y)
+    predicted = trainer.held_out(arguments.nr_fold, lambda folds: with_progress(folds, "fold", arguments.quiet))
+    tally.add(predicted, rows.y)
     print(validation_lines(arguments.parameters.is_regression, *tally.scores))

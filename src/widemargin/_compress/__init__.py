@@ -64,7 +64,8 @@ def compress(model: Any, X: Any, *, n_vectors: int | None = None, max_error: flo
 
     result = copy.deepcopy(model)
     # A frozen SVM may serve several folds of a calibration.
-    for svm, rows, calibration in {id(found[0]): found for found in _svms(result, _sample(X))}.values():
+    distinct = {id(found[0]): found for found in _svms(result, _sample(X))}
+    for svm, rows, calibration in distinct.values():
         trial = Trial(svm, rows, calibration)
         small = trial.reduced(n_vectors) if n_vectors else trial.fewest(_least_count(svm), max_error or 0.0)
         report = trial.report(small)
@@ -98,8 +99,10 @@ def _check(svm: Any, n_vectors: int | None) -> None:
             f"A {type(svm).__name__} has no support vectors to compress. It predicts from its weights, coef_, whose "
             "size does not grow with the training rows, so serve it as it is."
         )
-    least, model = _least_count(svm), svm._model()
-    if (classes := len(model.class_sizes)) > MOST_CLASSES:
+    least = _least_count(svm)
+    model = svm._model()
+    classes = len(model.class_sizes)
+    if classes > MOST_CLASSES:
         raise ValueError(f"compress takes at most {MOST_CLASSES} classes, and this model has {classes}.")
     if n_vectors is not None and n_vectors < least:
         raise ValueError(f"Each of the model's {least} classes needs a vector, but n_vectors is {n_vectors}.")
@@ -113,6 +116,10 @@ def _least_count(svm: BaseSVM) -> int:
 
 def _sample(X: Any) -> Any:
     (X,) = indexable(X)
-    if (n := count_rows(X)) < 2:
+    n = count_rows(X)
+    if n < 2:
         raise ValueError(f"compress needs rows to fit and rows to hold out, but X has {n}.")
-    return take_rows(X, np.sort(np.random.default_rng(0).choice(n, _MOST_ROWS, replace=False))) if n > _MOST_ROWS else X
+    if n <= _MOST_ROWS:
+        return X
+    chosen = np.random.default_rng(0).choice(n, _MOST_ROWS, replace=False)
+    return take_rows(X, np.sort(chosen))

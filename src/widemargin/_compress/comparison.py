@@ -33,19 +33,23 @@ class Comparison:
         self, blocks: Iterable[tuple[Floats, Floats]], weights: Floats, readout: Readout | None, max_error: float | None
     ) -> None:
         """`blocks` has the two models' scores, and `weights` the number of copies of each row."""
-        self._weights, self._readout, self._max_error = weights, readout, max_error or 0.0
+        self._weights = weights
+        self._readout = readout
+        self._max_error = max_error or 0.0
         self._factors = _magnifications(max_error)
         parts = [self._compare(original, small) for original, small in blocks]
         self._rows = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _compare(self, original: Floats, small: Floats) -> dict[str, np.ndarray]:
         """What is kept of each row, since all of its scores would take too much memory."""
-        differences, rows = small - original, {}
+        differences = small - original
+        rows = {}
         deciding = differences
         if self._readout is not None:
             rows["class"] = self._readout.labels(original)
             rows["labels"] = np.column_stack([self._readout.labels(original + t * differences) for t in self._factors])
-            before, after = self._readout.probabilities(original), self._readout.probabilities(small)
+            before = self._readout.probabilities(original)
+            after = self._readout.probabilities(small)
             if before is not None and after is not None:
                 rows["probability"] = np.abs(after - before).max(axis=1)
             if differences.shape[1] > 1:
@@ -65,7 +69,8 @@ class Comparison:
         if self._readout is None:
             return report
         report["label_error"] = self._label_error()
-        changes, sizes = self._changes(rows["labels"][:, 0], 0), self._by_class(rows["class"], self._weights)
+        changes = self._changes(rows["labels"][:, 0], 0)
+        sizes = self._by_class(rows["class"], self._weights)
         report["class_errors"] = [float(c / size) if size else None for c, size in zip(changes, sizes, strict=True)]
         if "probability" in rows:
             report["probability_error"] = float(np.average(rows["probability"], weights=self._weights))
@@ -78,8 +83,9 @@ class Comparison:
             return math.sqrt(_mean_bound(rows["square"], self._weights))
         counts = self.class_sizes()
         sizes = np.maximum(self._by_class(rows["class"], self._weights), 1)
-        # Each class's last factor, the first that gives it enough changes, must show that it is within the limit. A
-        # smaller factor need only not show the contrary.
+        # Each class has a last factor t: the first with t * max_error * rows >= _CHANGES_TO_COUNT. There its changes,
+        # plus _COUNT_MARGIN standard errors, must be within t * max_error of its size. At a smaller t, the changes less
+        # one standard error must be.
         is_enough = np.outer(self._factors, self._max_error * counts) >= _CHANGES_TO_COUNT
         last = np.where(is_enough.any(axis=0), is_enough.argmax(axis=0), len(self._factors) - 1)
         bounds = [self._label_error()]
@@ -103,10 +109,12 @@ class Comparison:
     def _changes(self, labels: Indices, standard_errors: Any) -> np.ndarray:
         """For each class, the rows that it loses or gains, whichever are more, plus standard errors of that count."""
         weights = self._weights * (labels != self._rows["class"])
-        lost, gained = (
-            self._by_class(side, weights) + standard_errors * np.sqrt(self._by_class(side, weights**2))
-            for side in (self._rows["class"], labels)
-        )
+
+        def count(classes: Indices) -> np.ndarray:
+            return self._by_class(classes, weights) + standard_errors * np.sqrt(self._by_class(classes, weights**2))
+
+        lost = count(self._rows["class"])
+        gained = count(labels)
         return np.maximum(lost, gained)
 
     def _by_class(self, labels: Indices, values: Floats | None) -> np.ndarray:

@@ -18,7 +18,8 @@ _SYMMETRY_ROWS = 256  # of a precomputed matrix, which show whether it is that o
 
 def group_copies(model: Model, X: Any, threads: int) -> tuple[Indices, Indices]:
     """A number for each row of X and for each support vector, which is the same for those that are equal."""
-    n, count = count_rows(X), len(model.support)
+    n = count_rows(X)
+    count = len(model.support)
     if count == 0:
         return np.arange(n), np.empty(0, np.int64)
     if model.vectors is None:

@@ -15,9 +15,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._svm.model import Model
+from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices, count_rows, take_rows
 from .copies import group_copies
-from .least_squares import deciding_scores, outputs_of_classes, score_blocks
+from .least_squares import deciding_scores, score_blocks
 from .leave_one_out import own_effects
 from .reduction import values_against, vectors_of
 
@@ -34,7 +35,9 @@ class HeldOut:
     """
 
     def __init__(self, model: Model, X: Any, threads: int) -> None:
-        self._model, self._X, self._threads = model, X, threads
+        self._model = model
+        self._X = X
+        self._threads = threads
         row_groups, vector_groups = group_copies(model, X, threads)
         # A row of X that equals each vector, or -1.
         rows_of_groups = np.full(max(row_groups.max(), vector_groups.max(initial=0)) + 1, -1)
@@ -70,7 +73,8 @@ class HeldOut:
         if len(self._affected) and small is not self._model:
             missed_shares[self._affected] = self._missed_shares(small)
         for part in score_blocks(self._model, len(self.rows)):
-            rows, effects = take_rows(self._X, self.rows[part]), self._effects[part].toarray()
+            rows = take_rows(self._X, self.rows[part])
+            effects = self._effects[part].toarray()
             original = self._model.scores(rows, self._threads) - effects
             yield original, small.scores(rows, self._threads) - (1 - missed_shares[part, None]) * effects
 

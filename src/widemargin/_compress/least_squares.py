@@ -19,22 +19,16 @@ import numpy as np
 
 from .._geometry.hyperplane import Task
 from .._svm.model import Model
+from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices, take_rows
 from ..kernels._forms import is_python_callable
 
 _BLOCK_ROWS = 1024  # fixed, so that sums do not depend on the number of threads
 _HELD_SCORES = 2**21  # at one time, since a row has one for each pair of classes
-_NEAR_SHARE = 0.05  # of the rows count as near the boundary. Beyond them it is the relative error that is weighed.
+# A score f has the weight 1 / (1 + (f / near)^2), where this share of the rows have some |f| below `near`.
+_NEAR_SHARE = 0.05
 _LEAST_WEIGHT = 0.1  # lighter rows are sampled
 _RIDGE = 1e-9  # a larger one costs accuracy, and a smaller one lets terms cancel beyond what float32 can serve
-
-
-def outputs_of_classes(classes: int) -> Indices:
-    """The outputs that each class takes part in, in the order of the rows of `dual_coef_`."""
-    table = np.zeros((classes, max(classes - 1, 1)), np.int64)
-    first, second = np.triu_indices(classes, 1)
-    table[first, second - 1] = table[second, first] = np.arange(len(first))
-    return table
 
 
 def owners_of(model: Model) -> Indices:
@@ -89,7 +83,8 @@ class LeastSquares:
         self, model: Model, X: Any, rows: Indices, task: Task, penalty: float, size: float, threads: int
     ) -> None:
         """`size` is that of a large kernel value."""
-        self.outputs, self.penalty = outputs_of_classes(len(model.class_sizes)), penalty * size
+        self.outputs = outputs_of_classes(len(model.class_sizes))
+        self.penalty = penalty * size
         self._output_count = len(model.intercepts)
         # Far from its data a one-class score is the intercept, which must go on saying "outlier".
         self._keeps_intercepts = task == "novelty"
@@ -98,16 +93,20 @@ class LeastSquares:
 
         scores, winners = deciding_scores(model, X, rows, threads)
         weights = np.ones_like(scores)
-        if task != "regression" and (near := np.quantile(np.abs(scores).min(axis=1), _NEAR_SHARE)) > 0:
-            weights = (near / np.hypot(near, scores)) ** 2
+        if task != "regression":
+            near = np.quantile(np.abs(scores).min(axis=1), _NEAR_SHARE)
+            if near > 0:
+                weights = (near / np.hypot(near, scores)) ** 2
         self._ridge = _RIDGE * size**2 * weights.sum() / self._output_count
         # Of the rows far from the boundary, a few stand in for the rest.
         chances = np.minimum(weights.max(axis=1) / _LEAST_WEIGHT, 1)
         is_kept = np.random.default_rng(0).random(len(rows)) < chances
-        self.blocks, owners = [], owners_of(model)
+        self.blocks = []
+        owners = owners_of(model)
         for label, outputs in enumerate(self.outputs):
             for part in _split(np.flatnonzero(is_kept & (winners == label))):
-                targets, scaled = scores[part] - model.intercepts[outputs], weights[part] / chances[part, None]
+                targets = scores[part] - model.intercepts[outputs]
+                scaled = weights[part] / chances[part, None]
                 self.blocks.append(Block(take_rows(X, rows[part]), outputs, targets, scaled))
             if not penalty:
                 continue
@@ -135,8 +134,10 @@ class LeastSquares:
         columns = self.columns(owners)
 
         def products(block: Block) -> list[Floats]:
-            K, found = values(block.rows), []
-            for place, used in enumerate(columns[output] for output in block.outputs):
+            K = values(block.rows)
+            found = []
+            for place, output in enumerate(block.outputs):
+                used = columns[output]
                 own = K if len(used) == K.shape[1] else K[:, used]
                 targets = block.targets[:, place]
                 if block.weights is None:
@@ -166,10 +167,13 @@ class LeastSquares:
 
     def solve(self, systems: list[NormalEquations], owners: Indices) -> tuple[Floats, Floats, float]:
         """`dual_coef_`, the changes to the intercepts, and the objective less a constant."""
-        coefficients, shifts, objective = np.zeros((self.outputs.shape[1], len(owners))), [], 0.0
+        coefficients = np.zeros((self.outputs.shape[1], len(owners)))
+        shifts = []
+        objective = 0.0
         for output, (system, used) in enumerate(zip(systems, self.columns(owners), strict=True)):
             b = np.linalg.solve(system.matrix, system.right)
-            coefficients[(self.outputs[owners[used]] == output).argmax(axis=1), used] = b
+            lines = (self.outputs[owners[used]] == output).argmax(axis=1)
+            coefficients[lines, used] = b
             shifts.append(system.means[-1] - system.means[:-1] @ b)
             objective -= float(system.right @ b)
         return coefficients, np.array(shifts), objective

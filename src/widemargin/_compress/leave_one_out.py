@@ -32,7 +32,8 @@ def own_effects(
     most_free = round(_MOST_FREE / len(model.intercepts) ** 0.25)  # smaller spans where there are many pairs
     for used, b in pair_terms(model.class_sizes, model.coefficients):
         numbers, first, inverse = np.unique(groups[used], return_index=True, return_inverse=True)
-        vectors, totals = used[first], np.bincount(inverse, b)
+        vectors = used[first]
+        totals = np.bincount(inverse, b)
         is_free = (np.bincount(inverse, _is_free(b)) > 0) & is_known[vectors]
         is_wanted = is_left_out[vectors]
         squares = _squared_spans(vectors[is_wanted], vectors[is_free], gram, most_free)

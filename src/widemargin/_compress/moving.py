@@ -29,7 +29,8 @@ _HARMLESS_ROUNDING = 1e-5  # of the vectors' spread
 def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, effort: float = 1.0) -> Floats:
     """Vectors near `start` that serve the problem better. `effort` is the share of the usual steps to take."""
     assert isinstance(model.kernel, Kernel)
-    terms, unit = model.kernel.terms(), math.sqrt(model.vectors.var(axis=0).sum()) or 1.0
+    terms = model.kernel.terms()
+    unit = math.sqrt(model.vectors.var(axis=0).sum()) or 1.0
     # Only a kernel of distances allows the change of origin that makes float32 safe.
     origin = model.vectors.mean(axis=0) if is_radial(terms) else 0.0
     exponent = unit**2 * max(factor[1] for _, factors in terms for factor in factors)
@@ -42,7 +43,8 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, ef
 
     problem.blocks = [replace(block, rows=prepared(block.rows)) for block in problem.blocks]
     sizes = np.bincount(owners, minlength=len(model.class_sizes))
-    error, history = math.inf, []
+    error = math.inf
+    history = []
 
     def objective_and_gradient(flat: Floats) -> tuple[float, Floats]:
         nonlocal error
@@ -62,7 +64,8 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, ef
             weighted = block.weights * residuals
             return gradient(np.dot(weighted.astype(dtype), b)), np.vdot(weighted, residuals)
 
-        total, error = gradient_among(problem.penalty * (B.T @ B).toarray()), 0.0
+        total = gradient_among(problem.penalty * (B.T @ B).toarray())
+        error = 0.0
         for gradient, squares in problem.map(part):
             total += gradient
             error += squares
@@ -76,17 +79,14 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, ef
     # A kernel value costs a product over the features, its share of the normal equations, and the link and weights.
     values = len(start) * sum(len(block.rows) for block in problem.blocks)
     steps = _WORK / (values * (start.shape[1] + len(start) / len(sizes) + 50) + _OUTPUT_WORK * len(model.intercepts))
+    evaluations = int(np.clip(effort * min(steps, _MOST_STEPS), _LEAST_STEPS, _MOST_STEPS))
     result = minimize(
         objective_and_gradient,
         ((start - origin) / unit).ravel(),
         jac=True,
         method="L-BFGS-B",
         callback=stop_if_slow,
-        options={
-            "maxfun": int(np.clip(effort * min(steps, _MOST_STEPS), _LEAST_STEPS, _MOST_STEPS)),
-            "ftol": 0,
-            "gtol": 0,
-        },
+        options={"maxfun": evaluations, "ftol": 0, "gtol": 0},
     )
     moved = origin + unit * result.x.reshape(start.shape)
     # Values that float32 holds take half the room in a file, and pass unchanged into ONNX.

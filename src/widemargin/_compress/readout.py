@@ -8,8 +8,8 @@ import numpy as np
 from .._base.estimator import BaseSVM
 from .._geometry.hyperplane import task_of
 from .._svm.model import Model
+from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices
-from .least_squares import outputs_of_classes
 
 
 def replace_model(svm: BaseSVM, model: Model) -> None:

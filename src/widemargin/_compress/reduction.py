@@ -46,7 +46,8 @@ def reduced(
     if len(model.support) <= count:
         return model
     can_move = isinstance(kernel, Kernel) and isinstance(model.vectors, np.ndarray) and is_smooth(kernel.terms())
-    rows = rows[: max(_ROWS_PER_VECTOR * count, _LEAST_ROWS)] if can_move else rows
+    if can_move:
+        rows = rows[: max(_ROWS_PER_VECTOR * count, _LEAST_ROWS)]
     least = _CANDIDATES_TO_MOVE if can_move else _CANDIDATES_TO_KEEP
     places = _candidates(model, is_held, count, max(count + min(count, _MOST_SPARE), least))
     vectors = take_rows(vectors_of(model), places)
@@ -65,7 +66,9 @@ def reduced(
         penalty = np.clip((unknowns / len(rows)) ** 2 / 2, _LEAST_PENALTY, _MOST_PENALTY)
         problem = LeastSquares(model, X, rows, task, penalty * _has_feature_space(kernel, vectors), size, threads)
         chosen = select(problem, equations(vectors, owners), owners, count)
-        vectors, owners, support = take_rows(vectors, chosen), owners[chosen], model.support[places[chosen]]
+        vectors = take_rows(vectors, chosen)
+        owners = owners[chosen]
+        support = model.support[places[chosen]]
         if can_move:
             vectors = move(problem, model, vectors, owners, effort)
         coefficients, shifts, _ = problem.solve(equations(vectors, owners), owners)
@@ -102,9 +105,12 @@ def _candidates(model: Model, is_held: np.ndarray, least: int, most: int) -> Ind
     Held-out rows are a last resort. No fitted row shows what such a vector does to its own score, so on wide data it
     would be favoured, and get a huge coefficient.
     """
-    rng, ranks = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    ranks = []
     for held in np.split(is_held, np.cumsum(model.class_sizes)[:-1]):
         places = np.argsort(np.argsort(rng.random(len(held)) + held))
+        # Ranks run from 0 to 1 in each class. Those of held-out rows are 1 higher, but for a class's first vector.
         ranks.append(places / max(len(held), 1) + (held & (places > 0)))
     order = np.concatenate(ranks)
-    return np.sort(np.argsort(order, kind="stable")[: np.clip(np.count_nonzero(order < 1), least, most)])
+    count = np.clip(np.count_nonzero(order < 1), least, most)
+    return np.sort(np.argsort(order, kind="stable")[:count])

@@ -22,7 +22,8 @@ def select(problem: LeastSquares, systems: list[NormalEquations], owners: Indice
     chosen = np.empty(0, np.int64)
     for _ in range(min(len(owners) // (2 * count), _MOST_ROUNDS)):
         is_added = _forward(problem, systems, owners, chosen, 2 * count)
-        last, chosen = chosen, _backward(problem, systems, owners, is_added, count)
+        last = chosen
+        chosen = _backward(problem, systems, owners, is_added, count)
         if np.array_equal(chosen, last):
             break
     return chosen
@@ -32,7 +33,8 @@ def _forward(
     problem: LeastSquares, systems: list[NormalEquations], owners: Indices, first: Indices, count: int
 ) -> np.ndarray:
     """A mask of `count` candidates: the first ones, and then each time the best."""
-    is_added, is_unserved = np.zeros(len(owners), bool), np.ones(len(owners), bool)
+    is_added = np.zeros(len(owners), bool)
+    is_unserved = np.ones(len(owners), bool)
     forward = _Pivoting(problem, owners, [_Cholesky(s.matrix, s.right, count) for s in systems])
     for step in range(count):
         is_open = is_unserved if is_unserved.any() else ~is_added
@@ -46,11 +48,13 @@ def _forward(
 def _backward(
     problem: LeastSquares, systems: list[NormalEquations], owners: Indices, is_added: np.ndarray, count: int
 ) -> Indices:
-    steps, inverses = int(is_added.sum()) - count, []
+    steps = int(is_added.sum()) - count
+    inverses = []
     for system, used in zip(systems, problem.columns(owners), strict=True):
         inverse = np.linalg.inv(system.matrix[np.ix_(is_added[used], is_added[used])])
         inverses.append(_Cholesky(inverse, inverse @ system.right[is_added[used]], steps))
-    owners, is_kept = owners[is_added], np.ones(steps + count, bool)
+    owners = owners[is_added]
+    is_kept = np.ones(steps + count, bool)
     backward = _Pivoting(problem, owners, inverses)
     for _ in range(steps):
         is_spare = is_kept & (np.bincount(owners, is_kept)[owners] > 1)
@@ -64,16 +68,21 @@ class _Cholesky:
     """Holds the diagonal and the right-hand side that remain after at most `steps` pivots."""
 
     def __init__(self, matrix: Floats, right: Floats, steps: int) -> None:
-        self._matrix, self._diagonal, self._right = matrix, np.abs(matrix.diagonal()), right.copy()
+        self._matrix = matrix
+        self._diagonal = np.abs(matrix.diagonal())
+        self._right = right.copy()
         self._rounding = 1e-12 * self._diagonal
-        self._factor, self._rank = np.empty((min(steps, len(right)), len(right))), 0
+        self._factor = np.empty((min(steps, len(right)), len(right)))
+        self._rank = 0
 
     def changes(self) -> Floats:
         return self._right**2 / self._diagonal
 
     def pivot(self, column: int) -> None:
-        known, root = self._factor[: self._rank], np.sqrt(self._diagonal[column])
-        row = self._factor[self._rank] = (self._matrix[column] - known[:, column] @ known) / root
+        known = self._factor[: self._rank]
+        root = np.sqrt(self._diagonal[column])
+        row = (self._matrix[column] - known[:, column] @ known) / root
+        self._factor[self._rank] = row
         self._rank += 1
         self._right -= self._right[column] / root * row
         self._diagonal = np.maximum(self._diagonal - row**2, self._rounding)
@@ -83,8 +92,10 @@ class _Pivoting:
     """One factorisation for each output. `changes` holds how far each vector's pivots would move the objective."""
 
     def __init__(self, problem: LeastSquares, owners: Indices, factorisations: list[_Cholesky]) -> None:
-        self._outputs, self._columns = problem.outputs[owners], problem.columns(owners)
-        self._factorisations, self.changes = factorisations, np.zeros(len(owners))
+        self._outputs = problem.outputs[owners]
+        self._columns = problem.columns(owners)
+        self._factorisations = factorisations
+        self.changes = np.zeros(len(owners))
         for used, factorisation in zip(self._columns, factorisations, strict=True):
             self.changes[used] += factorisation.changes()
 

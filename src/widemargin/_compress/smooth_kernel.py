@@ -31,8 +31,11 @@ class SmoothKernel:
     """Takes `lifted` rows, and works in their precision. Rows and vectors are measured in `unit`."""
 
     def __init__(self, terms: Terms, unit: float, Z: Floats) -> None:
-        self._terms, self._square_unit, self._Z = terms, unit**2, Z
-        self._lifted, ones = {}, np.ones(len(Z))
+        self._terms = terms
+        self._square_unit = unit**2
+        self._Z = Z
+        self._lifted = {}
+        ones = np.ones(len(Z))
         for factor in {factor for _, factors in terms for factor in factors}:
             gamma = factor[1] * self._square_unit
             if factor[0] == "rbf":
@@ -59,16 +62,21 @@ class SmoothKernel:
                     total += weight * factor[1] * self._square_unit * direction
             return total
 
-        products = ((weight, reduce(np.multiply, (values[f] for f in factors))) for weight, factors in self._terms)
-        return reduce(np.add, (K if weight == 1 else weight * K for weight, K in products)), gradient
+        def term(weight: float, factors: list[Any]) -> np.ndarray:
+            product = reduce(np.multiply, (values[factor] for factor in factors))
+            return product if weight == 1 else weight * product
+
+        return reduce(np.add, (term(weight, factors) for weight, factors in self._terms)), gradient
 
 
 def _link(family: str, degree: int, u: np.ndarray) -> tuple[np.ndarray, Any]:
-    """A factor's values and slopes at the inner products u."""
+    """A factor's values and slopes at the inner products u, which are overwritten."""
     if family == "rbf":
-        return np.exp(u.clip(_LEAST_EXPONENT, 0, out=u), out=u), u
+        values = np.exp(u.clip(_LEAST_EXPONENT, 0, out=u), out=u)
+        return values, values
     if family == "sigmoid":
-        return np.tanh(u, out=u), 1 - u**2
+        values = np.tanh(u, out=u)
+        return values, 1 - values**2
     if degree == 0:
         return np.ones_like(u), 0.0
     power = u ** (degree - 1)

@@ -27,8 +27,10 @@ _FEW_ROWS = 20  # held-out rows, of a class or a regression
 
 class Trial:
     def __init__(self, svm: Any, X: Any, calibration: Any) -> None:
-        self._original, self._X = svm._model(), validated(svm, X)
-        self._task, self._threads = task_of(svm), thread_count(svm.n_jobs)
+        self._original = svm._model()
+        self._X = validated(svm, X)
+        self._task = task_of(svm)
+        self._threads = thread_count(svm.n_jobs)
         self._readout = None if self._task == "regression" else Readout(svm, calibration)
         with threadpool_limits(1, "blas"):  # whose rounding depends on its threads
             self._held = HeldOut(self._original, self._X, self._threads)
@@ -39,8 +41,10 @@ class Trial:
 
     def fewest(self, least: int, max_error: float) -> Model:
         """Raises the count, up to half of the vectors or the limit, until the error is met. Then it bisects."""
-        best, most = self._original, min(len(self._original.support) // 2, MOST_VECTORS)
-        too_few, count = least - 1, min(max(least, _FIRST_COUNT), most)
+        best = self._original
+        most = min(len(self._original.support) // 2, MOST_VECTORS)
+        too_few = least - 1
+        count = min(max(least, _FIRST_COUNT), most)
         while count > too_few:
             small = self.reduced(count, _EFFORT)
             bound = self._bound(small, max_error)
@@ -73,7 +77,8 @@ class Trial:
     def _bound(self, small: Model, max_error: float) -> float:
         """Where the held-out rows are too few, the original's vectors are a second test."""
         comparison = self._compare(small, max_error)
-        bounds, vectors = [comparison.bound()], self._held.known_vectors
+        bounds = [comparison.bound()]
+        vectors = self._held.known_vectors
         # A one-class model's vectors lie on its boundary, and have no clear label.
         if self._task == "classification":
             for label in np.flatnonzero(comparison.class_sizes() < _FEW_ROWS):

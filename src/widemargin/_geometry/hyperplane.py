@@ -60,7 +60,9 @@ def is_compressed(estimator: Any) -> bool:
 
 
 def task_of(estimator: Any) -> Task:
-    return "classification" if is_classifier(estimator) else "regression" if is_regressor(estimator) else "novelty"
+    if is_classifier(estimator):
+        return "classification"
+    return "regression" if is_regressor(estimator) else "novelty"
 
 
 def class_indices(estimator: Any, labels: Any, name: str) -> Indices:
@@ -112,9 +114,11 @@ class Hyperplane:
 
     def norm(self, X: Any) -> tuple[float, str | None]:
         """|w|, or NaN and the reason. Only a precomputed kernel needs X to be the training data."""
-        w, b = self.w, self.w.coefficients[0]
+        w = self.w
+        b = self.w.coefficients[0]
         known_valid = isinstance(w.kernel, Kernel) and w.kernel.is_always_valid()
-        if not known_valid and (reason := self._why_invalid(X)):
+        reason = None if known_valid else self._why_invalid(X)
+        if reason:
             return math.nan, reason
         if len(b) == 0:
             return 0.0, None
@@ -145,13 +149,17 @@ def _from_weights(estimator: Any, pair: Any) -> tuple[Model, tuple[int, int] | N
             f"A multiclass {type(estimator).__name__} is one-vs-rest, so a pair of classes has no margin. For one "
             "class against the rest, fit it to y == label."
         )
-    classes, signs = _chosen_classes(estimator, pair), np.zeros(len(coef))
+    classes = _chosen_classes(estimator, pair)
+    signs = np.zeros(len(coef))
     if classes and len(coef) > 1:
         signs[list(classes)] = -1, 1
     else:
         signs[0] = -1 if classes == (1, 0) else 1
-    w, bias = signs[None] @ coef, np.array([(signs * estimator.intercept_).sum()])
-    return Model(Linear(), np.zeros(1, np.int64), w, np.ones(1, np.int64), np.ones((1, 1)), bias, False), classes
+    w = signs[None] @ coef
+    bias = np.array([(signs * estimator.intercept_).sum()])
+    support = np.zeros(1, np.int64)
+    sizes = np.ones(1, np.int64)
+    return Model(Linear(), support, w, sizes, np.ones((1, 1)), bias, balanced=False), classes
 
 
 def _no_geometry(fault: str) -> str:

@@ -58,8 +58,9 @@ def margins(
     estimator, X = unwrap(model, X)
     plane = Hyperplane.of(estimator, training.pair if training and pair is None else pair)
     X = validated(estimator, X)
-    rows = _Rows.of(estimator, plane, X, y, sample_weight)
-    name, labels = type(estimator).__name__, _labels(estimator, plane)
+    rows = _ScoredRows.of(estimator, plane, X, y, sample_weight)
+    name = type(estimator).__name__
+    labels = _labels(estimator, plane)
     if training and (training.model_name, set(training.pair or ())) != (name, set(labels or ())):
         raise ValueError("training must be a report on the same model and the same pair of classes.")
 
@@ -91,7 +92,7 @@ def margins(
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
+class _ScoredRows:
     """The rows that a hyperplane is about."""
 
     task: str
@@ -101,10 +102,12 @@ class _Rows:
     score: Floats
 
     @classmethod
-    def of(cls, estimator: Any, plane: Hyperplane, X: Any, y: Any, sample_weight: ArrayLike | None) -> "_Rows":
-        task, n = task_of(estimator), count_rows(X)
+    def of(cls, estimator: Any, plane: Hyperplane, X: Any, y: Any, sample_weight: ArrayLike | None) -> "_ScoredRows":
+        task = task_of(estimator)
+        n = count_rows(X)
         weights = checked_weights(sample_weight, n)
-        positions, targets = np.arange(n), np.zeros(n)
+        positions = np.arange(n)
+        targets = np.zeros(n)
         if task != "novelty":
             if y is None:
                 raise ValueError(f"The margins of {type(estimator).__name__} need the targets, but y is None.")
@@ -148,14 +151,15 @@ class _Figures:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, estimator: Any, plane: Hyperplane, X: Any, rows: _Rows, b: Floats | None) -> "_Figures":
+    def of(cls, estimator: Any, plane: Hyperplane, X: Any, rows: _ScoredRows, b: Floats | None) -> "_Figures":
         """`b` holds the rows' coefficients, or None if they are not the training rows."""
         self = cls(_equivalent_C(estimator, rows, b), _epsilon(estimator, rows, b), _tolerance(estimator))
         if b is None and isinstance(plane.w.kernel, str):
             self.notes += ("|w| needs the training rows' own kernel matrix, which is square and symmetric.",)
         else:
             self.w_norm, reason = plane.norm(X)
-            self.notes += (reason,) if reason else ()
+            if reason:
+                self.notes += (reason,)
         with np.errstate(divide="ignore", invalid="ignore"):
             self.margin_width = float(np.divide(-plane.bias if rows.task == "novelty" else 2.0, self.w_norm))
         if isinstance(estimator, SubgradientSVC):
@@ -178,8 +182,9 @@ class _Figures:
             self._add_objectives(estimator, plane.bias, rows, b)
         return self
 
-    def _add_objectives(self, estimator: Any, bias: float, rows: _Rows, b: Floats) -> None:
-        size, excess = np.abs(b), rows.excess(self.epsilon)
+    def _add_objectives(self, estimator: Any, bias: float, rows: _ScoredRows, b: Floats) -> None:
+        size = np.abs(b)
+        excess = rows.excess(self.epsilon)
         bound = np.where(rows.weights > 0, self.C, 0.0) * rows.weights
         advice = "Pass the y and the sample_weight that fit had, and change no parameter since."
         if (size > bound * (1 + _BOUND_ROUNDING)).any() or (rows.task == "classification" and (b * rows.y < 0).any()):
@@ -202,7 +207,7 @@ class _Figures:
             # The coefficients sum to zero, so taking off the bias changes nothing but the rounding of large targets.
             self.dual_objective = float((rows.y - bias) @ b - (self.epsilon or 0.0) * size.sum()) - half_square
 
-    def _add_linear_objectives(self, estimator: Any, plane: Hyperplane, rows: _Rows) -> None:
+    def _add_linear_objectives(self, estimator: Any, plane: Hyperplane, rows: _ScoredRows) -> None:
         if len(getattr(estimator, "classes_", ())) > 2:
             self.notes += ("Crammer and Singer's objective belongs to all the classes. It is the model's objective_.",)
             return
@@ -217,12 +222,12 @@ class _Figures:
         else:
             self.notes += ("The primal objective is over the rows given. The fit's certificate is not for them.",)
 
-    def _add_primal(self, rows: _Rows, prices: Floats) -> None:
+    def _add_primal(self, rows: _ScoredRows, prices: Floats) -> None:
         self.primal_objective = self.w_norm**2 / 2 + float(prices @ np.maximum(rows.excess(self.epsilon), 0))
         self.lambda_ = float(1 / (rows.weights.sum() * self.C))
 
 
-def _equivalent_C(estimator: Any, rows: _Rows, b: Floats | None) -> float:
+def _equivalent_C(estimator: Any, rows: _ScoredRows, b: Floats | None) -> float:
     """C. The coefficients of a nu-SVC add up to nu of the most that its equivalent C allows."""
     if rows.task == "novelty":
         return 1.0
@@ -233,7 +238,7 @@ def _equivalent_C(estimator: Any, rows: _Rows, b: Floats | None) -> float:
     return float(np.abs(b).sum() / (estimator.nu * rows.weights.sum()))
 
 
-def _epsilon(estimator: Any, rows: _Rows, b: Floats | None) -> float | None:
+def _epsilon(estimator: Any, rows: _ScoredRows, b: Floats | None) -> float | None:
     """A nu-SVR's tube is the narrowest that leaves at most nu of the weight outside."""
     if rows.task != "regression":
         return None
@@ -254,7 +259,7 @@ def _tolerance(estimator: Any) -> float:
     return getattr(estimator, "tol_", estimator.tol) if isinstance(estimator, BaseSVM) else _DEFAULT_TOLERANCE
 
 
-def _roles(estimator: Any, rows: _Rows, plane: Hyperplane, excess: Floats, tolerance: float) -> np.ndarray:
+def _roles(estimator: Any, rows: _ScoredRows, plane: Hyperplane, excess: Floats, tolerance: float) -> np.ndarray:
     places = (excess >= -tolerance).astype(np.int64) + (excess > tolerance)
     # The last role agrees with `predict`, which gives a score of zero to the later class, or to the outliers.
     # LinearSVC gives it to the earlier class.

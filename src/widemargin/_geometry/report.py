@@ -100,11 +100,14 @@ class Margins:
 
     def _figures(self) -> dict[str, float]:
         names = "w_norm margin_width total_slack primal_objective dual_objective duality_gap C epsilon lambda_"
-        return {name: value for name in names.split() if (value := getattr(self, name)) is not None}
+        figures = {name: getattr(self, name) for name in names.split()}
+        return {name: value for name, value in figures.items() if value is not None}
 
     def __repr__(self) -> str:
         sides = f", {self.pair[0]!r} (-) against {self.pair[1]!r} (+)" if self.pair else ""
         lines = [f"{self.model_name} on {len(self.rows)} rows{sides}"]
         lines += [f"  {role:<18}{count}" for role, count in self.counts.items()]
-        lines += [f"  {name:<18}{'NaN' if math.isnan(v) else format(v, '.6g')}" for name, v in self._figures().items()]
+        for name, value in self._figures().items():
+            text = "NaN" if math.isnan(value) else f"{value:.6g}"
+            lines.append(f"  {name:<18}{text}")
         return "\n".join(lines + [textwrap.fill(note, 100) for note in self.notes])

@@ -98,17 +98,20 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
     verbose = getattr(_thread, "verbose", False)
     options = Options(call["tol"], call["max_iter"], None, bool(call["shrinking"]), call["cache_size"], None, verbose)
     y, weights = _targets_and_weights(call, X.shape[0])
-    svm_type, C, nu, epsilon = call["svm_type"], float(call["C"]), float(call["nu"]), float(call["epsilon"])
+    svm_type = call["svm_type"]
+    C = float(call["C"])
+    nu = float(call["nu"])
+    epsilon = float(call["epsilon"])
     formulation = Formulation(svm_type, C, nu, epsilon, needs_margin=False)  # as for the stock NuSVC
     setup = Setup(formulation, _kernel(call, X), options)
     if svm_type in (C_SVC, NU_SVC):
-        labels, classes = y.astype(np.int64), int(np.max(call["Y"])) + 1
+        labels = y.astype(np.int64)
+        classes = int(np.max(call["Y"])) + 1
         # scikit-learn's NuSVC ignores its class weights.
         applies = svm_type == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
-        fit = train_classifier(
-            X, labels, weights, by_class, setup, call["random_seed"] if call["probability"] else None
-        )
+        seed = call["random_seed"] if call["probability"] else None
+        fit = train_classifier(X, labels, weights, by_class, setup, seed)
     else:
         fit = train(X, y, weights, setup)
     message = formulation.no_margin() if fit.report.status == "no_margin" else fit.report.warning(options)
@@ -127,9 +130,11 @@ def linear_fit(call: Call) -> tuple[Any, ...]:
     model.__dict__.update({name: call[name] for name in model.__dict__.keys() & call.keys()})
     if message := model._fit(call["X"], call["y"], call["sample_weight"]):
         _warn(message)
-    coef, intercept = np.atleast_2d(model.coef_), model.intercept_
+    coef = np.atleast_2d(model.coef_)
+    intercept = model.intercept_
     if call["multi_class"] == "crammer_singer" and len(coef) == 1:  # the stock class takes the difference of two models
-        coef, intercept = coef * [[-0.5], [0.5]], intercept * np.array([-0.5, 0.5]) if model.fit_intercept else 0.0
+        coef = coef * [[-0.5], [0.5]]
+        intercept = intercept * np.array([-0.5, 0.5]) if model.fit_intercept else 0.0
     return coef, intercept, np.array([model.n_iter_])
 
 
@@ -146,11 +151,9 @@ def _targets_and_weights(call: Call, n: int) -> tuple[Floats, Floats]:
 
 def _kernel(call: Call, X: Matrix) -> AnyKernel:
     name: Any = call["kernel"] if "kernel" in call else _KERNEL_NAMES[call["kernel_type"]]
-    return (
-        "precomputed"
-        if name == "precomputed"
-        else resolve_kernel(name, X, call["gamma"], call["degree"], call["coef0"])
-    )
+    if name == "precomputed":
+        return "precomputed"
+    return resolve_kernel(name, X, call["gamma"], call["degree"], call["coef0"])
 
 
 def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
@@ -160,7 +163,8 @@ def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
     # The sparse calls leave out the width, and columns past the last entry change no kernel value.
     known = _kept.get(id(call["sv_coef"]))
     width = 1 + max(int(call[f"{name}_indices"].max(initial=0)) for name in ("T", "SV"))
-    width = max(width, known.width) if known else width
+    if known:
+        width = max(width, known.width)
     X = _sparse_rows(call, "T", width)
     return _kept_model(call, ("SV_data", "SV_indices", "SV_indptr"), X), X
 
@@ -168,7 +172,8 @@ def _model_and_rows(call: Call) -> tuple[Model, Matrix]:
 def _kept_model(call: Call, vector_names: tuple[str, ...], X: Matrix) -> Model:
     arrays = {name: np.ascontiguousarray(call[name]) for name in ("sv_coef", "intercept", "nSV", *vector_names)}
     numbers = [call.get(name) for name in _MODEL_NUMBERS] + [(each.shape, each.dtype) for each in arrays.values()]
-    key, width = id(call["sv_coef"]), X.shape[1]
+    key = id(call["sv_coef"])
+    width = X.shape[1]
     known = _kept.get(key)
     is_alike = known and (known.numbers, known.width) == (numbers, width)
     # `startswith` compares memory in place, several times as fast as NumPy's test of equality.
@@ -185,7 +190,8 @@ def _kept_model(call: Call, vector_names: tuple[str, ...], X: Matrix) -> Model:
     else:
         vectors = _sparse_rows(own, "SV", width)
         model = backend_model(own | {"support": np.arange(len(vectors))}, kernel, vectors)
-    _kept[key] = _Kept(weakref.ref(call["sv_coef"], lambda _: _kept.pop(key, None)), numbers, width, copies, model)
+    lifetime = weakref.ref(call["sv_coef"], lambda _: _kept.pop(key, None))
+    _kept[key] = _Kept(lifetime, numbers, width, copies, model)
     return model
 
 

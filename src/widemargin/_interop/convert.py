@@ -127,10 +127,12 @@ def _to_stock(model: Any) -> Any:
     stock._gamma, stock._sparse = 0.0, False
     stock.support_ = fitted.support.astype(np.int32)
     stock.support_vectors_ = np.empty((0, 0))
-    stock.dual_coef_, stock.intercept_ = fitted.coefficients.copy(), fitted.intercepts.copy()
+    stock.dual_coef_ = fitted.coefficients.copy()
+    stock.intercept_ = fitted.intercepts.copy()
     if type(fitted.kernel) in _NAMED_KERNELS:
         stock._gamma = _name_kernel(stock, fitted.kernel)
-        vectors, stock._sparse = fitted.vectors, isinstance(fitted.vectors, Csr)
+        vectors = fitted.vectors
+        stock._sparse = isinstance(fitted.vectors, Csr)
         stock.support_vectors_ = public_csr(vectors).copy() if stock._sparse else np.array(vectors, float, order="C")
         if stock._sparse:
             stock.dual_coef_ = public_csr(every_entry_csr(stock.dual_coef_))
@@ -183,7 +185,8 @@ def _from_stock(model: Any) -> Any:
             )
         ours.probA_, ours.probB_ = (np.array(getattr(model, name, ()), float) for name in ("_probA", "_probB"))
 
-    kernel, vectors = model.kernel, None
+    kernel = model.kernel
+    vectors = None
     if callable(kernel):
         vectors = take_rows(as_data(getattr(model, _TRAINING_ROWS), kernel), model.support_)
         kernel = resolve_kernel(kernel, vectors, **UNSET)
@@ -224,7 +227,8 @@ def _counterpart(model: BaseEstimator, cls: type) -> Any:
 
 def _name_kernel(stock: Any, kernel: Any) -> float:
     """Sets the parameters that stand for one of `_NAMED_KERNELS`, and returns its gamma."""
-    ((_, ((name, gamma, coef0, degree),)),) = kernel.terms()
+    _, factors = kernel.terms()[0]
+    name, gamma, coef0, degree = factors[0]
     if not isinstance(stock.kernel, str) and name != "linear":
         stock.gamma = gamma
     stock.kernel = name

@@ -72,31 +72,33 @@ def is_patched() -> bool:
 def set_patched(patched: bool) -> bool:
     """Returns what held before."""
     with _switching:
-        return _switch(patched)
+        was_patched = is_patched()
+        if patched and not was_patched:
+            for (owner, name), value in _replacements().items():
+                _replaced[owner, name] = getattr(owner, name)
+                setattr(owner, name, value)
+        elif not patched:
+            while _replaced:
+                (owner, name), value = _replaced.popitem()
+                setattr(owner, name, value)
+        return was_patched
 
 
-def _switch(patched: bool) -> bool:
-    was_patched = is_patched()
-    if patched and not was_patched:
-        ours: dict[tuple[object, str], object] = {
-            (_base, name): _stand_in_module(name) for name in ("libsvm", "libsvm_sparse")
-        }
-        for name in _FUNCTIONS["_classes"]:
-            ours[_classes, name] = _stand_in("_classes", name, getattr(_classes, name, None))
-        for check in (plain_input.validate_data, plain_input.check_classification_targets):
-            if stock_check := getattr(_base, check.__name__, None):
-                ours[_base, check.__name__] = functools.partial(check, stock_check)
-        if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
-            raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
-        # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.
-        ours[_base.BaseLibSVM, _STOCK_WARNING] = lambda _: None
-        for (owner, name), value in ours.items():
-            _replaced.setdefault((owner, name), getattr(owner, name))
-            setattr(owner, name, value)
-    while _replaced and not patched:
-        (owner, name), value = _replaced.popitem()
-        setattr(owner, name, value)
-    return was_patched
+def _replacements() -> dict[tuple[object, str], object]:
+    """By owner and name. Raises if this scikit-learn is not as expected."""
+    ours: dict[tuple[object, str], object] = {}
+    for name in "libsvm", "libsvm_sparse":
+        ours[_base, name] = _stand_in_module(name)
+    for name in _FUNCTIONS["_classes"]:
+        ours[_classes, name] = _stand_in("_classes", name, getattr(_classes, name, None))
+    for check in (plain_input.validate_data, plain_input.check_classification_targets):
+        if stock_check := getattr(_base, check.__name__, None):
+            ours[_base, check.__name__] = functools.partial(check, stock_check)
+    if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
+        raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
+    # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.
+    ours[_base.BaseLibSVM, _STOCK_WARNING] = lambda _: None
+    return ours
 
 
 def _stand_in_module(module_name: str) -> SimpleNamespace:

@@ -20,8 +20,10 @@ class Number:
     def __call__(self, word: Any) -> Any:
         try:
             value = as_number(word) if isinstance(word, str) else word
-            if (self.kind is float or value == int(value)) and self.holds(value := self.kind(value)):
-                return value
+            if self.kind is float or value == int(value):
+                value = self.kind(value)
+                if self.holds(value):
+                    return value
         except (ValueError, OverflowError):
             pass
         raise ValueError(f"must be {self.wanted}, but is {str(word).strip()!r}")
@@ -109,7 +111,8 @@ class Parameters:
         for flag, name, kind, *_ in TRAIN_FLAGS:
             if flag in _WHERE_READ:
                 choice, readers, check = _WHERE_READ[flag]
-                kind = check if values[choice] in readers else kind
+                if values[choice] in readers:
+                    kind = check
             if flag != "-v":
                 values[name] = kind.for_flag(flag, getattr(given, name))
         return cls(**values, weights=weights, threads=threads)

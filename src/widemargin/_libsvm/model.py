@@ -1,12 +1,12 @@
 """A model in LIBSVM's own terms: its label order, its signs and its feature indices."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._svm.model import SCORE_ROUNDING, Model
+from .._svm.one_vs_one import line_against, outputs_of_classes, pair_classes
 from .._svm.probability import CERTAIN
 from .._util.arrays import Floats, Indices, Matrix
 from ..kernels import Kernel, Linear
@@ -66,7 +66,8 @@ class LibsvmModel:
         else:
             kernel = resolve_kernel(X=vectors, **self.kernel)
             support = np.arange(len(self.vectors))
-        sizes, balanced = self.class_sizes, isinstance(kernel, Linear)
+        sizes = self.class_sizes
+        balanced = isinstance(kernel, Linear)
         model = Model.from_pairs(kernel, support, vectors, sizes, self.coefficients, -self.rho, balanced)
         # Another program's coefficients may be rounded, and then do not quite sum to zero.
         return model.with_checked_balance(SCORE_ROUNDING)
@@ -80,12 +81,12 @@ class LibsvmModel:
         for place, own in enumerate(order):
             others = np.delete(order, place)
             is_swapped = (np.arange(count - 1) >= place) != (others > own)
-            block = self.coefficients[np.ix_(others - (others > own), spans[own])]
+            block = self.coefficients[np.ix_(line_against(own, others), spans[own])]
             blocks.append(np.where(is_swapped[:, None], -block, block))
-        first, second = sides(count)
-        pair_of = np.zeros((count, count), np.int64)
-        pair_of[first, second] = pair_of[second, first] = np.arange(len(first))
-        pairs, signs = pair_of[order[first], order[second]], np.sign(order[second] - order[first])
+        first, second = pair_classes(count)
+        old_first, old_second = order[first], order[second]
+        pairs = outputs_of_classes(count)[old_first, line_against(old_first, old_second)]
+        signs = np.sign(old_second - old_first)
         return replace(
             self,
             labels=self.labels[order],
@@ -99,12 +100,6 @@ class LibsvmModel:
         )
 
 
-@functools.lru_cache(2)
-def sides(classes: int) -> tuple[Any, ...]:
-    """The first class of each pair, and the second. The arrays are shared."""
-    return np.triu_indices(classes, 1)
-
-
 def from_model(
     model: Model, svm_type: str, vectors: Pairs, labels: Indices | None = None, sigmoids: Any = None
 ) -> LibsvmModel:
@@ -114,9 +109,10 @@ def from_model(
     probA, probB = (None, None) if sigmoids is None else sigmoids
     if probB is not None and sizes.any():
         # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
-        first, second = (sizes[side] == 0 for side in sides(len(sizes)))
+        first, second = (sizes[side] == 0 for side in pair_classes(len(sizes)))
         probB = probB + CERTAIN * (first.astype(float) - second)
-    coefficients, rho = weight * model.in_pair_signs(model.coefficients), -model.in_pair_signs(model.intercepts)
+    coefficients = weight * model.in_pair_signs(model.coefficients)
+    rho = -model.in_pair_signs(model.intercepts)
     return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)
 
 

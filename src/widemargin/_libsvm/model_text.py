@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._svm.one_vs_one import by_coefficient
 from .._svm.probability import CERTAIN
 from .._util.arrays import Floats, is_finite
 from .._util.atomic import PathLike
 from .model import CLASSIFIERS, DENSITY_MARKS, KERNEL_TYPES, SVM_TYPES, LibsvmModel
 from .precomputed import serial_numbers
-from .rows import Rows, is_label
+from .rows import TextRows, is_label
 from .text import BLOCK_SIZE, EXACT_DIGITS, Line, format_rows, open_text, write_text
 
 ZIP_START = "PK\3\4"
@@ -28,10 +29,12 @@ def write_model(model: LibsvmModel, path: PathLike) -> None:
 
 
 def _blocks(model: LibsvmModel) -> Iterator[bytes]:
-    vectors, family = model.vectors, model.kernel["kernel"]
+    vectors = model.vectors
+    family = model.kernel["kernel"]
     classes = 2 if model.labels is None else len(model.labels)
     yield f"svm_type {model.svm_type}\n".encode()
-    yield f"kernel_type {next(name for name, ours in KERNEL_TYPES.items() if ours == family)}\n".encode()
+    kernel_type = next(name for name, ours in KERNEL_TYPES.items() if ours == family)
+    yield f"kernel_type {kernel_type}\n".encode()
     fields = {name: model.kernel[name] for name in _KERNEL_FIELDS.get(family, ())} | {
         "nr_class": classes,
         "total_sv": len(vectors),
@@ -108,7 +111,7 @@ def read_model(path: PathLike) -> LibsvmModel:
         kernel = _read_kernel(header)
         total = header.integers("total_sv", 1)[0]
         fields = _read_classes(header, total) if svm_type in CLASSIFIERS else _read_one_output(header, svm_type, total)
-        rows = Rows.joined(list(file.blocks(coefficients=max(len(fields["class_sizes"]) - 1, 1))))
+        rows = TextRows.joined(list(file.blocks(coefficients=max(len(fields["class_sizes"]) - 1, 1))))
     if len(rows.y) != total:
         cause = "truncated" if len(rows.y) < total else "inconsistent"
         raise ValueError(f"{path} is {cause}: total_sv is {total}, but it has {len(rows.y)} support vectors.")
@@ -127,15 +130,12 @@ def _with_finite_rho(model: LibsvmModel) -> LibsvmModel:
     """
     if is_finite(model.rho):
         return model
-    is_constant, sizes = ~np.isfinite(model.rho), model.class_sizes
-    # For each class and each other class, whether their pair is constant.
-    of_pair = np.zeros((max(len(sizes), 2) - 1, len(sizes)), bool)
-    first, second = np.triu_indices(len(sizes), 1) if len(sizes) > 1 else (0, 0)
-    of_pair[np.maximum(second - 1, 0), first] = of_pair[first, second] = is_constant.squeeze()
-    coefficients = np.where(np.repeat(of_pair, sizes, axis=1), 0.0, model.coefficients)
+    is_constant = ~np.isfinite(model.rho)
+    coefficients = np.where(by_coefficient(model.class_sizes, is_constant), 0.0, model.coefficients)
     rho = np.where(is_constant, np.where(model.rho < 0, -1.0, 1.0), model.rho)
     if model.probB is not None and model.probA is not None:
-        probA, probB = np.where(is_constant, 0.0, model.probA), np.where(is_constant, CERTAIN * rho, model.probB)
+        probA = np.where(is_constant, 0.0, model.probA)
+        probB = np.where(is_constant, CERTAIN * rho, model.probB)
         model = replace(model, probA=probA, probB=probB)
     return replace(model, coefficients=coefficients, rho=rho)
 
@@ -154,7 +154,8 @@ def _read_kernel(header: _Header) -> dict[str, Any]:
 def _read_classes(header: _Header, total: int) -> dict[str, Any]:
     count = header.integers("nr_class", 1, least=1)[0]
     pairs = math.comb(count, 2)
-    labels, sizes = header.integers("label", count, least=-math.inf), header.integers("nr_sv", count)
+    labels = header.integers("label", count, least=-math.inf)
+    sizes = header.integers("nr_sv", count)
     if len(set(labels)) < count:
         raise header.lines["label"].error("a label is given twice")
     if sum(sizes) != total:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from .._util.arrays import Floats, Indices
-from .rows import Pairs, Rows, is_label
+from .rows import Pairs, TextRows, is_label
 
 
-def serial_numbers(rows: Rows, largest: int = 2**31 - 1) -> Indices:
+def serial_numbers(rows: TextRows, largest: int = 2**31 - 1) -> Indices:
     serials = rows.pairs.where(rows.pairs.indices == 0).matrix(1, dense=True)[:, 0]
-    if len(bad := np.flatnonzero(~is_label(serials) | (serials < 1) | (serials > largest))):
+    bad = np.flatnonzero(~is_label(serials) | (serials < 1) | (serials > largest))
+    if len(bad):
         cause = (
             "with a precomputed kernel, a row's first pair must be 0:n, where n is its number among the kernel's rows"
         )
@@ -20,11 +21,13 @@ def as_pairs(serials: np.ndarray) -> Pairs:
     return Pairs.of_matrix(serials[:, None], 0)
 
 
-def kernel_values(rows: Rows, needed: int) -> Floats:
+def kernel_values(rows: TextRows, needed: int) -> Floats:
     """The values against training rows 1 to `needed`, in columns from 0. Each line must reach that far."""
     pairs = rows.pairs
+    # Each row's last index, or 0 for an empty row.
     last = np.insert(pairs.indices, 0, 0)[pairs.indptr[1:]] * (pairs.counts > 0)
-    if len(short := np.flatnonzero(last < needed)):
+    short = np.flatnonzero(last < needed)
+    if len(short):
         cause = f"the precomputed kernel needs a value at each index up to {needed}, zeros included"
         raise rows.error(short[0], f"{cause}, but this row ends at {last[short[0]]}")
     if needed > len(pairs.data):

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from .._native._text import folded_array, folded_pairs
+from .._native._widemargin import winners
 from .._svm.model import Model
 from .._util.arrays import Floats, Matrix
 from .._util.csr import MAX_COLUMNS, Csr
-from .model import LibsvmModel, sides
+from .model import LibsvmModel
 from .precomputed import kernel_values
 from .probability import class_probabilities, inlier_probability
-from .rows import Pairs, Rows
+from .rows import Pairs, TextRows
 
 _BLOCK_ELEMENTS = 2**20  # of scores, or of rows made dense, at a time
 
@@ -26,13 +27,14 @@ class RowPredictor:
         self._step = max(1, _BLOCK_ELEMENTS // max(len(saved.rho), self._width * self._is_dense))
         self.model = saved.as_model(None if saved.is_precomputed else self._matrix(saved.vectors))
 
-    def tables(self, rows: Rows, wants_probabilities: bool, threads: int) -> Iterator[Floats]:
+    def tables(self, rows: TextRows, wants_probabilities: bool, threads: int) -> Iterator[Floats]:
         """The rows' `prediction_table`, in parts of bounded size."""
         return (prediction_table(self._saved, self.model, X, wants_probabilities, threads) for X in self.parts(rows))
 
-    def parts(self, rows: Rows) -> Iterable[Matrix]:
+    def parts(self, rows: TextRows) -> Iterable[Matrix]:
         """The rows as `model` takes them, a bounded number at a time."""
-        count, step = len(rows.leading), self._step
+        count = len(rows.leading)
+        step = self._step
         if count and self._saved.is_precomputed:
             values = kernel_values(rows, self._width - 1)
             return (values[i : i + step] for i in range(0, count, step))
@@ -67,12 +69,10 @@ def predictions_of(saved: LibsvmModel, scores: Floats) -> Floats:
     """A column of them, from scores in LIBSVM's signs."""
     if saved.is_regression:
         return scores
-    if saved.labels is None or (k := len(saved.labels)) <= 2:
+    if saved.labels is None or len(saved.labels) <= 2:
         first, last = (1, -1) if saved.labels is None else (saved.labels[0], saved.labels[-1])
         return np.where(scores > 0, float(first), float(last))
-    ballots = np.where(scores > 0, *sides(k)) + np.arange(0, k * len(scores), k)[:, None]
-    votes = np.bincount(ballots.ravel(), minlength=k * len(scores)).reshape(-1, k)
-    return saved.labels[votes.argmax(axis=1), None].astype(np.float64)
+    return saved.labels[winners(scores, len(saved.labels)), None].astype(np.float64)
 
 
 class Tally:
@@ -91,7 +91,9 @@ class Tally:
             self._squared_errors += np.square(both[0] - both[1]).sum()
             # Central moments merge without cancellation (Chan, Golub and LeVeque, 1979).
             means = both.mean(axis=1)
-            centred, step, share = both - means[:, None], means - self._means, count / (self.count + count)
+            centred = both - means[:, None]
+            step = means - self._means
+            share = count / (self.count + count)
             self._moments += np.einsum("in,jn->ij", centred, centred) + np.outer(step * self.count * share, step)
             self._means += share * step
             self.count += count

@@ -19,7 +19,8 @@ def class_probabilities(scores: Floats, A: Floats, B: Floats, k: int) -> Floats:
 
 def density_marks(scores: Floats) -> Floats | None:
     """For a one-class model, the midpoints of bins that split the outliers, and the inliers, into equal shares."""
-    outliers, inliers = np.sort(scores[scores < 0]), np.sort(scores[scores >= 0])
+    outliers = np.sort(scores[scores < 0])
+    inliers = np.sort(scores[scores >= 0])
     if min(len(outliers), len(inliers)) < _SIDE:
         warnings.warn(
             f"-b 1 needs {_SIDE} outliers and {_SIDE} inliers among the training rows, but there are {len(outliers)} "

@@ -27,13 +27,16 @@ def write_ranges(ranges: Ranges, path: PathLike) -> None:
 
 def read_ranges(path: PathLike) -> Ranges:
     with open_text(path) as file:
-        lines, targets = list(file.lines()), None
+        lines = list(file.lines())
+        targets = None
     if len(lines) >= 3 and lines[0].text == "y":
-        targets, lines = np.array([_range(line, 2) for line in lines[1:3]]), lines[3:]
+        targets = np.array([_range(line, 2) for line in lines[1:3]])
+        lines = lines[3:]
     if len(lines) < 2 or lines[0].text != "x":
         raise ValueError(f"{path} is not a file of ranges, such as -s writes: it has no line 'x' with limits below it.")
     table = np.reshape([_range(line, 3) for line in lines[2:]], (-1, 3))
-    if len(bad := np.flatnonzero(~is_label(table[:, 0]) | (np.diff(table[:, 0], prepend=-1) <= 0))):
+    bad = np.flatnonzero(~is_label(table[:, 0]) | (np.diff(table[:, 0], prepend=-1) <= 0))
+    if len(bad):
         raise lines[2 + bad[0]].error("the indices must be whole numbers that ascend")
     return Ranges(_range(lines[1], 2), varying(table), targets)
 

@@ -35,7 +35,7 @@ class Pairs(Csr):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TextRows:
     path: str
     leading: Floats  # (rows, 1) labels, which are NaN where there is none, or a model's coefficients
     queries: Indices
@@ -59,7 +59,8 @@ class Rows:
         if shift == 0:
             return self
         indices = self.pairs.indices + shift
-        if len(bad := np.flatnonzero((indices < 0) | (indices >= MAX_COLUMNS))):
+        bad = np.flatnonzero((indices < 0) | (indices >= MAX_COLUMNS))
+        if len(bad):
             cause = f"the index {self.pairs.indices[bad[0]]} cannot be shifted by {shift}"
             raise self.error(self.pairs.entry_rows[bad[0]], cause)
         return replace(self, pairs=replace(self.pairs, indices=indices))

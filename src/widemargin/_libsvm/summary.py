@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS
-from .._svm.one_vs_one import pair_sums
+from .._svm.one_vs_one import by_coefficient, pair_classes, pair_sums
 from .._svm.training import Fit
 from .._util.arrays import Floats
 from .flags import Parameters
-from .model import sides
 
 _ROUNDING = 1e-9  # a nu-SVC's bound is known only from the sum of its coefficients
 
@@ -28,31 +27,39 @@ def summary(fit: Fit, given: Parameters, y: np.ndarray, class_weights: Floats) -
 
 @np.errstate(invalid="ignore")  # a class may have no weight, and C may be infinite
 def _paragraphs(fit: Fit, squared_norms: Floats, given: Parameters, y: np.ndarray, class_weights: Floats) -> list[str]:
-    model, kind, sizes, b = fit.model, given.svm_type, fit.model.class_sizes, fit.model.coefficients
-    totals, objectives = pair_sums(sizes, np.abs(b)), squared_norms / 2
+    model = fit.model
+    kind = given.svm_type
+    sizes = model.class_sizes
+    b = model.coefficients
+    totals = pair_sums(sizes, np.abs(b))
+    objectives = squared_norms / 2
     bounds: Any
     if kind in (C_SVC, NU_SVC):
-        (first, second), counts = sides(len(sizes)), np.bincount(y)
+        first, second = pair_classes(len(sizes))
+        counts = np.bincount(y)
         rows = counts[first] + counts[second]
     if kind == C_SVC:
-        C, objectives = given.C * class_weights, objectives - totals
-        bounds, nus = C.repeat(sizes), np.where(C[first] == C[second], totals / (C[first] * rows), np.nan)
+        C = given.C * class_weights
+        objectives -= totals
+        bounds = C.repeat(sizes)
+        nus = np.where(C[first] == C[second], totals / (C[first] * rows), np.nan)
         equivalents = [f"nu = {nu:f}\n" if nu >= 0 else "" for nu in nus.tolist()]
     elif kind == NU_SVC:
-        by_class = np.empty((len(sizes) - 1, len(sizes)))
-        by_class[second - 1, first] = by_class[first, second] = C = totals / (given.nu * rows)
-        bounds, equivalents = by_class.repeat(sizes, axis=1), [f"C = {each:f}\n" for each in C.tolist()]
+        C = totals / (given.nu * rows)
+        bounds = by_coefficient(sizes, C)
+        equivalents = [f"C = {each:f}\n" for each in C.tolist()]
     elif kind == ONE_CLASS:
-        bounds, equivalents = 1.0, [""]
+        bounds = 1.0
+        equivalents = [""]
     else:
-        bounds, objectives = given.C, objectives + given.p * totals * (kind == EPSILON_SVR) - b @ y[model.support]
+        bounds = given.C
+        objectives = objectives + given.p * totals * (kind == EPSILON_SVR) - b @ y[model.support]
         nu = totals[0] / (given.C * len(y))
         equivalents = [f"epsilon = {fit.report.epsilon:zf}\n" if kind == NU_SVR else f"nu = {nu:f}\n"]
-    rho, counted = (
-        -model.in_pair_signs(model.intercepts),
-        (pair_sums(sizes, v) for v in (b != 0, is_bounded(b, bounds))),
-    )
-    columns = (each.tolist() for each in (fit.report.steps, objectives, rho, *counted))
+    rho = -model.in_pair_signs(model.intercepts)
+    support_counts = pair_sums(sizes, b != 0)
+    bounded_counts = pair_sums(sizes, is_bounded(b, bounds))
+    columns = (each.tolist() for each in (fit.report.steps, objectives, rho, support_counts, bounded_counts))
     text = "optimization finished, #iter = {1}\n{0}obj = {2:zf}, rho = {3:zf}\nnSV = {4}, nBSV = {5}"
     return list(map(text.format, equivalents, *columns))
 

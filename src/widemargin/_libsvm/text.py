@@ -13,7 +13,7 @@ from .._native import _text
 from .._util.arrays import Indices
 from .._util.atomic import PathLike, replacing
 from .._util.size_limit import size_limit
-from .rows import Pairs, Rows
+from .rows import Pairs, TextRows
 
 BLOCK_SIZE = 2**20  # characters. Enough rows to keep the threads busy, and few enough to stay in cache
 EXACT_DIGITS, SHORT_DIGITS = 17, 6  # those that give back the same float64, and those of C's %g
@@ -53,7 +53,9 @@ class TextFile:
     """An open file, whose first lines may be read one by one, and the rest as rows."""
 
     def __init__(self, path: str, file: TextIO, limit: int | None = None) -> None:
-        self.path, self._file, self._lines_read = path, file, 0
+        self.path = path
+        self._file = file
+        self._lines_read = 0
         self._limit = limit  # on the characters of the whole file
         self._characters_read = 0
 
@@ -64,29 +66,37 @@ class TextFile:
         """Those that are not blank."""
         while raw := self._read(0):
             self._lines_read += 1
-            if (line := self._line(self._lines_read, raw)).text.strip():
+            line = self._line(self._lines_read, raw)
+            if line.text.strip():
                 yield line
 
-    def blocks(self, *, needs_labels: bool = True, needs_order: bool = True, coefficients: int = 0) -> Iterator[Rows]:
+    def blocks(
+        self, *, needs_labels: bool = True, needs_order: bool = True, coefficients: int = 0
+    ) -> Iterator[TextRows]:
         """Rows that begin with a label, or else with so many `coefficients`. The last block has none."""
         reader = _text.Reader(
             needs_labels=needs_labels, needs_order=needs_order, coefficients=coefficients, lines_before=self._lines_read
         )
         while True:
             text = self._read(BLOCK_SIZE)
-            if coefficients and (rest := self._line(0, last := text.rpartition("\n")[2])).text and "#" not in last:
-                raise ValueError(
-                    f"{self.path} looks truncated: it ends within the line {rest.text[:60]!r}. If it is whole, add a "
-                    "line break."
-                )
+            if coefficients:
+                self._require_whole_last_line(text)
             try:
                 leading, queries, line_numbers, pairs = reader.read(text.encode())
             except _text.Fault as fault:
                 number, cause, word, raw = fault.args
                 raise self._line(number, raw).error(cause.format(repr(word[:30]))) from None
-            yield Rows(self.path, leading.reshape(-1, coefficients or 1), queries, line_numbers, Pairs(*pairs))
+            yield TextRows(self.path, leading.reshape(-1, coefficients or 1), queries, line_numbers, Pairs(*pairs))
             if not text:
                 return
+
+    def _require_whole_last_line(self, text: str) -> None:
+        last = text.rpartition("\n")[2]
+        rest = self._line(0, last).text
+        if rest and "#" not in last:
+            raise ValueError(
+                f"{self.path} looks truncated: it ends within the line {rest[:60]!r}. If it is whole, add a line break."
+            )
 
     def _read(self, size: int) -> str:
         """So many characters, and the rest of the line."""
@@ -114,16 +124,17 @@ def _codec(path: PathLike) -> Any:
 @contextmanager
 def open_text(path: PathLike, *, is_limited: bool = False) -> Iterator[TextFile]:
     """With `is_limited`, a compressed file may not unpack to far more than its size."""
-    opener = codec.open if (codec := _codec(path)) else open
+    codec = _codec(path)
+    opener = codec.open if codec else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         has_limit = is_limited and codec and os.path.isfile(path)  # a pipe has no size
         yield TextFile(os.fspath(path), file, size_limit(os.path.getsize(path)) if has_limit else None)
 
 
-def read_rows(path: PathLike) -> Rows:
+def read_rows(path: PathLike) -> TextRows:
     """A whole file of labelled rows, which must have one."""
     with open_text(path) as file:
-        rows = Rows.joined(list(file.blocks()))
+        rows = TextRows.joined(list(file.blocks()))
     if len(rows.y) == 0:
         raise ValueError(f"{path} has no rows of data.")
     return rows

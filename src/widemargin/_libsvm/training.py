@@ -10,6 +10,7 @@ import numpy as np
 from .._qp.solver import Options
 from .._svm.formulations import Formulation
 from .._svm.model import Model
+from .._svm.one_vs_one import pair_classes
 from .._svm.probability import CERTAIN
 from .._svm.report import Report
 from .._svm.training import Fit, Setup, WarmStart, train, train_classifier
@@ -22,7 +23,7 @@ from .model import CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
 from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table
 from .probability import density_marks, laplace_scale
-from .rows import Pairs, Rows, is_label
+from .rows import Pairs, TextRows, is_label
 from .summary import is_bounded, summary
 
 _LAPLACE_FOLDS = 5
@@ -34,14 +35,14 @@ class Trainer:
     _labels: Indices | None
     _y: np.ndarray  # the targets, or each row's place among the labels
 
-    def __init__(self, rows: Rows, parameters: Parameters) -> None:
+    def __init__(self, rows: TextRows, parameters: Parameters) -> None:
         self._rows, self._parameters, pairs = rows, parameters, rows.pairs
         self._svm_type = SVM_TYPES[parameters.svm_type]
-        self._family = family = list(KERNEL_TYPES.values())[parameters.kernel_type]
-        self._serials = serial_numbers(rows, pairs.width - 1) if family == "precomputed" else None
+        self._family = list(KERNEL_TYPES.values())[parameters.kernel_type]
+        self._serials = serial_numbers(rows, pairs.width - 1) if self._family == "precomputed" else None
         if self._serials is None:
-            self._first_index = first = int(0 not in pairs.indices)
-            self._X = pairs.matrix(max(pairs.width - first, 1), first)
+            self._first_index = int(0 not in pairs.indices)
+            self._X = pairs.matrix(max(pairs.width - self._first_index, 1), self._first_index)
         else:
             self._X = kernel_values(rows, self._serials.max()).take(self._serials - 1, axis=1)
         self._default_gamma = 1 / max(pairs.width - 1, 1)
@@ -97,10 +98,13 @@ class Trainer:
         Beside the predictions, for each C the warning of its first fold that is not certified.
         """
         messages: list[str | None] = [None for _ in path]
-        predicted, threads = np.empty((len(path), len(self._y))), thread_count(path[0].threads)
+        predicted = np.empty((len(path), len(self._y)))
+        threads = thread_count(path[0].threads)
         setups = [self._setup(given, callback=callback) for given in path]
         for training, held in self._folds(folds, progress):
-            X, X_held, start = self._part(training, training), self._part(held, training), None
+            X = self._part(training, training)
+            X_held = self._part(held, training)
+            start = None
             for k, setup in enumerate(setups):
                 if callback:  # which a short solve never calls
                     callback()
@@ -114,9 +118,8 @@ class Trainer:
     def _next_start(self, fit: Fit, rows: Indices, C: float, next_C: float) -> WarmStart | None:
         model = fit.model
         # With an indefinite kernel the start may decide the model. A stalled fit may have run far off.
-        if fit.report.status != "converged" or (
-            isinstance(model.kernel, Kernel) and not model.kernel.is_always_valid()
-        ):
+        may_be_indefinite = isinstance(model.kernel, Kernel) and not model.kernel.is_always_valid()
+        if fit.report.status != "converged" or may_be_indefinite:
             return None
         bounds = C if self._labels is None else C * self._class_weights.repeat(model.class_sizes)
         # Coefficients grow with C only while some are at their bound.
@@ -124,7 +127,8 @@ class Trainer:
 
     def _folds(self, folds: int, progress: Callable[[range], Iterable[int]]) -> Iterator[tuple[Indices, Indices]]:
         """The training rows and the held rows of each. They are the same in every run."""
-        if (count := len(self._y)) < 2:
+        count = len(self._y)
+        if count < 2:
             raise ValueError("Cross-validation needs at least 2 rows.")
         if folds > count:
             warnings.warn(f"There are only {count} rows, so each is a fold.", stacklevel=1)
@@ -143,13 +147,17 @@ class Trainer:
         return Setup(Formulation(given.svm_type, given.C, given.nu, given.p), kernel, options)
 
     def _fit(self, rows: Indices, X: Any, setup: Setup) -> tuple[LibsvmModel, Fit]:
-        given, y, weights = self._parameters, self._y[rows], np.ones(len(rows))
+        given = self._parameters
+        y = self._y[rows]
+        weights = np.ones(len(rows))
         if self._labels is None:
             fit = train(X, y, weights, setup)
-        elif len(left := np.flatnonzero(np.bincount(y, self._class_weights[y]))) == 1:
-            fit = self._constant(int(left[0]), len(self._labels), setup)
         else:
-            fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
+            weighted_classes = np.flatnonzero(np.bincount(y, self._class_weights[y]))
+            if len(weighted_classes) == 1:
+                fit = self._constant(int(weighted_classes[0]), len(self._labels), setup)
+            else:
+                fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
         model = fit.model.without_primal_weights()
         if self._serials is not None:
             vectors = as_pairs(self._serials[rows[model.support]])
@@ -161,15 +169,16 @@ class Trainer:
 
     def _constant(self, winner: int, classes: int, setup: Setup) -> Fit:
         """The model that always gives the one class that has any weight."""
-        scores = np.where(np.triu_indices(classes, 1)[0] == winner, 1.0, -1.0)
+        scores = np.where(pair_classes(classes)[0] == winner, 1.0, -1.0)
         intercepts = scores if classes > 1 else -np.ones(1)
-        coefficients, sizes = np.empty((max(classes - 1, 1), 0)), np.zeros(classes, np.int64)
+        coefficients = np.empty((max(classes - 1, 1), 0))
+        sizes = np.zeros(classes, np.int64)
         model = Model.from_pairs(setup.kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
         sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
         return Fit(model, Report(np.zeros(len(intercepts), np.int64)), sigmoids)
 
 
-def _classes(rows: Rows) -> tuple[Indices, Indices]:
+def _classes(rows: TextRows) -> tuple[Indices, Indices]:
     """The labels in order of first appearance, but +1 before -1, and the place of each row's among them."""
     found = list(dict.fromkeys(rows.y.tolist()))
     if not all(map(is_label, found)):

@@ -73,7 +73,8 @@ def load(path: PathLike | BinaryIO, *, max_bytes: float | None = None) -> Any:
             node, arrays = read_archive(file)
             return _decode_model(node, arrays, max_bytes or size_limit(file.seek(0, os.SEEK_END)))
         except (ValueError, RecursionError, ImportError) as error:
-            raise _reworded(error, f"Cannot load {getattr(file, 'name', getattr(path, 'name', 'the file'))}") from None
+            name = getattr(file, "name", getattr(path, "name", "the file"))
+            raise _reworded(error, f"Cannot load {name}") from None
 
 
 def _require_binary(path: Any, mode: str) -> None:

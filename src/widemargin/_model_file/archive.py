@@ -90,7 +90,8 @@ def require_stored(members: list[zipfile.ZipInfo], size: int) -> None:
     """Raises unless the members are together no larger than their archive."""
     if any(member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1 for member in members):
         raise ValueError("a member of its archive is compressed or encrypted, so it is damaged or was packed again")
-    if (claimed := sum(max(member.file_size, member.compress_size) for member in members)) > size:
+    claimed = sum(max(member.file_size, member.compress_size) for member in members)
+    if claimed > size:
         raise ValueError(f"it is damaged: its members claim {claimed} bytes, but it has {size}")
 
 
@@ -109,7 +110,8 @@ def _read_document(text: bytes) -> tuple[Any, dict[str, Any]]:
             f"it has format version {version}, from the newer widemargin {document.get('written_by')}, and widemargin "
             f"{__version__} reads up to version {VERSION}. Upgrade widemargin"
         )
-    if not isinstance(dtypes := document.get("dtypes", {}), dict):
+    dtypes = document.get("dtypes", {})
+    if not isinstance(dtypes, dict):
         raise ValueError("its dtypes are not a JSON object")
     return document.get("model"), dtypes
 

@@ -77,7 +77,8 @@ def restore(value: Any, record: Record) -> None:
 
 def _array(record: Record, name: str, kinds: str, *shape: int | None, may_hold_nan: bool = False) -> np.ndarray:
     """An attribute, checked. `kinds` are NumPy's, or "d" for float64 alone. None in the shape stands for any length."""
-    array, what = (record.fitted | record.state).get(name), f"{record.name}'s {name}"
+    array = (record.fitted | record.state).get(name)
+    what = f"{record.name}'s {name}"
     if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
         raise ValueError(f"{what} is missing, or is not an array")
     require(array.dtype == np.float64 if kinds == "d" else array.dtype.kind in kinds, f"{what} has dtype {array.dtype}")
@@ -120,7 +121,8 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
     sizes = _array(record, "n_support_", "i", None if is_classifier(estimator) else 1)
     is_counted = ((sizes >= 0) & (sizes <= len(support))).all() and sizes.sum() == len(support)
     require(is_counted, f"n_support_ does not add up to the {len(support)} rows in support_")
-    pairs, last_row = math.comb(len(sizes), 2), 2**31 - 1
+    pairs = math.comb(len(sizes), 2)
+    last_row = 2**31 - 1
     coefficients = _array(record, "dual_coef_", "d", max(len(sizes) - 1, 1), len(support))
     intercepts = _array(record, "intercept_", "d", max(pairs, 1))
     if isinstance(kernel, kernels.Kernel):
@@ -159,7 +161,8 @@ def _restore_kernel_model(estimator: BaseSVM, record: Record) -> None:
 
 
 def _restore_linear(estimator: BaseLinearSVM, record: Record) -> None:
-    features, models = _feature_count(record), 1
+    features = _feature_count(record)
+    models = 1
     if is_classifier(estimator):
         count = len(_classes(record, None))
         models = 1 if count == 2 else count

@@ -40,13 +40,15 @@ def as_libsvm(model: Any, zero_based: bool) -> LibsvmModel:
         names = ", ".join(kind.__name__ for kind in _ESTIMATORS.values())
         raise TypeError(f"save_libsvm takes one of widemargin's {names}, and then a path. Got {type(model)}.")
     check_parameters("save_libsvm", {"zero_based": zero_based}, {"zero_based": FLAG})
-    fitted, labels = model._model().without_primal_weights(), _integer_labels(model)
+    fitted = model._model().without_primal_weights()
+    labels = _integer_labels(model)
     if len(fitted.class_sizes) > 2 and model.break_ties:
         raise ValueError("LIBSVM cannot break ties by score, so its predictions would differ. Set break_ties=False.")
     first = int(not zero_based or not isinstance(fitted.kernel, Kernel))
-    vectors = (
-        Pairs.of_matrix(fitted.vectors, first) if isinstance(fitted.kernel, Kernel) else as_pairs(fitted.support + 1)
-    )
+    if isinstance(fitted.kernel, Kernel):
+        vectors = Pairs.of_matrix(fitted.vectors, first)
+    else:
+        vectors = as_pairs(fitted.support + 1)
     vectors = _with_explicit_zeros(vectors, first, first + getattr(model, "n_features_in_", 1) - 1)
     sigmoids = (model.probA_, model.probB_) if len(getattr(model, "probA_", ())) else None
     saved = from_model(fitted, svm_type, vectors, labels, sigmoids)
@@ -83,7 +85,8 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     has_zero = bool((saved.vectors.indices == 0).any())
     if has_zero and not zero_based and not saved.is_precomputed:
         raise ValueError(f"{path} has a feature of index 0, but zero_based is False.")
-    first = int(saved.is_precomputed or not (has_zero if zero_based == "auto" else zero_based))
+    starts_at_zero = has_zero if zero_based == "auto" else zero_based
+    first = 0 if starts_at_zero and not saved.is_precomputed else 1
     needed = max(saved.width - first, saved.vectors.width - first, 1)
     if n_features is not None and n_features < needed:
         raise ValueError(f"n_features is {n_features}, but the model in {path} needs at least {needed}.")
@@ -98,7 +101,8 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     estimator.shape_fit_ = width if saved.is_precomputed else len(saved.vectors), width
     estimator.fit_status_ = 0
     if saved.labels is not None:
-        estimator.classes_, estimator.class_weight_ = saved.labels, np.ones(len(order))
+        estimator.classes_ = saved.labels
+        estimator.class_weight_ = np.ones(len(order))
         estimator.probability = saved.probA is not None
         estimator.probA_, estimator.probB_ = (saved.probA, saved.probB) if estimator.probability else np.empty((2, 0))
         if len(order) > 2 and (np.diff(order) < 0).any():

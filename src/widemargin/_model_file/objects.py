@@ -65,7 +65,8 @@ def has_record(value: Any) -> bool:
 def describe(value: Any) -> Record:
     if type(value) not in _NAMES:
         raise UnsavableError.of([type(value).__name__])
-    name, signature = _NAMES[type(value)], inspect.signature(type(value)).parameters
+    name = _NAMES[type(value)]
+    signature = inspect.signature(type(value)).parameters
     parameters = {key: getattr(value, key) for key in signature}
     if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
         parameters = {key: given for key, given in parameters.items() if not _is_same(given, signature[key].default)}
@@ -77,7 +78,9 @@ def describe(value: Any) -> Record:
     if isinstance(value, BaseSVM) and fitted:
         model = value._model()
         fitted |= {"dual_coef_": model.coefficients, "intercept_": model.intercepts, "support_vectors_": model.vectors}
-        state = {"balanced": model.balanced} | ({"C": value._fitted_C} if hasattr(value, "_fitted_C") else {})
+        state["balanced"] = model.balanced
+        if hasattr(value, "_fitted_C"):
+            state["C"] = value._fitted_C
         if model.primal_weights is not None:
             state["primal_weights"] = model.primal_weights
     elif isinstance(value, SubgradientSVC) and fitted:

@@ -153,7 +153,8 @@ def _zone(key: str | float) -> str | dt.tzinfo:
 
 def _example(dtype: Any) -> Any:
     """A dtype of pandas as it is, and one of NumPy as an empty array, which the format has a form for."""
-    dtype = getattr(dtype, "numpy_dtype", dtype) if type(dtype).__name__ == "NumpyEADtype" else dtype
+    if type(dtype).__name__ == "NumpyEADtype":
+        dtype = getattr(dtype, "numpy_dtype", dtype)
     return np.empty(0, dtype) if isinstance(dtype, np.dtype) else dtype
 
 

@@ -117,7 +117,8 @@ class _Audit:
 
     def _cost(self, node: dict[str, Any], name: str, inner: int) -> tuple[int, int]:
         """The bytes that building a node takes, and the items that it unfolds to, given those of its children."""
-        loader, copied = node["__loader__"], ITEM_BYTES * inner
+        loader = node["__loader__"]
+        copied = ITEM_BYTES * inner
         if loader in _CALLED and not name.startswith(_CALLED[loader]):
             raise UntrustedError(name)
         match loader:

@@ -53,8 +53,11 @@ class Encoder:
     def encode(self, value: Any, is_dispensable: bool = False) -> Any:
         def each(items: Any) -> list[Any]:
             # A vocabulary may have millions of words, and of integers, which scikit-learn leaves as NumPy's.
-            if (kinds := set(map(type, items))) <= {str} or kinds <= {int, np.int64}:
-                return list(items if str in kinds else map(int, items))
+            kinds = set(map(type, items))
+            if kinds <= {str}:
+                return list(items)
+            if kinds <= {int, np.int64}:
+                return list(map(int, items))
             return [self.encode(item, is_dispensable) for item in items]
 
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":

@@ -177,6 +177,9 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         void evaluate(const Matrix&, Output, const Readout&, double*, ThreadPool&) except +
         void decisions(const Matrix&, const Readout&, Index*, ThreadPool&) except +
 
+cdef extern from "predict/one_vs_one.h" namespace "widemargin" nogil:
+    void winners(const double*, Index, Index, Index*) except +
+
 cdef extern from "predict/coupling.h" namespace "widemargin" nogil:
     void couple_as_libsvm(const double*, Index, const double*, const double*, Index, double*) except +
 

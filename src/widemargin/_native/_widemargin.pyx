@@ -486,6 +486,13 @@ def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
     return out
 
 
+def winners(const double[:, ::1] scores, Index classes):
+    out = np.empty(scores.shape[0], np.int64)
+    cdef Index[::1] places = out
+    core.winners(&scores[0, 0], scores.shape[0], classes, &places[0])
+    return out
+
+
 def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labels, state, int threads, **options):
     cdef View view = View(X)
     cdef core.LabelledRows data

@@ -78,7 +78,8 @@ def solve_dual(
     rows = _as_rows(rows, count_rows(X))
     n = len(rows)
     p = as_vector(p, n, "p")
-    lower, upper = as_vector(lower, n, "lower", finite=False), as_vector(upper, n, "upper", finite=False)
+    lower = as_vector(lower, n, "lower", finite=False)
+    upper = as_vector(upper, n, "upper", finite=False)
     second = np.zeros(n, bool) if groups is None else _as_groups(groups, n)
     totals = as_vector(total, 1 if groups is None else 2, "total")
     _require_feasible(lower, upper, second, totals)
@@ -127,6 +128,7 @@ def _require_feasible(lower: Floats, upper: Floats, second: np.ndarray, totals: 
         )
     for members, total in zip((~second, second), totals, strict=False):
         least, most = lower[members].sum(), upper[members].sum()
-        below, above = (_SUM_ROUNDING * np.abs(bound[members]).sum() for bound in (lower, upper))
+        below = _SUM_ROUNDING * np.abs(lower[members]).sum()
+        above = _SUM_ROUNDING * np.abs(upper[members]).sum()
         if not least - below <= total <= most + above:
             raise ValueError(f"The problem is infeasible: total={total}, but the box allows {least} to {most}.")

@@ -81,7 +81,10 @@ def recover_bias(solution: Solution) -> float:
     It is the mean of `r - epsilon sign(b)` over the free support vectors. With none it is the middle of the interval
     that the other variables leave, or its finite end. With two groups it is the mean of their two values.
     """
-    b, r, lower, upper = solution.coefficients, solution.gradient, solution.lower, solution.upper
+    b = solution.coefficients
+    r = solution.gradient
+    lower = solution.lower
+    upper = solution.upper
     groups = [np.ones(len(b), bool)] if solution.groups is None else [~solution.groups, solution.groups]
     levels = (level(b[group], r[group], lower[group], upper[group], solution.epsilon) for group in groups)
     return sum(levels) / len(groups)

@@ -123,14 +123,16 @@ class BaseSearch(KernelParameters):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Where `fit` and `score` send their metadata, when scikit-learn's routing is enabled."""
-        own, svm = super().get_metadata_routing(), self._svm()
+        own = super().get_metadata_routing()
+        svm = self._svm()
         with config_context(enable_metadata_routing=True):
             svm.set_fit_request(sample_weight=own.fit.requests["sample_weight"])
             svm.set_score_request(sample_weight=own.score.requests["sample_weight"])
         router = MetadataRouter(owner=type(self).__name__)
         router.add(svm=svm, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
         router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-        scoring, preprocessing = MethodMapping(), MethodMapping().add(caller="fit", callee="fit_transform")
+        scoring = MethodMapping()
+        preprocessing = MethodMapping().add(caller="fit", callee="fit_transform")
         for caller in ("fit", "score"):
             scoring.add(caller=caller, callee="score")
             preprocessing.add(caller=caller, callee="transform")
@@ -181,9 +183,10 @@ class BaseSearch(KernelParameters):
             trials += run_search(data, plans, new, range(len(data.folds)), n_jobs, bool(self.verbose))
             require_a_success(trials, candidates)
             results = tabulate(trials, candidates, len(data.folds))
-            if extensions == MAX_EXTENSIONS or not extend(
-                settings, [*candidates], deciding_scores(results, self.refit)
-            ):
+            if extensions == MAX_EXTENSIONS:
+                break
+            has_grown = extend(settings, [*candidates], deciding_scores(results, self.refit))
+            if not has_grown:
                 break
         report_failures(trials, candidates)
 
@@ -223,7 +226,8 @@ class BaseSearch(KernelParameters):
                 if not _has_parameters(values[name]):
                     raise ValueError(f"param_grid sets a parameter of {name}, but {values[name]!r} has none.")
             search.set_params(**{name: clone(v) if _has_parameters(v) else v for name, v in values.items()})
-            search.preprocessor = None if search.preprocessor == "passthrough" else search.preprocessor
+            if search.preprocessor == "passthrough":
+                search.preprocessor = None
         check_parameters(owner, vars(search) | {f"{name}s": grid for name, grid in setting.grids.items()}, _RULES)
         if (search.kernel == "precomputed") != (self.kernel == "precomputed"):
             raise ValueError("param_grid cannot change the kernel to or from 'precomputed', which takes another X.")
@@ -238,8 +242,11 @@ class BaseSearch(KernelParameters):
             )
         defaults = self._default_grid(data.y)
         for setting in settings:
-            kernel, grids = setting.search.kernel, {}
-            for name in [*defaults, "gamma"] if not callable(kernel) and kernel in GAMMA_FACTORS else defaults:
+            kernel = setting.search.kernel
+            grids = {}
+            has_gamma = not callable(kernel) and kernel in GAMMA_FACTORS
+            names = [*defaults, "gamma"] if has_gamma else [*defaults]
+            for name in names:
                 values = setting.grids.get(name, getattr(self, f"{name}s"))
                 if values is None:
                     values = setting.search._default_gammas(data) if name == "gamma" else defaults[name]
@@ -248,7 +255,8 @@ class BaseSearch(KernelParameters):
             setting.grids = grids
 
     def _plans(self, data: Data, scorer: Any, settings: list[Setting]) -> list[Plan]:
-        searches, candidates = [setting.search for setting in settings], candidates_of(settings)
+        searches = [setting.search for setting in settings]
+        candidates = candidates_of(settings)
         classes = 1 if data.classes is None else len(data.classes)
         by_pair = any(getattr(search, "decision_function_shape", None) == "ovo" for search in searches)
         width = 1 if classes <= 2 else math.comb(classes, 2) if by_pair else classes
@@ -278,7 +286,8 @@ class BaseSearch(KernelParameters):
         refuse_missing_labels(y)
         if any(search.preprocessor is None and not callable(search.kernel) for search in searches):
             check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="X", estimator=self)
-        targets = self._checked_targets(checked_targets(self, y, n := _num_samples(X)))
+        n = _num_samples(X)
+        targets = self._checked_targets(checked_targets(self, y, n))
         # A Series is kept for its index, which a splitter, preprocessor or scorer may read.
         X, y = indexable(X, y if hasattr(y, "iloc") and y.ndim == 1 else targets)
         is_pairwise = get_tags(self).input_tags.pairwise
@@ -324,7 +333,8 @@ class BaseSearch(KernelParameters):
         training = preprocess(self.preprocessor, data.X, data.y, data.metadata)
         svm = clone(self._svm(**best, n_jobs=threads))
         if grams and is_worth_storing(svm.kernel, data.X, self.cache_size, 1, 1):
-            fitter, options = Fitter(svm, data.X, np.asarray(data.y), training.weights), svm._options()
+            fitter = Fitter(svm, data.X, np.asarray(data.y), training.weights)
+            options = svm._options()
             fit = fitter.fit(svm, options, None, grams.fold(fitter.kernel, data.X, None, fitter.keeps_order, 1))
             fitter.fitted(svm, fit)
             if message := fit.report.warning(options):

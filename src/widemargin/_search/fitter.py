@@ -67,7 +67,9 @@ class Fitter:
             return 1.0
         rows = np.random.default_rng(0).choice(n, _PILOT_ROWS, replace=False)
         setup = Setup(svm._formulation(), self.kernel, replace(options, max_iter=_PILOT_STEPS))
-        X, y, weights = take_rows(self.X, rows), self._y[rows], self._weights[rows] * (n / _PILOT_ROWS)
+        X = take_rows(self.X, rows)
+        y = self._y[rows]
+        weights = self._weights[rows] * (n / _PILOT_ROWS)
         try:
             fit = self._train(X, y, weights, setup, calibrates=False)
         except ValueError:  # the sample may have missed a rare class

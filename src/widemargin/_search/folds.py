@@ -20,7 +20,7 @@ from .._svm.model import Model
 from .._svm.training import Fit, support_rows
 from .._util.arrays import Floats, Indices, count_rows, take_rows
 from .fitter import Fitter
-from .gram import FoldGram, Grams, between, is_dear, is_worth_storing
+from .gram import FoldGram, Grams, between, is_costlier_than_reading, is_worth_storing
 from .grid import Candidate
 from .metadata import Metadata, evaluate, reads_only_predictions
 from .preprocessing import preprocess, resamples, transform
@@ -91,7 +91,11 @@ class Fold:
     """A fold's two sets of rows, as the preprocessor gives them after seeing the training rows alone."""
 
     def __init__(self, data: Data, plan: Plan, index: int, threads: int, callback: Callable[[], None]) -> None:
-        self._data, self._plan, self._index, self._threads, self._callback = data, plan, index, threads, callback
+        self._data = data
+        self._plan = plan
+        self._index = index
+        self._threads = threads
+        self._callback = callback
 
     def _preprocess(self) -> None:
         data = self._data
@@ -124,7 +128,9 @@ class Fold:
     def _stored_values(self, candidates: list[Candidate], all_threads: int) -> FoldGram | None:
         """From the matrix of all the rows if the folds can share it, or else from the fold's own."""
         fitter, data = self._fitter, self._data
-        kernel, n, megabytes = fitter.kernel, count_rows(fitter.X), fitter.svm.cache_size
+        kernel = fitter.kernel
+        n = count_rows(fitter.X)
+        megabytes = fitter.svm.cache_size
 
         @functools.cache
         def reach() -> float:
@@ -143,23 +149,30 @@ class Fold:
         if not pays(len(candidates), megabytes * n / (n + len(self._y_test))):
             return None
         found = Grams(None if fitter.keeps_order else fitter.labels).of(kernel, fitter.X, self._threads)
-        return found and FoldGram(
-            *found, between(kernel, self._test_rows, take_rows(fitter.X, found[1].argsort()), self._threads)
-        )
+        if not found:
+            return None
+        values, places = found
+        test_values = between(kernel, self._test_rows, take_rows(fitter.X, places.argsort()), self._threads)
+        return FoldGram(values, places, test_values)
 
     def path(self, path: list[Candidate], seeds: dict[float, Seed | None]) -> Iterator[tuple[Trial, Seed | None]]:
         """Fits and scores each C in turn, rising."""
-        fitter, last, last_C = self._fitter, None, math.inf
+        fitter = self._fitter
+        last = None
+        last_C = math.inf
         if model := self._plan.models.get(self._index):
             model = replace(model, vectors=support_rows(fitter.X, fitter.kernel, model.support))
             yield Trial(path[0], self._index, outputs=self._outputs(model, self._test_rows)), None
             return
         # A start's gradient takes kernel values that neither the row cache nor other pairs of classes can use again.
-        has_dear_start = not self._gram and (fitter.classes > 2 or is_dear(fitter.kernel, fitter.X))
+        is_start_costly = not self._gram and (fitter.classes > 2 or is_costlier_than_reading(fitter.kernel, fitter.X))
         for candidate in path:
-            began, C, svm = time.perf_counter(), candidate.C, fitter.copy(candidate.parameters)
-            start = start_from(*self._rows, C / last_C, last, seeds.get(C), has_dear_start)
-            last, last_C = None, C
+            began = time.perf_counter()
+            C = candidate.C
+            svm = fitter.copy(candidate.parameters)
+            start = start_from(*self._rows, C / last_C, last, seeds.get(C), is_start_costly)
+            last = None
+            last_C = C
             try:
                 fit = fitter.fit(svm, self._options(svm), start, self._gram)
             except ValueError as error:  # such as a hard margin that this fold does not allow
@@ -172,7 +185,9 @@ class Fold:
             yield self._scored(trial._replace(status=fit.report.status), svm, fit), last
 
     def _scored(self, trial: Trial, svm: Any, fit: Fit) -> Trial:
-        began, plan, is_regression = time.perf_counter(), self._plan, self._data.classes is None
+        began = time.perf_counter()
+        plan = self._plan
+        is_regression = self._data.classes is None
         gram = None if fit.model.kernel is self._fitter.kernel else self._gram
         model, rows = (gram.reader_of(fit.model), gram.test_values) if gram else (fit.model, self._test_rows)
         outputs, kept = None, None
@@ -183,7 +198,8 @@ class Fold:
             kept = replace(model, vectors=None)
         score = math.nan if plan.scorer is None else self._default_score(model, rows, outputs)
         if score is None:
-            gram = gram if reads_only_predictions(plan.scorer) else None
+            if not reads_only_predictions(plan.scorer):
+                gram = None
             svm = self._fitter.fitted(svm, fit, gram)
             score = evaluate(plan.scorer, svm, rows if gram else self._X_test, self._y_test, self._score_params)
             if not all(isinstance(value, Real) for value in (score.values() if isinstance(score, dict) else [score])):
@@ -199,7 +215,9 @@ class Fold:
 
     def _default_score(self, model: Model, rows: Any, outputs: Floats | None) -> Any:
         """Spares a second prediction, and scikit-learn's checks, which outlast a small fit. None if it cannot."""
-        svm, y, weights = self._fitter.svm, np.asarray(self._y_test), self._score_params.get("sample_weight")
+        svm = self._fitter.svm
+        y = np.asarray(self._y_test)
+        weights = self._score_params.get("sample_weight")
         if not self._plan.is_default_score or getattr(svm, "break_ties", False):
             return None
         if self._data.classes is None:
@@ -211,7 +229,7 @@ class Fold:
         if outputs is not None and len(svm.classes_) == 2:
             places = np.where(outputs[:, 0] >= 0, 1, 0)
         elif outputs is not None and svm.decision_function_shape == "ovr":
-            places = np.rint(outputs).argmax(axis=1)  # the votes
+            places = np.rint(outputs).argmax(axis=1)  # each output is the core's count of votes, to within 1/3
         else:
             places = model.classes(rows, self._threads)
         return float(np.average(svm.classes_.take(places) == y, weights=weights))

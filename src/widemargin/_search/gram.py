@@ -47,7 +47,7 @@ def value_cost(kernel: Kernel, X: Any) -> float:
     return width * max(_NOT_A_PRODUCT.get(factor[0], 1) for _, factors in kernel.terms() for factor in factors)
 
 
-def is_dear(kernel: Any, X: Any) -> bool:
+def is_costlier_than_reading(kernel: Any, X: Any) -> bool:
     """Whether a value costs more to compute than to read."""
     return value_cost(kernel, X) > _READING if isinstance(kernel, Kernel) else callable(kernel)
 
@@ -86,9 +86,11 @@ class Grams:
         self, kernel: Any, X: Any, split: tuple[Indices, Indices] | None, keeps_order: bool, threads: int
     ) -> FoldGram | None:
         """For the training and test rows, or else to train on all. With `keeps_order`, `places` count from 0."""
-        if not (found := self.of(kernel, X, threads)):
+        found = self.of(kernel, X, threads)
+        if not found:
             return None
-        columns, places = found[0].T, found[1]
+        columns = found[0].T
+        places = found[1]
         train, test = (places[split[0]], places[split[1]]) if split else (places, places[:0])
         test_values = columns.take(test, axis=0) if isinstance(kernel, Kernel) else columns.take(test, axis=1).T
         if not keeps_order:
@@ -100,11 +102,13 @@ class Grams:
         order = np.arange(count_rows(X)) if self._labels is None else self._labels.argsort(kind="stable")
         key = repr(kernel.terms()) if isinstance(kernel, Kernel) else id(kernel)
         with self._lock:
-            if (values := self._known.get(key)) is None:
+            values = self._known.get(key)
+            if values is None:
                 self._latest = None
                 memory = self._spare.pop() if self._spare else np.empty((len(order), len(order)))
                 # The core reads a column for each support vector, so those lie along memory.
-                finalize(values := memory.T, self._spare.append, memory)
+                values = memory.T
+                finalize(values, self._spare.append, memory)
                 if not self._fill(memory, kernel, take_rows(as_data(X, kernel), order), threads):
                     return None
             self._latest = self._known[key] = values

@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {name: value for name in STEPS if (value := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in STEPS if getattr(self, name) is not None}
 
 
 @dataclass(eq=False)
@@ -54,12 +54,11 @@ def settings_of(param_grid: Any) -> Iterator[Setting]:
 def candidates_of(settings: list[Setting]) -> list[Candidate]:
     ranks = {}
     for index, setting in enumerate(settings):
-        for items in product(*map(enumerate, setting.grids.values())):
-            positions, values = (dict(zip(setting.grids, side, strict=True)) for side in zip(*items, strict=True))
-            ranks[Candidate(index, **values)] = (
-                setting.part,
-                sorted(({"gamma": 0} | setting.positions | positions).items()),
-            )
+        for places in product(*(range(len(grid)) for grid in setting.grids.values())):
+            positions = dict(zip(setting.grids, places, strict=True))
+            values = {name: setting.grids[name][place] for name, place in positions.items()}
+            all_positions = {"gamma": 0} | setting.positions | positions
+            ranks[Candidate(index, **values)] = setting.part, sorted(all_positions.items())
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -67,9 +66,11 @@ def extend(settings: list[Setting], candidates: list[Candidate], scores: np.ndar
     """Adds a value beyond each end of a default grid that scores better than all the rest of it. True if any grew."""
     scores = np.where(np.isnan(scores), -np.inf, scores)
     best = candidates[scores.argmax()]
-    own, grew = settings[best.setting], False
+    own = settings[best.setting]
+    grew = False
     for name in own.defaults:
-        value, grid = getattr(best, name), own.grids[name]
+        value = getattr(best, name)
+        grid = own.grids[name]
         rest = [each.setting == best.setting and getattr(each, name) != value for each in candidates]
         if value not in (grid[0], grid[-1]) or scores[rest].max() == scores.max():
             continue

@@ -55,10 +55,12 @@ def chain(steps: Steps, svm: Any) -> Any:
 
 def preprocess(preprocessor: Any, X: Any, y: Any, metadata: Metadata) -> Preprocessed:
     """Fits a clone of the preprocessor, if there is one."""
-    weights, params = metadata.svm.get("sample_weight"), metadata.fit_transform
+    weights = metadata.svm.get("sample_weight")
+    params = metadata.fit_transform
     if preprocessor is None:
         return Preprocessed([], X, y, weights)
-    steps = steps_of(preprocessor := clone(preprocessor))
+    preprocessor = clone(preprocessor)
+    steps = steps_of(preprocessor)
     if not resamples(steps):
         return Preprocessed(steps, preprocessor.fit_transform(X, y, **params), y, weights)
     if isinstance(preprocessor, Pipeline):  # whose fit_resample would need a sampler last, and routes no metadata

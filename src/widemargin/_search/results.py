@@ -59,7 +59,8 @@ def deciding_scores(results: dict[str, Any], refit: Any) -> Floats:
 def out_of_fold(trials: list[Trial], data: Data) -> Floats:
     """One candidate's outputs for each row: the mean over the folds that test it, or NaN if none does."""
     found = [(data.folds[trial.fold][1], trial.outputs) for trial in trials if trial.outputs is not None]
-    sums, counts = np.zeros((len(data.y), found[0][1].shape[1] if found else 1)), np.zeros((len(data.y), 1))
+    sums = np.zeros((len(data.y), found[0][1].shape[1] if found else 1))
+    counts = np.zeros((len(data.y), 1))
     for test, outputs in found:
         np.add.at(sums, test, outputs)
         np.add.at(counts, test, 1)
@@ -116,7 +117,8 @@ def _where(trial: Trial, candidates: dict[Candidate, dict[str, Any]]) -> str:
 def report_failures(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]]) -> None:
     """Warns once for errors, and once for early stops."""
     if failed := [trial for trial in trials if trial.error is not None]:
-        first, where = failed[0], _where(failed[0], candidates)
+        first = failed[0]
+        where = _where(failed[0], candidates)
         message = f"{len(failed)} of {len(trials)} fits failed, and score NaN. The first was {where}: {first.error}"
         warnings.warn(message, FitFailedWarning, stacklevel=3)
     if stopped := Counter(trial.status for trial in trials if trial.status not in ("converged", "failed")):

@@ -36,17 +36,19 @@ class Seed(NamedTuple):
 
 
 def start_from(
-    train: Indices, count: int, ratio: float, last: Seed | None, seed: Seed | None, is_dear: bool
+    train: Indices, count: int, ratio: float, last: Seed | None, seed: Seed | None, is_costly: bool
 ) -> WarmStart | None:
     """From one of two neighbours, for the `train` rows among `count`.
 
     `last` has the same rows and a C that is smaller by the factor `ratio`. `seed` has the same C, and another fold or
-    epsilon. If a start `is_dear`, it must be all but the solution.
+    epsilon. If a start `is_costly`, only one that is nearly the solution is taken.
     """
-    if is_dear:
+    if is_costly:
         return last.on(train, count) if last and last.bounded_share < _HARDLY_BOUNDED else None
     if last and (last.bounded_share < _FEW_BOUNDED or math.isinf(ratio)):
         return last.on(train, count)
     if seed:
         return seed.on(train, count)
-    return last.on(train, count, ratio if last.bounded_share > _MOST_BOUNDED else 1.0) if last else None
+    if not last:
+        return None
+    return last.on(train, count, ratio if last.bounded_share > _MOST_BOUNDED else 1.0)

@@ -31,7 +31,9 @@ def run_search(
     # A large gamma costs the most, and going first lets the workers finish together.
     for each in sorted(candidates, key=lambda c: (c.setting, -c.gamma if isinstance(c.gamma, float) else 0)):
         groups.setdefault((each.setting, each.gamma), []).append(each)
-    tasks = [(plans[key[0]], group, folds[slice(*ends)]) for key, group in groups.items() for ends in pairwise(edges)]
+    tasks = []
+    for (setting, _), group in groups.items():
+        tasks += [(plans[setting], group, folds[first:last]) for first, last in pairwise(edges)]
     # The core releases the GIL, so threads do as well as processes, with nothing to start or copy.
     backend = get_active_backend(prefer="threads")[0]
     is_local = n_jobs == 1 or getattr(backend, "uses_threads", False)
@@ -77,7 +79,8 @@ def _run_task(
             if fold.is_resampled:  # its rows are not those of any other fold
                 seeds.clear()
             for k, path in enumerate(paths):
-                neighbours, seeds[k] = seeds.get(k) or seeds.get(k - 1) or {}, {}
+                neighbours = seeds.get(k) or seeds.get(k - 1) or {}
+                seeds[k] = {}
                 for trial, seed in fold.path(path, neighbours):
                     seeds[k][trial.candidate.C] = seed
                     trials.append(trial)

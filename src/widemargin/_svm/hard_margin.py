@@ -31,7 +31,8 @@ def has_no_solution(X: Any, kernel: AnyKernel, options: Options, rows: Indices, 
         np.maximum.at(sizes, X.indices, np.abs(X.data))
         X = replace(X, data=X.data * (1 / np.where(sizes > 0, sizes, 1.0))[X.indices])
     else:
-        X = X - X.mean(axis=0, dtype=np.float64) if isinstance(kernel, Linear) or kernel.coef0 > 0 else X
+        if isinstance(kernel, Linear) or kernel.coef0 > 0:
+            X = X - X.mean(axis=0, dtype=np.float64)
         sizes = np.abs(X).max(axis=0).astype(np.float64)
         X = X * (1 / np.where(sizes > 0, sizes, 1.0))
     if isinstance(kernel, Polynomial):
@@ -59,7 +60,8 @@ def _has_conflicting_duplicates(X: Matrix, least: Floats, most: Floats) -> bool:
         distinct_row = np.unique(keys, return_inverse=True)[1]
     else:
         distinct_row = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-    floor, ceiling = np.full(len(distinct_row), -np.inf), np.full(len(distinct_row), np.inf)
+    floor = np.full(len(distinct_row), -np.inf)
+    ceiling = np.full(len(distinct_row), np.inf)
     np.maximum.at(floor, distinct_row, least)
     np.minimum.at(ceiling, distinct_row, most)
     return bool((floor > ceiling).any())

@@ -17,21 +17,22 @@ from .._util.remote import RemoteRows
 from .._util.threads import thread_count
 
 # A `Matrix` whose values and indices the core has yet to check. If sparse it may be float32, and in any order.
-Rows: TypeAlias = Any
+UncheckedMatrix: TypeAlias = Any
 
 # On so few entries a step costs far less than the call does, so further digits are had for nothing.
 _TINY_ENTRIES, _TINY_TOL = 1024, 1e-12
 
 
-def as_rows(X: Any) -> Rows:
-    """A two-dimensional array or SciPy matrix as `Rows`, with neither a copy nor a pass if its form allows."""
+def as_unchecked_matrix(X: Any) -> UncheckedMatrix:
+    """A two-dimensional array or SciPy matrix for the core, with neither a copy nor a pass if its form allows."""
     if isinstance(X, RemoteRows):
         return X
     is_float = X.dtype in (np.float64, np.float32)
     if 0 in X.shape or not is_scipy_sparse(X):
         return X if is_float and X.size and X.flags.aligned else as_matrix(X)
     X = X.tocsr()
-    if len(X.indptr) != X.shape[0] + 1 or not X.indptr[-1] <= len(X.indices) == len(X.data) or X.shape[1] > MAX_COLUMNS:
+    is_consistent = len(X.indptr) == X.shape[0] + 1 and X.indptr[-1] <= len(X.indices) == len(X.data)
+    if not is_consistent or X.shape[1] > MAX_COLUMNS:
         return as_matrix(X)
     return Csr(X.indptr, X.indices, X.data if is_float else X.data.astype(np.float64), X.shape[1])
 
@@ -101,7 +102,7 @@ class LinearFit:
 
 
 def fit_linear(
-    X: Rows, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+    X: UncheckedMatrix, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
 ) -> LinearFit:
     """Solves each problem to `tol`, as csrc/linear/certificate.h has it. `start` may be overwritten."""
     used = _columns_in_use(X)
@@ -110,14 +111,15 @@ def fit_linear(
     # An empty column's weight is zero, and would only lengthen every step.
     places = np.empty(X.shape[1], np.int32)
     places[used] = np.arange(len(used))
-    narrow, kept = Csr(X.indptr, places[X.indices], X.data, len(used)), np.append(used, X.shape[1])
+    narrow = Csr(X.indptr, places[X.indices], X.data, len(used))
+    kept = np.append(used, X.shape[1])
     fit = _fit_all_columns(narrow, problem, objective, options, None if start is None else start[kept])
     weights = np.zeros((X.shape[1] + 1, problem.models))
     weights[kept] = fit.weights
     return replace(fit, weights=weights)
 
 
-def _columns_in_use(X: Rows) -> Indices | None:
+def _columns_in_use(X: UncheckedMatrix) -> Indices | None:
     """Those of a sparse X that has fewer entries than columns. Indices out of range are left for the core to refuse."""
     if not (isinstance(X, Csr) and 0 < len(X.indices) < X.shape[1]):
         return None
@@ -129,7 +131,7 @@ def _columns_in_use(X: Rows) -> Indices | None:
 
 
 def _fit_all_columns(
-    X: Rows, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+    X: UncheckedMatrix, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
 ) -> LinearFit:
     weights = np.zeros((X.shape[1] + 1, problem.models)) if start is None else start
     count = 1 if objective.crammer_singer else problem.models
@@ -167,14 +169,15 @@ def _fit_all_columns(
     return LinearFit(weights, status, max(steps for _, steps, *_ in outcomes), share * total, share * gaps, worst)
 
 
-def scores_of(X: Rows, coef: Any, intercept: Any, threads: int, *, best: bool = False) -> np.ndarray:
+def scores_of(X: UncheckedMatrix, coef: Any, intercept: Any, threads: int, *, best: bool = False) -> np.ndarray:
     """X @ coef.T + intercept, with a column for each model, or with `best` the column of each row's highest score."""
     coef = np.atleast_2d(np.asarray(coef, np.float64))
     if coef.shape[1:] != X.shape[1:]:
         raise ValueError(f"coef_ has shape {coef.shape}, but X has {X.shape[1]} features.")
     intercepts = np.empty(len(coef))
     intercepts[:] = intercept
-    coef = coef if coef.flags.forc and coef.flags.aligned else coef.copy("K")
+    if not (coef.flags.forc and coef.flags.aligned):
+        coef = coef.copy("K")
     result, is_finite = linear_scores(X, coef, intercepts, best, threads)
     if not is_finite:  # which any NaN or infinity in X brings about
         require_finite(stored_values(X), "X")

@@ -14,7 +14,7 @@ from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_
 from .._util.csr import Csr
 from ..kernels import Kernel, Linear
 from ..kernels._forms import AnyKernel, call_kernel
-from .one_vs_one import pair_sums, pair_terms
+from .one_vs_one import line_against, pair_classes, pair_sums, pair_terms
 from .probability import pair_probabilities
 
 # The coefficients count as summing to zero if |sum(b)| is at most this share of |b|_1. Our fits get the first, which
@@ -72,7 +72,8 @@ class Model:
         """A linear model's weights rely on its coefficients summing to zero, which edited or rounded ones may not."""
         if not (self.balanced and isinstance(self.kernel, Linear)):
             return self
-        sums, sizes = (pair_sums(self.class_sizes, values) for values in (self.coefficients, np.abs(self.coefficients)))
+        sums = pair_sums(self.class_sizes, self.coefficients)
+        sizes = pair_sums(self.class_sizes, np.abs(self.coefficients))
         return self if (np.abs(sums) <= share * sizes).all() else replace(self, balanced=False)
 
     def scores(self, X: Any, threads: int) -> Floats:
@@ -88,9 +89,8 @@ class Model:
 
         Of tied classes, the one that comes first wins: in `order`, if that is given.
         """
-        return self._predict(
-            X, "decisions", threads, rank=None if order is None else np.argsort(order).astype(np.int64)
-        )
+        rank = None if order is None else np.argsort(order).astype(np.int64)
+        return self._predict(X, "decisions", threads, rank=rank)
 
     def classes(self, X: Any, threads: int, order: Indices | None = None) -> Indices:
         """A classifier's choice for each row. A score of zero goes to the pair's second class."""
@@ -130,17 +130,17 @@ class Model:
             return self.primal_weights
         shape = self._weights_shape
         if len(self.support) == 0:
-            return (
-                Csr.from_rows([(np.empty(0, np.int32), np.empty(0))] * shape[0], shape[1])
-                if isinstance(self.vectors, Csr)
-                else np.zeros(shape)
-            )
+            zeros = np.empty(0, np.int32), np.empty(0)
+            return Csr.from_rows([zeros] * shape[0], shape[1]) if isinstance(self.vectors, Csr) else np.zeros(shape)
         vectors, columns = used_columns(self.vectors)
         sums = _widemargin.weighted_sums(vectors, pair_terms(self.class_sizes, self.coefficients), self.balanced, 1)
         if not isinstance(vectors, Csr):
             return np.array(list(sums))
-        used = [(nonzero := np.flatnonzero(w != 0), w[nonzero]) for w in sums]
-        return Csr.from_rows([(where if columns is None else columns[where], w) for where, w in used], shape[1])
+        rows = []
+        for w in sums:
+            nonzero = np.flatnonzero(w != 0)
+            rows.append((nonzero if columns is None else columns[nonzero], w[nonzero]))
+        return Csr.from_rows(rows, shape[1])
 
     def without_primal_weights(self) -> Self:
         """The same functions as sums over vectors, for formats that have no place for primal weights. Each
@@ -149,12 +149,13 @@ class Model:
         if self.primal_weights is None:
             return self
         classes = len(self.class_sizes)
-        first, second = np.triu_indices(max(classes, 2), 1)
-        owners, others = np.concatenate([first, second]), np.concatenate([second, first])
+        first, second = pair_classes(max(classes, 2))
+        owners = np.concatenate([first, second])
+        others = np.concatenate([second, first])
         order = np.argsort(owners, kind="stable")
         signs = np.where(owners < others, 1.0, -1.0)[order]
         coefficients = np.zeros((max(classes - 1, 1), len(order)))
-        coefficients[(others - (others > owners))[order], np.arange(len(order))] = signs
+        coefficients[line_against(owners, others)[order], np.arange(len(order))] = signs
         return replace(
             self,
             support=np.arange(len(order)),
@@ -174,7 +175,10 @@ class Model:
         return self.__dict__["_predictor"](X, output, self.intercepts, threads, **readout)
 
     def _pack(self, threads: int) -> Predictor:
-        kernel, vectors, sizes, count = self.kernel, self.vectors, self.class_sizes.tolist(), len(self.support)
+        kernel = self.kernel
+        vectors = self.vectors
+        sizes = self.class_sizes.tolist()
+        count = len(self.support)
         if count == 0:  # a constant, as one vector of weight zero in each class
             zeros = Given(np.zeros(len(sizes), np.int64), lambda X, first, rows: np.zeros((rows, 1)))
             return Predictor(zeros, [], [1] * len(sizes), np.zeros((len(self.coefficients), len(sizes))), threads)

@@ -75,11 +75,12 @@ class Rescaling:
         return replace(model, vectors=vectors, intercepts=intercepts, primal_weights=weights)
 
     def _scaled(self, X: Matrix) -> Matrix:
-        X = replace(X, data=X.data.copy()) if isinstance(X, Csr) else X.copy()
         if isinstance(X, Csr):
+            X = replace(X, data=X.data.copy())
             entries = np.isin(X.indices, self.columns)
             X.data[entries] *= self.factors[np.searchsorted(self.columns, X.indices[entries])]
         else:
+            X = X.copy()
             X[:, self.columns] *= self.factors
         return X
 

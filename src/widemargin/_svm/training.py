@@ -19,6 +19,7 @@ from ..kernels._forms import AnyKernel, is_python_callable
 from .formulations import NU_SVC, Formulation
 from .hard_margin import has_no_solution
 from .model import Model
+from .one_vs_one import pair_classes
 from .probability import Calibration, calibration_of
 from .report import Report
 from .rescaling import Rescaling
@@ -93,7 +94,8 @@ def train_classifier(
         )
     combined = np.maximum(weights, 0) * np.maximum(class_weights, 0)[labels]
     _require_trainable(setup.formulation, np.bincount(labels, combined).astype(np.float64))
-    labels, calibration = labels.astype(np.int64, copy=False), None
+    labels = labels.astype(np.int64, copy=False)
+    calibration = None
     if seed is not None:
         calibration = calibration_of(X, setup.kernel, labels, np.where(combined > 0, weights, 0.0), seed)
     if setup.warm and len(setup.warm.coefficients) != classes - 1:
@@ -106,31 +108,38 @@ def _or_rescaled(fit: Callable[[Any], Fit], X: Any, y: Floats, setup: Setup) -> 
     """`fit(X)`, unless it is a linear fit that stalls on huge columns. Those are then rescaled."""
     formulation, kernel = setup.formulation, setup.kernel
     C = formulation.C if formulation.has_C else math.inf
-    is_remote, may_rescale = isinstance(X, RemoteRows), isinstance(kernel, Linear) and formulation.is_balanced
+    is_remote = isinstance(X, RemoteRows)
+    may_rescale = isinstance(kernel, Linear) and formulation.is_balanced
     rescaling = Rescaling.of(X.sample() if is_remote else X, y, C) if may_rescale else None
     if not rescaling:
         return fit(X)
     rescaled = functools.cache(lambda: fit(X.map(rescaling.apply) if is_remote else rescaling.apply(X)))
     # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
-    if not (rescaling.is_needed(C) and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))):
+    will_stall = rescaling.is_needed(C) and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))
+    if not will_stall:
         with suppress(ValueError):  # rounding can make NuSVC's margin seem zero
-            if (first := fit(X)).report.status not in ("stalled", "no_margin"):
+            first = fit(X)
+            if first.report.status not in ("stalled", "no_margin"):
                 return first
     second = rescaled()
     report = replace(second.report, violation=math.inf, gap=math.inf, rescaled_columns=rescaling.columns.tolist())
-    report = replace(report, status="stalled") if report.status == "converged" else report
+    if report.status == "converged":
+        report = replace(report, status="stalled")
     return Fit(rescaling.undo(second.model, support_rows(X, kernel, second.model.support)), report, second.sigmoids)
 
 
 def _fit(X: Any, targets: _Targets, setup: Setup) -> Fit:
-    formulation, kernel, classes = setup.formulation, setup.kernel, targets.classes
+    formulation = setup.formulation
+    kernel = setup.kernel
+    classes = targets.classes
     is_hard = formulation.has_C and math.isinf(formulation.C)
     solver_on_X = X.solver if isinstance(X, RemoteRows) else functools.partial(Solver, X)
     with solver_on_X(kernel, setup.options, formulation.is_balanced, math.comb(classes, 2) or 1) as solver:
         # A stall is first taken as a sign that a hard margin has no solution, and only then as one of rounding.
         found = solver.train(targets, formulation, setup.warm, may_reduce_C=not is_hard)
-        if is_hard and len(stalled := np.flatnonzero(found["statuses"] == STATUSES.index("stalled"))):
-            if any(_lacks_solution(X, targets, setup, p, found["support"]) for p in stalled.tolist()):
+        stalled = np.flatnonzero(found["statuses"] == STATUSES.index("stalled")).tolist() if is_hard else []
+        if stalled:
+            if any(_lacks_solution(X, targets, setup, output, found["support"]) for output in stalled):
                 raise ValueError(formulation.no_solution())
             found = solver.train(targets, formulation, setup.warm, may_reduce_C=True)
     status = "converged"
@@ -150,7 +159,10 @@ def _lacks_solution(X: Any, targets: _Targets, setup: Setup, output: int, suppor
     rows, least, most = _hard_problem(targets, setup.formulation, output)
     if isinstance(X, RemoteRows):  # the coefficients have run off on rows that conflict, so those are enough
         kept = np.isin(rows, support)
-        X, rows, least, most = X[rows[kept]], np.arange(np.count_nonzero(kept)), least[kept], most[kept]
+        X = X[rows[kept]]
+        rows = np.arange(np.count_nonzero(kept))
+        least = least[kept]
+        most = most[kept]
     return len(rows) > 0 and has_no_solution(X, setup.kernel, setup.options, rows, least, most)
 
 
@@ -160,20 +172,24 @@ def _hard_problem(targets: _Targets, formulation: Formulation, output: int) -> t
         rows = np.flatnonzero(targets.weights > 0)
         return rows, targets.y[rows] - formulation.epsilon, targets.y[rows] + formulation.epsilon
     assert targets.labels is not None
-    first, second = (side[output] for side in np.triu_indices(targets.classes, 1))
+    first, second = (side[output] for side in pair_classes(targets.classes))
     rows = np.flatnonzero((targets.weights > 0) & np.isin(targets.labels, (first, second)))
     is_first = targets.labels[rows] == first
     return rows, np.where(is_first, 1.0, -np.inf), np.where(is_first, np.inf, -1.0)
 
 
 def _require_trainable(formulation: Formulation, class_weights: Floats) -> None:
-    is_nu, present = formulation.svm_type == NU_SVC, class_weights[class_weights > 0]
+    is_nu = formulation.svm_type == NU_SVC
+    present = class_weights[class_weights > 0]
     hence = ", so the specified nu is infeasible" if is_nu else ""
     if len(present) == 0:
         raise ValueError(f"{_NO_WEIGHT.removesuffix('.')}{hence}.")
     if len(present) == 1:
         raise ValueError(f"Invalid input - all samples with positive weights belong to the same class{hence}.")
-    if is_nu and formulation.nu > (largest := 2 * present.min() / (present.min() + present.max())) * (1 + 1e-13):
+    if not is_nu:
+        return
+    largest = 2 * present.min() / (present.min() + present.max())
+    if formulation.nu > largest * (1 + 1e-13):
         unit = 10.0 ** (math.floor(math.log10(largest)) - 3)  # shown to four digits, rounded down
         raise ValueError(
             f"The specified nu is infeasible: with classes of these sizes and weights the largest feasible value is "

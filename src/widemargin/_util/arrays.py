@@ -23,7 +23,8 @@ _CHEAP_COPY_BYTES = 2**24
 def is_finite(values: np.ndarray) -> bool:
     if values.size <= _FEW:
         return np.count_nonzero(np.isfinite(values)) == values.size
-    values = values.T if abs(values.strides[0]) < abs(values.strides[-1]) else values
+    if abs(values.strides[0]) < abs(values.strides[-1]):  # so that each block lies along memory
+        values = values.T
     step = max(1, 4 * _FEW * len(values) // values.size)
     return all(np.isfinite(values[first : first + step]).all() for first in range(0, len(values), step))
 
@@ -44,7 +45,8 @@ def as_matrix(X: Any, name: str = "X", *, keep_bytes: bool = False, keep_layout:
     """X as a `Matrix`, copied only if it must be. With `keep_bytes` it may be uint8, which kernel formulas can read."""
     if isinstance(X, Csr):
         return X
-    X = X if is_scipy_sparse(X) else np.asarray(X)
+    if not is_scipy_sparse(X):
+        X = np.asarray(X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"{name} must be a matrix with at least one row and one column, but has shape {X.shape}.")
     is_integer = X.dtype.kind in "biu"
@@ -114,5 +116,6 @@ def used_columns(X: Matrix) -> tuple[Matrix, np.ndarray | None]:
     if not isinstance(X, Csr) or X.columns <= len(X.data):
         return X, None
     columns, indices = np.unique(X.indices, return_inverse=True)
-    columns = columns if len(columns) else np.zeros(1, columns.dtype)
+    if len(columns) == 0:
+        columns = np.zeros(1, columns.dtype)
     return replace(X, indices=indices, columns=len(columns)), columns

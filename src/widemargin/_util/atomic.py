@@ -19,8 +19,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     What a new file cannot replace is written in place: an open descriptor, a pipe, a device, or a file in a folder
     that may not be changed.
     """
-    target, descriptor = os.path.realpath(path), _descriptor(path)
-    folder, exists = os.path.dirname(target), os.path.exists(path)
+    target = os.path.realpath(path)
+    descriptor = _descriptor(path)
+    folder = os.path.dirname(target)
+    exists = os.path.exists(path)
     draft = os.path.join(folder, f".widemargin-{os.urandom(8).hex()}")
     try:
         if descriptor is not None or (exists and not (os.path.isfile(target) and os.access(folder, os.W_OK))):

@@ -40,7 +40,8 @@ class Csr:
         entries: Any
         if isinstance(rows, slice):
             bounds = self.indptr[rows.start : rows.stop + 1]
-            starts, entries = bounds - bounds[0], slice(bounds[0], bounds[-1])
+            starts = bounds - bounds[0]
+            entries = slice(bounds[0], bounds[-1])
         else:
             counts = self.indptr[rows + 1] - self.indptr[rows]
             starts = row_starts(counts)
@@ -79,7 +80,8 @@ class Csr:
 
         # SciPy gives both index arrays the wider of their types, and many of its users take only 32 bits.
         kind = np.int32 if len(self.data) < 2**31 else np.int64
-        indices, starts = self.indices.astype(kind, copy=False), self.indptr.astype(kind, copy=False)
+        indices = self.indices.astype(kind, copy=False)
+        starts = self.indptr.astype(kind, copy=False)
         return csr_array((self.data, indices, starts), shape=self.shape)
 
 

@@ -19,7 +19,8 @@ class ObjectGraph:
         self._holders: dict[int, list[int]] = {id(root): []}
         pending = [root]
         while pending:
-            if is_wanted(holder := pending.pop()):
+            holder = pending.pop()
+            if is_wanted(holder):
                 self.found.append(holder)
                 continue
             for part in _parts(holder):
@@ -32,16 +33,19 @@ class ObjectGraph:
 
     def replaced(self, replace: Callable[[Any], Any]) -> Any:
         """A root with `replace` of each object found. What holds one is copied, and other objects are shared."""
-        affected, pending = set(), [id(each) for each in self.found]
+        affected = set()
+        pending = [id(each) for each in self.found]
         while pending:
-            if (key := pending.pop()) not in affected:
+            key = pending.pop()
+            if key not in affected:
                 affected.add(key)
                 pending += self._holders[key]
         # `deepcopy` takes whatever is in its memo to be copied already.
         memo = {key: each for key, each in self._objects.items() if key not in affected}
         memo |= {id(each): replace(each) for each in self.found}
         for key in affected:
-            if np.ma.isMaskedArray(array := self._objects[key]):  # whose own `deepcopy` does not use the memo
+            array = self._objects[key]
+            if np.ma.isMaskedArray(array):  # whose own `deepcopy` does not use the memo
                 memo[key] = np.ma.MaskedArray(copy.deepcopy(array.data, memo), array.mask.copy())
         return copy.deepcopy(self._root, memo)
 

@@ -28,7 +28,8 @@ def one_of(*names: str) -> Rule:
 
 
 def either(rule: Rule, *others: Rule) -> Rule:
-    (text, first), (rest_text, rest) = rule, either(*others) if len(others) > 1 else others[0]
+    text, first = rule
+    rest_text, rest = either(*others) if len(others) > 1 else others[0]
     return f"{text}, or {rest_text}", lambda value: first(value) or rest(value)
 
 

@@ -283,7 +283,8 @@ def _collect(terms: Iterable[Term]) -> Terms:
         if weight != 0:
             key = tuple(sorted(factors))
             weights[key] = weights.get(key, 0.0) + weight
-    if (count := sum(map(len, weights))) > _MAX_FACTORS:
+    count = sum(map(len, weights))
+    if count > _MAX_FACTORS:
         raise ValueError(
             f"Multiplied out, this kernel has {count} factors or more, and the limit is {_MAX_FACTORS}. "
             "Write it as a Python callable."

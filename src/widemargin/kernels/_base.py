@@ -40,7 +40,9 @@ def as_rows(X: Any, kernel: object, name: str = "X") -> Matrix:
     """X as a `Matrix` on which the kernel, or the one of that name, is defined."""
     families = _families(kernel)
     X = as_matrix(X, name, keep_bytes=not families <= {"linear", "precomputed"}, keep_layout="precomputed" in families)
-    if (strict := families & _FOR_HISTOGRAMS) and (least := stored_values(X).min(initial=0)) < 0:
+    strict = families & _FOR_HISTOGRAMS
+    least = stored_values(X).min(initial=0) if strict else 0
+    if least < 0:
         raise ValueError(
             f"Negative values in data passed to the {min(strict)} kernel, which is defined for counts and histograms: "
             f"{name} has {least:g}. Scale with MinMaxScaler(clip=True), or use a kernel such as 'laplacian'."

@@ -33,7 +33,8 @@ def require_square(X: Any) -> None:
 
 def call_kernel(kernel: Callable[[Any, Any], Any], A: Any, B: Any) -> Floats:
     """A callable's block of values, checked."""
-    block, shape = as_dense(kernel(A, B)), (count_rows(A), count_rows(B))
+    block = as_dense(kernel(A, B))
+    shape = (count_rows(A), count_rows(B))
     if block.shape != shape:
         raise ValueError(f"The kernel returned shape {block.shape} for {shape[0]} rows against {shape[1]}.")
     return np.ascontiguousarray(as_matrix(block, "kernel matrix"), np.float64)

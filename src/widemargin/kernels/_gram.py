@@ -79,7 +79,8 @@ def check_gram(
         The seed of the sample.
     """
     check_parameters("check_gram", locals(), {"n_samples": whole_from(1), "tol": either(NONE, NON_NEGATIVE)})
-    if not (kernel == "precomputed" if isinstance(kernel, str) else callable(kernel)):
+    is_known = kernel == "precomputed" if isinstance(kernel, str) else callable(kernel)
+    if not is_known:
         raise TypeError(
             "check_gram takes a kernel from widemargin.kernels, a callable, or 'precomputed' with the matrix as X. "
             f"For a kernel given by name, pass the fitted model's kernel_. Got {kernel!r:.60} instead."

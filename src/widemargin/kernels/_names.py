@@ -76,6 +76,7 @@ def total_distance(kernel: str, X: Matrix, mean: Floats) -> float:
         total = float(np.abs(mean) @ (n - np.bincount(X.indices, minlength=X.columns)))
         blocks = ((X.data[i : i + _BLOCK], mean[X.indices[i : i + _BLOCK]]) for i in range(0, len(X.data), _BLOCK))
     else:
-        total, step = 0.0, max(1, _BLOCK // X.shape[1])
+        total = 0.0
+        step = max(1, _BLOCK // X.shape[1])
         blocks = ((X[i : i + step], mean) for i in range(0, n, step))
     return float(total + sum(DISTANCE_TERMS[kernel](x, z).sum() for x, z in blocks))

@@ -69,7 +69,8 @@ def boundary(
     check_is_fitted(estimator)
     if task_of(estimator) == "regression":
         raise TypeError("boundary draws a classifier or a one-class model. For regression, use tube.")
-    points, classes = section.points, getattr(estimator, "classes_", ["rows"])
+    points = section.points
+    classes = getattr(estimator, "classes_", ["rows"])
     labels = np.zeros(len(points), np.int64)
     if task_of(estimator) == "classification":
         if y is None:
@@ -79,7 +80,8 @@ def boundary(
     plane = Hyperplane.of(estimator, pair) if pair is not None or len(classes) <= 2 else None
     shown = plane.classes if plane and plane.classes else range(len(classes))
     is_shown = np.isin(labels, shown)
-    u, v = np.meshgrid(*(span(estimator, column, resolution, 0.08) for column in points[is_shown | ~is_shown.any()].T))
+    framed = points[is_shown] if is_shown.any() else points
+    u, v = np.meshgrid(*(span(estimator, column, resolution, 0.08) for column in framed.T))
     grid = np.column_stack([u.ravel(), v.ravel()])
     marks, has_slack = _roles(*unwrap(model, X), y, labels, sample_weight, plane)
 
@@ -98,7 +100,8 @@ def boundary(
             rows = np.isfinite(ends[:, 0])
             handles += draw_slacks(ax, points[rows], ends[rows], palette[labels[rows]])
     else:
-        regions, handles = np.searchsorted(classes, section.evaluate(model.predict, grid)).reshape(u.shape), []
+        regions = np.searchsorted(classes, section.evaluate(model.predict, grid)).reshape(u.shape)
+        handles = []
         for c in np.unique(regions):
             ax.contourf(u, v, regions == c, [0.5, 1.5], colors=[palette[c]], alpha=0.14)
             ax.contour(u, v, regions == c, [0.5], colors=INK, linewidths=0.8, zorder=5)
@@ -113,7 +116,8 @@ def boundary(
 
 
 def _two_features(X: Any, features: Any) -> Any:
-    if len(shape := np.shape(X)) != 2:
+    shape = np.shape(X)
+    if len(shape) != 2:
         raise ValueError(f"X must be a table of rows, but has shape {shape}.")
     if shape[1] < 2 or (features is None and shape[1] > 2):
         hint = " Choose them, as in features=(0, 1)." if shape[1] > 2 else ""
@@ -168,10 +172,14 @@ def _draw_levels(
 ) -> tuple[list[Any], dict[int, Floats]]:
     """The legend's entries, and for each class the points of the curve beyond which its rows have no slack."""
     far = np.abs(scores).max() + 2
-    for sign, c in zip((-1, 1), classes, strict=True) if classes else [(1, 0)]:
-        for level in (0, 1) if classes else (0,):
-            ax.contourf(u, v, sign * scores, [level, far], colors=[palette[c]], alpha=0.07)
-    lines = [("boundary", [0], "-", 1.6)] + ([("margins", [-1, 1], "--", 0.9)] if classes else [])
+    lines = [("boundary", [0], "-", 1.6)]
+    if classes:
+        lines.append(("margins", [-1, 1], "--", 0.9))
+        shades = [(-1, classes[0], 0), (-1, classes[0], 1), (1, classes[1], 0), (1, classes[1], 1)]
+    else:
+        shades = [(1, 0, 0)]
+    for sign, c, level in shades:
+        ax.contourf(u, v, sign * scores, [level, far], colors=[palette[c]], alpha=0.07)
     handles = []
     for label, levels, dashes, width in lines:
         curves = ax.contour(u, v, scores, levels, colors=INK, linestyles=dashes, linewidths=width, zorder=5)

@@ -54,7 +54,8 @@ def convergence(
     # A linear model's duality gap is at most tol times its objective.
     tolerance = trial.tol_ if hasattr(trial, "tol_") else trial.tol * trial.objective_
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for budget in np.unique(np.linspace(1, max(path[0][0], 1), points).astype(int))[-2::-1].tolist():
+        budgets = np.unique(np.linspace(1, max(path[0][0], 1), points).astype(int)).tolist()
+        for budget in reversed(budgets[:-1]):  # the last is the whole fit
             trial.set_params(max_iter=budget)
             path.append(measure())
     steps, violations, gaps = np.transpose(path[::-1])

@@ -56,10 +56,12 @@ def draw_scores(
     ax = axes_or_new(ax)
     # The colours are spent on the good scores, which a few hopeless corners would otherwise squeeze into one.
     floor = np.nanpercentile(table, 20, method="lower")
-    floor = floor if floor < np.nanmax(table) else np.nanmin(table)
+    if not floor < np.nanmax(table):
+        floor = np.nanmin(table)
     image = ax.imshow(table, origin="lower", aspect="auto", cmap="viridis", vmin=floor)
     others = [name for name in values if name not in (x, y) and len(values[name]) > 1]
-    label += f", best over {', '.join(others)}" if others else ""
+    if others:
+        label += f", best over {', '.join(others)}"
     ax.figure.colorbar(image, ax=ax, label=literal(label), extend="min" if floor > np.nanmin(table) else "neither")
     for axis, name, ticks in ((ax.xaxis, x, columns), (ax.yaxis, y, rows)):
         axis.set_ticks(range(len(ticks)), [_tick(value) for value in ticks] if name else [""])

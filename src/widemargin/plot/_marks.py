@@ -37,7 +37,8 @@ def draw_dots(ax: Axes, points: Floats, rows: np.ndarray, style: dict[str, Any],
     from matplotlib.cbook import normalize_kwargs
     from matplotlib.collections import Collection
 
-    scale, style = _scale(len(points), _ROOMY_DOTS), normalize_kwargs(style, Collection)
+    scale = _scale(len(points), _ROOMY_DOTS)
+    style = normalize_kwargs(style, Collection)
     style |= {key: np.asarray(value)[rows] for key, value in style.items() if np.shape(value)[:1] == rows.shape}
     defaults |= {"s": _DOT_AREA * scale**2, "alpha": max(scale**0.5, 0.3), "zorder": 3}
     if "edgecolor" not in style:
@@ -49,10 +50,12 @@ def draw_dots(ax: Axes, points: Floats, rows: np.ndarray, style: dict[str, Any],
 
 def draw_marks(ax: Axes, points: Floats, chosen: dict[str, np.ndarray], colours: Floats, dots: Any) -> list[Any]:
     """A mark on the rows chosen for it, which is large enough to show around the `dots`."""
-    handles, dot_scale = [], np.sqrt(dots.get_sizes().max(initial=0) / _DOT_AREA)
+    handles = []
+    dot_scale = np.sqrt(dots.get_sizes().max(initial=0) / _DOT_AREA)
     for label, rows in chosen.items():
         if rows.any():
-            mark, scale = _MARKS[label], max(_scale(rows.sum(), _ROOMY_MARKS), 0.85 * dot_scale)
+            mark = _MARKS[label]
+            scale = max(_scale(rows.sum(), _ROOMY_MARKS), 0.85 * dot_scale)
             look = mark | {"s": mark["s"] * scale**2, "linewidths": mark["linewidths"] * min(scale, 1)}
             look["color"] = _BRIGHTNESS[label] * colours[rows, :3]
             handles.append(ax.scatter(points[rows, 0], points[rows, 1], label=label, **look))

@@ -21,7 +21,8 @@ class Section:
         if getattr(estimator, "kernel", None) == "precomputed":
             raise ValueError("A picture scores new points, which a precomputed kernel cannot. Give it as a callable.")
         self._columns = list(getattr(X, "columns", ()))
-        X = X if self._columns else sp.csc_array(X) if sp.issparse(X) else np.asarray(X)
+        if not self._columns:
+            X = sp.csc_array(X) if sp.issparse(X) else np.asarray(X)
         self._X: Any = X
         self._places = [self._place(feature) for feature in features]
         if len(set(self._places)) < len(self._places):
@@ -68,7 +69,8 @@ class Section:
 
 
 def span(estimator: Any, values: Floats, count: int, padding: float) -> Floats:
-    low, high = np.nanmin(values), np.nanmax(values)
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     room = padding * (high - low) or 0.5
     # Below the rows, a kernel for histograms may not be defined.
     return np.linspace(low if get_tags(estimator).input_tags.positive_only else low - room, high + room, count)

@@ -49,7 +49,8 @@ def tube(
         For the rows' `scatter`, such as `color`, `s`, `alpha` and `marker`.
     """
     check_parameters("tube", locals(), {"resolution": whole_from(2), "slacks": FLAG, "legend": FLAG})
-    x_name, X = getattr(X, "name", None), _as_column(model, X)
+    x_name = getattr(X, "name", None)
+    X = _as_column(model, X)
     estimator, inner, transformers = _unwrap_target(model, X)
     if task_of(estimator) != "regression":
         raise TypeError("tube draws a regressor. For a classifier or a one-class model, use boundary.")
@@ -59,12 +60,15 @@ def tube(
         targets = np.ravel(transformer.transform(targets[:, None]))
 
     def in_units_of_y(values: Floats) -> Floats:
-        for transformer in transformers[::-1] if len(values) else ():
+        if len(values) == 0:
+            return values
+        for transformer in reversed(transformers):
             values = np.ravel(transformer.inverse_transform(values[:, None]))
         return values
 
     report = margins(estimator, inner, targets, sample_weight=sample_weight)
-    points, epsilon = np.column_stack([section.points, heights]), report.epsilon or 0.0
+    points = np.column_stack([section.points, heights])
+    epsilon = report.epsilon or 0.0
     u = span(estimator, points[:, 0], resolution, 0.02)
     f = section.evaluate(lambda rows: estimator.predict(_unwrap_target(model, rows)[1]), u[:, None])
 
@@ -75,7 +79,8 @@ def tube(
     ax.plot(u, np.transpose(edges), color=INK, linestyle="--", linewidth=0.8, zorder=5)
     (curve,) = ax.plot(u, in_units_of_y(f), color=INK, linewidth=1.6, label="prediction", zorder=5)
     dots = draw_dots(ax, points, np.ones(len(points), bool), style, color="C0", label="rows")
-    handles, colours = [dots, curve, band], np.resize(dots.get_facecolor(), (len(points), 4))
+    handles = [dots, curve, band]
+    colours = np.resize(dots.get_facecolor(), (len(points), 4))
     if slacks:
         rows = report.role == "outside tube"
         ends = in_units_of_y((report.score + epsilon * np.sign(report.functional_margin))[rows])
@@ -89,7 +94,8 @@ def tube(
 
 
 def _as_column(model: Any, X: Any) -> Any:
-    if len(shape := np.shape(X)) == 1:
+    shape = np.shape(X)
+    if len(shape) == 1:
         if hasattr(model, "feature_names_in_") and hasattr(X, "to_frame"):
             return X.to_frame(model.feature_names_in_[0])
         return np.asarray(X)[:, None]

@@ -1,4 +1,4 @@
-"""Rows in every form that `libsvm.svmutil` takes: from a file, and into `Rows`."""
+"""Rows in every form that `libsvm.svmutil` takes: from a file, and into `TextRows`."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._libsvm.rows import Pairs, Rows
+from .._libsvm.rows import Pairs, TextRows
 from .._libsvm.text import TextFile, open_text
 from .._native._text import pairs_of_items
 from .._util.arrays import Floats, as_matrix, as_vector, is_scipy_sparse
@@ -18,14 +18,14 @@ _FEW_VALUES = 250  # below which a loop over an array's values is faster than Nu
 _NONE = np.empty(0, np.int64)
 
 
-class GivenRows(Rows):
+class GivenRows(TextRows):
     """Rows that come from no file."""
 
     def error(self, row: int, cause: str) -> ValueError:
         return ValueError(f"Row {row} of x: {cause}.")
 
 
-def as_rows(pairs: Pairs, y: Floats | None = None) -> Rows:
+def as_rows(pairs: Pairs, y: Floats | None = None) -> TextRows:
     return GivenRows("x", np.empty((len(pairs), 1)) if y is None else y[:, None], _NONE, _NONE, pairs)
 
 
@@ -90,7 +90,7 @@ def svm_read_problem(data_source: Any, return_scipy: bool = False) -> tuple[Any,
         raise TypeError("The file must be open in text mode, such as 'rt'.")
     name = str(getattr(data_source, "name", "The file"))
     with nullcontext(TextFile(name, data_source)) if is_open else open_text(data_source) as file:
-        rows = Rows.joined(list(file.blocks(needs_order=False)))
+        rows = TextRows.joined(list(file.blocks(needs_order=False)))
     if not return_scipy:
         return rows.y.tolist(), as_dicts(rows.pairs)
     first = int(0 not in rows.pairs.indices)

@@ -30,7 +30,8 @@ def svm_train(arg1: Any, arg2: Any = None, arg3: Any = None) -> Any:
     if not param.cross_validation:
         return _train(problem, param)
     predicted = _trainer(problem, param).held_out(FOLDS.for_flag("-v", param.nr_fold))
-    scores, is_regression = evaluations(problem.y, predicted), param._checked().is_regression
+    scores = evaluations(problem.y, predicted)
+    is_regression = param._checked().is_regression
     print(validation_lines(is_regression, *scores))
     return scores[1] if is_regression else scores[0]
 
@@ -62,7 +63,9 @@ def svm_predict(y: Any, x: Any, m: svm_model, options: str = "") -> tuple[list[f
     """
     if m is None:
         raise TypeError("The model is None, which svm_load_model returns for a file that it cannot read.")
-    words, wants_probabilities, is_quiet = iter(options.split()), False, False
+    words = iter(options.split())
+    wants_probabilities = False
+    is_quiet = False
     for flag in words:
         if flag == "-b":
             wants_probabilities = SWITCH.for_flag(flag, next(words, ""))
@@ -86,7 +89,9 @@ def svm_predict(y: Any, x: Any, m: svm_model, options: str = "") -> tuple[list[f
 
 def _predict(m: svm_model, pairs: Pairs, wants_probabilities: bool) -> tuple[list[float], list[list[float]]]:
     m._apply_changes()
-    predictor, rows, threads = m._predictor, as_rows(pairs), thread_count() if len(pairs) > 1 else 1
+    predictor = m._predictor
+    rows = as_rows(pairs)
+    threads = thread_count() if len(pairs) > 1 else 1
     predicted, values = [], []
     if wants_probabilities:
         for table in predictor.tables(rows, True, threads):

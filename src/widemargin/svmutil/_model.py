@@ -39,7 +39,8 @@ class svm_model:
         self.l = len(saved.vectors)
         self.nr_class = 2 if saved.labels is None else len(saved.labels)
         self.sv_indices = [0] * self.l if support is None else (support + 1).tolist()
-        self.rho, self.label = saved.rho.tolist(), _as_list(saved.labels)
+        self.rho = saved.rho.tolist()
+        self.label = _as_list(saved.labels)
         self.nSV = [] if saved.labels is None else saved.class_sizes.tolist()
         self.probA, self.probB, self.prob_density_marks = map(_as_list, (saved.probA, saved.probB, saved.density_marks))
         self._applied = self._fields()
@@ -55,7 +56,8 @@ class svm_model:
 
     def _fields(self) -> dict[str, Any]:
         """A copy of all that LIBSVM reads to predict. `sv_coef` and `SV` are None until the caller asks for them."""
-        state, param = vars(self), self.param
+        state = vars(self)
+        param = self.param
         return {
             "rho": list(self.rho),
             "label": list(self.label),

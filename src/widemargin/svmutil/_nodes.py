@@ -36,5 +36,6 @@ def nodes_as_pairs(nodes: Any) -> Pairs:
 def gen_svm_nodearray(xi: Any, feature_max: int | None = None, isKernel: bool = False) -> tuple[Any, int]:
     """The nodes of a row, without any index above `feature_max`, and the largest index among them."""
     items = [item for item in row_items(xi, 0 if isKernel else 1) if item[1] or isKernel]
-    items = [item for item in items if item[0] <= feature_max] if feature_max else items
+    if feature_max:
+        items = [item for item in items if item[0] <= feature_max]
     return as_nodes(items), items[-1][0] if items else 0

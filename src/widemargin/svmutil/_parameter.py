@@ -61,7 +61,8 @@ class svm_parameter:
                 self.weight.append(FINITE.for_flag(flag, next(words, "")))
             else:
                 raise ValueError(f"Wrong options: {flag!r} is not one of {', '.join(_FLAGS)}, -wLABEL and -q.")
-        self.nr_weight, self.cross_validation = len(self.weight), self.nr_fold > 0
+        self.nr_weight = len(self.weight)
+        self.cross_validation = self.nr_fold > 0
 
     def _checked(self) -> Parameters:
         return Parameters.of(self, [(self.weight_label[i], self.weight[i]) for i in range(self.nr_weight)])

@@ -34,6 +34,8 @@ def csr_scale(x: Any, scale_param: dict[str, Floats]) -> Any:
     if len(coef) != X.columns:
         print(f"WARNING: x has {X.columns} columns, and the scaling is for {len(coef)}.", file=sys.stderr)
         coef, offset = (np.append(values, np.zeros(X.columns))[: X.columns] for values in (coef, offset))
-    filled, count = np.flatnonzero(offset), len(X)
+    filled = np.flatnonzero(offset)
+    count = len(X)
     offsets = Csr(len(filled) * np.arange(count + 1), np.tile(filled, count), np.tile(offset[filled], count), X.columns)
-    return as_csr_matrix(Csr(X.indptr, X.indices, X.data * coef[X.indices], X.columns)) + as_csr_matrix(offsets)
+    scaled = Csr(X.indptr, X.indices, X.data * coef[X.indices], X.columns)
+    return as_csr_matrix(scaled) + as_csr_matrix(offsets)
