@@ -12,6 +12,11 @@ constexpr double kMaxWoodburyTrace = 1e13;
 constexpr double kDominantTrace = 1e9, kDominance = 1e3;
 constexpr Index kMaxDominant = 16;
 
+// One thread's dense copies of a few rows. They are all zeros between tasks.
+struct DenseRows {
+  std::vector<double> values;
+};
+
 // Where each of the wanted items is among the members, or -1. Both are ascending.
 std::vector<Index> places_of(Indices wanted, Indices members) {
   std::vector<Index> places(wanted.size());
@@ -35,7 +40,8 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, d
   }
   const double factor = std::min(by_features, by_rows);
   if (iterations_.favours_factor(factor, iteration)) {
-    if (by_features <= by_rows ? solve_by_features(free, sigma, g) : solve_by_rows(free, sigma, g)) return factor;
+    const bool is_solved = by_features <= by_rows ? solve_by_features(free, sigma, g) : solve_by_rows(free, sigma, g);
+    if (is_solved) return factor;
   }
   return iterations_.run(factor, iteration,
                          [&](Index most) { return solve_by_iteration(free, sigma, most, enough, g); });
@@ -46,16 +52,22 @@ double NewtonSystem::solve(Indices free, double sigma, std::vector<double>& g, d
 std::vector<double> NewtonSystem::penalties(Indices free, double sigma) const {
   const LinearProblem& problem = A_.problem;
   std::vector<double> P(A_.columns(), 1.0);
-  for (int group = 0; group < problem.groups() && problem.free_bias; ++group) {
-    const bool has_free = !free.empty() && problem.group_of(group ? free.end()[-1] : free[0]) == group;
+  if (!problem.free_bias) return P;
+  for (int group = 0; group < problem.groups(); ++group) {
+    // The variables ascend, and group 0 comes first.
+    const Index end = group == 0 ? 0 : free.size() - 1;
+    const bool has_free = !free.empty() && problem.group_of(free[end]) == group;
     double largest = 0;
-    for (Index v = 0; v < problem.size() && !has_free; ++v) largest = std::max(largest, problem.scale(v));
+    if (!has_free) {
+      for (Index v = 0; v < problem.size(); ++v) largest = std::max(largest, problem.scale(v));
+    }
     P[A_.X.features() + group] = sigma * largest;
   }
   return P;
 }
 
 bool NewtonSystem::solve_by_features(Indices free, double sigma, std::vector<double>& g) {
+  A_.pool.monitor().note("normal_matrix");
   gram_ = {};
   gram_members_ = {};
   normal_.update(free, 1 / sigma);
@@ -100,9 +112,13 @@ void NewtonSystem::find_dominant_columns() {
                     [&](Index a, Index b) { return std::pair(squares[a], a) > std::pair(squares[b], b); });
   double rest = 0;
   for (Index k = count; k < length(order); ++k) rest += squares[order[k]];
-  for (; count > 0 && squares[order[count - 1]] < kDominance * rest; --count) rest += squares[order[count - 1]];
+  while (count > 0 && squares[order[count - 1]] < kDominance * rest) {
+    --count;
+    rest += squares[order[count]];
+  }
   order.resize(count);
   dominant_ = std::move(order);
+  A_.pool.monitor().note("dominant_columns", count);
   if (count > 0) gram_members_.clear();
 }
 
@@ -111,6 +127,7 @@ void NewtonSystem::find_dominant_columns() {
 //
 //     (I + R'R) x_B = g_B - R'r,    x_L = g_L - L' U^-1 (r + R x_B).
 bool NewtonSystem::solve_by_rows(Indices free, double sigma, std::vector<double>& g) {
+  A_.pool.monitor().note("gram_matrix");
   if (!dominant_ && trace(free, sigma) > kDominantTrace) find_dominant_columns();
   update_gram(free);
   const Index count = free.size();
@@ -152,7 +169,7 @@ bool NewtonSystem::solve_by_rows(Indices free, double sigma, std::vector<double>
   return true;
 }
 
-// Keeps the upper triangle. A few new rows at a time are spread out, and meet the others while those are in cache.
+// Keeps the upper triangle. A few new rows at a time are made dense, and meet the others while those are in cache.
 void NewtonSystem::update_gram(Indices free) {
   const Index count = free.size(), old_count = length(gram_members_), side = A_.columns();
   const std::vector<Index> places = places_of(free, gram_members_);
@@ -166,11 +183,11 @@ void NewtonSystem::update_gram(Indices free) {
   }
   constexpr Index kOthers = 8, kCacheItems = 1 << 15;
   const Index batch = std::clamp<Index>(kCacheItems / side, A_.X.sparse() ? 1 : 4, 16);
-  std::vector<std::vector<double>> spread(A_.pool.size());
   const double cycles = A_.X.row_cycles() * count * length(joining);
   A_.pool.run_ranges(length(joining), batch, cycles, [&](Index first, Index last, int thread) {
-    spread[thread].resize(batch * side);
-    const auto row = [&](Index a) { return &spread[thread][(a - first) * side]; };
+    std::vector<double>& dense = A_.pool.scratch<DenseRows>(thread).values;
+    dense.resize(std::max(length(dense), batch * side));
+    const auto row = [&](Index a) { return &dense[(a - first) * side]; };
     for (Index a = first; a < last; ++a) {
       A_.for_each_entry(free[joining[a]], [&](Index j, double x) { row(a)[j] += x; });
       if (!dominant_) continue;
