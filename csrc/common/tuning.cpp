@@ -38,7 +38,9 @@ void Tuning::switch_off(const std::string& heuristic) {
     T(depth_of_neighbourhood) T(worst_share) T(free_share) T(x[0]) T(x[1]) T(x[2]) T(x[3]) T(neighbourhood) T(violators_per_free) T(least_efficiency) T(ample_efficiency) T(locality) T(pruned_cap) T(first_reach) T(overreach) T(depth) T(shrinking_slack) T(shrinking_share) T(unshrinking_factor) T(unshrinking_work) T(least_cap) T(greatest_cap) T(cap_factor) T(base) T(max_extra) T(most_parts) T(least_parts) T(over_relaxation) T(pair_steps_before_newton) T(cell_rows) T(pruning_exponent) T(cycles_worth_caching) T(cycles_worth_sharing) T(newton_drop_share) T(greatest_cached_base) T(cached_shrinking_delay) T(small_problem)
   }  // END
   for (const auto& known : kHeuristics) {
-    if (heuristic == known.name) return known.switch_off(*this);
+    if (heuristic != known.name) continue;
+ known.switch_off(*this);
+ return;
   }
   throw std::invalid_argument("The solver has no heuristic named '" + heuristic + "'.");
 }

@@ -81,7 +81,10 @@ void LinearRows::mend_norms(Index first, Index last, std::vector<double>& scratc
     scratch.resize(features());
     for_each_entry(i, [&](Index j, double x) { scratch[j] += x; });
     double norm = 0;
-    for_each_entry(i, [&](Index j, double) { norm += scratch[j] * scratch[j], scratch[j] = 0; });
+    for_each_entry(i, [&](Index j, double) {
+ norm += scratch[j] * scratch[j];
+ scratch[j] = 0;
+ });
     squared_norms_[i] = norm;
   }
 }

@@ -53,7 +53,11 @@ struct Matrix {
         for (Index k = 0; k < columns; ++k) scratch[k] = row[k * column_stride];
       }
     };
-    is_u8 ? convert(static_cast<const std::uint8_t*>(values)) : with_elements(convert);
+if (is_u8) {
+ convert(static_cast<const std::uint8_t*>(values));
+} else {
+ with_elements(convert);
+}
     return scratch;
   }
 
@@ -75,7 +79,11 @@ struct Matrix {
   // Calls use(pointer to the dense float32 or float64 elements).
   template <class Use>
   void with_elements(Use use) const {
-    is_f32 ? use(static_cast<const float*>(values)) : use(static_cast<const double*>(values));
+if (is_f32) {
+ use(static_cast<const float*>(values));
+} else {
+ use(static_cast<const double*>(values));
+}
   }
 
   // Calls use(DataRows of the elements' type). The rows must be contiguous, and not bytes.

@@ -76,7 +76,10 @@ int ThreadPool::this_thread() const { return frame_ && frame_->pool == this ? fr
 void ThreadPool::share(Index count, double cycles, int threads, const void* task, Call call) {
   Loop loop{task, call, count, threads, frame_ && frame_->pool == this ? frame_->loop : nullptr};
   if (started_ < size_) start_threads(cycles);
-  if (monitor_.times_tasks()) return time_in_turn(loop);
+  if (monitor_.times_tasks()) {
+time_in_turn(loop);
+return;
+}
   const int thread = this_thread();
   open(loop);
   take_tasks(loop, thread);

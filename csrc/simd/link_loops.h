@@ -117,8 +117,8 @@ __attribute__((flatten)) void apply_and_sum(const Measures<Real>& m, Index width
 }
 
 template <class Real>
-__attribute__((flatten)) void apply_both_ways(const Measures<Real>& m, Index width, const Tally<Real>& rows,
-                                              const Tally<Real>& columns) {
+__attribute__((flatten)) void apply_both_ways(const Measures<Real>& m, Index width, const WeightedSums<Real>& rows,
+                                              const WeightedSums<Real>& columns) {
   with_link(m, [=](const auto values) {
     sum_rows(values, width, columns.weights, columns.magnitudes, rows.sums, rows.masses, [=](Index c, auto& k) {
       Vec<Real> sum{}, mass{};

@@ -99,7 +99,7 @@ struct Measures {
 
 // The rows or the columns of a product that runs both ways: their weights, and their running sums.
 template <class Real>
-struct Tally {
+struct WeightedSums {
   const Real* weights;
   const Real* magnitudes;
   Real* sums;
@@ -135,8 +135,8 @@ struct Loops {
   // sums[r] += link(m[r]) . weights, and masses[r] += |link(m[r])| . magnitudes, over the padded `width`.
   void (*apply_and_sum)(const Measures<Real>& m, Index width, const Real* weights, const Real* magnitudes, double* sums,
                         double* masses);
-  // The same into the rows' tally, and with rows and columns exchanged into the columns' tally.
-  void (*apply_both_ways)(const Measures<Real>& m, Index width, const Tally<Real>& rows, const Tally<Real>& columns);
+  // The same into the rows' sums_of, and with rows and columns exchanged into the columns' sums_of.
+  void (*apply_both_ways)(const Measures<Real>& m, Index width, const WeightedSums<Real>& rows, const WeightedSums<Real>& columns);
   // For a decay only: sums[c] += link(m[:, c]) . weights, and masses[c] likewise with the weights' sizes.
   void (*apply_and_spread)(const Measures<Real>& m, Index width, const Real* weights, Real* sums, Real* masses);
   // to[c][first_place + r] = from[r][first_column + c].

@@ -56,8 +56,14 @@ void KernelMatrix::set_active(Indices rows) {
 }
 
 void KernelMatrix::add_at_active(const Product& product) {
-  if (cache<float>()) return cache<float>()->add(product);
-  if (cache<double>()) return cache<double>()->add(product);
+  if (cache<float>()) {
+cache<float>()->add(product);
+return;
+}
+  if (cache<double>()) {
+cache<double>()->add(product);
+return;
+}
   add(product, precision_);
 }
 
@@ -88,7 +94,8 @@ void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::functio
       block_rows_ = sets[0].rows;
     }
     sets[0].block = block_;
-    return use(0);
+use(0);
+return;
   }
   block_rows_.clear();
   workspace_.block.reset();
@@ -147,7 +154,10 @@ void KernelMatrix::for_each_rough_row(Indices rows, Indices columns,
                                       const std::function<void(Index, const double*)>& visit) {
   const std::vector<Index> own_rows = kernel().columns_of({rows.begin(), rows.end()});
   const std::vector<Index> own_columns = kernel().columns_of({columns.begin(), columns.end()});
-  if (workspace_.f32) return workspace_.f32->for_each_row(own_rows, own_columns, visit);
+  if (workspace_.f32) {
+workspace_.f32->for_each_row(own_rows, own_columns, visit);
+return;
+}
   workspace_.f64->for_each_row(own_rows, own_columns, visit);
 }
 

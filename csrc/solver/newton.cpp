@@ -45,15 +45,15 @@ class Newton {
       const double resolution = sub_.resolution(K_, nullptr);
       progress.reached = !(violation_of(ranges) > std::max(target, resolution) && resolution < first_violation);
       if (progress.reached || progress.steps >= max_steps) break;
-      const Index settled = length(face_);
+      const Index old_size = length(face_);
       if (!admit(ranges, target)) {
         if (!raise_ridge()) return std::nullopt;
         continue;
       }
-      walk(settled);
+      walk(old_size);
       const double gain = commit();
       ++progress.steps;
-      if (std::exchange(guessed_, false) && gain <= 0) {
+      if (dropped_several_ && gain <= 0) {
         drop_share_ = drop_share_ > kLeastDropShare ? drop_share_ / 4 : 0;
         clear_face();
         continue;
@@ -88,7 +88,8 @@ class Newton {
 
   bool raise_ridge() {
     clear_face();
-    return (ridge_ *= kRidgeGrowth) <= kLastRidge;
+    ridge_ *= kRidgeGrowth;
+    return ridge_ <= kLastRidge;
   }
 
   // Adds the free variables and the worst violators to the face and its factor.
@@ -143,6 +144,7 @@ class Newton {
         for (Index c = std::max(k, old_size); c < size; ++c) {
           row[c] = K_[i * q_ + face_[c].i] + (group(i) == group(face_[c].i) ? constant_ : 0);
         }
+        // Pivot k is a sum of k + 1 terms, whose rounding grows with the root of that.
         if (k >= old_size) row[k] *= 1 + ridge_ * std::sqrt(k + 1.0);
       }
     });
@@ -150,8 +152,9 @@ class Newton {
   }
 
   // Walks to the optimum of the face. z_ and ones_ hold the slopes and each group's indicator, solved with U'.
-  void walk(Index settled) {
+  void walk(Index old_size) {
     const Index size = length(face_);
+    dropped_several_ = false;
     z_.resize(size);
     solved_ = {z_.data()};
     for (Index k = 0; k < size; ++k) z_[k] = slope(face_[k]);
@@ -160,22 +163,13 @@ class Newton {
       for (Index k = 0; k < size; ++k) ones_[g][k] = group(face_[k].i) == g;
       if (sub_.end_of(g) > sub_.first_of(g)) solved_.push_back(ones_[g].data());
       members_[g] = std::count(ones_[g].begin(), ones_[g].end(), 1.0);
-      owed_[g] = 0;
+      right_side_[g] = 0;
     }
     factor_.solve_transposed(solved_);
-    // New members that would leave their box are dropped first. They come last, so a partial back-substitution serves.
-    for (bool any = settled > 0; any;) {
-      aim(settled);
-      std::vector<Index> leaving;
-      for (Index k = size - 1; k >= settled; --k) {
-        const Member& m = face_[k];
-        if (!m.dropped && m.goal != m.b && m.b == m.limit()) leaving.push_back(k);
-      }
-      any = drop(leaving);
-    }
+    if (old_size > 0) drop_blocked_newcomers(old_size);
     while (pool_.monitor().seconds_left() > 0) {
       pool_.monitor().check();
-      aim(0);
+      set_goals(0);
       std::vector<std::pair<double, Index>> blockers;
       for (Index k = 0; k < size; ++k) {
         const Member& m = face_[k];
@@ -191,13 +185,26 @@ class Newton {
       std::vector<Index> leaving;
       for (const auto& blocker : blockers) leaving.push_back(blocker.second);
       std::sort(leaving.rbegin(), leaving.rend());
-      guessed_ = guessed_ || length(leaving) > 1;
+      dropped_several_ = dropped_several_ || length(leaving) > 1;
       if (!drop(leaving)) return;
     }
   }
 
+  // New members that would leave their box at once. They come last, so a partial back-substitution serves.
+  void drop_blocked_newcomers(Index old_size) {
+    std::vector<Index> leaving;
+    do {
+      set_goals(old_size);
+      leaving.clear();
+      for (Index k = length(face_) - 1; k >= old_size; --k) {
+        const Member& m = face_[k];
+        if (!m.dropped && m.goal != m.b && m.b == m.limit()) leaving.push_back(k);
+      }
+    } while (drop(leaving));
+  }
+
   // Sets the goals of the members from `first` on: the optimum that keeps each group's sum, with the dropped at theirs.
-  void aim(Index first) {
+  void set_goals(Index first) {
     const Index size = length(face_);
     std::vector<double> y = z_;
     const auto dot = [&](const std::vector<double>& a, const std::vector<double>& b) {
@@ -207,11 +214,11 @@ class Newton {
       const double* a = axis.data();
       simd_.combine(&a, &weight, 1, 0, size, x.data());
     };
-    if (members_[0] > 0) add((owed_[0] - dot(ones_[0], y)) / dot(ones_[0], ones_[0]), ones_[0], y);
+    if (members_[0] > 0) add((right_side_[0] - dot(ones_[0], y)) / dot(ones_[0], ones_[0]), ones_[0], y);
     if (members_[1] > 0) {
       std::vector<double> axis = ones_[1];
       if (members_[0] > 0) add(-dot(ones_[0], axis) / dot(ones_[0], ones_[0]), ones_[0], axis);
-      add((owed_[1] - dot(ones_[1], y)) / dot(ones_[1], axis), axis, y);
+      add((right_side_[1] - dot(ones_[1], y)) / dot(ones_[1], axis), axis, y);
     }
     factor_.solve(y.data(), first);
     if (first == 0) balance(y);
@@ -231,7 +238,7 @@ class Newton {
       if (largest[g] < 0 || std::abs(moves[k]) > std::abs(moves[largest[g]])) largest[g] = k;
     }
     for (const int g : {0, 1}) {
-      if (largest[g] >= 0) moves[largest[g]] += owed_[g] - sums[g];
+      if (largest[g] >= 0) moves[largest[g]] += right_side_[g] - sums[g];
     }
   }
 
@@ -245,10 +252,11 @@ class Newton {
       m.goal = m.goal > m.high ? m.high : m.low;
       m.dropped = true;
       const double move = m.goal - sub_.b[m.i];
-      for (Index j = 0; j <= k && move != 0; ++j) {
+      if (move != 0) {
+      for (Index j = 0; j <= k; ++j) {
         if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
-      }
-      owed_[group(m.i)] -= move;
+      }}
+      right_side_[group(m.i)] -= move;
       --members_[group(m.i)];
       gone.push_back(k);
     }
@@ -256,7 +264,8 @@ class Newton {
     return !gone.empty();
   }
 
-  // Applies the walk to the subproblem if it lowers the objective, and returns by how much it would.
+  // Applies the walk to the subproblem and returns the fall of the objective. If that is negative or NaN, it applies
+  // nothing and returns -1.
   double commit() {
     std::vector<const double*> rows;
     std::vector<double> weights;
@@ -300,8 +309,8 @@ class Newton {
   std::vector<Member> face_;
   std::vector<double> z_, ones_[2];
   Index members_[2] = {0, 0};  // not yet dropped
-  double owed_[2] = {0, 0};    // what their moves must add up to
-  bool guessed_ = false;
+  double right_side_[2] = {0, 0};    // of each group's equality constraint: what their moves must add up to
+  bool dropped_several_ = false;  // in one go, during the last walk
   std::vector<double*> solved_;
 };
 

@@ -20,11 +20,15 @@ void ShardedGradient::find_first_gradient(const std::vector<double>& start) {
   const bool may_be_late = std::isfinite(monitor_.seconds_left()) && !request.variables.empty() && term_cycles_ > 0;
   if (!may_be_late) {
     request.action = Action::add_all;
-    return exchange(std::move(request));
+exchange(std::move(request));
+return;
   }
   const Index slices = std::min(ceil_div(problem_.size(), kLeastSlice), kMostSlices);
   for (Index slice = 0; slice < slices; ++slice) {
-    if (slice > 0 && monitor_.seconds_left() <= 0) return give_up();
+    if (slice > 0 && monitor_.seconds_left() <= 0) {
+give_up();
+return;
+}
     request.slice = slice;
     request.slices = slices;
     exchange(std::exchange(request, request_to(Action::add_slice)));

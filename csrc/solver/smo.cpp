@@ -8,7 +8,7 @@ namespace {
 
 // The scans compare positive keys to a few digits, so they work on a copy of r in which the violation starts at 1 and
 // each group's greatest key at kTop. A stage ends when the keys have drifted or closed up too far for those digits.
-// kTop is no round number, so that keys which are equal but for rounding do not straddle a digit.
+// The scans cut off a key's last bits. At a round kTop, keys of kTop + u and kTop - u would then differ, so it is not round.
 constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16, kStageReduction = 1.0 / 16;
 constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between stages
 constexpr Index kUncheckedWork = 1 << 14;  // steps times variables, below which reading the clock would show
@@ -23,6 +23,7 @@ class Smo {
 
   void run_stage(const Ranges& ranges, double target, Index max_steps, Progress& progress) {
     begin_stage(ranges);
+    // A little inside the target, so that rounding in the copy of r does not call for another stage.
     const Real goal = std::max(0.98 * target / unit_, kStageReduction);
     Pair pair = scan(nullptr, nullptr, 0);
     do {
@@ -127,7 +128,8 @@ Progress run(Subproblem& sub, const Real* K, double relaxation, double target, I
   Smo<Real> method(sub, K, relaxation);
   Progress progress;
   Ranges ranges = sub.ranges();
-  for (const double first_violation = violation_of(ranges);; ranges = sub.ranges()) {
+  const double first_violation = violation_of(ranges);
+  while (true) {
     progress.reached = !(violation_of(ranges) > std::max(target, std::numeric_limits<double>::min()));
     if (progress.reached || progress.steps >= max_steps) return progress;
     if (violation_of(ranges) > first_violation && sub.resolution(K, sub.initial_b.data()) > first_violation)
@@ -135,6 +137,7 @@ Progress run(Subproblem& sub, const Real* K, double relaxation, double target, I
     if (progress.steps * sub.size() > kUncheckedWork) monitor.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
     if (monitor.seconds_left() <= 0) return progress;
+    ranges = sub.ranges();
   }
 }
 

@@ -166,7 +166,10 @@ class Trainer {
   bool is_late() const { return data_.classes > 2 && monitor_.seconds_left() <= 0; }
 
   void solve_pair(Pair pair, Workspace& workspace, PairScratch& scratch, bool from_tile, Report& report) {
-    if (is_late()) return keep_start(pair, report);
+    if (is_late()) {
+keep_start(pair, report);
+return;
+}
     Sample& sample = scratch.sample;
     gather_sample(pair, sample);
     Dual& dual = scratch.dual;

@@ -63,6 +63,8 @@ void KernelCache<Real>::block(Indices rows, Evaluator<Real>& evaluator, Real* ou
   std::vector<Index> positions(q);
   for (Index i = 0; i < q; ++i) positions[i] = position_of_row_[rows[i]];
   const Gather pick(positions);
+  // The missing rows' square lies at the start of their lines. Value k moves to place missing[k] >= k, so going
+  // backwards overwrites nothing that has yet to move.
   pool_.run_ranges(length(missing), 16, 2.0 * length(missing) * length(missing), [&](Index first, Index last, int) {
     for (Index m = first; m < last; ++m) {
       for (Index k = length(missing) - 1; k >= 0; --k) lines[m][missing[k]] = lines[m][k];
@@ -128,9 +130,9 @@ void KernelCache<Real>::add(const Product& product) {
   values_read_ += length(cached) * size;
 
   // No row of this product evicts another. Those that find no room are computed and not kept.
-  std::vector<Index> new_rows, passing_rows;
+  std::vector<Index> new_rows, unkept_rows;
   std::vector<Real*> slots;
-  std::vector<double> passing_weights;
+  std::vector<double> unkept_weights;
   for (const Index c : absent) {
     const Index row = product.columns[c], key = key_of_row_[row];
     if (cache_.peek(key)) {  // the row has two variables
@@ -144,12 +146,12 @@ void KernelCache<Real>::add(const Product& product) {
       new_rows.push_back(row);
       slots.push_back(cache_.admit(key));
     } else {
-      passing_rows.push_back(row);
-      passing_weights.push_back(product.weights[c]);
+      unkept_rows.push_back(row);
+      unkept_weights.push_back(product.weights[c]);
     }
   }
   fill_rows(new_rows, slots.data());
-  evaluator_.add({active_, passing_rows, passing_weights.data(), product.sums, product.errors});
+  evaluator_.add({active_, unkept_rows, unkept_weights.data(), product.sums, product.errors});
   if (!cached.empty()) add_cached(product, cached);
 }
 

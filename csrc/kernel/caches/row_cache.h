@@ -89,7 +89,8 @@ class RowCache {
     rows_[key] = row;
     older_[key] = older_[head_];
     newer_[key] = head_;
-    newer_[older_[key]] = older_[head_] = key;
+    newer_[older_[key]] = key;
+ older_[head_] = key;
   }
 
   Real* remove(Index key) {

@@ -77,7 +77,9 @@ struct Term {
   // Throws std::invalid_argument unless there is a family of that name.
   void multiply(const std::string& name, double gamma, double coef0, int degree) {
     for (const Family& family : kFamilies) {
-      if (name == family.name) return factors.push_back({family, gamma, coef0, degree});
+      if (name != family.name) continue;
+ factors.push_back({family, gamma, coef0, degree});
+ return;
     }
     throw std::invalid_argument("There is no family of kernels named '" + name + "'.");
   }

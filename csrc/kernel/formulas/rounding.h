@@ -51,15 +51,16 @@ class Rounding {
   Rounding(const Factor& factor, Distances distances, double typical_norm, double typical_terms, Index sum_terms)
       : factor_(factor),
         distances_(distances),
-        common_(growth(std::max(sum_terms, kLeastSumTerms) + kLinkTerms) / (kWorstCase ? 1 : 2)) {
-    if (factor.is_radial()) pivot_ = radial_share(typical_norm, typical_terms);
+        sum_roundings_(growth(std::max(sum_terms, kLeastSumTerms) + kLinkTerms) / (kWorstCase ? 1 : 2)) {
+    if (factor.is_radial()) typical_share_ = radial_share(typical_norm, typical_terms);
   }
 
   RowBound operator()(double norm, double terms) const {
     if (factor_.is_radial()) {
-      // The relative error is at most share_i + share_j, which Cauchy-Schwarz turns into a product.
+      // The relative error is at most s_i + s_j <= sqrt(s_i^2 / t + t) * sqrt(s_j^2 / t + t), by Cauchy-Schwarz for any
+      // t > 0. With t a typical row's share, that is tight for most rows.
       const double share = radial_share(norm, terms);
-      return {1, share < kLinearRange ? std::sqrt(share * share / pivot_ + pivot_) : kHuge};
+      return {1, share < kLinearRange ? std::sqrt(share * share / typical_share_ + typical_share_) : kHuge};
     }
     if (factor_.shape == Shape::identity) return scaled(std::sqrt(norm), growth(terms + 2));
     if (factor_.is_normalised()) {
@@ -68,7 +69,7 @@ class Rounding {
     }
     const double argument = factor_.gamma * norm + std::abs(factor_.coef0);
     if (factor_.shape == Shape::tanh) {
-      return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * common_)};
+      return {1, std::sqrt(error_of(terms + 5) * argument + kRoundoff<Real> * sum_roundings_)};
     }
     return scaled(whole_power(std::sqrt(argument), factor_.degree), growth(terms + 6) * factor_.degree);
   }
@@ -91,27 +92,29 @@ class Rounding {
   // Every load of a row needs this, and std::pow would be a good part of the load.
   static double whole_power(double base, int degree) {
     double result = 1;
-    for (; degree > 0; degree >>= 1, base *= base) result *= degree & 1 ? base : 1;
+    for (; degree > 0; degree /= 2) {
+      if (degree % 2 == 1) result *= base;
+      base *= base;
+    }
     return result;
   }
 
   RowBound scaled(double magnitude, double steps) const {
     magnitude = std::max(magnitude, kLeastMagnitude<Real>);
-    return {magnitude, magnitude * std::sqrt(relative_error<Real>(steps + common_))};
+    return {magnitude, magnitude * std::sqrt(relative_error<Real>(steps + sum_roundings_))};
   }
 
   double radial_share(double norm, double terms) const {
-    return kSlope * exponent_error(factor_.rate() * norm, terms) + kRoundoff<Real> * common_ / 2;
+    return kSlope * exponent_error(factor_.rate() * norm, terms) + kRoundoff<Real> * sum_roundings_ / 2;
   }
 
   double exponent_error(double h, double terms) const {
     if (distances_ == Distances::prescaled) return error_of(terms + 6) * h;
     if (distances_ == Distances::expanded_if_near) h = std::min(h, kExpansionLimit);
     if (distances_ != Distances::subtracted) return error_of(terms + 9) * h;
-    // Double takes its differences from the caller's own values.
-    const double of_inputs = !kWorstCase                               ? 0
-                             : factor_.measure == Measure::l1_distance ? h
-                                                                       : 2 * std::sqrt(kLargestExponent * h);
+    // Float rounds the rows before it subtracts them. Double takes its differences from the caller's own values.
+    double of_inputs = 0;
+    if (kWorstCase) of_inputs = factor_.measure == Measure::l1_distance ? h : 2 * std::sqrt(kLargestExponent * h);
     const double steps = terms + (factor_.measure == Measure::chi2_distance ? 6 : 4);
     return error_of(steps) * std::min(factor_.is_quadratic() ? 2 * h : h, kLargestExponent) +
            kRoundoff<Real> * of_inputs;
@@ -119,8 +122,8 @@ class Rounding {
 
   Factor factor_;
   Distances distances_;
-  double common_;
-  double pivot_ = 0;
+  double sum_roundings_;  // of the link and the weighted sum, which no row's size changes
+  double typical_share_ = 0;
 };
 
 }  // namespace widemargin

@@ -51,11 +51,11 @@ class Combination {
     return {std::sqrt(magnitude), std::sqrt(error + relative_error<Real>(size() + 1) * (magnitude + error))};
   }
 
-  // Tiles::measure. write(measure, out) fills a tile whose rows are `stride` apart, and amend(factor, its measures) may
+  // Tiles::measure. write(measure, out) fills a tile whose rows are `stride` apart, and correct(factor, its measures) may
   // replace those before they are linked.
-  template <class Write, class Amend>
+  template <class Write, class Correct>
   Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
-                         Index stride, Scratch<Real>& scratch, Write write, Amend amend) const {
+                         Index stride, Scratch<Real>& scratch, Write write, Correct correct) const {
     const Index room = kTileRows * panel.width;
     Real* const tiles = scratch.tile.reserve(length(measures_) * room);
     for (Index t = 0; t < length(measures_); ++t) write(measures_[t], tiles + t * room);
@@ -67,22 +67,26 @@ class Combination {
                                  count,
                                  &strip.norms[f * kStripRows + first],
                                  &panel.norms[f * panel.width]};
-      amend(part.factor, measures);
+      correct(part.factor, measures);
       return measures;
     };
     if (is_sole_) return of_factor(0);
 
     const Loops<Real>& simd = loops<Real>();
     const Index size = count * width;
-    Real *const total = scratch.combined.reserve(3 * room), *const product = total + size, *const next = product + size;
+    Real* const total = scratch.combined.reserve(3 * room);
+ Real* const product = total + size;
+ Real* const next = product + size;
     std::fill_n(total, size, Real{0});
     Index f = 0;
     for (const Term& term : formula_) {
       for (Index k = 0; k < length(term.factors); ++k) {
         Real* rows[kTileRows];
         for (int r = 0; r < count; ++r) rows[r] = (k == 0 ? product : next) + r * width;
-        simd.apply(of_factor(f++), width, rows);
-        for (Index c = 0; c < size && k > 0; ++c) product[c] *= next[c];
+        simd.apply(of_factor(f), width, rows);
+        ++f;
+        if (k == 0) continue;
+        for (Index c = 0; c < size; ++c) product[c] *= next[c];
       }
       const Real weight = term.weight;
       simd.combine(&product, &weight, 1, 0, size, total);

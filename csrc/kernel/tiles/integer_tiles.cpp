@@ -43,7 +43,11 @@ struct Step {
     if (magnitude <= largest && std::abs(magnitude - nearest_multiple()) <= noise) return;
     largest = std::max(largest, magnitude);
     double divisor = magnitude, rest = size;
-    while (rest > largest / (4 * kLargestShort)) divisor = std::exchange(rest, std::abs(std::remainder(divisor, rest)));
+    while (rest > largest / (4 * kLargestShort)) {
+      const double remainder = std::abs(std::remainder(divisor, rest));
+      divisor = rest;
+      rest = remainder;
+    }
     // Remainders carry the noise of every quotient, so the divisor is fitted to the largest element afterwards.
     size = largest / std::round(largest / divisor);
     if (!(std::abs(std::remainder(element, size)) <= noise)) size = 0;
@@ -68,7 +72,8 @@ struct Integers {
         for (Index k = 0; k < entries.count; ++k) scratch[entries.columns[k]] = entries.values[k];
         words[(i + 1) * depth - 1] = 0;
         const double* const row = X.sparse() ? scratch.data() : X.dense_row(i, scratch.data());
-        const Rounded found = rows[i] = loops<double>().round_row(row, X.columns, step, as_bytes, &words[i * depth]);
+        const Rounded found = loops<double>().round_row(row, X.columns, step, as_bytes, &words[i * depth]);
+ rows[i] = found;
         for (Index k = 0; k < entries.count; ++k) scratch[entries.columns[k]] = 0;
         const auto is_within = [&](double roundoff) {
           return found.squared_misfit <= kMisfit * kMisfit * roundoff * roundoff * found.squared_norm;
@@ -77,8 +82,10 @@ struct Integers {
         if (!is_within(kRoundoff<float>) || found.squared_norm > kLargestProduct) misses_f32 = true;
       }
     });
-    fits_f32 = !misses_f32, fits_f64 = !misses_f64;
-    for (Index i = 0; i < X.rows && fits_f32; ++i) {
+    fits_f32 = !misses_f32;
+    fits_f64 = !misses_f64;
+    if (!fits_f32) return;
+    for (Index i = 0; i < X.rows; ++i) {
       typical += squared_norm(i) / X.rows;
       largest = std::max(largest, squared_norm(i));
     }
@@ -125,7 +132,8 @@ class IntegerTiles final : public Tiles<Real> {
     strip.count = rows.size();
     Real* const norms = strip.norms.reserve(factors_.size() * kStripRows);
     for (Index r = 0; r < rows.size(); ++r) {
-      __builtin_prefetch(strip.words[r] = &integers_.words[rows[r] * integers_.depth]);
+      strip.words[r] = &integers_.words[rows[r] * integers_.depth];
+ __builtin_prefetch(strip.words[r]);
       strip.offsets[r] = integers_.as_bytes ? static_cast<Index>(128 * integers_.rows[rows[r]].sum) : 0;
       factors_.write_norms(size_of(rows[r]), norms + r, kStripRows);
       strip.bounds[r] = bounds_[rows[r]];
@@ -149,15 +157,17 @@ class IntegerTiles final : public Tiles<Real> {
       lines[c % step] = &integers_.words[rows[c] * depth];
       if (c % step + 1 == step || c + 1 == count) write_lanes(lines, c % step + 1, depth, c / step * step, words);
     }
+    if (!integers_.as_bytes) return;
     // Columns of bytes are signed, so they lose 128, which the rows' offsets give back.
     unsigned char* const bytes = reinterpret_cast<unsigned char*>(words);
-    for (Index k = 0, end = integers_.as_bytes ? 4 * size : 0; k < end; ++k) bytes[k] ^= 128;
+    for (Index k = 0; k < 4 * size; ++k) bytes[k] ^= 128;
   }
 
   Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Scratch<Real>& scratch) const override {
+    const auto products = integers_.as_bytes ? simd_.byte_products : simd_.short_products;
     const auto write = [&](Measure, Real* out) {
-      (integers_.as_bytes ? simd_.byte_products : simd_.short_products)(
+      products(
           {strip.words + first, strip.offsets + first, count, panel.words.data(), width, integers_.depth,
            static_cast<Real>(integers_.step * integers_.step), out});
     };

@@ -125,10 +125,14 @@ class SparseTiles final : public Tiles<Real> {
         const Real value = row.values[k];
         if (panel.is_table) {
           panel.values[row.columns[k] * panel.width + lane] = value;
-        } else if (ColumnIndex::Place& place = panel.index.insert(row.columns[k]); place.count == ColumnIndex::kDense) {
+          continue;
+        }
+        ColumnIndex::Place& place = panel.index.insert(row.columns[k]);
+        if (place.count == ColumnIndex::kDense) {
           panel.values[place.first * panel.width + lane] = value;
         } else {
-          const Index at = place.first + place.count++;
+          const Index at = place.first + place.count;
+ ++place.count;
           panel.lanes[at] = lane;
           panel.listed[at] = value;
         }
@@ -174,7 +178,9 @@ class SparseTiles final : public Tiles<Real> {
     if (&from == &X_ && ready_.data()) return ready_[i];
     const SparseRow row = from.sparse_row(i);
     RowSize size = {dot_(row.values, row.values, row.count), 0};
-    for (Index k = 0; k < row.count && !dots_only_; ++k) size.l1_norm += std::abs(row.values[k]);
+    if (!dots_only_) {
+ for (Index k = 0; k < row.count; ++k) size.l1_norm += std::abs(row.values[k]);
+}
     return {size, factors_.bound(size, row.count)};
   }
 
@@ -188,7 +194,8 @@ class SparseTiles final : public Tiles<Real> {
       for (Index k = 0; k < row.count; ++k) {
         ColumnIndex::Place& place = panel.index.insert(row.columns[k]);
         places[distinct] = &place;
-        distinct += place.count++ == 0;
+        distinct += place.count == 0;
+ ++place.count;
       }
     }
     for (Index f = 0; f < distinct; ++f) {
@@ -217,7 +224,9 @@ class SparseTiles final : public Tiles<Real> {
     for (Index k = 0; k < row.count; ++k) panel.index.prefetch(row.columns[k]);
     for (Index k = 0; k < row.count; ++k) {
       const ColumnIndex::Place place = panel.index.find(row.columns[k]);
-      const Index is_dense = place.count == ColumnIndex::kDense, first = place.first & (is_dense - 1);
+      // A branch here could not be predicted. So the feature is written to both arrays, and only one count advances.
+      const Index is_dense = place.count == ColumnIndex::kDense;
+      const Index first = place.first & (is_dense - 1);  // 0 if dense, and place.first if not
       const Real value = row.values[k];
       dense_rows[dense_count] = values + (place.first - first) * panel.width;
       factors[dense_count] = value;

@@ -18,7 +18,10 @@ void SymmetricEvaluator::add(const Product& product) {
   const Indices rows = product.rows, columns = product.columns;
   // The share of the values that can be used both ways is at most this ratio.
   const Index fewer = std::min(rows.size(), columns.size()), more = std::max(rows.size(), columns.size());
-  if (fewer < kLeastShared || fewer < least_share_ * more) return TiledEvaluator::add(product);
+  if (fewer < kLeastShared || fewer < least_share_ * more) {
+TiledEvaluator::add(product);
+return;
+}
   place_of_row_.resize(tiles_.matrix().rows, -1);
   for (Index r = 0; r < rows.size(); ++r) place_of_row_[rows[r]] = r;
   std::vector<Index> places, other_columns;  // places among `rows`, the shared ones first
@@ -38,7 +41,8 @@ void SymmetricEvaluator::add(const Product& product) {
     if (const Index place = std::exchange(place_of_row_[row], -1); place >= 0) places.push_back(place);
   }
   if (shared < kLeastShared || 1.0 * shared * shared < least_share_ * rows.size() * columns.size()) {
-    return TiledEvaluator::add(product);
+TiledEvaluator::add(product);
+return;
   }
   pool_.monitor().note("symmetric_product");
 
@@ -79,9 +83,9 @@ void SymmetricEvaluator::add_batch(Index start, Index count) {
   const Index step = round_up(ceil_div(height, kMaxTasks) + 1, traits.strip_rows), tasks = ceil_div(height, step);
   double* const lines = lines_.reserve((2 * tasks + 4) * padded);
   std::fill_n(lines, 4 * padded, 0.0);
-  const auto tally = [=](Index line, Index left) {
+  const auto sums_of = [=](Index line, Index left) {
     double* const sums = lines + (2 * line + 2) * padded + left;
-    return Tally<double>{lines + left, lines + padded + left, sums, sums + padded};
+    return WeightedSums<double>{lines + left, lines + padded + left, sums, sums + padded};
   };
 
   const double own_cycles = count * (traits.row_bytes + traits.cycles * std::min(width, count));
@@ -89,7 +93,7 @@ void SymmetricEvaluator::add_batch(Index start, Index count) {
     Panel<double>& panel = batch_.panels[left / width];
     Scratch<double>& scratch = scratch_of(thread);
     tiles_.begin_packing(columns_from_, Indices(members_).slice(start + left, right - left), count, panel, scratch);
-    const Tally<double> columns = tally(0, left);
+    const WeightedSums<double> columns = sums_of(0, left);
     for (Index at = left; at < right; at += kTileRows) {
       // Lanes past this tile still have zero weight. The tile's own members get their sums as rows, so the sums that
       // they get as columns would count twice, and are cleared.
@@ -107,7 +111,7 @@ void SymmetricEvaluator::add_batch(Index start, Index count) {
   });
   pool_.run_ranges(height, step, 2 * traits.cycles * height * count, [&](Index begin, Index end, int thread) {
     const Index line = 1 + begin / step;
-    std::fill_n(tally(line, 0).sums, 2 * padded, 0.0);
+    std::fill_n(sums_of(line, 0).sums, 2 * padded, 0.0);
     for (Index at = top + begin, size; at < top + end; at += size) {
       // No strip straddles two panels, since a member is evaluated only against the panels before its own.
       const Index reach = at < start + count ? (at - start) / width * width : count;
@@ -116,12 +120,12 @@ void SymmetricEvaluator::add_batch(Index start, Index count) {
       load(at, size, scratch_of(thread));
       for (Index left = 0; left < reach; left += width) {
         const Panel<double>& panel = batch_.panels[left / width];
-        add_strip(at, panel, panel.width, tally(line, left), scratch_of(thread));
+        add_strip(at, panel, panel.width, sums_of(line, left), scratch_of(thread));
       }
     }
   });
   for (Index line = 0; line <= tasks; ++line) {
-    const Tally<double> columns = tally(line, 0);
+    const WeightedSums<double> columns = sums_of(line, 0);
     for (Index c = 0; c < count; ++c) {
       sums_[start + c] += columns.sums[c];
       masses_[start + c] += columns.masses[c];
@@ -140,7 +144,7 @@ void SymmetricEvaluator::load(Index at, Index count, Scratch<double>& scratch) {
 }
 
 // The strip that was loaded from `at`, against the panel's first `width` lanes.
-void SymmetricEvaluator::add_strip(Index at, const Panel<double>& panel, Index width, const Tally<double>& columns,
+void SymmetricEvaluator::add_strip(Index at, const Panel<double>& panel, Index width, const WeightedSums<double>& columns,
                            Scratch<double>& scratch) {
   tiles_.for_each_tile(scratch.strip, panel, width, scratch, [&](int first, const Measures<double>& tile) {
     const Index m = at + first;

@@ -135,9 +135,10 @@ void TiledEvaluator<Real>::block(Indices rows, Indices columns, Real* const* out
 template <class Real>
 void TiledEvaluator<Real>::add(const Product& product) {
   const Indices rows = product.rows, all_columns = product.columns;
+  if (rows.empty()) return;
   const TileTraits& traits = tiles_.traits();
   const Index batch = batch_size(traits.panel_width, kLeastColumns);
-  for (Index start = 0; start < all_columns.size() && !rows.empty(); start += batch) {
+  for (Index start = 0; start < all_columns.size(); start += batch) {
     const Indices columns = all_columns.slice(start, batch);
     const Span<double> weights(product.weights + start, columns.size());
     scaled_.reset(weights, columns.size());
