@@ -153,6 +153,7 @@ void LocalShards::enlarge(const Request& request) {
 
   const bool clears_journal = request.action == Action::add_all && b_.is_journal_long();
   if (clears_journal) b_.clear_journal();
+  pool_.monitor().note("journal_cleared", clears_journal);
   std::vector<double> drifts(shards_.size());
   for_each_shard(kPassCycles * count, [&](Shard& shard, Index s) {
     shard.active.load(std::move(next[s]), problem_, b_, lazy());
