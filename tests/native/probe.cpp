@@ -96,9 +96,9 @@ Index float32_scores(const ProbeTask* task, Index classes) {
   support.class_sizes[0] = support.count;
   support.coefficients = task->weights;
   const Predictor predictor(support, task->formula(), pool);
-  if (!predictor.has_quick_way()) return -1;
+  if (!predictor.has_estimates()) return -1;
   const std::vector<Index> rows = first_indices(task->queries.rows);
-  predictor.for_each_quick(task->queries.view(), rows, pool, [&](Index row, auto output, std::vector<Index>&) {
+  predictor.for_each_estimate(task->queries.view(), rows, pool, [&](Index row, auto output, std::vector<Index>&) {
     std::tie(task->sums[row], task->errors[row]) = output(0, 1);
   });
   return 0;

@@ -93,7 +93,7 @@ def test_the_optimum_is_the_same_without_shrinking_and_in_the_other_format(dual)
 def test_shrinking_keeps_the_optimum_and_saves_work(d, cache_size):
     work = np.zeros(2)
     for seed in range(3):
-        X, y = blobs(2000, d=3, apart=1.5, seed=seed)
+        X, y = blobs(3000, d=3, apart=1.5, seed=seed)
         dual = classification(widened(X) if d == COSTLY else X, y, 300.0, kernel="rbf", gamma=1.0)
         with switched_off("pruning"), takes("shrinking", "row_cache" if d == COSTLY else "shards"):
             on = dual.certified(1e-8, cache_size=cache_size)
