@@ -97,10 +97,11 @@ def test_max_iter_holds_for_all_the_sets_and_changes_nothing_until_it_is_reached
     model, X, y, method = case(name)
     free = clone(model).fit(X, y)
     steps = int(np.max(free.n_iter_))
-    with takes(method):
+    with takes(method) as route:
         assert_same_model(model.set_params(max_iter=steps + 1).fit(X, y), free)
-    with takes("several_working_sets"), pytest.warns(ConvergenceWarning, match="max_iter"):
-        model.set_params(max_iter=steps * 2 // 3).fit(X, y)
+    last_steps = route.counts["newton_steps" if name.startswith("Newton") else "pair_steps"]
+    with takes(method), pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.set_params(max_iter=steps - last_steps // 3).fit(X, y)
     assert model.n_iter_ == model.max_iter
 
 
