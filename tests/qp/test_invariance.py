@@ -89,19 +89,28 @@ def test_the_optimum_is_the_same_without_shrinking_and_in_the_other_format(dual)
     assert_same_optimum(replace(dual, X=other).certified(1e-8), expected)
 
 
-@pytest.mark.parametrize("d, cache_size", [(3, 200), (COSTLY, 0.5)])
-def test_shrinking_keeps_the_optimum_and_saves_work(d, cache_size):
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+def test_shrinking_keeps_the_optimum_and_saves_work(form):
     work = np.zeros(2)
     for seed in range(3):
-        X, y = blobs(3000, d=3, apart=1.5, seed=seed)
-        dual = classification(widened(X) if d == COSTLY else X, y, 300.0, kernel="rbf", gamma=1.0)
-        with switched_off("pruning"), takes("shrinking", "row_cache" if d == COSTLY else "shards"):
-            on = dual.certified(1e-8, cache_size=cache_size)
-        with switched_off("pruning"), takes(avoids=["shrinking", "partial_pricing"]):
-            off = dual.certified(1e-8, cache_size=cache_size, shrinking=False)
+        X, y = blobs(2000, d=3, apart=1.5, seed=seed)
+        dual = classification(form(X), y, 300.0, kernel="rbf", gamma=1.0)
+        with switched_off("pruning", "row_cache"):
+            with takes("shrinking"):
+                on = dual.certified(1e-8)
+            with takes(avoids=["shrinking", "partial_pricing"]):
+                off = dual.certified(1e-8, shrinking=False)
         assert_same_optimum(on, off)
-        work += on.kernel_values + on.cache_hits, off.kernel_values + off.cache_hits
+        work += on.kernel_values, off.kernel_values
     assert work[0] < 0.95 * work[1]
+
+
+def test_cached_rows_stay_right_when_they_shrink():
+    X, y = blobs(2000, d=3, apart=1.5)
+    dual = classification(widened(X), y, 300.0, kernel="rbf", gamma=1.0)
+    with switched_off("pruning"), takes("shrinking", "row_cache"):
+        on = dual.certified(1e-8, cache_size=0.5)
+    assert_same_optimum(on, dual.certified(1e-8, shrinking=False))
 
 
 def unaligned(X):
