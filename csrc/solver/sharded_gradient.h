@@ -71,6 +71,8 @@ class ShardedGradient final : public Gradient {
   Coverage coverage_ = Coverage::active;
   std::vector<double> r_, error_;  // of all the variables, at the last certificate
 
+  // The violation that float64 last found before a full pass, or zero once that has failed to halve.
+  double recomputed_at_ = kInfinity;
   double refined_at_ = kInfinity;  // the violation at the last refinement
   double checked_at_ = 0;          // the violation when none was shrunk, or just after they were last checked
   double cycles_since_check_ = 0;  // spent while some were shrunk
