@@ -50,7 +50,7 @@ probes: .venv/built .venv/group-test
 # Needs GCC. The C++ library is preloaded too, or a sanitizer cannot intercept exceptions. A report ends the process, so
 # it must get past pytest's capture.
 sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys -m 'not no_sanitizer' $(NATIVE_TESTS)
+	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 -m 'not no_sanitizer' $(NATIVE_TESTS)
 
 # Python never frees all of its memory, so leaks go unreported.
 test-sanitized: build/address/site/built .venv/built .venv/group-test
