@@ -223,8 +223,8 @@ bool ShardedGradient::unshrink(double tolerance) {
     add_near();
     coverage_ = Coverage::near;
   } else if (coverage_ != Coverage::recomputed && shrunk() > 0 && matrix_.is_f32() && recomputed_at_ > 0) {
-    // If float64 finds that the active variables must move again, the others are spared a pass. That is tried only while
-    // what it finds halves, since only a certificate can tell that float32 has stopped making progress.
+    // If float64 finds that the active variables must move again, the others are spared a pass. That is tried only
+    // while what it finds halves, since only a certificate can tell that float32 has stopped making progress.
     recompute_doubtful(tolerance);
     const double violation = violation_of(reply_.ranges);
     if (violation > tolerance) recomputed_at_ = violation < recomputed_at_ / 2 ? violation : 0;
