@@ -10,10 +10,10 @@ SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
 NATIVE_TESTS := tests/cluster $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
 VERSION_TESTS := $(addprefix tests/,base svm interop search model_file util)
-NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.pxd')
+NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.px[di]')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
-CYTHON_FILES = $(filter %.pyx %.pxd,$(NATIVE))
+CYTHON_FILES = $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
 .PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-sanitized test-threads
 .PHONY: lint format race bench clean

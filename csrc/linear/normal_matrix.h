@@ -21,6 +21,12 @@ class NormalMatrix {
   // Writes factor N(i, j) to out[j], for j >= i.
   void read_row(Index i, double factor, double* out) const;
 
+  // Lists the state, for a checkpoint: see remote/archive.h.
+  template <class Archive>
+  void archive(Archive& items) {
+    items(members_, half_, peaks_);
+  }
+
  private:
   void add(Indices variables, double sign);
   void add_sparse(Indices variables, double sign, double* half) const;

@@ -72,6 +72,15 @@ class Residuals {
   };
   Totals totals() const;
 
+  // Lists the state of all the variables between two moves, for a checkpoint: see remote/archive.h.
+  template <class Archive>
+  void archive(Archive& items) {
+    std::vector<Index> free_variables(free_.data(), free_.data() + free_count_);
+    items(ramp_.sigma, z_, b_, centre_, image_, free_variables);
+    std::copy(free_variables.begin(), free_variables.end(), free_.data());
+    free_count_ = length(free_variables);
+  }
+
  private:
   double rate(Index k) const { return ramp_.sigma * std::max(ramp_.upper[k], -ramp_.lower[k]); }
   double per_rate(Index k, double x) const { return x / std::max(rate(k), std::numeric_limits<double>::min()); }

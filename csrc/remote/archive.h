@@ -73,7 +73,8 @@ class Reader {
   }
 
   void require(std::size_t count, std::size_t item_bytes) const {
-    if (count > left_ / item_bytes) throw std::runtime_error("A message between the client and a worker was cut short.");
+    if (count > left_ / item_bytes)
+      throw std::runtime_error("A message between the client and a worker was cut short.");
   }
 
   void take(void* place, std::size_t bytes) {

@@ -1,5 +1,6 @@
 // The driver's way to the workers. The program carries the messages, and makes good any worker that is lost by sending
-// the logged requests again: see src/widemargin/dask/_channel.py. So a shard's state must follow from its requests alone.
+// the logged requests again: see src/widemargin/dask/_channel.py. So a shard's state must follow from its requests
+// alone.
 #pragma once
 
 #include "common/callback.h"

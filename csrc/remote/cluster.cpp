@@ -65,7 +65,8 @@ void Cluster::fetch(Indices rows) {
   if (X_) {
     RowList list;
     for (const Index row : missing) list.add(row, *X_, row);
-    return imported_.add(list);
+    imported_.add(list);
+    return;
   }
   const std::string request =
       message_of(Topic::rows, missing, gather(shard_of.begin(), missing), gather(row_in_shard_.data(), missing));

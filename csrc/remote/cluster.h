@@ -68,9 +68,9 @@ class Cluster {
   std::vector<bool> is_sent_;
 };
 
-// If the kernel is narrow on the sample, writes a shard for each row of the dense matrix X, and returns true. Each shard
-// is then a few cells of a tree on the sample, so that it is pruned as well as the whole data would be. `shards` must be
-// a power of two, and some may stay empty.
+// If the kernel is narrow on the sample, writes a shard for each row of the dense matrix X, and returns true. Each
+// shard is then a few cells of a tree on the sample, so that it is pruned as well as the whole data would be. `shards`
+// must be a power of two, and some may stay empty.
 bool shards_by_position(const Matrix& sample, const Formula& formula, Index shards, const Matrix& X,
                         std::uint8_t* shard_of, ThreadPool& pool);
 

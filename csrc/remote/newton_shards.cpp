@@ -8,33 +8,42 @@ namespace widemargin::remote {
 namespace {
 
 // The problem on one shard's variables. Its totals are zero: the driver subtracts the real ones.
-class Part : public LinearProblem {
+class ShardProblem : public LinearProblem {
  public:
-  Part(const ShardedProblem& whole, Index shard, const Loss& loss) {
+  ShardProblem(const ShardedProblem& whole, Index shard, const Loss& loss) {
     const std::vector<Index> variables = whole.variables_of(shard);
     own = length(variables);
     split = std::lower_bound(variables.begin(), variables.end(), whole.split) - variables.begin();
     for (const Index v : variables) add(whole.row_in_shard[v], whole.p[v], whole.lower[v], whole.upper[v]);
     // A variable that cannot move keeps a shard from being empty, or from lacking the second group's column.
     add(0, 0, 0, 0);
-    split += whole.split == length(whole.rows);
-    rows = rows_, p = p_.data(), lower = lower_.data(), upper = upper_.data();
-    epsilon = whole.epsilon, squared = loss.squared, free_bias = loss.free_bias, constant = loss.constant;
+    if (whole.split == length(whole.rows)) ++split;
+    rows = rows_;
+    p = p_.data();
+    lower = lower_.data();
+    upper = upper_.data();
+    epsilon = whole.epsilon;
+    squared = loss.squared;
+    free_bias = loss.free_bias;
+    constant = loss.constant;
   }
 
-  Index own;  // the variables but for that one
+  Index own;  // the number of variables, without the one that cannot move
 
  private:
   void add(Index row, double p_v, double lower_v, double upper_v) {
-    rows_.push_back(row), p_.push_back(p_v), lower_.push_back(lower_v), upper_.push_back(upper_v);
+    rows_.push_back(row);
+    p_.push_back(p_v);
+    lower_.push_back(lower_v);
+    upper_.push_back(upper_v);
   }
 
   std::vector<Index> rows_;
   std::vector<double> p_, lower_, upper_;
 };
 
-struct Shard {
-  Shard(Host& host, Index s, const ShardedProblem& whole, const Loss& loss)
+struct NewtonShard {
+  NewtonShard(Host& host, Index s, const ShardedProblem& whole, const Loss& loss)
       : problem(whole, host.first_shard + s, loss), X(host.shards[s], false, host.pool), A(problem, X, host.pool) {}
 
   std::vector<double> perform(Task task, double number, const std::vector<double>& vector) {
@@ -85,13 +94,18 @@ struct Shard {
     return sums;
   }
 
-  Standing standing() const {
+  ResidualSums sums() const {
     const Indices free = residuals.free();
     const Index in_first = std::lower_bound(free.begin(), free.end(), problem.split) - free.begin();
     return {residuals.totals(), {in_first, free.size() - in_first}};
   }
 
-  const Part problem;
+  template <class Archive>
+  void archive(Archive& items) {
+    items(residuals, normal, kept_b);
+  }
+
+  const ShardProblem problem;
   const LinearRows X;
   const DesignMatrix A;
   Residuals residuals{A};
@@ -109,7 +123,7 @@ class NewtonShards final : public Service {
 
   Messages opening_reply() override {
     Messages reply;
-    for (const Shard& shard : shards_) {
+    for (const NewtonShard& shard : shards_) {
       reply.push_back(message_of(gather(shard.X.squared_norms(), shard.problem.rows.slice(0, shard.problem.own)),
                                  shard.X.row_cycles(), NormalMatrix::cycles_per_variable(shard.X)));
     }
@@ -121,22 +135,33 @@ class NewtonShards final : public Service {
     const auto number = read<double>(request);
     const auto vector = read<std::vector<double>>(request);
     std::vector<std::vector<double>> parts;
-    for (Shard& shard : shards_) parts.push_back(shard.perform(task, number, vector));
+    for (NewtonShard& shard : shards_) parts.push_back(shard.perform(task, number, vector));
     if (task != Task::kept_b) add_up(parts, first_);
     const bool has_moved = task == Task::reset || task == Task::recentre || task == Task::advance;
     Messages reply;
     for (Index s = 0; s < length(parts); ++s) {
-      reply.push_back(message_of(has_moved ? shards_[s].standing() : Standing{}, parts[s]));
+      reply.push_back(message_of(has_moved ? shards_[s].sums() : ResidualSums{}, parts[s]));
     }
     return reply;
   }
 
-  Messages save() override { return {}; }
-  void restore(Reader&, Span<std::string>) override {}
+  // The shards have no state in common.
+  Messages save() override {
+    Messages states(1);
+    for (const NewtonShard& shard : shards_) states.push_back(message_of(shard));
+    return states;
+  }
+
+  void restore(Reader&, Span<std::string> states) override {
+    for (Index s = 0; s < length(shards_); ++s) {
+      Reader reader(states[s]);
+      reader(shards_[s]);
+    }
+  }
 
  private:
   const Index first_;
-  std::deque<Shard> shards_;  // which refer to their own members, and so must not move
+  std::deque<NewtonShard> shards_;  // which refer to their own members, and so must not move
 };
 
 }  // namespace

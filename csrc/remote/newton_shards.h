@@ -1,8 +1,8 @@
 // A worker's half of Newton's method on sharded rows, and what passes between the halves.
 #pragma once
 
-#include "remote/host.h"
 #include "linear/residuals.h"
+#include "remote/host.h"
 
 namespace widemargin::remote {
 
@@ -17,7 +17,7 @@ struct Loss {
 enum class Task : char { reset, recentre, aim, slope_at, advance, matrix, diagonal, multiply, keep_b, kept_b };
 
 // What a shard says after its residuals have changed. The image follows it.
-struct Standing {
+struct ResidualSums {
   Residuals::Totals totals;
   Index free[2];  // in each group
 };

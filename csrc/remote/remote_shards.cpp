@@ -46,7 +46,7 @@ class RemoteShards final : public Shards {
       reply.add(read<Reply>(message));
     }
     reply.trim(request.worst);
-    opening_.is_f32 &= request.action != Action::use_f64;
+    if (request.action == Action::use_f64) opening_.is_f32 = false;
     matrix_.workspace().f64->computed += reply.kernel_values;
     return reply;
   }

@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "remote/newton_shards.h"
 #include "linear/line_search.h"
 #include "linear/semismooth_newton.h"
+#include "remote/newton_shards.h"
 
 namespace widemargin::remote {
 namespace {
@@ -24,8 +24,9 @@ class ShardedDesign {
     X.width = cluster.features;
     X.squared_norms.resize(*std::max_element(problem.rows.begin(), problem.rows.end()) + 1);
     const Loss loss{problem.squared, problem.free_bias, problem.constant};
+    opening = message_of(Topic::open_newton, cluster.begin(problem), loss);
     std::vector<std::vector<double>> norms;
-    for (const std::string& reply : cluster.channel.open(message_of(Topic::open_newton, cluster.begin(problem), loss))) {
+    for (const std::string& reply : cluster.channel.open(opening)) {
       Reader reader(reply);
       norms.push_back(read<std::vector<double>>(reader));
       X.cycles += read<double>(reader) / cluster.shards;
@@ -41,23 +42,25 @@ class ShardedDesign {
   bool is_penalised(Index j) const { return j < X.width || !problem.free_bias; }
 
   // Has every shard do a task, and returns the sum of their vectors.
-  std::vector<double> sum(Task task, double number, std::vector<double> vector = {}, Standing* all = nullptr) const {
+  std::vector<double> sum(Task task, double number, std::vector<double> vector = {},
+                          ResidualSums* all = nullptr) const {
     std::vector<std::vector<double>> parts = ask(task, number, std::move(vector), all);
     add_up(parts, 0);
     return std::move(parts[0]);
   }
 
-  std::vector<std::vector<double>> ask(Task task, double number, std::vector<double> vector, Standing* all) const {
+  std::vector<std::vector<double>> ask(Task task, double number, std::vector<double> vector, ResidualSums* all) const {
     std::string request = message_of(Topic::serve, task, number, vector);
     const bool is_query = task == Task::slope_at || task == Task::diagonal || task == Task::multiply;
     const Channel& channel = cluster.channel;
     const Messages replies = is_query ? channel.query(std::move(request)) : channel.send(std::move(request));
     std::vector<std::vector<double>> parts;
-    Standing sum{};
+    ResidualSums sum{};
     for (const std::string& reply : replies) {
       Reader reader(reply);
-      const auto own = read<Standing>(reader);
-      sum = {sum.totals + own.totals, {sum.free[0] + own.free[0], sum.free[1] + own.free[1]}};
+      const auto own = read<ResidualSums>(reader);
+      sum.totals = sum.totals + own.totals;
+      for (const int g : {0, 1}) sum.free[g] += own.free[g];
       parts.push_back(read<std::vector<double>>(reader));
     }
     if (all) *all = sum;
@@ -70,7 +73,8 @@ class ShardedDesign {
     std::vector<Index> next(cluster.shards);
     for (Index v = 0; v < problem.size(); ++v) {
       const Index s = cluster.shard_of[problem.rows[v]];
-      visit(v, parts[s][next[s]++]);
+      visit(v, parts[s][next[s]]);
+      ++next[s];
     }
   }
 
@@ -83,6 +87,7 @@ class ShardedDesign {
     double cycles = 0;
     std::vector<double> squared_norms;
   } X;
+  std::string opening;       // the request that opened the problem
   double matrix_cycles = 0;  // of a variable that joins the normal matrix
   const LinearProblem& problem;
   ThreadPool& pool;
@@ -97,11 +102,18 @@ class ShardedResiduals {
   explicit ShardedResiduals(const ShardedDesign& A) : A_(A) {}
 
   void reset(const std::vector<double>& w, double sigma, const std::vector<double>&) {
-    change(Task::reset, sigma_ = sigma, w);
+    sigma_ = sigma;
+    change(Task::reset, sigma, w);
   }
-  void recentre(double sigma) { change(Task::recentre, sigma_ = sigma); }
+
+  void recentre(double sigma) {
+    sigma_ = sigma;
+    change(Task::recentre, sigma);
+  }
 
   double move(const std::vector<double>& direction, double slope, double curvature) {
+    // A checkpoint has no direction, so it must come before Task::aim.
+    A_.cluster.channel.offer_checkpoint([&] { return A_.opening; });
     const std::vector<double> at_one = A_.sum(Task::aim, 0, direction);
     const double t = line_search(slope, kInfinity, [&](double t) {
       const std::vector<double> sums = t == 1 ? at_one : A_.sum(Task::slope_at, t);
@@ -118,24 +130,25 @@ class ShardedResiduals {
   std::vector<double> b() const { return A_.sum(Task::keep_b, 0); }
   std::vector<double> centre() const { return {}; }
   const std::vector<double>& image() const { return image_; }
-  Residuals::Totals totals() const { return standing_.totals; }
+  Residuals::Totals totals() const { return sums_.totals; }
 
   struct Free {
     Index size() const { return counts[0] + counts[1]; }
     Index counts[2];
   };
-  Free free() const { return {{standing_.free[0], standing_.free[1]}}; }
+  Free free() const { return {{sums_.free[0], sums_.free[1]}}; }
 
  private:
   void change(Task task, double number, std::vector<double> vector = {}) {
-    image_ = A_.sum(task, number, std::move(vector), &standing_);
-    for (int g = 0; g < A_.problem.groups() && A_.problem.free_bias; ++g)
+    image_ = A_.sum(task, number, std::move(vector), &sums_);
+    for (int g = 0; g < A_.problem.groups() && A_.problem.free_bias; ++g) {
       image_[A_.X.width + g] -= A_.problem.totals[g];
+    }
   }
 
   const ShardedDesign& A_;
   double sigma_ = 0;
-  Standing standing_{};
+  ResidualSums sums_{};
   std::vector<double> image_;
 };
 
@@ -153,10 +166,11 @@ class ShardedSystem {
       P[A_.X.width + group] = free.counts[group] > 0 ? 0 : sigma * largest_scale_;
     }
     const double iteration = kTripCycles + 2 * free.size() * A_.X.cycles + kNumberCycles * side * shards;
-    const double factor = !has_room_for_matrix(side, shards)
-                              ? kInfinity
-                              : factor_cycles(side) + kNumberCycles * side * side * shards / 2 +
-                                    A_.matrix_cycles * free.size() / kStepsPerMatrix;
+    double factor = kInfinity;
+    if (has_room_for_matrix(side, shards)) {
+      const double sending = kNumberCycles * side * side * shards / 2;
+      factor = factor_cycles(side) + sending + A_.matrix_cycles * free.size() / kStepsPerMatrix;
+    }
     if (iterations_.favours_factor(factor, iteration) && solve_by_matrix(P, sigma, g)) return factor;
     return iterations_.run(factor, iteration,
                            [&](Index most) { return solve_by_iteration(P, sigma, most, enough, g); });
@@ -193,8 +207,7 @@ void solve(const ShardedDesign& A, const LinearLimits& limits, LinearSolution& s
 
 }  // namespace
 
-std::vector<LinearSolution> fit_sharded_linear_model(Cluster& cluster, const LinearTask& task,
-                                                     ThreadPool& pool) {
+std::vector<LinearSolution> fit_sharded_linear_model(Cluster& cluster, const LinearTask& task, ThreadPool& pool) {
   std::vector<LinearSolution> solutions(task.models);
   for (Index m = 0; m < task.models; ++m) {
     const ModelProblem problem(task, m);
@@ -210,8 +223,8 @@ std::vector<LinearSolution> fit_sharded_linear_model(Cluster& cluster, const Lin
 }
 
 // With many features a step takes many round trips, and the general solver is the quicker.
-Index sharded_linear_start(const Problem& given, Cluster& cluster, const LinearLimits& limits,
-                           ThreadPool& pool, std::vector<double>& b) {
+Index sharded_linear_start(const Problem& given, Cluster& cluster, const LinearLimits& limits, ThreadPool& pool,
+                           std::vector<double>& b) {
   if (!has_room_for_matrix(2 * cluster.features, cluster.shards)) return 0;
   LinearProblem problem = {given};
   problem.free_bias = true;

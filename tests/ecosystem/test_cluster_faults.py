@@ -1,5 +1,6 @@
 """Workers that die, join or fail, and fits that are stopped. Each fault strikes at a chosen request."""
 
+import importlib
 import itertools
 import os
 import signal
@@ -18,9 +19,8 @@ from widemargin import SVC, LinearSVC
 
 da = pytest.importorskip("dask.array")
 
-from widemargin.dask import _channel, _pairs, _sharding, fit  # noqa: E402
+from widemargin.dask import _channel, _pairs, _sharding, _workers, fit  # noqa: E402
 
-# So many support vectors are free that the shards run ahead of the driver.
 X, Y = blobs(6400, d=3, apart=1.0)
 MODEL = SVC(gamma=8, C=10)
 
@@ -54,9 +54,9 @@ def strike(monkeypatch, owner, method, faults):
     """Has faults[k](self) happen just before the method's call number k. Each is taken out of `faults` as it does."""
     original, calls = getattr(owner, method), itertools.count()
 
-    def struck(self, *arguments):
+    def struck(self, *arguments, **options):
         faults.pop(next(calls), lambda _: None)(self)
-        return original(self, *arguments)
+        return original(self, *arguments, **options)
 
     monkeypatch.setattr(owner, method, struck)
     return faults
@@ -79,16 +79,47 @@ def assert_same(model, other):
 def test_a_fit_can_go_on_from_a_checkpoint_at_any_round(expected, monkeypatch):
     rounds = itertools.count()
     monkeypatch.setattr(_channel.Channel, "wants_checkpoint", lambda *_: [b""] * (next(rounds) % 3 == 0))
-    losses = strike(monkeypatch, _channel.Channel, "send", dict.fromkeys(range(4, 60, 7), _channel.Channel.close))
+    losses = strike(monkeypatch, _channel.Channel, "send", dict.fromkeys(range(4, 30, 5), _channel.Channel.close))
     assert_same(fit(clone(MODEL), X, Y), expected)
     assert not losses
 
 
 @pytest.mark.parametrize("form", [np.asarray, lambda X: da.from_array(X, 1000)], ids=["array", "dask"])
 def test_a_killed_worker_costs_only_time(client, expected, form, monkeypatch):
-    faults = strike(monkeypatch, _channel.Channel, "receive", {25: lambda _: kill_one(client)})
+    faults = strike(monkeypatch, _channel.Channel, "send", {15: lambda _: kill_one(client)})
     assert_same(fit(clone(MODEL), form(X), Y), expected)
     assert not faults
+
+
+@pytest.mark.parametrize("is_direct", [True, False])
+@pytest.mark.parametrize("is_noticed", [True, False])
+def test_a_worker_lost_during_the_scatter(client, expected, is_direct, is_noticed, monkeypatch):
+    def kill(workers):
+        workers._is_direct = is_direct
+        addresses = client.nthreads().keys()
+        kill_one(client)
+        eventually(lambda: not is_noticed or client.nthreads().keys() != addresses)
+
+    faults = strike(monkeypatch, _workers.Workers, "scatter", {0: kill})
+    assert_same(fit(clone(MODEL), X, Y), expected)
+    assert not faults
+
+
+def test_a_linear_fit_goes_on_from_its_checkpoints(monkeypatch):
+    model = LinearSVC(loss="hinge")
+    expected = fit(clone(model), X, Y)
+    logs = []
+
+    def lose_all(channel):
+        logs.append(len(channel._log))
+        channel.close()
+
+    monkeypatch.setattr(_channel, "CHECK_SECONDS", 0)
+    monkeypatch.setattr(_channel, "CHECKPOINT_RATE", np.inf)
+    losses = strike(monkeypatch, _channel.Channel, "send", dict.fromkeys(range(15, 30, 3), lose_all))
+    assert_array_equal(fit(model, X, Y).coef_, expected.coef_)
+    assert not losses
+    assert max(logs) < 12
 
 
 def test_a_worker_killed_before_it_starts_or_among_pairs(client, monkeypatch):
@@ -104,7 +135,7 @@ def test_a_worker_killed_before_it_starts_or_among_pairs(client, monkeypatch):
     assert_same(fit(SVC(), rows, y), model)
     assert not faults
     client.wait_for_workers(2, timeout=30)
-    faults = strike(monkeypatch, _channel.Channel, "_wait_until_ready", {0: lambda _: kill_one(client)})
+    faults = strike(monkeypatch, _channel.Channel, "_wait_until_started", {0: lambda _: kill_one(client)})
     losses = strike(monkeypatch, _channel.Channel, "send", {7: _channel.Channel.close})
     assert_array_equal(fit(LinearSVC(), rows, y).coef_, linear.coef_)
     assert not faults and not losses
@@ -115,15 +146,15 @@ def test_a_new_worker_joins_in(client, expected, monkeypatch):
         client.cluster.scale(3)
         client.wait_for_workers(3, timeout=30)
 
-    crews = []
+    actors = []
     monkeypatch.setattr(_channel, "CHECK_SECONDS", 0)
-    strike(monkeypatch, _channel.Channel, "send", {10: add_worker, 40: lambda channel: crews.append(channel._crew)})
+    strike(monkeypatch, _channel.Channel, "send", {5: add_worker, 15: lambda each: actors.extend(each._actors)})
     try:
         assert_same(fit(clone(MODEL), X, Y), expected)
     finally:
         client.cluster.scale(2)
         eventually(lambda: len(client.nthreads()) == 2)
-    assert len(crews[0]) == 3
+    assert len(actors) == 3
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -133,7 +164,7 @@ def test_ctrl_c_stops_the_workers_too(classes, monkeypatch):
     rows, y = np.random.default_rng(0).random((60_000, 50)), np.arange(60_000) % classes
     monkeypatch.setattr(_pairs, "LEAST_SHARDED_ROWS", 60_000)
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
-    owner, method = (_channel.Channel, "send") if classes == 2 else (_pairs.Assembly, "__init__")
+    owner, method = (_channel.Channel, "open") if classes == 2 else (_pairs.Assembly, "__init__")
     strike(monkeypatch, owner, method, {0: lambda _: timer.start()})
     with pytest.raises(KeyboardInterrupt) as traceback:
         fit(model, rows, y)
@@ -149,18 +180,26 @@ def test_an_error_on_a_worker_reaches_the_caller():
         fit(SVC(), da.from_array(X, 1000).map_blocks(lambda _: 1 / 0, dtype=float), Y)
 
 
-def test_another_version_is_refused_before_any_work(client, monkeypatch):
-    def set_version(version):
-        __import__("widemargin").__version__ = version
+@pytest.mark.parametrize(
+    ("module", "name", "words"),
+    [
+        ("widemargin", "__version__", "widemargin other "),
+        ("widemargin._native._widemargin", "BUILD_DIGEST", f"widemargin {widemargin.__version__} .build other."),
+    ],
+    ids=["version", "digest"],
+)
+def test_another_build_is_refused_before_any_work(client, module, name, words, monkeypatch):
+    def set_value(value):
+        setattr(importlib.import_module(module), name, value)
 
     monkeypatch.setattr(_sharding, "_from_memory", None)
     address = min(client.nthreads())
-    client.run(set_version, "0.0.1", workers=[address])
+    client.run(set_value, "other", workers=[address])
     try:
-        with pytest.raises(RuntimeError, match=f"{address} has widemargin 0.0.1, and the client has"):
+        with pytest.raises(RuntimeError, match=f"{address} has {words}.*, and the client has"):
             fit(SVC(), X, Y)
     finally:
-        client.run(set_version, widemargin.__version__)
+        client.run(set_value, getattr(importlib.import_module(module), name))
 
 
 def shuffled(classes, is_sampled=False):
@@ -178,9 +217,9 @@ def shuffled(classes, is_sampled=False):
 @pytest.mark.parametrize(
     ("model", "classes", "owner", "method", "is_sampled"),
     [
-        (SVC(), 2, _channel.Channel, "receive", False),
+        (SVC(), 2, _channel.Channel, "send", False),
         (SVC(), 3, _pairs.Assembly, "__init__", True),
-        (LinearSVC(), 2, _channel.Channel, "receive", False),
+        (LinearSVC(), 2, _channel.Channel, "send", False),
     ],
     ids=["shards", "pairs", "linear"],
 )

@@ -22,7 +22,7 @@ pd = pytest.importorskip("pandas")
 
 from widemargin.dask import _pairs, fit  # noqa: E402
 from widemargin.dask._channel import Channel  # noqa: E402
-from widemargin.dask._layout import Layout  # noqa: E402
+from widemargin.dask._layout import Layout, dealt_rows  # noqa: E402
 from widemargin.dask._sharding import sharded  # noqa: E402
 from widemargin.dask._workers import Workers  # noqa: E402
 
@@ -127,8 +127,8 @@ def test_narrow_types(dtype):
 def test_the_number_of_workers_changes_nothing(model, classes, monkeypatch):
     X, y = problem(model, 5000, classes)
     on_two = fit(clone(model), X, y)
-    present = Workers.present
-    monkeypatch.setattr(Workers, "present", lambda self: dict.fromkeys(list(present(self))[:1], 2))
+    running = Workers.running
+    monkeypatch.setattr(Workers, "running", lambda self: dict.fromkeys(list(running(self))[:1], 2))
     assert_same(on_two, fit(clone(model), X, y))
 
 
@@ -186,15 +186,49 @@ def test_small_features_get_the_optimums_weights(loss):
     assert model.fit_status_ == 0 and np.linalg.norm(model.coef_ - best) <= 0.01 * np.linalg.norm(best)
 
 
-def test_a_round_does_not_grow_with_the_rows(monkeypatch):
-    sizes, medians, receive = [], [], Channel.receive
+@pytest.mark.parametrize("has_copies", [False, True])
+def test_with_a_narrow_kernel_the_shards_follow_the_tree(client, has_copies):
+    X, y = problem(SVC(), 5000)
+    if has_copies:  # which no cut can part, so that some shards stay empty
+        X[::2] = X[0]
+    models, layouts = [], []
+    for data in (np.asfortranarray(X), da.from_array(X, 700), da.from_array(X, ((1, 0, 4999), (2, 1)))):
+        with sharded(client, SVC(), data) as (rows,):
+            models.append(SVC(gamma=30).fit(rows, y))
+        layouts.append(rows.shards.layout)
+        assert_array_equal(layouts[0].shard_of, layouts[-1].shard_of)
+        assert_same(models[0], models[-1])
+    assert audit(models[0], X, y) <= 1e-3
+    sizes = np.diff(layouts[0].starts)
+    assert len(sizes) == 16 and (sizes == 0).any() == has_copies
+    shards = [X[layouts[0].shard_of == s] for s in np.flatnonzero(sizes)]
+    assert sum(len(shard) * shard.var(axis=0).sum() for shard in shards) < 0.7 * len(X) * X.var(axis=0).sum()
 
-    def measured(channel, nothing):
-        request, reply = channel._pending[0].request, receive(channel, nothing)
+
+@pytest.mark.parametrize("model", [SVC(), SVC(gamma=30), SVC(probability=True), LinearSVC()], ids=str)
+def test_an_x_in_memory_is_sent_once(model, monkeypatch):
+    sent, scatter = [], Workers.scatter
+    monkeypatch.setattr(Workers, "scatter", lambda self, items: sent.append(items) or scatter(self, items))
+    fit(model, *problem(model, 2000))
+    assert [sum(len(shard) for _, shard in items) for items in sent] == [2000]
+
+
+def test_dask_knows_the_size_of_a_sparse_shard(client):
+    X = sp.random_array((4000, 300), density=0.1, format="csr", rng=np.random.default_rng(0))
+    with sharded(client, SVC(), X) as (rows,):
+        sizes = client.nbytes([future.key for future in rows.shards.futures()], summary=False)
+    assert sum(sizes.values()) == pytest.approx(12 * X.nnz, rel=0.1)
+
+
+def test_a_round_does_not_grow_with_the_rows(monkeypatch):
+    sizes, medians, send = [], [], Channel.send
+
+    def measured(channel, request):
+        reply = send(channel, request)
         sizes.append(sum(map(len, request + reply)))
         return reply
 
-    monkeypatch.setattr(Channel, "receive", measured)
+    monkeypatch.setattr(Channel, "send", measured)
     for n in (5000, 50_000):
         with pytest.warns(ConvergenceWarning):
             fit(SVC(gamma=0.5, max_iter=2000), *blobs(n, d=3, apart=1.0))
@@ -205,10 +239,10 @@ def test_a_round_does_not_grow_with_the_rows(monkeypatch):
 
 def test_no_process_gets_all_of_a_dask_array(client, monkeypatch):
     X, y = blobs(8000, d=3, apart=3.0)
-    fetched, model = [], SVC()
+    fetched, model = [], SVC(gamma=0.1)
     with sharded(client, model, da.from_array(X, 1000)) as (rows,):
-        fetch = type(rows).__getitem__
-        monkeypatch.setattr(type(rows), "__getitem__", lambda self, some: fetched.extend(some) or fetch(self, some))
+        fetch = rows.shards.fetch
+        monkeypatch.setattr(rows.shards, "fetch", lambda some: fetched.extend(some) or fetch(some))
         model.fit(rows, y)
         held = client.run(lambda dask_worker: sum(len(v) for v in dask_worker.data.values() if np.ndim(v) == 2))
     assert all(4000 <= count < 5000 for count in held.values())
@@ -217,11 +251,12 @@ def test_no_process_gets_all_of_a_dask_array(client, monkeypatch):
 
 @pytest.mark.parametrize("n", [1, 2, 4097, 100_003])
 def test_shards_are_alike_however_the_rows_are_ordered(n):
-    layout = Layout(n)
+    layout = Layout.dealt(n)
     for shard in range(layout.shards):
-        rows = np.concatenate([layout.rows_of(shard, 0, n // 3), layout.rows_of(shard, n // 3, n)])
-        assert_array_equal(rows, np.flatnonzero(layout.shard_of(np.arange(n)) == shard))
-        assert_array_equal(rows // layout.shards, np.arange(len(rows)))
+        rows = np.concatenate([dealt_rows(shard, layout.shards, *ends) for ends in [(0, n // 3), (n // 3, n)]])
+        assert_array_equal(rows, np.flatnonzero(layout.shard_of == shard))
+        assert_array_equal(rows, layout.rows_of(range(shard, shard + 1)))
+        assert_array_equal(layout.places_of(rows), np.arange(len(rows)))
         assert n < 100 or (abs(np.mean(rows % 2) - 0.5) < 0.06 and abs(rows.mean() / n - 0.5) < 0.01)
 
 

@@ -1,15 +1,19 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._util.arrays import Floats, Indices, Matrix
 from .predictor import Output, Terms
 
 STATUSES: tuple[Any, ...]
+BUILD_DIGEST: str
 
 def instruction_set() -> str: ...
 def heuristics() -> list[str]: ...
 def supported_instruction_sets() -> list[str]: ...
-def variance(X: Matrix) -> float: ...
+def record_into(route: Route | None) -> Route | None: ...
+def variance(X: Matrix, threads: int = 1) -> float: ...
 def is_far_from_origin(X: Matrix) -> bool: ...
 def weighted_sums(
     X: Matrix, combinations: Iterable[tuple[Indices, Floats]], balanced: bool, threads: int
@@ -19,10 +23,6 @@ def assign_folds(
     projections: Floats, features: Matrix | None, labels: Indices, weights: Floats, seed: int
 ) -> tuple[Indices, Floats, float]: ...
 def couple_as_libsvm(scores: Floats, A: Floats, B: Floats, classes: int) -> Floats: ...
-def fit_product(
-    X: Matrix, terms: Terms, weights: Floats, in_f64: bool, allowance: float = 0, threads: int = 1
-) -> tuple[Floats, Floats, int]: ...
-def float32_product(X: Matrix, terms: Terms, weights: Floats, cache_bytes: float) -> tuple[Floats, Floats]: ...
 def level(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: float) -> float: ...
 def subgradient_descent(
     X: Matrix,
@@ -42,7 +42,7 @@ def subgradient_descent(
     seed: int,
 ) -> tuple[list[float], float]: ...
 def fit_linear_model(
-    X: Matrix,
+    X: Matrix | Cluster,
     problem: Any,
     objective: Any,
     weights: Floats,
@@ -58,11 +58,27 @@ def linear_scores(
     X: Matrix, weights: Floats, intercepts: Floats, wants_best: bool, threads: int
 ) -> tuple[Any, bool]: ...
 
-class Kernel:
+class Route:
+    def __init__(self, times_tasks: bool) -> None: ...
+    def counts(self) -> dict[str, int]: ...
+    def seconds(self) -> dict[str, float]: ...
+    def events(self) -> list[tuple[int, float, int]]: ...
+
+class TrainingData:
+    def train(
+        self,
+        options: Any,
+        threads: int,
+        progress: Callable[[float, int], None] | None,
+        targets: Any,
+        given: Any,
+        start: Any,
+        may_reduce_C: bool,
+    ) -> dict[str, Any]: ...
+
+class Kernel(TrainingData):
     @staticmethod
     def from_formula(X: Matrix, terms: Terms, balanced: bool, threads: int, has_pairs: bool = False) -> Kernel: ...
-    @staticmethod
-    def from_channel(channel: object, shards: int, shard_of: Any, features: int, terms: Any) -> Kernel: ...
     @staticmethod
     def from_matrix(K: Matrix) -> Kernel: ...
     @staticmethod
@@ -80,16 +96,6 @@ class Kernel:
         split: int,
         totals: tuple[float, float],
         start: Floats | None,
-    ) -> dict[str, Any]: ...
-    def train(
-        self,
-        options: Any,
-        threads: int,
-        progress: Callable[[float, int], None] | None,
-        targets: Any,
-        given: Any,
-        start: Any,
-        may_reduce_C: bool,
     ) -> dict[str, Any]: ...
 
 class Predictor:
@@ -113,12 +119,16 @@ class Predictor:
         out: Any,
         threads: int,
     ) -> None: ...
-    def quick_outputs(self, X: Matrix, outputs: int) -> tuple[Floats, Floats]: ...
 
-def packed_rows(X: Matrix) -> bytes: ...
+class Cluster(TrainingData):
+    def __init__(
+        self, channel: object, shards: int, shard_of: np.ndarray, features: int, terms: Terms, X: Matrix | None
+    ) -> None: ...
+
+def shards_by_position(sample: Matrix, terms: Terms, shards: int, X: Matrix) -> np.ndarray | None: ...
 
 class Host:
     def __init__(
-        self, shards: list[Matrix], first: int, terms: Any, threads: int, poll: Callable[[float, int], None]
+        self, shards: list[Matrix], first: int, terms: Terms, threads: int, poll: Callable[[float, int], None] | None
     ) -> None: ...
     def handle(self, request: list[bytes]) -> list[bytes]: ...

@@ -35,6 +35,10 @@ class Csr:
     def __len__(self) -> int:
         return len(self.indptr) - 1
 
+    def __sizeof__(self) -> int:
+        """With the arrays, since Dask weighs what a worker holds by this."""
+        return object.__sizeof__(self) + self.indptr.nbytes + self.indices.nbytes + self.data.nbytes
+
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         """A view of consecutive rows, or a copy of listed ones."""
         entries: Any

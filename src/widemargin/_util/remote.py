@@ -36,4 +36,4 @@ class RemoteRows(ABC):
 
     @abstractmethod
     def connect(self, terms: Any) -> AbstractContextManager[Any]:
-        """The core's kernel on them, for the length of a `with` block."""
+        """The core's `Cluster` on them, for the length of a `with` block."""

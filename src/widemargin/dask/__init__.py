@@ -1,9 +1,10 @@
 """One exact fit on a Dask cluster, and predictions by blocks. Needs the `dask` extra."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 try:
-    from distributed import Client, get_client
+    from distributed import Client, get_client, get_worker, worker_client
 except ImportError as error:
     raise ImportError("widemargin.dask needs Dask: pip install 'widemargin[dask]'") from error
 
@@ -42,9 +43,22 @@ def fit(
     if client.asynchronous:
         raise ValueError("widemargin.dask.fit blocks, so it needs a Client that is not asynchronous.")
     # Dask looks up the current client to wait for tasks, and to choose how a DataFrame is shuffled.
-    with client.as_current(), sharded(client, estimator, X, y, sample_weight) as (rows, y, sample_weight):
+    with (
+        _secede_if_in_task(),
+        client.as_current(),
+        sharded(client, estimator, X, y, sample_weight) as (rows, y, sample_weight),
+    ):
         estimator.fit(rows, y, sample_weight)
     return estimator
+
+
+def _secede_if_in_task() -> AbstractContextManager[Any]:
+    """A fit inside a task waits for other tasks, which may need the thread that it runs on."""
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
 
 
 def _current_client() -> Client:

@@ -7,28 +7,47 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from distributed import Future, get_worker, wait
 
-from .._qp.solver import Solver
+from .._qp.solver import Options, Solver
 from .._util.arrays import Indices, Matrix
+from ..kernels import Kernel
 from ._layout import stacked
+from ._shards import Shards
 from ._workers import POLL_SECONDS
-
-if TYPE_CHECKING:
-    from ._rows import ShardedRows
 
 # Small classes are put in groups of up to this share of the rows, and a task has the pairs between two groups. Smaller
 # groups give more tasks, and each row travels once for each group.
 _GROUP_SHARE = 1 / 16
 # A pair with more than this share of the rows would hold up the others, so it is sharded, if it is large enough to pay.
-_SHARDED_SHARE, LEAST_SHARDED_ROWS = 1 / 4, 20_000
+_SHARDED_SHARE = 1 / 4
+LEAST_SHARDED_ROWS = 20_000
+
+
+class Job:
+    """The arguments of a `Solver` and of its `train`. Dask would look into a dataclass, and take it apart."""
+
+    def __init__(
+        self, targets: Any, start: Any, kernel: Kernel, options: Options, formulation: Any, may_reduce_C: bool
+    ) -> None:
+        self.targets = targets
+        self.start = start
+        self.kernel = kernel
+        self.options = options
+        self.formulation = formulation
+        self.may_reduce_C = may_reduce_C
+
+    def with_data(self, targets: Any, start: Any) -> "Job":
+        return Job(targets, start, self.kernel, self.options, self.formulation, self.may_reduce_C)
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class PairSet:
+    """Some of the pairs among some of the classes."""
+
     classes: Indices  # ascending
     wanted: np.ndarray  # for each of their pairs
     outputs: Indices  # the numbers of those among all pairs
@@ -44,7 +63,8 @@ class Assembly:
     """Gathers the results of `Solver.train` on some pairs each."""
 
     def __init__(self, targets: Any) -> None:
-        self._labels, self._classes = targets.labels, targets.classes
+        self._labels = targets.labels
+        self._classes = targets.classes
         pairs = math.comb(self._classes, 2)
         self.unsolved = np.ones(pairs, bool)
         self.violation = 0.0
@@ -54,19 +74,24 @@ class Assembly:
             "squared_norms": np.zeros(pairs),
             "steps": np.zeros(pairs, np.int64),
             "statuses": np.zeros(pairs, np.uint8),
-        } | ({} if targets.calibration is None else {"sigmoids": np.zeros((2, pairs))})
+        }
+        if targets.calibration is not None:
+            self._arrays["sigmoids"] = np.zeros((2, pairs))
         self._certificates: list[dict[str, Any]] = []
 
-    def add(self, task: _Task, rows: Indices, found: dict[str, Any]) -> None:
-        lines = task.lines().repeat(found["class_sizes"], axis=0).T
-        self._coefficients[lines, rows[found["support"]]] += found["coefficients"]
-        self._record(task.outputs[task.wanted], task.wanted, found)
+    def rest(self) -> PairSet:
+        return PairSet(np.arange(self._classes), self.unsolved.copy(), np.arange(len(self.unsolved)))
 
-    def add_rest(self, found: dict[str, Any]) -> None:
-        """From a solver on all the rows, for which the unsolved pairs were the wanted ones."""
-        self._coefficients[:, found["support"]] += found["coefficients"]
-        outputs = np.flatnonzero(self.unsolved)
-        self._record(outputs, outputs, found)
+    def add(self, pairs: PairSet, rows: Indices, found: dict[str, Any]) -> None:
+        """Takes what a solver has found on these rows."""
+        lines = pairs.lines().repeat(found["class_sizes"], axis=0).T
+        self._coefficients[lines, rows[found["support"]]] += found["coefficients"]
+        outputs = pairs.outputs[pairs.wanted]
+        for name, array in self._arrays.items():
+            array[..., outputs] = found[name][..., pairs.wanted]
+        self.unsolved[outputs] = False
+        self._certificates.append(found["certificate"])
+        self.violation = max(self.violation, found["certificate"]["violation"])
 
     def found(self) -> dict[str, Any]:
         support = np.flatnonzero(self._coefficients.any(axis=0))
@@ -83,53 +108,58 @@ class Assembly:
             "certificate": {name: max(values) for name, values in parts.items()} | sums,
         } | self._arrays
 
-    def _record(self, outputs: Indices, places: np.ndarray, found: dict[str, Any]) -> None:
-        for name, array in self._arrays.items():
-            array[..., outputs] = found[name][..., places]
-        self.unsolved[outputs] = False
-        self._certificates.append(found["certificate"])
-        self.violation = max(self.violation, found["certificate"]["violation"])
 
-
-def spread_pairs(X: "ShardedRows", targets: Any, start: Any, job: tuple[Any, ...], assembly: Assembly) -> Iterator[int]:
-    """Solves the small pairs, for as long as there is time. Every so often it yields how many are done."""
-    workers, (_, options, *_) = X.workers, job
+def solve_small_pairs(X: Shards, job: Job, assembly: Assembly) -> Iterator[int]:
+    """Solves them for as long as there is time. Every so often it yields how many are done."""
+    targets = job.targets
     class_of = np.where(targets.weights > 0, targets.labels, targets.classes)
     sizes = np.bincount(class_of, minlength=targets.classes + 1)
     rows_of = np.split(np.argsort(class_of, kind="stable"), sizes.cumsum()[:-1])
-    waiting = sorted(_tasks(sizes[:-1]), key=lambda task: sizes[task.classes].sum())
-    running: dict[Future, tuple[_Task, Indices, str]] = {}
+    waiting = sorted(_small_pairs(sizes[:-1]), key=lambda pairs: sizes[pairs.classes].sum())
+    # A worker has one task at a time, so that the copies of the rows do not pile up.
+    running: dict[str, tuple[Future, PairSet, Indices]] = {}
+
+    def may_launch() -> bool:
+        return bool(waiting) and job.options.seconds_left() > 0
 
     def launch(address: str) -> None:
-        task = waiting[-1]
-        rows = np.concatenate([rows_of[c] for c in task.classes])
-        part = _Part(*_part_of(targets, start, task, rows), options.seconds_left(), job)
-        running[workers.submit(_train_pairs, *X.pieces(rows), part, near=address)] = waiting.pop(), rows, address
+        pairs = waiting[-1]
+        rows = np.concatenate([rows_of[c] for c in pairs.classes])
+        arguments = *X.pieces(rows), _part_of(job, pairs, rows), job.options.seconds_left()
+        running[address] = X.workers.submit(_train_pairs, *arguments, near=address), pairs, rows
+        waiting.pop()
 
-    # A worker has one task at a time, so that the copies of the rows do not pile up.
     def advance() -> None:
-        for address in workers.present().keys() - {address for *_, address in running.values()}:
-            if waiting and options.seconds_left() > 0:
+        available = X.workers.available().keys()
+        for address in available - running.keys():
+            # A task may wait for ever on a worker that has paused, so an idle worker takes it over.
+            if not waiting and (paused := running.keys() - available):
+                future, pairs, _ = running.pop(min(paused))
+                future.release()
+                waiting.append(pairs)
+            if may_launch():
                 launch(address)
         if running:
             with suppress(TimeoutError, CancelledError):
-                wait(list(running), POLL_SECONDS, "FIRST_COMPLETED")
-        for future in [future for future in running if future.done()]:
-            task, rows, _ = running.pop(future)
+                wait([future for future, _, _ in running.values()], POLL_SECONDS, "FIRST_COMPLETED")
+        for address in [address for address, (future, _, _) in running.items() if future.done()]:
+            future, pairs, rows = running.pop(address)
             try:
-                assembly.add(task, rows, future.result())
+                assembly.add(pairs, rows, future.result())
             except CancelledError:
-                waiting.append(task)
+                waiting.append(pairs)
                 raise
 
-    while running or (waiting and options.seconds_left() > 0):
-        workers.retrying(advance)
+    while running or may_launch():
+        X.workers.retrying(advance)
         yield int(np.count_nonzero(~assembly.unsolved))
 
 
-def _tasks(sizes: Indices) -> Iterator[_Task]:
+def _small_pairs(sizes: Indices) -> Iterator[PairSet]:
+    """The pairs of each task, for classes of these sizes."""
     groups: list[list[int]] = []
-    total, room = int(sizes.sum()), 0.0
+    total = int(sizes.sum())
+    room = 0.0
     for c in np.flatnonzero(sizes).tolist():
         if sizes[c] > room:
             groups.append([])
@@ -143,30 +173,31 @@ def _tasks(sizes: Indices) -> Iterator[_Task]:
             is_small = sizes[i] + sizes[j] <= max(_SHARDED_SHARE * total, LEAST_SHARDED_ROWS)
             wanted = (i <= first[-1]) & (j >= second[0]) & is_small
             if wanted.any():
-                yield _Task(classes, wanted, i * (2 * len(sizes) - i - 1) // 2 + j - i - 1)
+                yield PairSet(classes, wanted, i * (2 * len(sizes) - i - 1) // 2 + j - i - 1)
 
 
-def _part_of(targets: Any, start: Any, task: _Task, rows: Indices) -> tuple[Any, Any]:
-    """The targets and the start of a task's rows."""
-    labels, calibration = np.searchsorted(task.classes, targets.labels[rows]), targets.calibration
+def _part_of(job: Job, pairs: PairSet, rows: Indices) -> Job:
+    """The job for these pairs, on their rows alone."""
+    labels = np.searchsorted(pairs.classes, job.targets.labels[rows])
+    calibration = job.targets.calibration
     if calibration is not None:
         calibration = calibration._replace(folds=calibration.folds[rows], weights=calibration.weights[rows])
+    start = job.start
     if start is not None:
-        coefficients = np.ascontiguousarray(start.coefficients[task.lines()[labels].T, rows])
-        start = replace(start, coefficients=coefficients, intercepts=start.intercepts[task.outputs])
-    own = {"labels": labels, "classes": len(task.classes), "wanted": task.wanted.astype(np.uint8)}
-    return replace(targets, weights=targets.weights[rows], calibration=calibration, **own), start
+        coefficients = np.ascontiguousarray(start.coefficients[pairs.lines()[labels].T, rows])
+        start = replace(start, coefficients=coefficients, intercepts=start.intercepts[pairs.outputs])
+    targets = replace(
+        job.targets,
+        weights=job.targets.weights[rows],
+        labels=labels,
+        classes=len(pairs.classes),
+        calibration=calibration,
+        wanted=pairs.wanted.astype(np.uint8),
+    )
+    return job.with_data(targets, start)
 
 
-class _Part:
-    """A task's arguments, in a class that Dask does not look into."""
-
-    def __init__(self, targets: Any, start: Any, seconds: float, job: tuple[Any, ...]) -> None:
-        self.targets, self.start, self.seconds, self.job = targets, start, seconds, job
-
-
-def _train_pairs(pieces: list[Matrix], order: Indices, part: _Part) -> dict[str, Any]:
-    kernel, options, formulation, may_reduce_C = part.job
+def _train_pairs(pieces: list[Matrix], order: Indices, job: Job, seconds: float) -> dict[str, Any]:
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
@@ -175,6 +206,7 @@ def _train_pairs(pieces: list[Matrix], order: Indices, part: _Part) -> dict[str,
             raise CancelledError
 
     own = {"n_jobs": worker.state.nthreads, "verbose": False, "callback": stop_if_cancelled}
-    options = replace(options, max_time=part.seconds, started=time.monotonic(), **own)
-    with Solver(stacked(pieces, order), kernel, options, balanced=True) as solver:
-        return solver.train(copy.deepcopy(part.targets), formulation, copy.deepcopy(part.start), may_reduce_C)
+    options = replace(job.options, max_time=seconds, started=time.monotonic(), **own)
+    job = copy.deepcopy(job)  # arrays that came in a message may be unaligned or read-only
+    with Solver(stacked(pieces, order), job.kernel, options, balanced=True) as solver:
+        return solver.train(job.targets, job.formulation, job.start, job.may_reduce_C)

@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from .._util.arrays import Matrix
 from ._input import Input, checked, checksum
-from ._layout import Layout, stacked
+from ._layout import Layout, dealt_rows, stacked
 from ._rows import ShardedRows
-from ._workers import WorkerLost, Workers, release
+from ._shards import ShardsInMemory, ShardsOfCollection
+from ._workers import Workers, release
 
 _CHANGED = (
     "A worker was lost, and X came out differently when Dask computed it again. Seed whatever is random in it, or "
@@ -28,7 +29,7 @@ def sharded(client: Client, estimator: Any, X: Any, *vectors: Any) -> Iterator[t
     if is_lazy and getattr(X, "ndim", 2) != 2:
         raise ValueError(f"X must have two dimensions, but has {X.ndim}.")
     with closing(Workers(client, estimator.max_time)) as workers:
-        workers.present()
+        workers.reserve(workers.available())
         unfitted = clone(estimator)
         source = Input(workers, unfitted, X, vectors)
 
@@ -43,19 +44,7 @@ def sharded(client: Client, estimator: Any, X: Any, *vectors: Any) -> Iterator[t
 
 def _from_memory(workers: Workers, estimator: Any, X: Any) -> ShardedRows:
     X, features = checked(estimator, X)
-    layout = Layout(len(X))
-
-    def scatter() -> list[Future]:
-        shards = []
-        for shard, home in enumerate(layout.homes(list(workers.present()))):
-            rows = stacked([X[layout.rows_of(shard, 0, len(X))]])
-            try:
-                shards += workers.own(workers.client.scatter([rows], workers=[home], hash=False, timeout=2))
-            except OSError as error:
-                raise WorkerLost from error
-        return shards
-
-    return ShardedRows(workers, layout, features, scatter, X)
+    return ShardedRows(ShardsInMemory(workers, Layout.dealt(len(X)), X), features)
 
 
 def _from_blocks(workers: Workers, blocks: list[Future]) -> ShardedRows:
@@ -64,23 +53,24 @@ def _from_blocks(workers: Workers, blocks: list[Future]) -> ShardedRows:
     if sum(sizes) == 0:
         raise ValueError("X must have at least one row.")
     described = [each for each in features if each]
-    if len(widths := {each["n_features_in_"] for each in described}) > 1:
-        raise ValueError(f"The blocks of X have different numbers of features: {sorted(widths)}.")
+    widths = sorted({each["n_features_in_"] for each in described})
+    if len(widths) > 1:
+        raise ValueError(f"The blocks of X have different numbers of features: {widths}.")
 
-    layout = Layout(sum(sizes))
+    layout = Layout.dealt(sum(sizes))
     ends = np.cumsum(sizes).tolist()
     shards = []
-    for shard, home in enumerate(layout.homes(list(workers.present()))):
+    for shard, address in enumerate(layout.homes(list(workers.available()))):
         pieces = [
-            workers.submit(_rows_for_shard, block, layout, shard, end - size, end)
+            workers.submit(_rows_for_shard, block, shard, layout.shards, end - size, end)
             for block, size, end in zip(blocks, sizes, ends, strict=True)
             if size > 0
         ]
-        shards.append(workers.submit(stacked, pieces, near=home))
+        shards.append(workers.submit(stacked, pieces, near=address))
     release(blocks)
     checksums = client.gather([workers.submit(checksum, shard) for shard in shards])
     verified = [workers.submit(_verified, *both) for both in zip(shards, checksums, strict=True)]
-    return ShardedRows(workers, layout, described[0], lambda: verified)
+    return ShardedRows(ShardsOfCollection(workers, layout, widths[0], verified), described[0])
 
 
 def _describe(block: tuple[Matrix, dict[str, Any]]) -> tuple[int, dict[str, Any]]:
@@ -88,12 +78,12 @@ def _describe(block: tuple[Matrix, dict[str, Any]]) -> tuple[int, dict[str, Any]
     return len(X), features
 
 
-def _rows_for_shard(block: tuple[Matrix, dict[str, Any]], layout: Layout, shard: int, first: int, last: int) -> Matrix:
+def _rows_for_shard(block: tuple[Matrix, dict[str, Any]], shard: int, shards: int, first: int, last: int) -> Matrix:
     """The block has the rows of X from `first` to before `last`."""
     X, _ = block
     if len(X) != last - first:
         raise RuntimeError(_CHANGED)
-    return X[layout.rows_of(shard, first, last) - first]
+    return X[dealt_rows(shard, shards, first, last) - first]
 
 
 def _verified(X: Matrix, expected: int) -> Matrix:
