@@ -8,7 +8,7 @@ TOOLS := $(CURDIR)/build/tools/bin
 ZIG = $(TOOLS)/python -m ziglang c++ -target
 ARM_ROOT ?= /usr/aarch64-linux-gnu
 
-.PHONY: test-wheel test-free-threaded test-like-macos test-windows test-aarch64 link-macos cross-compile
+.PHONY: test-wheel test-free-threaded test-like-macos test-windows test-aarch64 link-macos cross-compile test-hosts
 .PRECIOUS: build/%/python.stamp build/%/packages.stamp
 
 # The wheel is built from the sdist. Both installations run the demo outside the clone, and the second is of HEAD.
@@ -38,6 +38,10 @@ test-windows: build/win-64/packages.stamp build/win-64/built build/win-64/python
 
 test-aarch64: build/linux-aarch64/packages.stamp build/linux-aarch64/built build/linux-aarch64/python/bin/emulated
 	$(lastword $^) -m pytest $(EMULATED_TESTS)
+
+# A Dask cluster across network namespaces, which the tests make and delete. Needs root.
+test-hosts: .venv/built .venv-ecosystem/installed
+	PYTHONPATH="$(CURDIR)/src" .venv-ecosystem/bin/python -m pytest tests/ecosystem/across_hosts.py -rP $(PYTEST_ARGS)
 
 link-macos: build/osx-arm64/built build/osx-64/built
 

@@ -19,6 +19,8 @@ from widemargin import SVC, LinearSVC
 
 da = pytest.importorskip("dask.array")
 
+from distributed import Client  # noqa: E402
+
 from widemargin.dask import _channel, _pairs, _sharding, _workers, fit  # noqa: E402
 
 X, Y = blobs(6400, d=3, apart=1.0)
@@ -171,8 +173,19 @@ def test_ctrl_c_stops_the_workers_too(classes, monkeypatch):
     assert not hasattr(model, "support_") and traceback.tb
 
 
-def test_an_error_on_a_worker_reaches_the_caller():
-    with pytest.raises(ValueError, match=r"(?s)overflow float64.*on the worker at"):
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_a_message_that_is_cut_short_raises_and_names_the_worker(cluster, is_direct, monkeypatch):
+    send = _channel.Channel.send
+    monkeypatch.setattr(_channel.Channel, "send", lambda channel, request: send(channel, [request[0][:-1]]))
+    with (
+        Client(cluster, direct_to_workers=is_direct, set_as_default=False) as other,
+        pytest.raises(RuntimeError, match=r"(?s)cut short.*on the worker at"),
+    ):
+        fit(SVC(), X, Y, client=other)
+
+
+def test_an_error_in_the_core_or_in_a_task_reaches_the_caller():
+    with pytest.raises(ValueError, match="overflow float64"):
         fit(SVC(kernel="poly", gamma=1e80), X, Y)
     with pytest.raises(ValueError, match="overflow float64"):
         fit(SVC(kernel="poly", gamma=1e80), X, np.arange(len(X)) % 3)

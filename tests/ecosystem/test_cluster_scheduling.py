@@ -129,8 +129,6 @@ def test_fits_inside_tasks_that_take_every_thread(client, classes):
 def test_messages_can_go_through_the_scheduler(cluster, client):
     with distributed.Client(cluster, direct_to_workers=False, set_as_default=False) as indirect:
         model = fit(SVC(), X, Y, client=indirect)
-        with pytest.raises(ValueError, match=r"(?s)overflow float64.*on the worker at"):
-            fit(SVC(kernel="poly", gamma=1e80), X, Y, client=indirect)
     assert_array_equal(model.dual_coef_, fit(SVC(), X, Y, client=client).dual_coef_)
 
 

@@ -205,7 +205,7 @@ def _train_pairs(pieces: list[Matrix], order: Indices, job: Job, seconds: float)
         if task.state == "cancelled":
             raise CancelledError
 
-    own = {"n_jobs": worker.state.nthreads, "verbose": False, "callback": stop_if_cancelled}
+    own: dict[str, Any] = {"n_jobs": worker.state.nthreads, "verbose": False, "callback": stop_if_cancelled}
     options = replace(job.options, max_time=seconds, started=time.monotonic(), **own)
     job = copy.deepcopy(job)  # arrays that came in a message may be unaligned or read-only
     with Solver(stacked(pieces, order), job.kernel, options, balanced=True) as solver:
