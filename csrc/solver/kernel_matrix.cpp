@@ -30,7 +30,7 @@ void KernelMatrix::release() {
   drop_cache();
   arena_.reset();
   block_rows_.clear();
-  all_.release_block(workspace_);
+  workspace_.block.reset();
 }
 
 void KernelMatrix::add(Product product, Precision precision) {
@@ -81,22 +81,22 @@ Index KernelMatrix::max_block_size() const {
   return std::min(side / kPad * kPad - 2 * kPad, round_up(rows_.size(), kPad));
 }
 
-void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::function<void(Subproblem&)>& use) {
+void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use) {
   if (sets.size() == 1) {
     if (sets[0].rows != block_rows_) {
       block_ = block(sets[0], workspace_);
       block_rows_ = sets[0].rows;
     }
     sets[0].block = block_;
-    return use(sets[0]);
+    return use(0);
   }
   block_rows_.clear();
-  all_.release_block(workspace_);
+  workspace_.block.reset();
   const double side = sets[0].size();
   pool().run(length(sets), 4 * side * side * length(sets), [&](Index k, int) {
     const auto workspace = all_.borrow();
     sets[k].block = block(sets[k], *workspace);
-    use(sets[k]);
+    use(k);
   });
 }
 

@@ -26,6 +26,9 @@ struct Progress {
 // The problem in the variables of one working set, with all others held fixed.
 // Each group is padded with variables that cannot move, so that it is a whole number of vectors.
 struct Subproblem {
+  // How the variables were chosen.
+  enum class Kind { all_active, worst, neighbourhood };
+
   // Lays out `count` ascending variables, of which `in_first` are of group 0. `describe(k, i)` must then `set` the
   // k-th of them at place i.
   template <class Describe>
@@ -73,12 +76,13 @@ struct Subproblem {
     return ranges;
   }
 
-  // How far the free and the moved variables' r lies from the true one, which is given by position.
-  double discrepancy(const double* true_r) const {
+  // How far the moved variables' r lies from the true one, which `true_r(i)` is asked for in order.
+  template <class TrueR>
+  double discrepancy(TrueR true_r) const {
     Ranges ranges;
     for (Index i = 0; i < size(); ++i) {
-      if (!is_free(i) && move(i) == 0) continue;
-      const double difference = true_r[positions[i]] - r[i];
+      if (move(i) == 0) continue;
+      const double difference = true_r(i) - r[i];
       ranges[i >= split].see(difference, difference);
     }
     return violation_of(ranges);
@@ -105,8 +109,7 @@ struct Subproblem {
   std::vector<double> error;  // of initial_r
   Block block;
   Index split = 0;
-  bool has_all_active = false;
-  double initial_violation = 0;  // only among several sets
+  Kind kind = Kind::worst;
   Progress progress;
 };
 
