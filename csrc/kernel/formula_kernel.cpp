@@ -84,6 +84,10 @@ class FormulaKernel final : public Kernel {
     return rows;
   }
 
+  void keep_imported_ready(Index first) override {
+    if (tiles_.f32 && !linear_rows_) tiles_.f32->keep_imported_ready(imported_->matrix(), first);
+  }
+
   double cycles() const override {
     if (tree_) return tree_->cycles;
     return linear_rows_ ? 0 : tiles_.cycles();

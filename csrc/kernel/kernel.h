@@ -25,6 +25,8 @@ class Kernel {
   virtual std::unique_ptr<Evaluator<double>> f64_evaluator(ThreadPool& pool) const = 0;
   // The numbers under which an evaluator knows these rows of the data as columns.
   virtual std::vector<Index> columns_of(std::vector<Index> rows) const { return rows; }
+  // Makes the imported rows from `first` on quicker to use. Once called, it is due after every change of those rows.
+  virtual void keep_imported_ready(Index /* first */) {}
 
   // The rough cost of one term of a product.
   virtual double cycles() const = 0;

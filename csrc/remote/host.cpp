@@ -30,8 +30,14 @@ const Kernel& Host::kernel(const KernelPlan& plan, const Tuning& tuning) {
     shard_ends_.push_back(all_rows_.size());
   }
   const Matrix X = all_rows_.size() > 0 ? all_rows_.matrix() : Matrix::dense(0, shards[0].columns, nullptr);
-  kernel_ = planned_kernel(X, shard_ends_, imported, formula, plan, tuning, pool);
+  kernel_ = planned_kernel(X, shard_ends_, imported_, formula, plan, tuning, pool);
   return *kernel_;
+}
+
+void Host::import_rows(const RowList& rows) {
+  const Index first = imported_.size();
+  imported_.add(rows);
+  kernel_->keep_imported_ready(first);
 }
 
 // The request has a share of the rows, and the number of all the shards. Each shard gives that share, within its part

@@ -27,9 +27,12 @@ class Host {
   // After the first message, an opening request may have the saved state of each of this worker's shards.
   Messages handle(const Messages& request);
 
-  // The kernel on the rows of all these shards, one after another, with `imported` as its columns. The first call makes
-  // it, so every call must have the same plan.
+  // The kernel on the rows of all these shards, one after another, with the imported rows as its columns. The first
+  // call makes it, so every call must have the same plan.
   const Kernel& kernel(const KernelPlan& plan, const Tuning& tuning);
+  // These change the imported rows. The kernel must have been made.
+  void import_rows(const RowList& rows);
+  void clear_imported_rows() { imported_.clear(); }
   // Where a shard's rows begin among that kernel's.
   Index first_row_of(Index shard) const { return shard == first_shard ? 0 : shard_ends_[shard - first_shard - 1]; }
 
@@ -37,12 +40,12 @@ class Host {
   const Index first_shard;
   const Formula formula;
   ThreadPool& pool;
-  ImportedRows imported;
 
  private:
   Messages survey(Reader& request) const;
   Messages rows(Reader& request) const;
 
+  ImportedRows imported_;
   RowList all_rows_;
   std::vector<Index> shard_ends_;
   std::unique_ptr<Kernel> kernel_;

@@ -83,8 +83,8 @@ class GradientService final : public Service {
         own_(Span<ShardBounds>(opening_.shards).slice(host.first_shard, length(host.shards))),
         workspaces_(host.kernel(opening_.plan, opening_.settings.tuning), opening_.settings, 1, problem_.size(), {},
                     host.pool) {
-    host.imported.clear();
-    host.imported.add(read<RowList>(opening));
+    host.clear_imported_rows();
+    host.import_rows(read<RowList>(opening));
     if (!opening_.is_f32) matrix_.use_f64();
     const ShardBounds all = all_bounds();
     for (const int g : {0, 1}) {
@@ -99,7 +99,7 @@ class GradientService final : public Service {
 
   Messages serve(Reader& request) override {
     if (read<Call>(request) == Call::read_gradient) return {gradient()};
-    host_.imported.add(read<RowList>(request));
+    host_.import_rows(read<RowList>(request));
     return {message_of(shards_->exchange(read<Request>(request)))};
   }
 

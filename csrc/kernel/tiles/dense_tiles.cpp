@@ -73,17 +73,31 @@ class DenseTiles final : public Tiles<Real> {
     ready_features_ = std::move(features);
   }
 
+  void keep_imported_ready(const Matrix& imported, Index first) override {
+    imported_ = &imported;
+    imported_features_.resize(imported.rows * d_);
+    imported_facts_.resize(imported.rows);
+    Buffer<double> scratch(d_);
+    for (Index i = first; i < imported.rows; ++i) {
+      imported_facts_[i] = convert(imported, i, scratch.data(), &imported_features_[i * d_]);
+    }
+  }
+
   void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const override {
     strip.count = rows.size();
     Real* const norms = strip.norms.reserve(factors_.size() * kStripRows);
-    const bool ready = &from == &X_ && ready_features_.data();
+    const bool is_imported = &from == imported_;
+    const bool ready = is_imported || (&from == &X_ && ready_features_.data());
+    const Real* const ready_features = is_imported ? imported_features_.data() : ready_features_.data();
+    const RowFacts* const ready_facts = is_imported ? imported_facts_.data() : ready_.data();
     if (!ready) {
       strip.storage.reserve(rows.size() * d_);
       scratch.row.reserve(d_);
     }
     for (Index r = 0; r < rows.size(); ++r) {
-      Real* features = ready ? ready_features_.data() + rows[r] * d_ : strip.storage.data() + r * d_;
-      const RowFacts facts = ready ? ready_[rows[r]] : convert(from, rows[r], scratch.row.data(), features);
+      const Real* features = ready ? ready_features + rows[r] * d_ : strip.storage.data() + r * d_;
+      const RowFacts facts =
+          ready ? ready_facts[rows[r]] : convert(from, rows[r], scratch.row.data(), strip.storage.data() + r * d_);
       if (ready) __builtin_prefetch(features);
       strip.features[r] = features;
       factors_.write_norms(facts.size, norms + r, kStripRows);
@@ -136,6 +150,9 @@ class DenseTiles final : public Tiles<Real> {
   double scale_ = 1;
   Buffer<Real> ready_features_;
   Buffer<RowFacts> ready_;
+  const Matrix* imported_ = nullptr;
+  std::vector<Real> imported_features_;
+  std::vector<RowFacts> imported_facts_;
 };
 
 }  // namespace

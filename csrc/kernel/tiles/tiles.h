@@ -104,6 +104,8 @@ class Tiles {
   }
   // Spends memory to make loading this matrix's own rows free, where that pays.
   virtual void keep_rows_ready(ThreadPool&) {}
+  // Likewise for imported rows, of which those before `first` are as they were at the last call.
+  virtual void keep_imported_ready(const Matrix& /* imported */, Index /* first */) {}
 
   const Matrix& matrix() const { return X_; }
   const TileTraits& traits() const { return traits_; }
