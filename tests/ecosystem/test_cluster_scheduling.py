@@ -1,6 +1,8 @@
 """A fit among Dask's own policies: idle timeouts, adaptive scaling, paused workers, and tasks that start tasks."""
 
 import itertools
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -130,6 +132,11 @@ def test_messages_can_go_through_the_scheduler(cluster, client):
     with distributed.Client(cluster, direct_to_workers=False, set_as_default=False) as indirect:
         model = fit(SVC(), X, Y, client=indirect)
     assert_array_equal(model.dual_coef_, fit(SVC(), X, Y, client=client).dual_coef_)
+
+
+def test_a_worker_s_modules_need_no_scikit_learn():
+    code = "import sys, widemargin.dask._channel, widemargin.dask._pairs; sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_closed_client_is_named(monkeypatch):

@@ -26,6 +26,8 @@ GRACE_SECONDS = 30.0
 # So many losses with no progress between them are no accident: the job itself must be what kills the workers.
 MAX_LOSSES = 8
 
+_NO_SCHEDULER = "The Dask client is closed, or has lost its connection to the scheduler."
+
 
 class WorkerLost(Exception):
     """What was being done must be done again, on the workers that there are now."""
@@ -139,7 +141,7 @@ class Workers:
             raise response["exception"]
         return response["result"]
 
-    def wait_for(self, calls: list[Coroutine[Any, Any, T]], check: Callable[[], None]) -> list[T]:
+    def wait_for(self, calls: list[Coroutine[Any, Any, T]], check: Callable[[], None] = lambda: None) -> list[T]:
         """Runs the calls side by side on the client's event loop. `check` may end the wait by raising an error."""
 
         async def all_calls() -> list[T]:
@@ -147,6 +149,7 @@ class Workers:
 
         results = asyncio.run_coroutine_threadsafe(all_calls(), self.client.loop.asyncio_loop)
         while concurrent.futures.wait([results], POLL_SECONDS).not_done:
+            self._require_scheduler()
             check()
         return results.result()
 
@@ -198,11 +201,14 @@ class Workers:
 
     def _ask_scheduler(self, question: str) -> Any:
         self._require_scheduler()
-        return self.client.sync(getattr(self.client.scheduler, question))
+        try:
+            return self.wait_for([getattr(self.client.scheduler, question)()])[0]
+        except OSError as error:
+            raise ConnectionError(_NO_SCHEDULER) from error
 
     def _require_scheduler(self) -> None:
         if self.client.status != "running":
-            raise ConnectionError("The Dask client is closed, or has lost its connection to the scheduler.")
+            raise ConnectionError(_NO_SCHEDULER)
 
     def _losses(self) -> set[float]:
         """The times at which a worker left with something, from the scheduler's log."""
