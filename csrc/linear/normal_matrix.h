@@ -28,9 +28,10 @@ class NormalMatrix {
   }
 
  private:
+  bool update_by_changes(Indices variables, double ridge);
   void add(Indices variables, double sign);
   void add_sparse(Indices variables, double sign, double* half) const;
-  void add_dense(Indices variables, double sign, double* half, ThreadPool& pool) const;
+  void add_dense(Indices variables, double sign, double* half) const;
 
   const DesignMatrix& A_;
   const Index side_;

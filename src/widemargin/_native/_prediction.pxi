@@ -49,6 +49,13 @@ def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
     return out
 
 
+def winners(const double[:, ::1] scores, Index classes):
+    out = np.empty(scores.shape[0], np.int64)
+    cdef Index[::1] places = out
+    core.winners(&scores[0, 0], scores.shape[0], classes, &places[0])
+    return out
+
+
 def linear_scores(X, weights, intercepts, cbool wants_best, int threads):
     cdef View view = View(X, True)
     cdef core.LinearWeights model

@@ -10,7 +10,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._util.threads import thread_count, worker_thread_count
+from .._util.threads import thread_count, threads_per_worker, worker_thread_count
 from .folds import Data, Fold, Plan, Trial
 from .grid import Candidate
 from .progress import SearchProgress
@@ -31,7 +31,9 @@ def run_search(
     # A large gamma costs the most, and going first lets the workers finish together.
     for each in sorted(candidates, key=lambda c: (c.setting, -c.gamma if isinstance(c.gamma, float) else 0)):
         groups.setdefault((each.setting, each.gamma), []).append(each)
-    tasks = [(plans[key[0]], group, folds[slice(*ends)]) for key, group in groups.items() for ends in pairwise(edges)]
+    tasks = []
+    for (setting, _), group in groups.items():
+        tasks += [(plans[setting], group, folds[first:last]) for first, last in pairwise(edges)]
     # The core releases the GIL, so threads do as well as processes, with nothing to start or copy.
     backend = get_active_backend(prefer="threads")[0]
     is_local = n_jobs == 1 or getattr(backend, "uses_threads", False)
@@ -62,7 +64,7 @@ def _run_task(
 
     The workers share `local_threads`, unless they are other processes.
     """
-    threads = max(1, local_threads // workers) if local_threads else worker_thread_count(workers)
+    threads = threads_per_worker(local_threads, workers) if local_threads else worker_thread_count(workers)
     ordered = sorted(candidates, key=lambda each: (-(each.epsilon or 0), each.C))
     paths = [list(path) for _, path in groupby(ordered, lambda each: each.epsilon)]
     trials: list[Trial] = []
@@ -77,7 +79,8 @@ def _run_task(
             if fold.is_resampled:  # its rows are not those of any other fold
                 seeds.clear()
             for k, path in enumerate(paths):
-                neighbours, seeds[k] = seeds.get(k) or seeds.get(k - 1) or {}, {}
+                neighbours = seeds.get(k) or seeds.get(k - 1) or {}
+                seeds[k] = {}
                 for trial, seed in fold.path(path, neighbours):
                     seeds[k][trial.candidate.C] = seed
                     trials.append(trial)
