@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import os
+import platform
 import signal
 import threading
 import time
@@ -171,6 +172,25 @@ def test_ctrl_c_stops_the_workers_too(classes, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as traceback:
         fit(model, rows, y)
     assert not hasattr(model, "support_") and traceback.tb
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's setting")
+def test_workers_reuse_freed_memory_during_a_fit_and_not_after(client, monkeypatch):
+    def reuses_pages():
+        import resource
+
+        def faults_of_an_array():
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            bytearray(b"x") * (24 << 20)
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+        return min(faults_of_an_array() for _ in range(3)) < 6
+
+    during = []
+    strike(monkeypatch, _channel.Channel, "send", {3: lambda _: during.extend(client.run(reuses_pages).values())})
+    fit(SVC(), X, Y)
+    assert during == [True, True]
+    eventually(lambda: not any(client.run(reuses_pages).values()))
 
 
 @pytest.mark.parametrize("is_direct", [True, False])

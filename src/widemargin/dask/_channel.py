@@ -17,6 +17,7 @@ from distributed.protocol import to_serialize
 from .._native import _widemargin
 from .._native.predictor import Terms
 from .._util.arrays import Matrix
+from ._allocator import reuse_memory_while_alive
 from ._layout import contiguous
 from ._shards import Shards
 from ._workers import POLL_SECONDS, WorkerLost, new_key, release
@@ -43,6 +44,7 @@ class ShardActor:
     """One worker's shards. Dask calls its method on one thread, until the key is released."""
 
     def __init__(self, shards: list[Matrix], first: int, terms: Terms, threads: int, key: str) -> None:
+        reuse_memory_while_alive(self)
         state = get_worker().state
 
         def stop_if_released(*_: object) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from distributed import Future, get_worker, wait
 
 from .._qp.solver import Options, Solver
+from .._svm.one_vs_one import line_against, outputs_of_classes, pair_classes
 from .._util.arrays import Indices, Matrix
 from ..kernels import Kernel
 from ._layout import stacked
@@ -54,9 +55,8 @@ class PairSet:
 
     def lines(self) -> Indices:
         """For a row of each of its classes, where each line of its coefficients is in the whole model's."""
-        own = np.arange(len(self.classes))[:, None]
-        others = self.classes[own[:-1].T + (own <= own[:-1].T)]
-        return others - (others > self.classes[own])
+        table = line_against(self.classes[:, None], self.classes)
+        return table[~np.eye(len(table), dtype=bool)].reshape(len(table), -1)
 
 
 class Assembly:
@@ -166,14 +166,15 @@ def _small_pairs(sizes: Indices) -> Iterator[PairSet]:
             room = _GROUP_SHARE * total
         groups[-1].append(c)
         room -= sizes[c]
+    outputs = outputs_of_classes(len(sizes))
     for a, first in enumerate(groups):
         for second in groups[a:]:
             classes = np.union1d(first, second)
-            i, j = (classes[side] for side in np.triu_indices(len(classes), 1))
+            i, j = (classes[side] for side in pair_classes(len(classes)))
             is_small = sizes[i] + sizes[j] <= max(_SHARDED_SHARE * total, LEAST_SHARDED_ROWS)
             wanted = (i <= first[-1]) & (j >= second[0]) & is_small
             if wanted.any():
-                yield PairSet(classes, wanted, i * (2 * len(sizes) - i - 1) // 2 + j - i - 1)
+                yield PairSet(classes, wanted, outputs[i, line_against(i, j)])
 
 
 def _part_of(job: Job, pairs: PairSet, rows: Indices) -> Job:
