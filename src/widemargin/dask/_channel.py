@@ -54,10 +54,15 @@ class ShardActor:
         self._arguments = [contiguous(X) for X in shards], first, terms, threads, stop_if_released
         self._host: _widemargin.Host | None = None
 
-    def handle(self, request: Messages) -> Messages:
-        if self._host is None:  # it must be made on the thread that will serve it
-            self._host = _widemargin.Host(*self._arguments)
-        return self._host.handle(request)
+    def handle(self, request: Messages) -> Messages | Exception:
+        """An error is returned. If it were raised, Dask would count the thread as busy from then on."""
+        try:
+            if self._host is None:  # it must be made on the thread that will serve it
+                self._host = _widemargin.Host(*self._arguments)
+            return self._host.handle(request)
+        except Exception as error:
+            error.add_note(f"This happened on the worker at {get_worker().address}.")
+            return error.with_traceback(None)  # which would keep the shards alive
 
 
 @dataclass(frozen=True)
@@ -141,6 +146,8 @@ class Channel:
         for shared, *states in requests:
             own = [shared, *states[actor.share.start : actor.share.stop]]
             reply = await self._workers.call_actor(actor.address, actor.key, "handle", to_serialize(own))
+            if isinstance(reply, Exception):
+                raise reply
         return reply
 
     def _start_actors(self) -> None:

@@ -137,7 +137,6 @@ class Workers:
         except Exception as error:
             raise self._lost(address, error) from error
         if response["status"] != "OK":
-            response["exception"].add_note(f"This happened on the worker at {address}.")
             raise response["exception"]
         return response["result"]
 
