@@ -271,7 +271,7 @@ def test_a_loss_while_the_input_is_computed_starts_it_again(client, monkeypatch)
 @pytest.mark.parametrize("classes", [2, 4])
 def test_a_stopped_fit_is_saved_and_resumed(classes, tmp_path, capsys):
     rows, y = blobs(5000 if classes == 2 else 1600, classes, d=3, apart=1.0)
-    model = SVC(gamma=2, warm_start=True, max_iter=300)
+    model = SVC(gamma=2, tol=5e-4, warm_start=True, max_iter=300)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         coefficients = fit(model, rows, y).dual_coef_
     with pytest.warns(ConvergenceWarning, match="max_time"):
@@ -279,6 +279,7 @@ def test_a_stopped_fit_is_saved_and_resumed(classes, tmp_path, capsys):
     np.testing.assert_allclose(model.dual_coef_, coefficients, atol=1e-12)
     widemargin.save(model, tmp_path / "model.wm")
     model = fit(widemargin.load(tmp_path / "model.wm").set_params(max_time=None, verbose=True), rows, y)
-    assert audit(model, rows, y) <= 1e-3
-    assert not fit(model, rows, y).n_iter_.any()
+    assert audit(model, rows, y) <= 5e-4
+    # A start that only just meets tol may take more steps, so this one has room to spare.
+    assert not fit(model.set_params(tol=1e-3), rows, y).n_iter_.any()
     assert "100%" in capsys.readouterr().err.split("\r")[-1]
