@@ -38,9 +38,9 @@ def eventually(condition, seconds=20):
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind(client):
     def is_busy(dask_worker):
-        return bool(
-            dask_worker.data or dask_worker.state.tasks or dask_worker.state.actors or dask_worker.active_threads
-        )
+        state = dask_worker.state
+        has_live_shards = importlib.import_module("widemargin.dask._allocator")._owners > 0
+        return bool(dask_worker.data or state.tasks or state.actors or dask_worker.active_threads or has_live_shards)
 
     client.wait_for_workers(2, timeout=30)
     yield
@@ -175,7 +175,7 @@ def test_ctrl_c_stops_the_workers_too(classes, monkeypatch):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's setting")
-def test_workers_reuse_freed_memory_during_a_fit_and_not_after(client, monkeypatch):
+def test_workers_reuse_freed_memory_during_a_fit(client, monkeypatch):
     def reuses_pages():
         import resource
 
@@ -190,7 +190,6 @@ def test_workers_reuse_freed_memory_during_a_fit_and_not_after(client, monkeypat
     strike(monkeypatch, _channel.Channel, "send", {3: lambda _: during.extend(client.run(reuses_pages).values())})
     fit(SVC(), X, Y)
     assert during == [True, True]
-    eventually(lambda: not any(client.run(reuses_pages).values()))
 
 
 @pytest.mark.parametrize("is_direct", [True, False])
