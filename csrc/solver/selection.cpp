@@ -65,7 +65,7 @@ Index Selection::neighbourhood_size(Method method) const {
 
 Selection::Plan Selection::plan_for(Method method, double violators) const {
   const Index size = single_size(method);
-  const bool fits = free_count() + base_ <= size;
+  const bool fits = std::min<double>(free_count() + base_, problem_.size()) <= size;
   const bool is_costly = free_count() > (method == Method::newton ? 2 : tuning_.x[1] > 0 ? tuning_.x[1] : 9) * tuning_.neighbourhood;
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
   // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set

@@ -23,7 +23,7 @@ template <class Real>
 class DenseTiles final : public Tiles<Real> {
   using Tiles<Real>::X_;
   using Tiles<Real>::traits_;
-  using RowFacts = typename Tiles<Real>::RowFacts;
+  using SizeAndBound = typename Tiles<Real>::SizeAndBound;
 
  public:
   DenseTiles(const Matrix& X, const Formula& formula, const Geometry& geometry)
@@ -76,10 +76,10 @@ class DenseTiles final : public Tiles<Real> {
   void keep_imported_ready(const Matrix& imported, Index first) override {
     imported_ = &imported;
     imported_features_.resize(imported.rows * d_);
-    imported_facts_.resize(imported.rows);
+    imported_bounds_.resize(imported.rows);
     Buffer<double> scratch(d_);
     for (Index i = first; i < imported.rows; ++i) {
-      imported_facts_[i] = convert(imported, i, scratch.data(), &imported_features_[i * d_]);
+      imported_bounds_[i] = convert(imported, i, scratch.data(), &imported_features_[i * d_]);
     }
   }
 
@@ -89,19 +89,19 @@ class DenseTiles final : public Tiles<Real> {
     const bool is_imported = &from == imported_;
     const bool ready = is_imported || (&from == &X_ && ready_features_.data());
     const Real* const ready_features = is_imported ? imported_features_.data() : ready_features_.data();
-    const RowFacts* const ready_facts = is_imported ? imported_facts_.data() : ready_.data();
+    const SizeAndBound* const ready_bounds = is_imported ? imported_bounds_.data() : ready_.data();
     if (!ready) {
       strip.storage.reserve(rows.size() * d_);
       scratch.row.reserve(d_);
     }
     for (Index r = 0; r < rows.size(); ++r) {
       const Real* features = ready ? ready_features + rows[r] * d_ : strip.storage.data() + r * d_;
-      const RowFacts facts =
-          ready ? ready_facts[rows[r]] : convert(from, rows[r], scratch.row.data(), strip.storage.data() + r * d_);
+      const SizeAndBound measured =
+          ready ? ready_bounds[rows[r]] : convert(from, rows[r], scratch.row.data(), strip.storage.data() + r * d_);
       if (ready) __builtin_prefetch(features);
       strip.features[r] = features;
-      factors_.write_norms(facts.size, norms + r, kStripRows);
-      strip.bounds[r] = facts.bound;
+      factors_.write_norms(measured.size, norms + r, kStripRows);
+      strip.bounds[r] = measured.bound;
     }
   }
 
@@ -137,7 +137,7 @@ class DenseTiles final : public Tiles<Real> {
   }
 
  private:
-  RowFacts convert(const Matrix& from, Index i, double* scratch, Real* out) const {
+  SizeAndBound convert(const Matrix& from, Index i, double* scratch, Real* out) const {
     const RowSize size = RowSize::of(simd_.centre_row(from.dense_row(i, scratch), centre_.data(), scale_, d_, out), d_);
     return {size, factors_.bound(size, terms_)};
   }
@@ -149,10 +149,10 @@ class DenseTiles final : public Tiles<Real> {
   Combination<Real> factors_;
   double scale_ = 1;
   Buffer<Real> ready_features_;
-  Buffer<RowFacts> ready_;
+  Buffer<SizeAndBound> ready_;
   const Matrix* imported_ = nullptr;
   std::vector<Real> imported_features_;
-  std::vector<RowFacts> imported_facts_;
+  std::vector<SizeAndBound> imported_bounds_;
 };
 
 }  // namespace

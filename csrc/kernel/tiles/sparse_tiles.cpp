@@ -45,7 +45,7 @@ template <class Real>
 class SparseTiles final : public Tiles<Real> {
   using Tiles<Real>::X_;
   using Tiles<Real>::traits_;
-  using RowFacts = typename Tiles<Real>::RowFacts;
+  using SizeAndBound = typename Tiles<Real>::SizeAndBound;
 
  public:
   SparseTiles(std::shared_ptr<const Matrix> X, const Formula& formula, const Geometry& geometry)
@@ -76,9 +76,9 @@ class SparseTiles final : public Tiles<Real> {
     for (Index r = 0; r < rows.size(); ++r) {
       const Index i = from.sparse() ? rows[r] : r;
       strip.entries[r] = source.sparse_row(i);
-      const RowFacts facts = facts_of(source, i);
-      factors_.write_norms(facts.size, norms + r, kStripRows);
-      strip.bounds[r] = facts.bound;
+      const SizeAndBound measured = size_and_bound_of(source, i);
+      factors_.write_norms(measured.size, norms + r, kStripRows);
+      strip.bounds[r] = measured.bound;
     }
   }
 
@@ -101,11 +101,11 @@ class SparseTiles final : public Tiles<Real> {
     for (Index lane = 0; lane < rows.size(); ++lane) {
       const Index i = from.sparse() ? rows[lane] : lane;
       panel.entries[lane] = source.sparse_row(i);
-      const RowFacts facts = facts_of(source, i);
-      factors_.write_norms(facts.size, &panel.norms[lane], panel.width);
-      panel.errors[lane] = facts.bound.error;
-      panel.largest = {std::max(panel.largest.squared_norm, facts.size.squared_norm),
-                       std::max(panel.largest.l1_norm, facts.size.l1_norm)};
+      const SizeAndBound measured = size_and_bound_of(source, i);
+      factors_.write_norms(measured.size, &panel.norms[lane], panel.width);
+      panel.errors[lane] = measured.bound.error;
+      panel.largest = {std::max(panel.largest.squared_norm, measured.size.squared_norm),
+                       std::max(panel.largest.l1_norm, measured.size.l1_norm)};
       entry_count += panel.entries[lane].count;
     }
     const double dense_share = std::clamp(kDenseBytes / (total * row_entries_ * sizeof(Real)), 2.0, kTableShare);
@@ -141,9 +141,9 @@ class SparseTiles final : public Tiles<Real> {
   }
 
   void keep_rows_ready(ThreadPool& pool) override {
-    Buffer<RowFacts> ready(X_.rows);
+    Buffer<SizeAndBound> ready(X_.rows);
     pool.run_ranges(X_.rows, 1024, X_.rows * (row_entries_ + 50), [&](Index first, Index last, int) {
-      for (Index i = first; i < last; ++i) ready[i] = facts_of(X_, i);
+      for (Index i = first; i < last; ++i) ready[i] = size_and_bound_of(X_, i);
     });
     ready_ = std::move(ready);
   }
@@ -174,7 +174,7 @@ class SparseTiles final : public Tiles<Real> {
   }
 
  private:
-  RowFacts facts_of(const Matrix& from, Index i) const {
+  SizeAndBound size_and_bound_of(const Matrix& from, Index i) const {
     if (&from == &X_ && ready_.data()) return ready_[i];
     const SparseRow row = from.sparse_row(i);
     RowSize size = {dot_(row.values, row.values, row.count), 0};
@@ -264,7 +264,7 @@ class SparseTiles final : public Tiles<Real> {
   const bool dots_only_;                       // other measures are taken from lists alone
   const double row_entries_;
   Combination<Real> factors_;
-  Buffer<RowFacts> ready_;
+  Buffer<SizeAndBound> ready_;
 };
 
 }  // namespace

@@ -111,7 +111,7 @@ class Tiles {
   const TileTraits& traits() const { return traits_; }
 
  protected:
-  struct RowFacts {
+  struct SizeAndBound {
     RowSize size;
     RowBound bound;
   };
