@@ -178,8 +178,7 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
 
 
 FIGURES = {
-    figure.__name__: figure
-    for figure in (cache, large, probability, search, growth, linear, compress, subgradient)
+    figure.__name__: figure for figure in (cache, large, probability, search, growth, linear, compress, subgradient)
 }
 
 

@@ -20,6 +20,7 @@ const struct {
     {"pruning", [](Tuning& t) { t.pruning_exponent = kInfinity; }},
     {"neighbourhoods", [](Tuning& t) { t.locality = 0; }},
     {"several_working_sets", [](Tuning& t) { t.least_efficiency = kInfinity; }},
+    {"larger_working_sets", [](Tuning& t) { t.waiting_share = 0; }},
     {"over_relaxation", [](Tuning& t) { t.over_relaxation = 1; }},
     {"newton_drops", [](Tuning& t) { t.newton_drop_share = 0; }},
     {"shrinking_slack", [](Tuning& t) { t.shrinking_slack = 0; }},
@@ -32,15 +33,10 @@ const struct {
 }  // namespace
 
 void Tuning::switch_off(const std::string& heuristic) {
-  if (auto at = heuristic.find('='); at != std::string::npos) {  // EXPERIMENT
-    const std::string n = heuristic.substr(0, at); const double v = std::stod(heuristic.substr(at + 1));
-#define T(m) if (n == #m) return void(m = v);
-    T(depth_of_neighbourhood) T(worst_share) T(free_share) T(x[0]) T(x[1]) T(x[2]) T(x[3]) T(neighbourhood) T(violators_per_free) T(least_efficiency) T(ample_efficiency) T(locality) T(pruned_cap) T(first_reach) T(overreach) T(depth) T(shrinking_slack) T(shrinking_share) T(unshrinking_factor) T(unshrinking_work) T(least_cap) T(greatest_cap) T(cap_factor) T(base) T(max_extra) T(most_parts) T(least_parts) T(over_relaxation) T(pair_steps_before_newton) T(cell_rows) T(pruning_exponent) T(cycles_worth_caching) T(cycles_worth_sharing) T(newton_drop_share) T(greatest_cached_base) T(cached_shrinking_delay) T(small_problem)
-  }  // END
   for (const auto& known : kHeuristics) {
     if (heuristic != known.name) continue;
- known.switch_off(*this);
- return;
+    known.switch_off(*this);
+    return;
   }
   throw std::invalid_argument("The solver has no heuristic named '" + heuristic + "'.");
 }

@@ -39,6 +39,10 @@ struct Tuning {
   // to `max_extra`. A larger set needs fewer rounds, but its block grows with the square, and every step with the
   // length.
   double base = 512, max_extra = 512;
+  // It is at least this share of the variables that wait under partial pricing, up to the cap. The very worst of so
+  // many are much alike, so a few moves would satisfy them all, and each round would leave a batch with a mark of its
+  // own.
+  double waiting_share = 1.0 / 48;
   // With a cache the base is this share of the variables, within these limits. Its block costs more than cached rows.
   double cached_base_share = 1.0 / 16, least_cached_base = 64, greatest_cached_base = 256;
   // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
@@ -59,7 +63,6 @@ struct Tuning {
   // Fewer are solved at once if together they keep less than the first share of their separate gains, and more if they
   // keep over the second.
   double least_efficiency = 0.7, ample_efficiency = 0.9;
-  double x[4] = {};
 
   // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
   // it goes deeper only if it has every active variable, and to the end if it has every variable.
@@ -86,7 +89,8 @@ struct Tuning {
   double unshrinking_factor = 4, unshrinking_work = 2;
   // A check begins with the variables nearest to violating, if one variable's gradient costs more cycles than this.
   double partial_unshrinking_cycles = 500;
-  // It first reaches this multiple of the violation at the last check, and then this multiple of the drift that it sees.
+  // It first reaches this multiple of the violation at the last check, and then this multiple of the drift that it
+  // sees.
   double first_reach = 0.25, overreach = 1.25;
   // Partial pricing begins if the bounded variables fill this many parts. With more than `most_parts`, each part would
   // be far behind the others.

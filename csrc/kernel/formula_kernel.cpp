@@ -88,6 +88,9 @@ class FormulaKernel final : public Kernel {
     if (tiles_.f32 && !linear_rows_) tiles_.f32->keep_imported_ready(imported_->matrix(), first);
   }
 
+  double packed_row_bytes() const override {
+    return (tiles_.f32 ? tiles_.f32->traits() : tiles_.f64->traits()).row_bytes;
+  }
   double cycles() const override {
     if (tree_) return tree_->cycles;
     return linear_rows_ ? 0 : tiles_.cycles();

@@ -30,6 +30,8 @@ class Kernel {
 
   // The rough cost of one term of a product.
   virtual double cycles() const = 0;
+  // About the memory that a row takes once it is packed as a column.
+  virtual double packed_row_bytes() const { return 0; }
   // Whether a value is a measure of nearness: a falling function of the distance.
   virtual bool is_radial() const { return false; }
   // The tree by which a product skips the rows that are far from its columns, if it does.
@@ -65,7 +67,7 @@ struct KernelPlan {
   KernelPlan(const Matrix& sample, const Formula& formula, const Tuning& tuning, ThreadPool& pool);
 
   TilePlan tiles;
-  double pruned_cycles = 0;  // see KdTree::cycles; zero for no pruning
+  double pruned_cycles = 0;   // see KdTree::cycles; zero for no pruning
   bool uses_weights = false;  // whether a linear kernel's products go through its weight vector
 };
 

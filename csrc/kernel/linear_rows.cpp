@@ -82,9 +82,9 @@ void LinearRows::mend_norms(Index first, Index last, std::vector<double>& scratc
     for_each_entry(i, [&](Index j, double x) { scratch[j] += x; });
     double norm = 0;
     for_each_entry(i, [&](Index j, double) {
- norm += scratch[j] * scratch[j];
- scratch[j] = 0;
- });
+      norm += scratch[j] * scratch[j];
+      scratch[j] = 0;
+    });
     squared_norms_[i] = norm;
   }
 }

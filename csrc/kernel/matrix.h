@@ -53,11 +53,11 @@ struct Matrix {
         for (Index k = 0; k < columns; ++k) scratch[k] = row[k * column_stride];
       }
     };
-if (is_u8) {
- convert(static_cast<const std::uint8_t*>(values));
-} else {
- with_elements(convert);
-}
+    if (is_u8) {
+      convert(static_cast<const std::uint8_t*>(values));
+    } else {
+      with_elements(convert);
+    }
     return scratch;
   }
 
@@ -79,11 +79,11 @@ if (is_u8) {
   // Calls use(pointer to the dense float32 or float64 elements).
   template <class Use>
   void with_elements(Use use) const {
-if (is_f32) {
- use(static_cast<const float*>(values));
-} else {
- use(static_cast<const double*>(values));
-}
+    if (is_f32) {
+      use(static_cast<const float*>(values));
+    } else {
+      use(static_cast<const double*>(values));
+    }
   }
 
   // Calls use(DataRows of the elements' type). The rows must be contiguous, and not bytes.

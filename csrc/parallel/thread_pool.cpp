@@ -77,9 +77,9 @@ void ThreadPool::share(Index count, double cycles, int threads, const void* task
   Loop loop{task, call, count, threads, frame_ && frame_->pool == this ? frame_->loop : nullptr};
   if (started_ < size_) start_threads(cycles);
   if (monitor_.times_tasks()) {
-time_in_turn(loop);
-return;
-}
+    time_in_turn(loop);
+    return;
+  }
   const int thread = this_thread();
   open(loop);
   take_tasks(loop, thread);

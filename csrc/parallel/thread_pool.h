@@ -53,7 +53,8 @@ class ThreadPool {
         [&](Index t, int thread) { task(t * step, std::min(count, (t + 1) * step), thread); });
   }
 
-  // The thread's own T, which keeps its memory from task to task. A task that holds it must not run a loop that uses it.
+  // The thread's own T, which keeps its memory from task to task. A task that holds it must not run a loop that uses
+  // it.
   template <class T>
   T& scratch(int thread) {
     static char tag;  // its address names the type

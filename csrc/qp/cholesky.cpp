@@ -74,9 +74,9 @@ bool Cholesky::extend(Index count, ThreadPool& pool) {
     pool.run(1 + tasks, cycles_each * top, [&](Index t, int) {
       const Index first = left + (t - 1) * kColumnsPerTask;
       if (t > 0) {
-subtract_products(top, bottom, first, std::min(first + kColumnsPerTask, size_));
-return;
-}
+        subtract_products(top, bottom, first, std::min(first + kColumnsPerTask, size_));
+        return;
+      }
       if (top < old_size) return;
       subtract_products(top, bottom, top, bottom);
       is_definite = factor_diagonal_block(top, bottom);

@@ -136,7 +136,8 @@ struct Loops {
   void (*apply_and_sum)(const Measures<Real>& m, Index width, const Real* weights, const Real* magnitudes, double* sums,
                         double* masses);
   // The same into the rows' sums_of, and with rows and columns exchanged into the columns' sums_of.
-  void (*apply_both_ways)(const Measures<Real>& m, Index width, const WeightedSums<Real>& rows, const WeightedSums<Real>& columns);
+  void (*apply_both_ways)(const Measures<Real>& m, Index width, const WeightedSums<Real>& rows,
+                          const WeightedSums<Real>& columns);
   // For a decay only: sums[c] += link(m[:, c]) . weights, and masses[c] likewise with the weights' sizes.
   void (*apply_and_spread)(const Measures<Real>& m, Index width, const Real* weights, Real* sums, Real* masses);
   // to[c][first_place + r] = from[r][first_column + c].

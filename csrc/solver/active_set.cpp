@@ -64,7 +64,8 @@ Ranges ActiveSet::narrowest_ranges() const {
 bool ActiveSet::is_doubtful(Index a, const Ranges& extremes, double clearance, double scale) const {
   const Range& range = extremes[a >= split];
   const double doubt = error[a] + clearance;
-  const bool is_clear = !is_free(a) & (r[a] + up[a] + doubt <= range.max_up) & (r[a] + down[a] - doubt >= range.min_down);
+  const bool is_clear =
+      !is_free(a) & (r[a] + up[a] + doubt <= range.max_up) & (r[a] + down[a] - doubt >= range.min_down);
   return !is_clear & !(error[a] <= kNegligible * scale);
 }
 

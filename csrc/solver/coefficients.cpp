@@ -32,9 +32,9 @@ double Coefficients::value_at(Index mark, Index v) const {
 
 Change Coefficients::since(Index mark, ThreadPool& pool) const {
   const auto parts = summaries(length(b_), 4, pool, [&](Index first, Index last) {
-    const std::vector<Index> touched = mark == kOrigin
-                                           ? indices_where(last - first, [&](Index k) { return b_[first + k] != 0; })
-                                           : indices_where(last - first, [&](Index k) { return latest_[first + k] >= mark; });
+    const std::vector<Index> touched =
+        mark == kOrigin ? indices_where(last - first, [&](Index k) { return b_[first + k] != 0; })
+                        : indices_where(last - first, [&](Index k) { return latest_[first + k] >= mark; });
     Change part{touched, std::vector<double>(touched.size())};
     Index count = 0;
     for (const Index k : touched) {

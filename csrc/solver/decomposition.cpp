@@ -128,7 +128,8 @@ class Decomposition {
     constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
     switch (set.kind) {
       case Subproblem::Kind::all_active:
-        return target(violation, set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active, true);
+        return target(violation, set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active,
+                      true);
       case Subproblem::Kind::neighbourhood:
         return target(violation_of(set.ranges()), tuning_.depth_of_neighbourhood, false);
       default:

@@ -47,7 +47,8 @@ void KernelMatrix::set_active(Indices rows) {
   if (!is_cached()) return;
   if (!arena_) arena_ = all_.borrow_arena();
   if (is_f32()) {
-    if (!cache<float>()) cache<float>().emplace(*workspace_.f32, rows_, all_.cache_bytes(), *arena_, all_.class_store(), pool());
+    if (!cache<float>())
+      cache<float>().emplace(*workspace_.f32, rows_, all_.cache_bytes(), *arena_, all_.class_store(), pool());
     cache<float>()->set_active(rows);
   } else {
     if (!cache<double>()) cache<double>().emplace(*workspace_.f64, rows_, all_.cache_bytes(), *arena_, nullptr, pool());
@@ -57,13 +58,13 @@ void KernelMatrix::set_active(Indices rows) {
 
 void KernelMatrix::add_at_active(const Product& product) {
   if (cache<float>()) {
-cache<float>()->add(product);
-return;
-}
+    cache<float>()->add(product);
+    return;
+  }
   if (cache<double>()) {
-cache<double>()->add(product);
-return;
-}
+    cache<double>()->add(product);
+    return;
+  }
   add(product, precision_);
 }
 
@@ -94,8 +95,8 @@ void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::functio
       block_rows_ = sets[0].rows;
     }
     sets[0].block = block_;
-use(0);
-return;
+    use(0);
+    return;
   }
   block_rows_.clear();
   workspace_.block.reset();
@@ -145,8 +146,9 @@ std::vector<double> KernelMatrix::exact_block(Indices rows) {
 
 std::vector<double> KernelMatrix::rough_block(Indices rows, Indices columns) {
   std::vector<double> values(rows.size() * columns.size());
-  for_each_rough_row(rows, columns,
-                     [&](Index r, const double* line) { std::copy_n(line, columns.size(), &values[r * columns.size()]); });
+  for_each_rough_row(rows, columns, [&](Index r, const double* line) {
+    std::copy_n(line, columns.size(), &values[r * columns.size()]);
+  });
   return values;
 }
 
@@ -155,9 +157,9 @@ void KernelMatrix::for_each_rough_row(Indices rows, Indices columns,
   const std::vector<Index> own_rows = kernel().columns_of({rows.begin(), rows.end()});
   const std::vector<Index> own_columns = kernel().columns_of({columns.begin(), columns.end()});
   if (workspace_.f32) {
-workspace_.f32->for_each_row(own_rows, own_columns, visit);
-return;
-}
+    workspace_.f32->for_each_row(own_rows, own_columns, visit);
+    return;
+  }
   workspace_.f64->for_each_row(own_rows, own_columns, visit);
 }
 

@@ -11,9 +11,9 @@ namespace widemargin {
 
 enum class Precision { f32, f64 };
 
-// All that the solver sees of the kernel: its matrix among one problem's rows, in the working precision. That is float32
-// until it proves too coarse. Problems on the same rows may use it in turn, and find its cached rows and its last block
-// still there. All indices are rows of the data.
+// All that the solver sees of the kernel: its matrix among one problem's rows, in the working precision. That is
+// float32 until it proves too coarse. Problems on the same rows may use it in turn, and find its cached rows and its
+// last block still there. All indices are rows of the data.
 class KernelMatrix {
  public:
   KernelMatrix(Indices rows, Workspace& workspace);
@@ -41,8 +41,8 @@ class KernelMatrix {
 
   // The most variables that a block has room for.
   Index max_block_size() const;
-  // Gives each working set its block, and calls use(its number). Several are tasks of the pool, whose blocks last only for
-  // that call. The block of a single one lasts until the next.
+  // Gives each working set its block, and calls use(its number). Several are tasks of the pool, whose blocks last only
+  // for that call. The block of a single one lasts until the next.
   void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use);
   // For a small problem, once it has its block: the rows' error factors. That block is exactly as the kernel gives it.
   const double* small_block_errors() const { return workspace_.block_errors.data(); }

@@ -106,18 +106,20 @@ void LocalShards::update(const Request& request) {
     b_.set(change.variables[k], request.values[k]);
   }
   multiply(active_, change, {}, [&](const Product& product) { matrix_.add_at_active(product); });
-  for_each_shard(2 * kScanCycles * active_count() + 4 * kPassCycles * length(change.variables), [&](Shard& shard, Index s) {
-    ActiveSet& active = shard.active;
-    const Targets& targets = active_.targets[s];
-    double *const sums = active_.sums.data() + active_.starts[s], *const errors = active_.errors.data() + active_.starts[s];
-    for (Index a = 0; a < active.size(); ++a) {
-      active.r[a] -= sums[targets.place_of(a)];
-      active.error[a] += errors[targets.place_of(a)];
-    }
-    std::fill_n(sums, targets.rows.size(), 0.0);
-    std::fill_n(errors, targets.rows.size(), 0.0);
-    for (const Index a : active.positions_of(change.variables)) active.set_offsets(a, problem_, b_);
-  });
+  for_each_shard(
+      2 * kScanCycles * active_count() + 4 * kPassCycles * length(change.variables), [&](Shard& shard, Index s) {
+        ActiveSet& active = shard.active;
+        const Targets& targets = active_.targets[s];
+        double *const sums = active_.sums.data() + active_.starts[s], *const errors =
+                                                                          active_.errors.data() + active_.starts[s];
+        for (Index a = 0; a < active.size(); ++a) {
+          active.r[a] -= sums[targets.place_of(a)];
+          active.error[a] += errors[targets.place_of(a)];
+        }
+        std::fill_n(sums, targets.rows.size(), 0.0);
+        std::fill_n(errors, targets.rows.size(), 0.0);
+        for (const Index a : active.positions_of(change.variables)) active.set_offsets(a, problem_, b_);
+      });
 }
 
 // Takes in the request's coefficients, and makes the variables that it adds active.
@@ -253,7 +255,8 @@ void LocalShards::list_rows(ListOf list_of, RowSums& out) {
   Index count = 0;
   for (Index s = 0; s < length(shards_); ++s) count += list_of(s).size();
   out.targets.resize(shards_.size());
-  for_each_shard(2 * kScanCycles * count, [&](Shard& shard, Index s) { out.targets[s] = shard.targets_of(list_of(s)); });
+  for_each_shard(2 * kScanCycles * count,
+                 [&](Shard& shard, Index s) { out.targets[s] = shard.targets_of(list_of(s)); });
   out.starts = {0};
   for (const Targets& targets : out.targets) out.starts.push_back(out.starts.back() + length(targets.rows));
   out.rows.reserve(size_);

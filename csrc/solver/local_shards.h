@@ -11,8 +11,8 @@ namespace widemargin {
 // is a loop with a task for each shard. Each product is taken for them all, so that its columns are packed once.
 class LocalShards final : public Shards {
  public:
-  // These are some consecutive ones of `all_shards`. `own_rows` has each of their variables' rows as the matrix's kernel
-  // numbers them. b begins at the problem's start if that comes with a gradient, and otherwise at zero.
+  // These are some consecutive ones of `all_shards`. `own_rows` has each of their variables' rows as the matrix's
+  // kernel numbers them. b begins at the problem's start if that comes with a gradient, and otherwise at zero.
   LocalShards(const Problem& problem, Span<ShardBounds> shards, Index all_shards, Indices own_rows,
               KernelMatrix& matrix);
 

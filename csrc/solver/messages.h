@@ -11,15 +11,15 @@ namespace widemargin {
 
 // A variable is active, waiting for its turn under partial pricing, or shrunk. Only an active one's r keeps up with b.
 enum class Action : char {
-  update,              // keep the active set
-  shrink,              // drop the active variables that neither move nor are contenders
-  rotate,              // shrink, queue the bounded contenders as a batch, and add the `batches` that have waited longest
-  add_slice,           // add one of `slices` equal parts of all the variables
-  add_waiting,         // add the whole queue
-  add_near,            // and also the shrunk variables whose last r was within `reach` of violating
-  add_all,             // add every variable
-  give_up,             // likewise at no cost, with an infinite error for each r that lags
-  use_f64,             // go on in float64
+  update,       // keep the active set
+  shrink,       // drop the active variables that neither move nor are contenders
+  rotate,       // shrink, queue the bounded contenders as a batch, and add the `batches` that have waited longest
+  add_slice,    // add one of `slices` equal parts of all the variables
+  add_waiting,  // add the whole queue
+  add_near,     // and also the shrunk variables whose last r was within `reach` of violating
+  add_all,      // add every variable
+  give_up,      // likewise at no cost, with an infinite error for each r that lags
+  use_f64,      // go on in float64
   recompute_doubtful,  // recompute in float64 the r whose errors matter at this `scale` of violation
   recompute_rest,      // and then those that the narrowest ranges leave in doubt
   recompute_all,       // recompute every r that is known
@@ -33,7 +33,7 @@ struct Request {
   }
 
   Action action = Action::update;
-  Ranges ranges;  // of all the shards, at their last reply
+  Ranges ranges;       // of all the shards, at their last reply
   double batches = 0;  // which need not be whole
   double reach = 0, scale = 0;
   Index slice = 0, slices = 1;
@@ -89,14 +89,15 @@ struct Reply {
   std::array<Group, 2> groups;
   Index active = 0;
   std::vector<Index> batch_sizes;  // of the variables that began to wait together, oldest first
-  double drift = 0;  // after `add_near`: the most that an added variable's r had moved
+  double drift = 0;                // after `add_near`: the most that an added variable's r had moved
   // The work of this request: the terms of its products, and the kernel values computed for them.
   Index terms = 0, kernel_values = 0;
   double cache_cycles = 0;  // spent since the last change of the active set, which shorter cached rows would have cut
   bool is_journal_long = false;
 };
 
-// Which variables survive shrinking: the free ones, and those that form a violating pair with an extreme of their group.
+// Which variables survive shrinking: the free ones, and those that form a violating pair with an extreme of their
+// group.
 class Contenders {
  public:
   Contenders(const Ranges& ranges, int group, double slack) {

@@ -24,9 +24,11 @@ std::vector<Index> choose_centres(const Neighbourhoods& task, KernelMatrix& matr
   while (length(worst) > 1 && !(task.excess[worst.back()] > task.least_excess)) worst.pop_back();
   if (length(worst) == 1 || task.most_sets == 1) return {worst[0]};
 
-  const Index sampled = std::min(kSampledPerSet * ceil_div(count, task.size), kMostSampled), width = length(worst) + sampled;
+  const Index sampled = std::min(kSampledPerSet * ceil_div(count, task.size), kMostSampled),
+              width = length(worst) + sampled;
   std::vector<Index> columns = gather(task.rows.begin(), worst);
-  for (Index s = 0; s < sampled; ++s) columns.push_back(task.rows[(s * count + scramble(task.seed + s) % count) / sampled]);
+  for (Index s = 0; s < sampled; ++s)
+    columns.push_back(task.rows[(s * count + scramble(task.seed + s) % count) / sampled]);
   const std::vector<double> K = matrix.rough_block(Indices(columns).slice(0, length(worst)), columns);
   // For each of the worst, the least value that its nearest `size` candidates reach.
   const Index rank = std::min(task.size * sampled / count, sampled - 1);

@@ -253,9 +253,10 @@ class Newton {
       m.dropped = true;
       const double move = m.goal - sub_.b[m.i];
       if (move != 0) {
-      for (Index j = 0; j <= k; ++j) {
-        if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
-      }}
+        for (Index j = 0; j <= k; ++j) {
+          if (j == k || !face_[j].dropped) z_[j] -= factor_.row(j)[k] * move;
+        }
+      }
       right_side_[group(m.i)] -= move;
       --members_[group(m.i)];
       gone.push_back(k);
@@ -308,15 +309,16 @@ class Newton {
   double levels_[2] = {0, 0};
   std::vector<Member> face_;
   std::vector<double> z_, ones_[2];
-  Index members_[2] = {0, 0};  // not yet dropped
-  double right_side_[2] = {0, 0};    // of each group's equality constraint: what their moves must add up to
-  bool dropped_several_ = false;  // in one go, during the last walk
+  Index members_[2] = {0, 0};      // not yet dropped
+  double right_side_[2] = {0, 0};  // of each group's equality constraint: what their moves must add up to
+  bool dropped_several_ = false;   // in one go, during the last walk
   std::vector<double*> solved_;
 };
 
 }  // namespace
 
-std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, ThreadPool& pool) {
+std::optional<Progress> newton(Subproblem& sub, double target, Index max_steps, const Tuning& tuning,
+                               ThreadPool& pool) {
   return Newton(sub, tuning.newton_drop_share, pool).run(target, max_steps);
 }
 

@@ -36,13 +36,14 @@ Selection::Selection(const Problem& problem, const std::vector<double>& b, Kerne
       shards_(shards),
       cap_(cap_of(problem, matrix, tuning_)),
       base_(base_of(problem, matrix, tuning_)),
- most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
+      most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
   free_ = indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); });
 }
 
 void Selection::note_change(Indices variables) {
   if (variables.empty()) return;
-  moved_free_ = gather(variables.begin(), indices_where(variables.size(), matrix_.pool(), [&](Index k) { return is_free(variables[k]); }));
+  moved_free_ = gather(variables.begin(),
+                       indices_where(variables.size(), matrix_.pool(), [&](Index k) { return is_free(variables[k]); }));
   std::vector<Index> unmoved(free_.size());
   const auto end = std::set_difference(free_.begin(), free_.end(), variables.begin(), variables.end(), unmoved.begin());
   free_.resize(end - unmoved.begin() + moved_free_.size());
@@ -50,8 +51,10 @@ void Selection::note_change(Indices variables) {
 }
 
 // The free variables, and violators: `base_` of them, and one more for every two that are free.
-Index Selection::single_size(Method method) const {
-  const double free = free_count(), size = free + std::min(free / 2, tuning_.max_extra) + base_;
+Index Selection::single_size(Method method, const BoundedCounts& counts) const {
+  const double free = free_count();
+  const double for_waiting = std::min(tuning_.waiting_share * counts.waiting, cap_);
+  const double size = std::max(free + std::min(free / 2, tuning_.max_extra) + base_, for_waiting);
   // Free variables that go by parts take many more steps, so the cap gives way while they nearly fit.
   const bool may_stretch = free + base_ <= tuning_.greatest_cap && !matrix_.kernel().tree();
   const double cap = method == Method::newton ? size : may_stretch ? std::max(cap_, free + base_ + kPad) : cap_;
@@ -63,22 +66,22 @@ Index Selection::neighbourhood_size(Method method) const {
   return std::min<Index>(is_cheap ? cap_ : tuning_.neighbourhood, matrix_.max_block_size());
 }
 
-Selection::Plan Selection::plan_for(Method method, double violators) const {
-  const Index size = single_size(method);
+Selection::Plan Selection::plan_for(Method method, const BoundedCounts& counts) const {
+  const Index size = single_size(method, counts);
   const bool fits = std::min<double>(free_count() + base_, problem_.size()) <= size;
-  const bool is_costly = free_count() > (method == Method::newton ? 2 : tuning_.x[1] > 0 ? tuning_.x[1] : 9) * tuning_.neighbourhood;
+  const bool is_costly = free_count() > (method == Method::newton ? 2 : 1) * tuning_.neighbourhood;
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
   // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
   // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.
   if (last_neighbourhoods_ > 1 && method == Method::pair_steps) return {Layout::some_free, neighbourhood_size(method)};
   // Those that nearly violate may do so once the others have moved.
-  const double others = std::min(tuning_.violators_per_free * free_count(), 2 * violators);
+  const double others = std::min(tuning_.violators_per_free * free_count(), 2 * counts.violators);
   return {Layout::neighbourhoods, static_cast<Index>(free_count() + others + base_)};
 }
 
-void Selection::ask(Method method, Index active, double violators, Request& request) {
+void Selection::ask(Method method, Index active, const BoundedCounts& counts, Request& request) {
   method_ = method;
-  plan_ = plan_for(method, violators);
+  plan_ = plan_for(method, counts);
   seed_ = request.seed;
   if (plan_.layout == Layout::some_free) {
     // An even sample of those that have just moved stays, and the others must compete.
@@ -130,8 +133,9 @@ void Selection::gather_candidates(Reply& reply) {
   }
 }
 
-// The kernel is local if each free variable's nearest ones, as many as fill half a neighbourhood, stand well apart from the others. In
-// many dimensions they do not. A sample tells, whenever the free variables have grown or shrunk by a quarter.
+// The kernel is local if each free variable's nearest ones, as many as fill half a neighbourhood, stand well apart from
+// the others. In many dimensions they do not. A sample tells, whenever the free variables have grown or shrunk by a
+// quarter.
 void Selection::judge_locality() {
   constexpr Index kSample = 64;
   const Index size = neighbourhood_size(Method::pair_steps);

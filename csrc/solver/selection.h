@@ -5,6 +5,7 @@
 #include "solver/kernel_matrix.h"
 #include "solver/messages.h"
 #include "solver/neighbourhoods.h"
+#include "solver/shrinking.h"
 
 namespace widemargin {
 
@@ -20,10 +21,10 @@ class Selection {
   // To be called whenever the coefficients of these ascending variables have changed.
   void note_change(Indices variables);
 
-  // The variables that the next round is to have in all, if about this many at their bounds are violators.
-  Index round_size(Method method, double violators) const { return plan_for(method, violators).size; }
+  // The variables that the next round is to have in all.
+  Index round_size(Method method, const BoundedCounts& counts) const { return plan_for(method, counts).size; }
   // Has the request, whose change has been noted, ask for that round's candidates.
-  void ask(Method method, Index active, double violators, Request& request);
+  void ask(Method method, Index active, const BoundedCounts& counts, Request& request);
   // From the reply to that, whose candidates it uses up. See Gradient::select.
   void choose(Reply& reply, double least_violation, std::vector<Subproblem>& sets);
   // The ascending variables that those sets were made of. A set's positions refer to these.
@@ -40,9 +41,9 @@ class Selection {
   };
 
   bool is_free(Index v) const { return box_of(problem_, v).is_free(b_[v]); }
-  Index single_size(Method method) const;
+  Index single_size(Method method, const BoundedCounts& counts) const;
   Index neighbourhood_size(Method method) const;
-  Plan plan_for(Method method, double violators) const;
+  Plan plan_for(Method method, const BoundedCounts& counts) const;
   void gather_candidates(Reply& reply);
   void judge_locality();
   void pose(Indices positions, Subproblem& set) const;

@@ -196,7 +196,8 @@ std::vector<Candidate> Shard::list_worst(const Request& request, int group, doub
   const std::uint32_t seed = scramble(request.seed);
   const Buffer<Index> found(end - first + kPad);
   least = std::max(least - tie, std::numeric_limits<double>::lowest());
-  std::vector<Candidate> worst(loops<double>().at_least(active.r.data(), offsets, sign, least, first, end, found.data()));
+  std::vector<Candidate> worst(
+      loops<double>().at_least(active.r.data(), offsets, sign, least, first, end, found.data()));
   for (Index k = 0; k < length(worst); ++k) {
     const Index a = found[k], v = active.variables[a];
     worst[k] = {v, active.r[a], active.error[a], sign * (active.r[a] + offsets[a]) + tie * draw(v, seed)};

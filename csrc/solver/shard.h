@@ -75,7 +75,7 @@ class alignas(64) Shard {
   std::vector<Index> queue_;         // the waiting variables, oldest first
   std::vector<Index> batch_sizes_;   // of those that began to wait together
   std::vector<char> is_recomputed_;  // by position, since the last `recompute_doubtful`
-  std::vector<Index> kept_;        // positions, between the two steps of a reply
+  std::vector<Index> kept_;          // positions, between the two steps of a reply
 };
 
 }  // namespace widemargin

@@ -20,15 +20,15 @@ void ShardedGradient::find_first_gradient(const std::vector<double>& start) {
   const bool may_be_late = std::isfinite(monitor_.seconds_left()) && !request.variables.empty() && term_cycles_ > 0;
   if (!may_be_late) {
     request.action = Action::add_all;
-exchange(std::move(request));
-return;
+    exchange(std::move(request));
+    return;
   }
   const Index slices = std::min(ceil_div(problem_.size(), kLeastSlice), kMostSlices);
   for (Index slice = 0; slice < slices; ++slice) {
     if (slice > 0 && monitor_.seconds_left() <= 0) {
-give_up();
-return;
-}
+      give_up();
+      return;
+    }
     request.slice = slice;
     request.slices = slices;
     exchange(std::exchange(request, request_to(Action::add_slice)));
@@ -58,7 +58,7 @@ void ShardedGradient::exchange(Request request, std::optional<Method> next_round
     b_[v] = request.values[k];
   }
   selection_.note_change(request.variables);
-  if (next_round) selection_.ask(*next_round, reply_.active, counts_.violators, request);
+  if (next_round) selection_.ask(*next_round, reply_.active, counts_, request);
   candidates_for_ = next_round;
   const double before = monitor_.seconds_used();
   reply_ = shards_.exchange(request);
@@ -90,7 +90,8 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
     request.values[k] = moves[k].new_b;
   }
   exchange(std::move(request), method);
-  if (shrunk() > 0) cycles_since_check_ += cycles + (matrix_.is_cached() ? reply_.kernel_values : reply_.terms) * term_cycles_;
+  if (shrunk() > 0)
+    cycles_since_check_ += cycles + (matrix_.is_cached() ? reply_.kernel_values : reply_.terms) * term_cycles_;
 
   RoundOutcome outcome = outcome_of(moves);
   double separate_gains = 0;
@@ -123,7 +124,7 @@ Request ShardedGradient::request_for_round(Method method) const {
   // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
   // cells, and which lengthens the journal.
   const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
-  const Index size = selection_.round_size(method, counts_.violators), free = selection_.free_count();
+  const Index size = selection_.round_size(method, counts_), free = selection_.free_count();
   request.batches = batches_to_price(counts_, reply_.batch_sizes, size, free, may_rotate, tuning_);
   // Cached rows gain only from being halved, and the variables that leave will need a repair without the cache.
   const double staying = free + counts_.contenders;
@@ -274,9 +275,12 @@ ExactBlock ShardedGradient::exact_block() {
   };
 }
 
-// Float32 goes on from a corrected gradient for as long as it halves the violation between corrections.
+// Float32 goes on from a corrected gradient for as long as it halves the violation between corrections. It may fail to
+// a few times, since unshrinking can bring new violators in between, and float64 needs every r afresh.
 bool ShardedGradient::refine(double violation) {
-  if (!matrix_.is_f32() || !(violation < refined_at_ / 2)) return use_f64();
+  constexpr int kMostFutileRefinements = 2;
+  if (!(violation < refined_at_ / 2)) ++futile_refinements_;
+  if (!matrix_.is_f32() || futile_refinements_ > kMostFutileRefinements) return use_f64();
   monitor_.note("refinement");
   refined_at_ = violation;
   recompute_doubtful(violation);

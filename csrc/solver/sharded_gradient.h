@@ -73,7 +73,8 @@ class ShardedGradient final : public Gradient {
 
   // The violation that float64 last found before a full pass, or zero once that has failed to halve.
   double recomputed_at_ = kInfinity;
-  double refined_at_ = kInfinity;            // the violation at the last refinement
+  double refined_at_ = kInfinity;  // the violation at the last refinement
+  int futile_refinements_ = 0;
   double checked_at_ = 0;                    // the violation when none was shrunk, or just after they were last checked
   double cycles_since_check_ = 0;            // spent while some were shrunk
   double terms_ = 0, seconds_on_terms_ = 0;  // of all the exchanges

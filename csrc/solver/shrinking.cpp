@@ -2,7 +2,7 @@
 
 namespace widemargin {
 
-BoundedCounts::BoundedCounts(const Reply& reply, const Tuning& tuning) {
+BoundedCounts::BoundedCounts(const Reply& reply, const Tuning& tuning) : waiting(reply.waiting()) {
   for (const int g : {0, 1}) {
     const Reply::Group& group = reply.groups[g];
     Level mean;
@@ -16,7 +16,8 @@ BoundedCounts::BoundedCounts(const Reply& reply, const Tuning& tuning) {
   }
 }
 
-double batches_to_price(const BoundedCounts& counts, Indices batch_sizes, Index size, Index free, bool is_allowed, const Tuning& tuning) {
+double batches_to_price(const BoundedCounts& counts, Indices batch_sizes, Index size, Index free, bool is_allowed,
+                        const Tuning& tuning) {
   const Index all = batch_sizes.size() + 1;  // with the one that is about to be queued
   if (!is_allowed) return batch_sizes.empty() ? 0 : all;
   const double queued = std::accumulate(batch_sizes.begin(), batch_sizes.end(), counts.contenders);

@@ -5,12 +5,13 @@
 
 namespace widemargin {
 
-// Of the active variables at their bounds, as a reply's sample shows them.
+// Of the variables at their bounds. Those that are active are estimated from a reply's sample.
 struct BoundedCounts {
   BoundedCounts(const Reply& reply, const Tuning& tuning);
 
   double contenders = 0;
   double violators = 0;  // which would gain by moving
+  Index waiting;         // under partial pricing
 };
 
 // Partial pricing, as in the simplex method: while violators abound, a part of the bounded variables has enough of them

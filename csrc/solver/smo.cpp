@@ -8,7 +8,8 @@ namespace {
 
 // The scans compare positive keys to a few digits, so they work on a copy of r in which the violation starts at 1 and
 // each group's greatest key at kTop. A stage ends when the keys have drifted or closed up too far for those digits.
-// The scans cut off a key's last bits. At a round kTop, keys of kTop + u and kTop - u would then differ, so it is not round.
+// The scans cut off a key's last bits. At a round kTop, keys of kTop + u and kTop - u would then differ, so it is not
+// round.
 constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16, kStageReduction = 1.0 / 16;
 constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between stages
 constexpr Index kUncheckedWork = 1 << 14;  // steps times variables, below which reading the clock would show

@@ -38,11 +38,15 @@ Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index pro
   double at_once;
   if (is_cached) {
     const double side = std::min(n, kAmpleBlock) + 3 * kPad;  // with the padding that a working set leaves room for
-    const double ample = 16 * side * side + sizeof(float) * n * n / 2;
+    const double ample_block = 16 * side * side;
+    const double ample = ample_block + sizeof(float) * n * n / 2;
     const double shares = kernel.is_thread_safe() ? std::floor(std::clamp<double>(bytes / ample, 1, problems)) : 1;
     cache_bytes_ = std::min(cache / shares, (kernel.has_f32_values() ? 4 : 8) * n * n);
     block_bytes_ = bytes / shares - cache_bytes_;
-    at_once = std::min<double>(std::floor(shares * all_bytes / bytes), problems);
+    // A cache's size affects rounding, so it must not follow the threads. Their memory runs further problems instead.
+    const double each = cache_bytes_ + std::min(block_bytes_, ample_block);
+    const double further = std::floor((all_bytes - shares * each) / (each + kernel.packed_row_bytes() * n));
+    at_once = std::min<double>(shares + further, problems);
   } else {
     block_bytes_ = bytes;
     at_once = std::max(2.0, std::floor(all_bytes / (kBytesPerVariable * n)));

@@ -12,7 +12,7 @@
 namespace widemargin {
 namespace {
 
-constexpr double kCertain = 40;             // log odds at which a sigmoid is 0 or 1 in float64
+constexpr double kCertain = 40;  // log odds at which a sigmoid is 0 or 1 in float64
 constexpr const char* kNotFinite =
     "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
     "float64. Scale them down.";
@@ -106,7 +106,8 @@ class Trainer {
       for (Index j = i + 1; j < data_.classes; ++j) {
         if (!is_wanted({i, j})) continue;
         if (blocks.has(i) && blocks.has(j)) {
-          cycles += solves() * kLeastCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
+          cycles +=
+              solves() * kLeastCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
         } else if (size_of(i) > 0 && size_of(j) > 0) {
           others.push_back({i, j});
         } else {
@@ -118,18 +119,19 @@ class Trainer {
     monitor_.note("class_blocks");
     Workspaces workspaces(kernel_, settings_, std::max(groups, length(between)), 2 * largest, {}, pool_);
     for (const std::vector<Pair>* tiles : {&own, &between}) {
-      run_tasks(workspaces, length(*tiles), cycles, [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
-        const auto [a, b] = (*tiles)[t];
-        if (!is_late()) {
-          const PhaseTimer timer(monitor_, "block");
-          scratch.tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
-        }
-        for (const Index i : blocks.classes_of(a)) {
-          for (const Index j : blocks.classes_of(b)) {
-            if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch, true, report);
-          }
-        }
-      });
+      run_tasks(workspaces, length(*tiles), cycles,
+                [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
+                  const auto [a, b] = (*tiles)[t];
+                  if (!is_late()) {
+                    const PhaseTimer timer(monitor_, "block");
+                    scratch.tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
+                  }
+                  for (const Index i : blocks.classes_of(a)) {
+                    for (const Index j : blocks.classes_of(b)) {
+                      if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch, true, report);
+                    }
+                  }
+                });
     }
     report_.kernel_values += workspaces.values_computed();
     return others;
@@ -142,10 +144,12 @@ class Trainer {
     double cycles = 0;
     for (const Pair pair : pairs) cycles += solves() * kLeastCyclesPerVariable * size_of(pair);
     const Index variables = size_of(pairs[0]) * (formulation_.type == SvmType::nu_svr ? 2 : 1);
-    Workspaces workspaces(kernel_, settings_, length(pairs), variables, data_.classes > 2 ? class_of_ : Indices(), pool_);
-    run_tasks(workspaces, length(pairs), cycles, [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
-      solve_pair(pairs[t], workspace, scratch, false, report);
-    });
+    Workspaces workspaces(kernel_, settings_, length(pairs), variables, data_.classes > 2 ? class_of_ : Indices(),
+                          pool_);
+    run_tasks(workspaces, length(pairs), cycles,
+              [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
+                solve_pair(pairs[t], workspace, scratch, false, report);
+              });
     report_.kernel_values += workspaces.values_computed();
   }
 
@@ -167,9 +171,9 @@ class Trainer {
 
   void solve_pair(Pair pair, Workspace& workspace, PairScratch& scratch, bool from_tile, Report& report) {
     if (is_late()) {
-keep_start(pair, report);
-return;
-}
+      keep_start(pair, report);
+      return;
+    }
     Sample& sample = scratch.sample;
     gather_sample(pair, sample);
     Dual& dual = scratch.dual;

@@ -20,8 +20,8 @@ ClassBlocks::ClassBlocks(Indices order, Indices starts, Index largest, double by
     if (groups_.empty() || length(groups_.back().rows) + size > most) groups_.emplace_back();
     Group& group = groups_.back();
     group_of_[c] = groups() - 1;
- place_[c] = length(group.rows);
- offset_[c] = values;
+    place_[c] = length(group.rows);
+    offset_[c] = values;
     group.classes.push_back(c);
     group.rows.insert(group.rows.end(), order.begin() + starts[c], order.begin() + starts[c + 1]);
     values += size * size;
@@ -29,15 +29,16 @@ ClassBlocks::ClassBlocks(Indices order, Indices starts, Index largest, double by
   own_.reserve(values);
 }
 
-void ClassBlocks::Tile::compute(ClassBlocks& blocks, Index a, Index b, Evaluator<double>& evaluator, bool may_be_asymmetric) {
+void ClassBlocks::Tile::compute(ClassBlocks& blocks, Index a, Index b, Evaluator<double>& evaluator,
+                                bool may_be_asymmetric) {
   blocks_ = &blocks;
   Group& first = blocks.groups_[a];
   const std::vector<Index>& rows = first.rows;
- const std::vector<Index>& columns = blocks.groups_[b].rows;
+  const std::vector<Index>& columns = blocks.groups_[b].rows;
   const Index height = length(rows), width = length(columns);
   double* const storage = storage_.reserve((a == b ? 1 : 2) * height * width);
   forward_.resize(height);
- backward_.resize(width);
+  backward_.resize(width);
   for (Index r = 0; r < height; ++r) forward_[r] = storage + r * width;
   for (Index c = 0; c < width; ++c) backward_[c] = storage + (a == b ? 0 : height * width) + c * height;
   if (a != b) {

@@ -90,7 +90,7 @@ class RowCache {
     older_[key] = older_[head_];
     newer_[key] = head_;
     newer_[older_[key]] = key;
- older_[head_] = key;
+    older_[head_] = key;
   }
 
   Real* remove(Index key) {

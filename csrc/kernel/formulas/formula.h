@@ -78,8 +78,8 @@ struct Term {
   void multiply(const std::string& name, double gamma, double coef0, int degree) {
     for (const Family& family : kFamilies) {
       if (name != family.name) continue;
- factors.push_back({family, gamma, coef0, degree});
- return;
+      factors.push_back({family, gamma, coef0, degree});
+      return;
     }
     throw std::invalid_argument("There is no family of kernels named '" + name + "'.");
   }

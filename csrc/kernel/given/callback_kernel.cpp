@@ -128,7 +128,10 @@ class StoredColumns {
 class StoredEvaluator final : public MatrixEvaluator {
  public:
   StoredEvaluator(StoredColumns& stored, CallbackEvaluator source, ThreadPool& pool)
-      : MatrixEvaluator(stored.matrix(), pool, stored.line_of()), stored_(stored), source_(std::move(source)), pool_(pool) {}
+      : MatrixEvaluator(stored.matrix(), pool, stored.line_of()),
+        stored_(stored),
+        source_(std::move(source)),
+        pool_(pool) {}
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override {
     stored_.require(columns.rows, source_, pool_);

@@ -123,9 +123,9 @@ void MatrixEvaluator::fill(Indices rows, const Columns<double>& columns, double*
 // A block with errors goes into a certificate, so it is read as it stands. For steps, one triangle is mirrored.
 void MatrixEvaluator::square(Indices rows, double* const* out, double* errors) {
   if (errors) {
-GivenEvaluator::square(rows, out, errors);
-return;
-}
+    GivenEvaluator::square(rows, out, errors);
+    return;
+  }
   for_each_range(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
     for (Index r = first; r < last; ++r) {
       pick(K + start_of(rows[r]), rows.slice(0, r + 1), item_stride_, out[r]);

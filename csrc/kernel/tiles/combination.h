@@ -51,8 +51,8 @@ class Combination {
     return {std::sqrt(magnitude), std::sqrt(error + relative_error<Real>(size() + 1) * (magnitude + error))};
   }
 
-  // Tiles::measure. write(measure, out) fills a tile whose rows are `stride` apart, and correct(factor, its measures) may
-  // replace those before they are linked.
+  // Tiles::measure. write(measure, out) fills a tile whose rows are `stride` apart, and correct(factor, its measures)
+  // may replace those before they are linked.
   template <class Write, class Correct>
   Measures<Real> measure(const Strip<Real>& strip, int first, int count, const Panel<Real>& panel, Index width,
                          Index stride, Scratch<Real>& scratch, Write write, Correct correct) const {
@@ -75,8 +75,8 @@ class Combination {
     const Loops<Real>& simd = loops<Real>();
     const Index size = count * width;
     Real* const total = scratch.combined.reserve(3 * room);
- Real* const product = total + size;
- Real* const next = product + size;
+    Real* const product = total + size;
+    Real* const next = product + size;
     std::fill_n(total, size, Real{0});
     Index f = 0;
     for (const Term& term : formula_) {

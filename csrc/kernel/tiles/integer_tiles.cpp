@@ -73,7 +73,7 @@ struct Integers {
         words[(i + 1) * depth - 1] = 0;
         const double* const row = X.sparse() ? scratch.data() : X.dense_row(i, scratch.data());
         const Rounded found = loops<double>().round_row(row, X.columns, step, as_bytes, &words[i * depth]);
- rows[i] = found;
+        rows[i] = found;
         for (Index k = 0; k < entries.count; ++k) scratch[entries.columns[k]] = 0;
         const auto is_within = [&](double roundoff) {
           return found.squared_misfit <= kMisfit * kMisfit * roundoff * roundoff * found.squared_norm;
@@ -133,7 +133,7 @@ class IntegerTiles final : public Tiles<Real> {
     Real* const norms = strip.norms.reserve(factors_.size() * kStripRows);
     for (Index r = 0; r < rows.size(); ++r) {
       strip.words[r] = &integers_.words[rows[r] * integers_.depth];
- __builtin_prefetch(strip.words[r]);
+      __builtin_prefetch(strip.words[r]);
       strip.offsets[r] = integers_.as_bytes ? static_cast<Index>(128 * integers_.rows[rows[r]].sum) : 0;
       factors_.write_norms(size_of(rows[r]), norms + r, kStripRows);
       strip.bounds[r] = bounds_[rows[r]];
@@ -167,9 +167,8 @@ class IntegerTiles final : public Tiles<Real> {
                          Scratch<Real>& scratch) const override {
     const auto products = integers_.as_bytes ? simd_.byte_products : simd_.short_products;
     const auto write = [&](Measure, Real* out) {
-      products(
-          {strip.words + first, strip.offsets + first, count, panel.words.data(), width, integers_.depth,
-           static_cast<Real>(integers_.step * integers_.step), out});
+      products({strip.words + first, strip.offsets + first, count, panel.words.data(), width, integers_.depth,
+                static_cast<Real>(integers_.step * integers_.step), out});
     };
     return factors_.measure(strip, first, count, panel, width, width, scratch, write,
                             [](const Factor&, Measures<Real>&) {});
@@ -210,8 +209,8 @@ void TilePair::try_integers(const Matrix& X, const Formula& formula, double shar
     integers.reset();
   }
   const auto is_near = [&](const Factor& factor) {
-    return !factor.is_radial() ||
-           (factor.rate() * integers->largest <= kExpansionLimit && integers->typical <= kFarthest * plan.geometry.mean_squared_norm);
+    return !factor.is_radial() || (factor.rate() * integers->largest <= kExpansionLimit &&
+                                   integers->typical <= kFarthest * plan.geometry.mean_squared_norm);
   };
   if (!integers || !every_factor(formula, is_near)) return;
   pool.monitor().note("integer_products");

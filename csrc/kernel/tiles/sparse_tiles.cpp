@@ -87,7 +87,8 @@ class SparseTiles final : public Tiles<Real> {
     extend(panel, rows.size());
   }
 
-  void begin_packing(const Matrix& from, Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const override {
+  void begin_packing(const Matrix& from, Indices rows, Index total, Panel<Real>& panel,
+                     Scratch<Real>& scratch) const override {
     panel.rows = rows;
     panel.entered = 0;
     panel.width = round_up(rows.size(), kPad);
@@ -132,7 +133,7 @@ class SparseTiles final : public Tiles<Real> {
           panel.values[place.first * panel.width + lane] = value;
         } else {
           const Index at = place.first + place.count;
- ++place.count;
+          ++place.count;
           panel.lanes[at] = lane;
           panel.listed[at] = value;
         }
@@ -179,8 +180,8 @@ class SparseTiles final : public Tiles<Real> {
     const SparseRow row = from.sparse_row(i);
     RowSize size = {dot_(row.values, row.values, row.count), 0};
     if (!dots_only_) {
- for (Index k = 0; k < row.count; ++k) size.l1_norm += std::abs(row.values[k]);
-}
+      for (Index k = 0; k < row.count; ++k) size.l1_norm += std::abs(row.values[k]);
+    }
     return {size, factors_.bound(size, row.count)};
   }
 
@@ -195,7 +196,7 @@ class SparseTiles final : public Tiles<Real> {
         ColumnIndex::Place& place = panel.index.insert(row.columns[k]);
         places[distinct] = &place;
         distinct += place.count == 0;
- ++place.count;
+        ++place.count;
       }
     }
     for (Index f = 0; f < distinct; ++f) {

@@ -19,9 +19,9 @@ void SymmetricEvaluator::add(const Product& product) {
   // The share of the values that can be used both ways is at most this ratio.
   const Index fewer = std::min(rows.size(), columns.size()), more = std::max(rows.size(), columns.size());
   if (fewer < kLeastShared || fewer < least_share_ * more) {
-TiledEvaluator::add(product);
-return;
-}
+    TiledEvaluator::add(product);
+    return;
+  }
   place_of_row_.resize(tiles_.matrix().rows, -1);
   for (Index r = 0; r < rows.size(); ++r) place_of_row_[rows[r]] = r;
   std::vector<Index> places, other_columns;  // places among `rows`, the shared ones first
@@ -41,8 +41,8 @@ return;
     if (const Index place = std::exchange(place_of_row_[row], -1); place >= 0) places.push_back(place);
   }
   if (shared < kLeastShared || 1.0 * shared * shared < least_share_ * rows.size() * columns.size()) {
-TiledEvaluator::add(product);
-return;
+    TiledEvaluator::add(product);
+    return;
   }
   pool_.monitor().note("symmetric_product");
 
@@ -144,8 +144,8 @@ void SymmetricEvaluator::load(Index at, Index count, Scratch<double>& scratch) {
 }
 
 // The strip that was loaded from `at`, against the panel's first `width` lanes.
-void SymmetricEvaluator::add_strip(Index at, const Panel<double>& panel, Index width, const WeightedSums<double>& columns,
-                           Scratch<double>& scratch) {
+void SymmetricEvaluator::add_strip(Index at, const Panel<double>& panel, Index width,
+                                   const WeightedSums<double>& columns, Scratch<double>& scratch) {
   tiles_.for_each_tile(scratch.strip, panel, width, scratch, [&](int first, const Measures<double>& tile) {
     const Index m = at + first;
     loops<double>().apply_both_ways(tile, width, {&weights_[m], &magnitudes_[m], &sums_[m], &masses_[m]}, columns);

@@ -18,7 +18,8 @@ class SymmetricEvaluator final : public TiledEvaluator<double> {
  private:
   void add_batch(Index start, Index count);
   void load(Index at, Index count, Scratch<double>& scratch);
-  void add_strip(Index at, const Panel<double>& panel, Index width, const WeightedSums<double>& columns, Scratch<double>& scratch);
+  void add_strip(Index at, const Panel<double>& panel, Index width, const WeightedSums<double>& columns,
+                 Scratch<double>& scratch);
 
   const double least_share_;
   std::vector<Index> place_of_row_;  // negative between calls

@@ -54,7 +54,8 @@ void TiledEvaluator<Real>::pack(Indices rows, Columns<Real>& columns, Also also)
   const double cycles = rows.size() * traits.row_bytes * kPackCyclesPerByte;
   pool_.run_ranges(rows.size(), traits.panel_width, cycles, [&](Index first, Index last, int thread) {
     Panel<Real>& panel = columns.panels[first / traits.panel_width];
-    tiles_.pack(columns_from_, Indices(columns.rows).slice(first, last - first), rows.size(), panel, scratch_of(thread));
+    tiles_.pack(columns_from_, Indices(columns.rows).slice(first, last - first), rows.size(), panel,
+                scratch_of(thread));
     std::copy(panel.errors.begin(), panel.errors.end(), columns.errors.begin() + first);
     also(first, panel);
   });
@@ -63,7 +64,8 @@ void TiledEvaluator<Real>::pack(Indices rows, Columns<Real>& columns, Also also)
 // Calls visit(strip, its first row, panel, its first column, scratch) for every pair of a strip and a panel.
 template <class Real>
 template <class Visit>
-void TiledEvaluator<Real>::visit_pairs(const Matrix& from, Indices all_rows, const Columns<Real>& columns, Visit visit) {
+void TiledEvaluator<Real>::visit_pairs(const Matrix& from, Indices all_rows, const Columns<Real>& columns,
+                                       Visit visit) {
   const TileTraits& traits = tiles_.traits();
   const Index panel_count = ceil_div(length(columns.rows), traits.panel_width);
   const Index batch = batch_size(traits.strip_rows);
@@ -89,9 +91,10 @@ void TiledEvaluator<Real>::visit_pairs(const Matrix& from, Indices all_rows, con
 template <class Real>
 void TiledEvaluator<Real>::fill(Indices rows, const Columns<Real>& columns, Real* const* out) {
   touch(out, rows.size(), length(columns.rows), pool_);
-  visit_pairs(tiles_.matrix(), rows, columns, [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
-    write_strip(tiles_, strip, panel, panel.rows.size(), out + top, left, scratch);
-  });
+  visit_pairs(tiles_.matrix(), rows, columns,
+              [&](const auto& strip, Index top, const auto& panel, Index left, auto& scratch) {
+                write_strip(tiles_, strip, panel, panel.rows.size(), out + top, left, scratch);
+              });
   this->computed += rows.size() * length(columns.rows);
 }
 
@@ -144,15 +147,18 @@ void TiledEvaluator<Real>::add(const Product& product) {
     scaled_.reset(weights, columns.size());
     std::vector<double> magnitudes(ceil_div(columns.size(), traits.panel_width));
     pack(columns, batch_, [&](Index first, const Panel<Real>& panel) {
-      magnitudes[first / traits.panel_width] = scaled_.set(first, weights.slice(first, traits.panel_width), panel.errors.data());
+      magnitudes[first / traits.panel_width] =
+          scaled_.set(first, weights.slice(first, traits.panel_width), panel.errors.data());
     });
     scaled_.total_magnitude = std::accumulate(magnitudes.begin(), magnitudes.end(), 0.0);
 
     // A few rows with many columns get lower strips, so that every thread has some.
     const double row_cycles = traits.cycles * columns.size();
-    const Index even_share = pool_.size() > 1 ? round_up(ceil_div(rows.size(), 8 * pool_.size()), kTileRows) : rows.size();
+    const Index even_share =
+        pool_.size() > 1 ? round_up(ceil_div(rows.size(), 8 * pool_.size()), kTileRows) : rows.size();
     const Index least = round_up(kTaskCycles / row_cycles + 1, kTileRows);
-    const Index step = least > traits.strip_rows ? round_up(least, traits.strip_rows) : std::clamp(even_share, least, traits.strip_rows);
+    const Index step = least > traits.strip_rows ? round_up(least, traits.strip_rows)
+                                                 : std::clamp(even_share, least, traits.strip_rows);
     pool_.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index begin, Index end, int thread) {
       Scratch<Real>& scratch = scratch_of(thread);
       for (Index at = begin; at < end; at += traits.strip_rows) {

@@ -36,7 +36,7 @@ std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& form
 
 template <class Real>
 std::unique_ptr<Tiles<Real>> tiles_of(std::shared_ptr<const Matrix> X, const Formula& formula,
-                                        const Geometry& geometry) {
+                                      const Geometry& geometry) {
   return X->sparse() ? sparse_tiles<Real>(X, formula, geometry) : dense_tiles<Real>(*X, formula, geometry);
 }
 

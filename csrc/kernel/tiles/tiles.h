@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "common/buffer.h"
-#include "kernel/tiles/column_index.h"
 #include "kernel/formulas/formula.h"
+#include "kernel/formulas/rounding.h"
 #include "kernel/geometry.h"
 #include "kernel/matrix.h"
-#include "kernel/formulas/rounding.h"
+#include "kernel/tiles/column_index.h"
 #include "kernel/tiles/sparse_copy.h"
 #include "simd/dispatch.h"
 
@@ -82,7 +82,8 @@ class Tiles {
   // Readies rows of any matrix that has this one's width, and is dense if this one is.
   virtual void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>& scratch) const = 0;
   // Packs such rows, as part of a set of `total` that are packed at once. `from` and `rows` must outlive the panel.
-  virtual void pack(const Matrix& from, Indices rows, Index total, Panel<Real>& panel, Scratch<Real>& scratch) const = 0;
+  virtual void pack(const Matrix& from, Indices rows, Index total, Panel<Real>& panel,
+                    Scratch<Real>& scratch) const = 0;
   // Packs in steps, for a form whose measures cost less while later rows are still out. A row's lane is good for
   // measuring once a call of `extend` has had an `end` past it.
   virtual void begin_packing(const Matrix& from, Indices rows, Index total, Panel<Real>& panel,

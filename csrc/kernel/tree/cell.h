@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "kernel/tree/kd_tree.h"
 #include "kernel/evaluator.h"
+#include "kernel/tree/kd_tree.h"
 #include "simd/dispatch.h"
 
 namespace widemargin {
