@@ -21,7 +21,7 @@ from widemargin._native import _widemargin
 
 from .race import cases
 from .race.cases import Case, PublicSet
-from .suite.data import clusters
+from .suite.data import clusters, overlapping
 
 MAGIC_5K = PublicSet("magic04", scale, rows=5000)
 # Beside the race's: large C, narrow kernels, many classes and tiny problems.
@@ -32,6 +32,7 @@ CASES = cases.CASES | {
     "classes-60": Case(lambda: clusters(6000, 20, 60), "SVC", dict(C=10)),
     "classes-10-wide": Case(lambda: clusters(6000, 300, 10), "SVC", dict(C=10)),
     "covtype-30k": Case(PublicSet("covtype", minmax_scale, rows=30_000), "SVC", dict(C=32, gamma=8)),
+    "overlapping-150k": Case(lambda: overlapping(150_000), "SVC", {}),
     "cadata-c10000": Case(PublicSet("cadata", scale, scale, rows=1500), "SVR", dict(C=1e4, gamma=1)),
     "cadata-c300": Case(PublicSet("cadata", scale, scale, rows=4000), "SVR", dict(C=300, gamma=1)),
     "cadata-nu": Case(PublicSet("cadata", scale, scale, rows=5000), "NuSVR", dict(C=10)),
@@ -54,7 +55,6 @@ class Cost(NamedTuple):
 def fitter(case: Case, folder: Path | None, threads: int | None) -> Callable[..., Cost]:
     X, y = case.load(folder)
 
-    # Every fit has a limit, since having one changes how the first gradient is computed.
     def fit(without: str = "", limit: float = 1e9) -> Cost:
         os.environ["WIDEMARGIN_SWITCH_OFF"] = without
         model = getattr(widemargin, case.estimator)(**case.parameters, n_jobs=threads, max_time=limit)
