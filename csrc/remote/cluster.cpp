@@ -45,6 +45,7 @@ const Kernel& Cluster::kernel(const Tuning& tuning, ThreadPool& pool) {
   plan_ = KernelPlan(sample.matrix(), formula, tuning, pool);
   Matrix no_rows = Matrix::dense(0, features, nullptr);
   kernel_ = planned_kernel(no_rows, {}, imported_, formula, plan_, tuning, pool);
+  kernel_->keep_imported_ready(0);
   return *kernel_;
 }
 
@@ -56,21 +57,24 @@ void Cluster::fetch(Indices rows) {
   if (missing.empty()) return;
   // Rows that were candidates but never moved are dropped once they are the greater part.
   constexpr Index kLeastDropped = 4096;
+  Index unchanged = imported_.size();
   if (imported_.size() > 2 * (length(sent_) + rows.size()) + kLeastDropped) {
     const RowList kept = all_sent();
     imported_.clear();
     imported_.add(kept);
+    unchanged = 0;
     missing = missing_rows();
   }
   if (X_) {
     RowList list;
     for (const Index row : missing) list.add(row, *X_, row);
     imported_.add(list);
-    return;
+  } else {
+    const std::string request =
+        message_of(Topic::rows, missing, gather(shard_of.begin(), missing), gather(row_in_shard_.data(), missing));
+    for (const std::string& reply : channel.query(request)) imported_.add(read<RowList>(reply));
   }
-  const std::string request =
-      message_of(Topic::rows, missing, gather(shard_of.begin(), missing), gather(row_in_shard_.data(), missing));
-  for (const std::string& reply : channel.query(request)) imported_.add(read<RowList>(reply));
+  if (kernel_) kernel_->keep_imported_ready(unchanged);
 }
 
 ShardedProblem Cluster::begin(const Problem& problem) {

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from same_state import assert_same_state
 from scipy import stats
@@ -201,7 +202,9 @@ def test_a_column_as_an_array_an_index_and_a_dtype(name):
 def test_a_column_as_categories(name, encoder):
     table = pd.DataFrame({"column": COLUMNS[name], "text": list("abc")}).dropna()
     table = pd.concat([table] * 4, ignore_index=True)
-    columns = ColumnTransformer([("all", encoder(), table.columns)])
+    # scikit-learn 1.6 cannot select by an index of pandas' own strings.
+    names = table.columns.astype(object) if sklearn.__version__.startswith("1.6.") else table.columns
+    columns = ColumnTransformer([("all", encoder(), names)])
     model = make_pipeline(columns, wm.SVC()).fit(table, table.text)
     loaded = reloaded(model)
     assert_same_state(loaded[0].transformers_[0][1].categories_, columns.transformers_[0][1].categories_)
@@ -209,7 +212,7 @@ def test_a_column_as_categories(name, encoder):
 
 
 def test_columns_of_arrow():
-    pa = pytest.importorskip("pyarrow")
+    pa = pytest.importorskip("pyarrow", exc_type=ImportError)  # it needs NumPy 2
     kinds = [pa.string(), pa.int8(), pa.date32(), pa.decimal128(5, 2), pa.timestamp("s", "Europe/Paris")]
     values = ["a", 1, dt.date(2024, 1, 1), Decimal("0.25"), pd.Timestamp("2024", tz="UTC")]
     columns = [pd.array([value, None], pd.ArrowDtype(kind)) for value, kind in zip(values, kinds, strict=True)]

@@ -40,6 +40,7 @@ _OTHERS = "BytesNode", "BytearrayNode", "DTypeNode", "MaskedArrayNode", "SparseM
 # The classes whose `__setstate__` takes a tuple, and those where it copies arrays.
 _TUPLE_STATES = "sklearn.neighbors._ball_tree.", "sklearn.neighbors._kd_tree.", "sklearn.metrics._dist_metrics."
 _COPYING_STATES = "scipy.", "sklearn.isotonic.", "sklearn.ensemble._hist_gradient_boosting.predictor."
+_SPLINES = "scipy.interpolate._bsplines"
 
 
 class Part(NamedTuple):
@@ -141,8 +142,11 @@ class _Audit:
                 bounds = range(*self._literal(node["content"]))
                 return 0, 1 + max(0, (bounds.stop - bounds.start) // bounds.step)
             case "TreeNode":
-                _, classes, outputs = _sequence(node["__reduce__"]["args"])
+                # From scikit-learn 1.10 on, an array of each feature's number of categories follows.
+                features, classes, outputs, *categories = _sequence(node["__reduce__"]["args"])
                 require(self._file(classes)[1] >= self._literal(outputs) > 0, "a tree has a false number of outputs")
+                for counts in categories:
+                    require(self._file(counts)[1] >= self._literal(features), "a tree has a false number of features")
                 return copied, 1
             case "RandomGeneratorNode":
                 pool = _entries(node["content"]["seed_seq"], "builtins.str")["pool_size"]
@@ -188,6 +192,11 @@ class _Audit:
         if state is None or (state["__loader__"] == "JsonNode" and state["content"] == "null"):
             return
         if state["__loader__"] == "TupleNode" and name.startswith(_TUPLE_STATES):
+            return
+        # From SciPy 1.18 on, a BSpline's state is its delegate and an array. No earlier one can take that for a dict.
+        if name == f"{_SPLINES}.BSpline" and state["__loader__"] == "TupleNode":
+            require(_name(state["content"][0]) == f"{_SPLINES}._BSpline", "a BSpline has a false state")
+            require(state["content"][0]["__loader__"] == "ObjectNode", "a BSpline has a false state")
             return
         attributes = _entries(state, "builtins.str")
         _refuse_special_names(name, attributes)
