@@ -107,6 +107,12 @@ def header(shape, descr="<f8"):
     return file.getvalue()
 
 
+def tree_with_too_few_categories():
+    arguments = sequence(literal(MANY), stored("a"), literal(1), stored("a"))
+    tree = node("Tree", "sklearn.tree._tree.Tree", literal(None)) | {"__reduce__": {"args": arguments}}
+    return file_of_node(tree, a=npy(np.ones(1, int)))
+
+
 def doubled_by_ids():
     inner = sequence()
     for _ in range(40):
@@ -181,6 +187,11 @@ GREEDY = {
     "tree outputs": (
         lambda: changed(DecisionTreeClassifier().fit(X, y).tree_, '"content": "1"', f'"content": "{MANY}"'),
         "outputs",
+    ),
+    "tree features": (tree_with_too_few_categories, "features"),
+    "spline state": (
+        lambda: file_of_node(node("Object", "scipy.interpolate._bsplines.BSpline", sequence(sequence(literal(1))))),
+        "false state",
     ),
     "shared ids": (doubled_by_ids, "same id"),
     "shared parts": (multiplied_by_parts, LIMIT),
