@@ -24,7 +24,7 @@ class LinearRows {
   const Matrix& matrix() const { return X_; }
   Index features() const { return X_.columns; }
   bool sparse() const { return X_.sparse(); }
-  double row_entries() const { return static_cast<double>(X_.entries()) / X_.rows; }
+  double row_entries() const { return static_cast<double>(X_.entries()) / std::max<Index>(X_.rows, 1); }
   // The rough cost of one product with a row.
   double row_cycles() const { return 6 + row_entries() * (sparse() ? 2 : 0.8); }
   Index entries_of(Index i) const { return sparse() ? X_.row_starts[i + 1] - X_.row_starts[i] : features(); }

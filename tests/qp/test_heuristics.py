@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from duals import COSTLY, widened
-from reference import audit, blobs
+from reference import audit, blobs, model_gram, violation
 from routes import switched_off, takes
 
 from widemargin import SVC, OneClassSVM
@@ -20,6 +20,17 @@ class Case:
     make_data: Callable
     without: tuple = ()  # heuristics that would take over on some instruction sets
     is_counted: bool = True  # under its own name; if not, it must change the other counts
+    judge: Callable = audit
+
+
+def audit_many_rows(model, X, y):
+    """Of a binary SVC, without the Gram matrix of all the rows."""
+    b = np.zeros(len(y))
+    b[model.support_] = model.dual_coef_[0]
+    scores = model_gram(model, X[model.support_], X).T @ b[model.support_]
+    signs = 2.0 * y - 1
+    box = np.minimum(signs, 0) * model.C, np.maximum(signs, 0) * model.C
+    return violation(b, signs - scores, *box, bias=model.intercept_[0])
 
 
 def pixels():
@@ -50,7 +61,7 @@ CASES = {
     "pruning": Case(SVC(gamma=5000), lambda: plane(3000)),
     "neighbourhoods": LOCAL,
     "several_working_sets": LOCAL,
-    "larger_working_sets": Case(SVC(), lambda: blobs(40_000, d=4, apart=4), UNCACHED, is_counted=False),
+    "larger_working_sets": Case(SVC(), lambda: blobs(40_000, d=4, apart=2), UNCACHED, False, audit_many_rows),
     "over_relaxation": Case(SVC(C=10), lambda: blobs(1500, d=6, apart=0.5), is_counted=False),
     "newton_drops": Case(SVC(C=1e6, gamma=0.05), lambda: blobs(900, d=3, apart=1), is_counted=False),
     "shrinking_slack": Case(SHRINKS.model, SHRINKS.make_data, UNCACHED, is_counted=False),
@@ -69,9 +80,9 @@ def test_no_heuristic_is_needed_for_the_optimum(heuristic):
     X, y = case.make_data()
     counted = [heuristic] if case.is_counted else []
     with switched_off(*case.without), takes(*counted) as on:
-        assert audit(case.model.fit(X, y), X, y) <= case.model.tol
+        assert case.judge(case.model.fit(X, y), X, y) <= case.model.tol
     with switched_off(*case.without, heuristic), takes(avoids=counted) as off:
-        assert audit(case.model.fit(X, y), X, y) <= case.model.tol
+        assert case.judge(case.model.fit(X, y), X, y) <= case.model.tol
     assert on.counts != off.counts
 
 
