@@ -61,7 +61,7 @@ CASES = {
     "pruning": Case(SVC(gamma=5000), lambda: plane(3000)),
     "neighbourhoods": LOCAL,
     "several_working_sets": LOCAL,
-    "larger_working_sets": Case(SVC(), lambda: blobs(40_000, d=4, apart=2), UNCACHED, False, audit_many_rows),
+    "larger_working_sets": Case(SVC(), lambda: blobs(40_000, d=4, apart=3), UNCACHED, False, audit_many_rows),
     "over_relaxation": Case(SVC(C=10), lambda: blobs(1500, d=6, apart=0.5), is_counted=False),
     "newton_drops": Case(SVC(C=1e6, gamma=0.05), lambda: blobs(900, d=3, apart=1), is_counted=False),
     "shrinking_slack": Case(SHRINKS.model, SHRINKS.make_data, UNCACHED, is_counted=False),
