@@ -69,6 +69,7 @@ def test_the_report_holds_wherever_the_training_rows_are(form):
     model, new = wm.SVC(gamma=3), NEW[:4000]
     if form == "repeated":
         X, y = X.repeat(3, axis=0), y.repeat(3)
+        model.set_params(C=1 / 3)  # which makes it the same problem
     elif form == "sparse":
         X, new = sp.csr_array(X), sp.csr_array(new)
     elif form == "callable":

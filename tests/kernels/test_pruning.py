@@ -53,7 +53,7 @@ CASES = [
     (plane, RBF(2000)),
     (plane, Laplacian(200)),
     (table, RBF(8)),
-    (table, RBF(5)),
+    (table, RBF(7)),
     (table, Laplacian(8)),
     (islands, RBF(CUTOFF * 1.0001)),
     (islands, Laplacian(CUTOFF * 1.0001)),
