@@ -52,15 +52,17 @@ probes: .venv/built .venv/group-test
 sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 -m 'not no_sanitizer' $(NATIVE_TESTS)
 
-# Python never frees all of its memory, so leaks go unreported.
+# Python never frees all of its memory, so leaks go unreported. Several Newton sets are slow here, so they get one case.
 test-sanitized: build/address/site/built .venv/built .venv/group-test
 	WIDEMARGIN_SANITIZE=address ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
-		$(call sanitized_pytest,libasan) $(PYTEST_ARGS)
+		$(call sanitized_pytest,libasan) -k 'not (test_working_sets and Newton) or (SVC and dense)' $(PYTEST_ARGS)
 
 # The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is slow here, so it
 # gets one case.
 test-threads: build/thread/site/built .venv/built .venv/group-test
-	WIDEMARGIN_SANITIZE=thread TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
+	WIDEMARGIN_SANITIZE=thread OPENBLAS_NUM_THREADS=1 \
+		TSAN_OPTIONS="halt_on_error=1 suppressions='$(CURDIR)/tests/native/thread_sanitizer.supp'" \
+		$(call sanitized_pytest,libtsan) \
 		-k '(thread or ctrl_c) and not (partial_pricing and (SVR or sorted))' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint

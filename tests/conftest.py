@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,10 +12,6 @@ pytest.register_assert_rewrite("duals", "reference", "routes")
 
 # A job in the background inherits an ignored SIGINT, and the tests of Ctrl-C need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-# pandas would import pyarrow, whose allocator holds more locks across a fork than ThreadSanitizer can track.
-if os.environ.get("WIDEMARGIN_SANITIZE") == "thread":
-    sys.modules["pyarrow"] = None
 
 # Or pictures would open windows on macOS and Windows.
 os.environ["MPLBACKEND"] = "agg"
