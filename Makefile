@@ -58,11 +58,10 @@ test-sanitized: build/address/site/built .venv/built .venv/group-test
 		$(call sanitized_pytest,libasan) -k 'not (test_working_sets and Newton) or (SVC and dense)' $(PYTEST_ARGS)
 
 # The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is slow here, so it
-# gets one case.
+# gets one case. pandas must not load pyarrow, which holds more locks across a fork than the sanitizer can track.
 test-threads: build/thread/site/built .venv/built .venv/group-test
-	WIDEMARGIN_SANITIZE=thread OPENBLAS_NUM_THREADS=1 \
-		TSAN_OPTIONS="halt_on_error=1 suppressions='$(CURDIR)/tests/native/thread_sanitizer.supp'" \
-		$(call sanitized_pytest,libtsan) \
+	echo 'raise ImportError' > $(<D)/pyarrow.py
+	WIDEMARGIN_SANITIZE=thread TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
 		-k '(thread or ctrl_c) and not (partial_pricing and (SVR or sorted))' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint

@@ -84,7 +84,8 @@ def test_a_stalled_fit_gives_no_start_to_the_next(offset):
 
 @pytest.mark.parametrize(("Cs", "share"), [([0.1, 0.3, 1, 3], 0.7), ([1], 0.9)], ids=["along C", "across folds"])
 def test_starts_save_steps(Cs, share):
-    X, y = blobs(1500, d=4, apart=0.8)
-    found = fold_models(SVCCV(Cs=Cs, gammas=[0.05]), X, y)
+    found = []
+    for seed in range(4):  # one problem's steps vary by a tenth with the rounding of its path
+        found += fold_models(SVCCV(Cs=Cs, gammas=[0.05]), *blobs(1500, d=4, apart=0.8, seed=seed))
     cold = sum(clone(model).fit(A, labels).n_iter_[0] for model, A, labels in found)
     assert sum(model.n_iter_[0] for model, _, _ in found) < share * cold
