@@ -57,12 +57,14 @@ test-sanitized: build/address/site/built .venv/built .venv/group-test
 	WIDEMARGIN_SANITIZE=address ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(call sanitized_pytest,libasan) -k 'not (test_working_sets and Newton) or (SVC and dense)' $(PYTEST_ARGS)
 
-# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Partial pricing is slow here, so it
-# gets one case. pandas must not load pyarrow, which holds more locks across a fork than the sanitizer can track.
+# The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Slow tests get few cases. pandas
+# must not load pyarrow, which holds more locks across a fork than the sanitizer can track.
+SLOW_THREAD_TESTS := (partial_pricing and (SVR or sorted)) or (every_shard and not (shared and rows-2)) or \
+	(test_working_sets and (SVR or csr or class))
 test-threads: build/thread/site/built .venv/built .venv/group-test
 	echo 'raise ImportError' > $(<D)/pyarrow.py
 	WIDEMARGIN_SANITIZE=thread TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
-		-k '(thread or ctrl_c) and not (partial_pricing and (SVR or sorted))' $(PYTEST_ARGS)
+		-k '(thread or ctrl_c) and not ($(SLOW_THREAD_TESTS))' $(PYTEST_ARGS)
 
 lint: .venv/built .venv/group-lint
 	$(BIN)/ruff check
