@@ -60,7 +60,7 @@ test-sanitized: build/address/site/built .venv/built .venv/group-test
 # The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Slow tests get few cases. pandas
 # must not load pyarrow, which holds more locks across a fork than the sanitizer can track.
 SLOW_THREAD_TESTS := (partial_pricing and (SVR or sorted)) or (every_shard and not (shared and rows-2)) or \
-	(test_working_sets and (SVR or csr or class))
+	(test_working_sets and (SVR or csr or class)) or (test_remote_shards and SVR) or (tiny_cache and 1e-09)
 test-threads: build/thread/site/built .venv/built .venv/group-test
 	echo 'raise ImportError' > $(<D)/pyarrow.py
 	WIDEMARGIN_SANITIZE=thread TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 $(call sanitized_pytest,libtsan) \
