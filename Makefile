@@ -3,6 +3,8 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 PYTEST_ARGS ?=
+# The sanitizers run one in this many of each test's cases.
+ONE_IN ?= 1
 
 BIN := .venv/bin
 # The tests of the solver; of every inner loop; of all that keeps native code busy; and of what a dependency's version
@@ -50,7 +52,8 @@ probes: .venv/built .venv/group-test
 # Needs GCC. The C++ library is preloaded too, or a sanitizer cannot intercept exceptions. A report ends the process, so
 # it must get past pytest's capture.
 sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 -m 'not no_sanitizer' $(NATIVE_TESTS)
+	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 -m 'not no_sanitizer' \
+	--one-in=$(ONE_IN) $(NATIVE_TESTS)
 
 # Python never frees all of its memory, so leaks go unreported. Several Newton sets are slow here, so they get one case.
 test-sanitized: build/address/site/built .venv/built .venv/group-test

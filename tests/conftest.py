@@ -2,6 +2,8 @@
 
 import os
 import signal
+import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,21 @@ settings.register_profile(
 )
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help="run one in N of each test's cases")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Every test keeps at least one case. They are drawn by a hash, since a stride could follow one parameter."""
+    cases = defaultdict(list)
+    for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
+        cases[item.nodeid.partition("[")[0]].append(item)
+    kept = {item for of_test in cases.values() for item in of_test[:: config.getoption("one_in")]}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 def pytest_configure(config):
