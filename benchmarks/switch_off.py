@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from .race.cases import Case, PublicSet
 from .suite.data import clusters, overlapping
 
 MAGIC_5K = PublicSet("magic04", scale, rows=5000)
+BANKING, FASHION = cases.CASES["banking-halves"].data, cases.CASES["fashion-10"].data
 # Beside the race's: large C, narrow kernels, many classes and tiny problems.
 CASES = cases.CASES | {
     "tiny-100": Case(lambda: clusters(100, 10), "SVC", dict(C=10)),
@@ -36,6 +38,10 @@ CASES = cases.CASES | {
     "cadata-c10000": Case(PublicSet("cadata", scale, scale, rows=1500), "SVR", dict(C=1e4, gamma=1)),
     "cadata-c300": Case(PublicSet("cadata", scale, scale, rows=4000), "SVR", dict(C=300, gamma=1)),
     "cadata-nu": Case(PublicSet("cadata", scale, scale, rows=5000), "NuSVR", dict(C=10)),
+    "ijcnn1-1000": Case(PublicSet("ijcnn1", rows=1000), "SVC", dict(C=10)),
+    "banking-2000": Case(replace(BANKING, rows=2000), "SVC", dict(C=10)),
+    "pines-halves": Case(PublicSet("indian_pines", scale, lambda y: y % 2), "SVC", {}),
+    "fashion-linear": Case(replace(FASHION, rows=10_000), "SVC", dict(kernel="linear")),
     "magic-narrow": Case(MAGIC_5K, "SVC", dict(C=10, gamma=10)),
     "magic-poly": Case(MAGIC_5K, "SVC", dict(C=10, kernel="poly", coef0=1)),
     "spam-unscaled": Case(PublicSet("spam"), "SVC", dict(C=100)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <vector>
@@ -98,6 +99,12 @@ inline void shuffle(Index* items, Index count, std::uint64_t seed) {
     const double fraction = static_cast<Index>(scramble(stream + i) >> 12) * 0x1p-52;
     std::swap(items[i], items[static_cast<Index>(fraction * (i + 1))]);
   }
+}
+
+inline double largest_size(Span<double> values) {
+  double largest = 0;
+  for (const double value : values) largest = std::max(largest, std::abs(value));
+  return largest;
 }
 
 }  // namespace widemargin

@@ -11,10 +11,19 @@ const struct {
   const char* name;
   void (*switch_off)(Tuning&);
 } kHeuristics[] = {
-    {"small_problem", [](Tuning& t) { t.small_problem = t.small_stored_problem = 0; }},
+    {"small_problem", [](Tuning& t) { t.small_problem = t.small_costly_problem = t.small_stored_problem = 0; }},
+    {"lazy_rows", [](Tuning& t) { t.lazy_problem = 0; }},
+    {"kept_blocks", [](Tuning& t) { t.least_occupied = kInfinity; }},
+    {"whole_problem", [](Tuning& t) { t.whole_problem = 0; }},
     {"sampled_start", [](Tuning& t) { t.sample_share = 0; }},
-    {"row_cache", [](Tuning& t) { t.cycles_worth_caching = t.cycles_worth_sharing = kInfinity; }},
+    {"row_cache",
+     [](Tuning& t) {
+       t.cycles_worth_caching = t.cycles_worth_sharing = kInfinity;
+       t.lazy_problem = t.whole_problem = 0;
+     }},
+    {"dropped_cache", [](Tuning& t) { t.slow_share = 0; }},
     {"class_store", [](Tuning& t) { t.class_store_share = 0; }},
+    {"float32_class_blocks", [](Tuning& t) { t.cycles_worth_f32 = kInfinity; }},
     {"symmetric_product", [](Tuning& t) { t.symmetric_share = kInfinity; }},
     {"integer_products", [](Tuning& t) { t.integer_share = 0; }},
     {"pruning", [](Tuning& t) { t.pruning_exponent = kInfinity; }},

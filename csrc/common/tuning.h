@@ -11,8 +11,18 @@ namespace widemargin {
 
 struct Tuning {
   // Up to this many variables, a problem is one float64 block. That computes more values, and saves every other cost.
-  // Stored values are only read, so their block pays up to the second size.
-  Index small_problem = 384, small_stored_problem = 1024;
+  // It pays up to the second size where pairs of classes can share float32 values, and up to the third for stored
+  // values, which are only read.
+  Index small_problem = 384, small_costly_problem = 512, small_stored_problem = 1024;
+  // Pair steps may run on the cached rows of the whole problem, which saves gathering blocks. Up to the first size,
+  // rows whose values cost under this many cycles are computed one by one, as the steps need them.
+  Index lazy_problem = 2048;
+  double cycles_worth_batching = 6;
+  // Up to this size, costlier rows are all computed at once, if this share of the first working set joins the support.
+  Index whole_problem = 4096;
+  double whole_support = 0.7;
+  // The first round on a whole problem takes at most this many steps for each variable. A harder one needs shrinking.
+  Index first_whole_steps = 2;
 
   // A nu model starts from this share of its rows, solved to this tolerance, if that has this many support vectors.
   // A larger sample gives a better start, and costs more.
@@ -22,8 +32,19 @@ struct Tuning {
   // partial pricing. Pairs of classes share their values too, so for them the second limit takes the place of the
   // first.
   double cycles_worth_caching = 6, cycles_worth_sharing = 2.5;
+  // The cache is given up after this many rounds in a row that move under this share of their sets, while violators
+  // abound. Pairs of classes wait for the second number, since they would also lose the values that they share.
+  Index slow_rounds = 3, slow_rounds_of_pairs = 16;
+  double slow_share = 0.25;
+  // If a pass over a row costs this many cycles, a linear kernel's working sets and blocks are treated as cached ones.
+  double costly_linear_row = 64;
   // The share of the cache for values within a class, which its pairs share. The rest holds each pair's own rows.
   double class_store_share = 0.5;
+  // A block of cached values serves the next working set too, if that fills this share of its places. A step scans the
+  // vacant ones as well.
+  double least_occupied = 0.75;
+  // Values between small classes are first tried in float32, if that saves this many cycles on each.
+  double cycles_worth_f32 = 3;
   // A float64 product computes each value once for both its rows, if this share of its values allows that. It then
   // pays for a second set of sums.
   double symmetric_share = 0.2;
@@ -44,7 +65,7 @@ struct Tuning {
   // own.
   double waiting_share = 1.0 / 48;
   // With a cache the base is this share of the variables, within these limits. Its block costs more than cached rows.
-  double cached_base_share = 1.0 / 16, least_cached_base = 64, greatest_cached_base = 256;
+  double cached_base_share = 1.0 / 32, least_cached_base = 48, greatest_cached_base = 256;
   // Without a cache, the size is capped at this multiple of the root of a kernel row's cycles, within these limits.
   // Beyond that, the block costs more than the update. Up to the greatest cap, the free variables are still all taken.
   double cap_factor = 10, least_cap = 1536, greatest_cap = 2560;
@@ -66,9 +87,9 @@ struct Tuning {
 
   // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
   // it goes deeper only if it has every active variable, and to the end if it has every variable.
-  double depth = 0.2, depth_with_all_active = 0.03;
+  double depth = 0.15, depth_with_all_active = 0.03;
   // A neighbourhood leaves this share of its own violation. Its block serves only once.
-  double depth_of_neighbourhood = 0.15;
+  double depth_of_neighbourhood = 0.1;
   // Float32 pair steps go this multiple of the way to the pair's optimum, which anticipates the steps to follow.
   double over_relaxation = 1.25;
   // Newton steps take over after this many pair steps for each variable, or more for a large block, which is about what
@@ -79,7 +100,7 @@ struct Tuning {
   double newton_drop_share = 0.25;
 
   // Shrinking also drops variables that violate by less than this share of the violation. More of them must come back.
-  double shrinking_slack = 0.2;
+  double shrinking_slack = 0.1;
   // It waits until at most this share would remain, since it costs a pass over the active set.
   double shrinking_share = 0.9;
   // With a cache it also waits until long rows have cost this multiple of the repair of the variables that would go.
@@ -96,7 +117,10 @@ struct Tuning {
   // be far behind the others.
   double least_parts = 3, most_parts = 32;
 
-  void expect_pairs() { cycles_worth_caching = cycles_worth_sharing; }
+  void expect_pairs() {
+    cycles_worth_caching = cycles_worth_sharing;
+    slow_rounds = slow_rounds_of_pairs;
+  }
   // Throws std::invalid_argument unless the name is one of `heuristics()`.
   void switch_off(const std::string& heuristic);
   static std::vector<std::string> heuristics();

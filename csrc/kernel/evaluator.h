@@ -67,8 +67,7 @@ class Evaluator {
     }
   }
 
-  // Which form the bound of rounding.h takes.
-  virtual bool has_relative_errors() const { return true; }
+  virtual ErrorForm error_form() const { return ErrorForm::relative; }
 
   // Kernel values computed so far.
   Index computed = 0;
@@ -81,14 +80,6 @@ inline double unit_of(Span<double> weights) {
   for (Index k = 0; k < weights.size(); ++k) maxima[k % kChains] = std::max(maxima[k % kChains], std::abs(weights[k]));
   const double largest = *std::max_element(maxima, maxima + kChains);
   return largest > 1e-300 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
-}
-
-// The bound on a row's weighted sum, from its error factor, its sum of magnitudes times |K|, and the sum of magnitudes.
-template <class Real>
-double sum_error(double row_error, double mass, double total_magnitude, bool relative) {
-  // Values under the exponent's floor were dropped, and tiny weights underflow. See docs/error-bound.md.
-  constexpr double kDropped = sizeof(Real) == 4 ? 0x1p-40 : 0x1p-11;
-  return row_error * (relative ? mass + kDropped * total_magnitude : total_magnitude);
 }
 
 // Weights and their error magnitudes as padded Real, in multiples of their unit.
@@ -119,8 +110,8 @@ struct ScaledWeights {
     return sum;
   }
 
-  double error(double row_error, double mass, bool relative) const {
-    return sum_error<Real>(row_error, mass * unit, total_magnitude, relative);
+  double error(double row_error, double mass, ErrorForm form) const {
+    return sum_error<Real>(row_error, mass * unit, total_magnitude, form);
   }
 
   Buffer<Real> weights, magnitudes;

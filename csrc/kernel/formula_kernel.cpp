@@ -95,7 +95,10 @@ class FormulaKernel final : public Kernel {
     if (tree_) return tree_->cycles;
     return linear_rows_ ? 0 : tiles_.cycles();
   }
-  bool is_radial() const override { return tiles_.f64->traits().relative; }
+  double cycles_saved_by_f32() const override {
+    return linear_rows_ ? 0 : tiles_.f64->traits().cycles - tiles_.cycles();
+  }
+  bool is_radial() const override { return tiles_.f64->traits().error_form != ErrorForm::absolute; }
   const KdTree* tree() const override { return tree_.get(); }
   const LinearRows* linear_rows() const override { return linear_rows_ && !imported_ ? &*linear_rows_ : nullptr; }
 

@@ -30,6 +30,8 @@ class Kernel {
 
   // The rough cost of one term of a product.
   virtual double cycles() const = 0;
+  // What a value of a block costs less in float32 than in float64.
+  virtual double cycles_saved_by_f32() const { return 0; }
   // About the memory that a row takes once it is packed as a column.
   virtual double packed_row_bytes() const { return 0; }
   // Whether a value is a measure of nearness: a falling function of the distance.
@@ -49,7 +51,15 @@ class Kernel {
 
   // The most variables that are solved as one block.
   Index small_problem(const Tuning& tuning) const {
-    return is_stored() ? tuning.small_stored_problem : tuning.small_problem;
+    if (is_stored()) return tuning.small_stored_problem;
+    return cycles_saved_by_f32() >= tuning.cycles_worth_f32 ? tuning.small_costly_problem : tuning.small_problem;
+  }
+  // Whether a row of values costs little more alone than among many.
+  bool has_cheap_rows(const Tuning& tuning) const { return cycles() < tuning.cycles_worth_batching; }
+  // The most variables whose cached rows may serve as one block.
+  Index whole_problem(const Tuning& tuning) const {
+    if (!has_f32_values() || linear_rows() || tree()) return 0;
+    return has_cheap_rows(tuning) ? tuning.lazy_problem : tuning.whole_problem;
   }
   bool is_worth_caching(const Tuning& tuning) const { return !tree() && cycles() >= tuning.cycles_worth_caching; }
 };

@@ -72,23 +72,27 @@ void OneVsOne::all_scores(const double* const* values, int count, double* scores
 }
 
 std::vector<double> OneVsOne::magnitudes(const double* factors) const {
-  const Index count = starts_.back();
-  std::vector<double> largest(count);
-  for (Index line = 0; line < classes() - 1; ++line) {
-    for (Index s = 0; s < count; ++s) largest[s] = std::max(largest[s], std::abs(coefficients_[line * count + s]));
+  const Index k = classes();
+  std::vector<double> totals(k * (k - 1) / 2);
+  for (Index line = 0; line < k - 1; ++line) {
+    const double* const coefficients = coefficients_ + line * starts_.back();
+    for (Index c = 0; c < k; ++c) {
+      double sum = 0;
+      for (Index s = starts_[c]; s < starts_[c + 1]; ++s) sum += std::abs(coefficients[s]) * (factors ? factors[s] : 1);
+      totals[line < c ? pair_index(line, c, k) : pair_index(c, line + 1, k)] += sum;
+    }
   }
-  if (factors) {
-    for (Index s = 0; s < count; ++s) largest[s] *= factors[s];
-  }
-  return largest;
+  return totals;
 }
 
-void OneVsOne::sum_by_class(const double* weights, const double* sizes, double* totals) const {
-  for (Index c = 0; c < classes(); ++c) {
-    const Index first = starts_[c], last = starts_[c + 1];
-    totals[c] = sizes ? loops<double>().dot(weights + first, sizes + first, last - first)
-                      : std::accumulate(weights + first, weights + last, 0.0);
-  }
+double OneVsOne::mass(const double* values, const double* factors, Index i, Index j) const {
+  const auto part = [&](Index c, Index line) {
+    const double* const coefficients = coefficients_ + line * starts_.back();
+    double sum = 0;
+    for (Index s = starts_[c]; s < starts_[c + 1]; ++s) sum += std::abs(coefficients[s] * values[s]) * factors[s];
+    return sum;
+  };
+  return part(i, j - 1) + part(j, i);
 }
 
 void winners(const double* scores, Index rows, Index classes, Index* out) {

@@ -24,10 +24,10 @@ class OneVsOne {
   // scores[r * pairs + p] for `count` rows of values, which are at most kTileRows.
   void all_scores(const double* const* values, int count, double* scores, Buffer<double>& work) const;
 
-  // For each vector, its largest coefficient times its factor, or times 1 if there are no factors.
+  // For each pair, the sum of its vectors' |coefficient| * factor. Null factors count as 1.
   std::vector<double> magnitudes(const double* factors) const;
-  // totals[c] = the sum of weights[s] * sizes[s] over class c, or of the weights alone if there are no sizes.
-  void sum_by_class(const double* weights, const double* sizes, double* totals) const;
+  // That sum for one pair, with each term times |value|.
+  double mass(const double* values, const double* factors, Index i, Index j) const;
 
  private:
   void pack() const;

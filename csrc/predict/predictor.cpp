@@ -12,6 +12,8 @@ constexpr double kScoresBytes = 1 << 20;   // for one thread's scores of pairs
 constexpr Index kBatch = 1 << 16;
 // How far two orders of summing given values may differ, beside the sum of their terms' sizes.
 constexpr double kSumError = 0x1p-44;
+// 1, and more than rounding can add to it.
+constexpr double kLargestRadialValue = 1.1;
 
 // Less than a vector of terms is added in order.
 double weighted_sum(const double* values, const double* weights, Index count) {
@@ -70,12 +72,10 @@ const Expansion<Real>& Predictor::expansion(ThreadPool& pool) const {
   }
 }
 
-const Predictor::Magnitudes& Predictor::magnitudes(const double* factors) const {
+const std::vector<double>& Predictor::magnitudes(const double* factors) const {
   const std::lock_guard<std::mutex> lock(mutex_);
-  if (magnitudes_) return *magnitudes_;
-  Magnitudes made{pairs_->magnitudes(factors), std::vector<double>(support_.classes())};
-  pairs_->sum_by_class(made.of_vector.data(), nullptr, made.of_class.data());
-  return magnitudes_.emplace(std::move(made));
+  if (magnitudes_.empty()) magnitudes_ = pairs_->magnitudes(factors);
+  return magnitudes_;
 }
 
 void Predictor::read_values(const Matrix& X, Index row, double* out) const {
@@ -224,42 +224,41 @@ bool Predictor::has_estimates() const {
   return support_.coefficients && (tiles_ ? tiles_->f32 != nullptr : support_.has_pairs());
 }
 
-// Calls use(row, output, opponents), where output(i, j) gives a sum and its error bound. Without pairs, i and j are
-// unused.
+// Calls use(row, output, opponents), where output(i, j, intercept) gives a score and its error bound. Without pairs, i
+// and j are unused.
 template <class Use>
 void Predictor::for_each_estimate(const Matrix& X, Indices all_rows, ThreadPool& pool, Use use) const {
   if (!pairs_) {
     for_each_sum<float>(X, all_rows, pool, [&](Index row, double sum, double error, Work<float>& work) {
-      const auto output = [&](Index, Index) { return std::pair(sum, error); };
+      const auto output = [&](Index, Index, double intercept) { return std::pair(sum + intercept, error); };
       use(row, output, work.opponents);
     });
     return;
   }
   const Expansion<float>* const vectors = tiles_ ? &expansion<float>(pool) : nullptr;
-  const Magnitudes* const sizes = &magnitudes(vectors ? vectors->errors().data() : nullptr);
-  const Index count = support_.count, classes = support_.classes();
+  const double* const factors = vectors ? vectors->errors().data() : nullptr;
+  const std::vector<double>& of_pair = magnitudes(factors);
+  const Index count = support_.count;
   for_each_strip<float>(all_rows, pool, [&](Indices rows, Work<float>& work) {
     if (vectors) vectors->values(X, rows, work.values.reserve(rows.size() * count), count, work.tiles);
-    double* const values = work.scores.reserve(2 * count + classes);
-    double* const absolute = values + count;
-    double* const errors = absolute + count;  // by class
+    double* const values = work.scores.reserve(count);
     for (Index r = 0; r < rows.size(); ++r) {
       if (vectors) {
-        // Relative errors are those of radial kernels, whose values are positive.
-        const bool relative = vectors->traits().relative;
         std::copy_n(work.values.data() + r * count, count, values);
-        if (relative) pairs_->sum_by_class(sizes->of_vector.data(), values, errors);
-        for (Index c = 0; c < classes; ++c) {
-          errors[c] = sum_error<float>(work.tiles.strip.bounds[r].error, relative ? errors[c] : 0, sizes->of_class[c],
-                                       relative);
-        }
       } else {
         read_values(X, rows[r], values);
-        for (Index s = 0; s < count; ++s) absolute[s] = kSumError * std::abs(values[s]);
-        pairs_->sum_by_class(sizes->of_vector.data(), absolute, errors);
       }
-      const auto output = [&](Index i, Index j) {
-        return std::pair(pairs_->score(values, i, j), errors[i] + errors[j]);
+      const double row_error =
+          vectors ? work.tiles.strip.bounds[r].error : kSumError * largest_size(Span<double>(values, count));
+      // The first bound costs nothing, and settles nearly every pair. It holds in every ErrorForm, since a radial
+      // kernel's computed values are at most kLargestRadialValue.
+      const auto output = [&](Index i, Index j, double intercept) {
+        const double score = pairs_->score(values, i, j) + intercept;
+        const double magnitude = of_pair[pair_index(i, j, support_.classes())];
+        const double first_bound = kLargestRadialValue * row_error * magnitude;
+        if (std::abs(score) > first_bound || !vectors) return std::pair(score, first_bound);
+        const double mass = pairs_->mass(values, factors, i, j);
+        return std::pair(score, sum_error<float>(row_error, mass, magnitude, vectors->traits().error_form));
       };
       use(rows[r], output, work.opponents);
     }
@@ -281,8 +280,7 @@ void Predictor::decisions(const Matrix& X, const Readout& readout, Index* out, T
     if (has_estimates()) {
       for_each_estimate(X, rows, pool, [&](Index row, auto output, std::vector<Index>& opponents) {
         out[row] = decide(opponents, [&](Index i, Index j, Index o) -> Index {
-          const auto [sum, error] = output(i, j);
-          const double score = sum + readout.intercepts[o];
+          const auto [score, error] = output(i, j, readout.intercepts[o]);
           const bool is_sure = std::abs(score) > error && std::isfinite(score);
           if (!is_sure) return kInDoubt;
           return score > 0 ? 1 : -1;

@@ -54,10 +54,6 @@ class Predictor {
  private:
   template <class Real>
   struct Work;
-  // What bounds the error of a pair: see OneVsOne::magnitudes.
-  struct Magnitudes {
-    std::vector<double> of_vector, of_class;
-  };
 
   template <class T, class... Arguments>
   const T& prepared(Arguments&&... arguments) const;
@@ -77,7 +73,7 @@ class Predictor {
   void for_each_estimate(const Matrix& X, Indices rows, ThreadPool& pool, Use use) const;
   void read_values(const Matrix& X, Index row, double* out) const;
   bool has_estimates() const;
-  const Magnitudes& magnitudes(const double* factors) const;
+  const std::vector<double>& magnitudes(const double* factors) const;
 
   const Support support_;
   std::optional<TilePair> tiles_;
@@ -87,7 +83,7 @@ class Predictor {
   template <class... T>
   using Kept = std::tuple<std::unique_ptr<const T>...>;
   mutable Kept<Expansion<float>, Expansion<double>, PrunedExpansion<float>, PrunedExpansion<double>> prepared_;
-  mutable std::optional<Magnitudes> magnitudes_;
+  mutable std::vector<double> magnitudes_;
   mutable std::mutex mutex_;
 };
 

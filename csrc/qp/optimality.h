@@ -27,10 +27,4 @@ double duality_gap(const Problem& problem, const Solution& solution, const std::
 // |w|^2 = b'Kb.
 double squared_norm(const Problem& problem, const Solution& solution);
 
-inline double largest_size(Span<double> values) {
-  double largest = 0;
-  for (const double value : values) largest = std::max(largest, std::abs(value));
-  return largest;
-}
-
 }  // namespace widemargin

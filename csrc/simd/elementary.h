@@ -37,7 +37,20 @@ struct Exponent {
   // Adding this leaves the nearest integer in the low bits of the mantissa.
   static constexpr Real kRounder = kIsF32 ? 0x1.8p23 : 0x1.8p52;
 
-  WM_INLINE explicit Exponent(Vec<Real> t) : rounded(t + kRounder), fraction(t - (rounded - kRounder)) {}
+  WM_INLINE explicit Exponent(Vec<Real> t) : rounded(t + kRounder), fraction(t - whole_of(t)) {}
+
+  WM_INLINE static Vec<Real> whole_of(Vec<Real> t) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    constexpr int kNearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+    if constexpr (kIsF32) {
+      return _mm256_round_ps(t, kNearest);
+    } else {
+      return _mm256_round_pd(t, kNearest);
+    }
+#else
+    return (t + kRounder) - kRounder;
+#endif
+  }
 
   // value * 2^whole, for a result that is a normal number.
   WM_INLINE Vec<Real> scale(Vec<Real> value) const {

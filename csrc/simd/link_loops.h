@@ -93,15 +93,21 @@ template <class Real, class Values, class Sum, class Also>
 WM_INLINE void sum_rows(const Values values, Index width, const Real* weights, const Real* magnitudes, Sum* sums,
                         Sum* masses, Also also) {
   constexpr int kRows = Values::kRows;
+  constexpr Index kRun = kRunVectors * kLanes<Real>;
   Vec<Real> sum[kRows] = {}, mass[kRows] = {}, k[kRows];
-  for (Index c = 0; c < width; c += kLanes<Real>) {
-    values.get(c, k);
-    const Vec<Real> weight = load(weights + c), magnitude = load(magnitudes + c);
-    WM_EACH(r, kRows) {
-      sum[r] = fma(k[r], weight, sum[r]);
-      mass[r] = fma(values.size_of(k[r]), magnitude, mass[r]);
+  for (Index first = 0; first < width; first += kRun) {
+    Vec<Real> part[kRows] = {};
+    const Index last = min(first + kRun, width);
+    for (Index c = first; c < last; c += kLanes<Real>) {
+      values.get(c, k);
+      const Vec<Real> weight = load(weights + c), magnitude = load(magnitudes + c);
+      WM_EACH(r, kRows) {
+        part[r] = fma(k[r], weight, part[r]);
+        mass[r] = fma(values.size_of(k[r]), magnitude, mass[r]);
+      }
+      also(c, k);
     }
-    also(c, k);
+    WM_EACH(r, kRows) sum[r] += part[r];
   }
   WM_EACH(r, kRows) {
     sums[values.first + r] += sum_of<Real>(sum[r]);

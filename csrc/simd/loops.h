@@ -13,6 +13,8 @@ constexpr Index kPad = 16;
 constexpr int kTileRows = 6;
 // A tile's sums are taken in runs of this many terms, which keeps their rounding bound small at any depth.
 constexpr Index kRunDepth = 128;
+// Likewise for the vectors of kernel values in a weighted sum.
+constexpr Index kRunVectors = 8;
 // 2^t is zero below these exponents, so that no product with it is subnormal.
 constexpr int kFloatExpFloor = -64;
 constexpr int kDoubleExpFloor = -900;

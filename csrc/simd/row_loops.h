@@ -11,15 +11,19 @@ template <class Real>
 double centre_row(const double* in, const double* centre, double scale, Index count, Real* out) {
   constexpr int kStep = kLanes<double>;
   using Narrow = typename VectorOf<Real, kStep * sizeof(Real)>::type;
-  Vec<double> norm{};
-  Index k = 0;
-  for (; k + kStep <= count; k += kStep) {
-    const Vec<double> x = load(in + k) - load(centre + k);
+  Vec<double> norms[4] = {};
+  const auto convert = [&](Index at, Vec<double>& norm) {
+    const Vec<double> x = load(in + at) - load(centre + at);
     norm = fma(x, x, norm);
     const Narrow narrow = __builtin_convertvector(x * scale, Narrow);
-    __builtin_memcpy(out + k, &narrow, sizeof narrow);
+    __builtin_memcpy(out + at, &narrow, sizeof narrow);
+  };
+  Index k = 0;
+  for (; k + 4 * kStep <= count; k += 4 * kStep) {
+    WM_EACH(v, 4) convert(k + v * kStep, norms[v]);
   }
-  double total = sum_of<double>(norm);
+  for (; k + kStep <= count; k += kStep) convert(k, norms[0]);
+  double total = sum_of<double>((norms[0] + norms[1]) + (norms[2] + norms[3]));
   for (; k < count; ++k) {
     const double x = in[k] - centre[k];
     total += x * x;

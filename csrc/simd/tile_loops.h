@@ -20,7 +20,8 @@ WM_INLINE V add_term(V sum, V a, V b) {
 template <Measure M, int RowCount, int Vectors, class Real>
 WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, const Real* panel, Real* out, Index column,
                            Index first, Index last) {
-  const Index row_step = tile.row_step, depth_step = tile.depth_step, out_stride = tile.out_stride;
+  const Index row_step = tile.row_step, depth_step = tile.depth_step;
+  const Index group_step = tile.group_step, out_stride = tile.out_stride;
   Vec<Real> sums[RowCount][Vectors];
   WM_UNROLL
   for (int r = 0; r < RowCount; ++r) {
@@ -33,7 +34,8 @@ WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, cons
   do {
     Vec<Real> columns[Vectors];
     WM_UNROLL
-    for (int v = 0; v < Vectors; ++v) columns[v] = load(panel + v * kLanes<Real>);
+    for (int v = 0; v < Vectors; ++v)
+      columns[v] = load(panel + v / kTileVectors * group_step + v % kTileVectors * kLanes<Real>);
     WM_UNROLL
     for (int r = 0; r < RowCount; ++r) {
       const Vec<Real> feature = splat(rows[r][k]);
@@ -62,6 +64,14 @@ WM_INLINE void measure_run(const Tile<Real>& tile, const Real* const* rows, cons
   }
 }
 
+template <Measure M, int RowCount, int Vectors, class Real>
+WM_INLINE void measure_vectors(const Tile<Real>& tile, const Real* const* rows, const Real* panel, Real* out,
+                               Index column) {
+  for (Index first = 0; first < tile.depth; first += kRunDepth) {
+    measure_run<M, RowCount, Vectors>(tile, rows, panel, out, column, first, min(first + kRunDepth, tile.depth));
+  }
+}
+
 // One group of columns, of which `vectors` are wanted.
 template <Measure M, int RowCount, int Vectors, class Real>
 WM_INLINE void measure_group(const Tile<Real>& tile, const Real* const* rows, const Real* panel, Real* out,
@@ -69,9 +79,7 @@ WM_INLINE void measure_group(const Tile<Real>& tile, const Real* const* rows, co
   if constexpr (Vectors > 1) {
     if (vectors < Vectors) return measure_group<M, RowCount, Vectors - 1>(tile, rows, panel, out, column, vectors);
   }
-  for (Index first = 0; first < tile.depth; first += kRunDepth) {
-    measure_run<M, RowCount, Vectors>(tile, rows, panel, out, column, first, min(first + kRunDepth, tile.depth));
-  }
+  measure_vectors<M, RowCount, Vectors>(tile, rows, panel, out, column);
 }
 
 template <Measure M, int RowCount, class Real>
@@ -83,7 +91,16 @@ __attribute__((noinline)) void measure_rows(Tile<Real> tile, int first_row) {
   for (int r = 0; r < RowCount; ++r) rows[r] = tile.rows[first_row + r];
   const Real* panel = tile.panel;
   Real* out = tile.out + first_row * tile.out_stride;
-  for (Index c = 0; c < tile.width; c += kGroup) {
+  Index c = 0;
+  // A few rows take several groups at once, since it takes eight sums to keep the multipliers busy.
+  constexpr int kVectors = 8 / RowCount;
+  if constexpr (kVectors > kTileVectors) {
+    for (; c + kVectors * kLanes<Real> <= tile.width; c += kVectors * kLanes<Real>) {
+      measure_vectors<M, RowCount, kVectors>(tile, rows, panel, out + c, c);
+      panel += kVectors / kTileVectors * tile.group_step;
+    }
+  }
+  for (; c < tile.width; c += kGroup) {
     measure_group<M, RowCount, kTileVectors>(tile, rows, panel, out + c, c, (tile.width - c) / kLanes<Real>);
     panel += tile.group_step;
   }

@@ -34,6 +34,40 @@ WM_INLINE void transpose_square(Vec<Real> (&square)[kLanes<Real>]) {
   }
 }
 
+// square[c] = column `first + c` of the first rows.
+template <class Real>
+WM_INLINE void load_columns(const Real* const* rows, Index first, Vec<Real> (&square)[kLanes<Real>]) {
+  WM_EACH(k, kLanes<Real>) square[k] = load(rows[k] + first);
+  transpose_square<Real>(square);
+}
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+// AVX2 zips only within the halves of a vector, so the loads put each half where it belongs.
+WM_INLINE void load_columns(const float* const* rows, Index first, Vec<float> (&square)[8]) {
+  WM_EACH(half, 2) {
+    __m256 a[4], b[4];
+    WM_EACH(r, 4) a[r] = _mm256_loadu2_m128(rows[r + 4] + first + 4 * half, rows[r] + first + 4 * half);
+    WM_EACH(r, 2) {
+      b[2 * r] = _mm256_unpacklo_ps(a[r], a[r + 2]);
+      b[2 * r + 1] = _mm256_unpackhi_ps(a[r], a[r + 2]);
+    }
+    WM_EACH(r, 2) {
+      square[4 * half + 2 * r] = _mm256_unpacklo_ps(b[r], b[r + 2]);
+      square[4 * half + 2 * r + 1] = _mm256_unpackhi_ps(b[r], b[r + 2]);
+    }
+  }
+}
+
+WM_INLINE void load_columns(const double* const* rows, Index first, Vec<double> (&square)[4]) {
+  WM_EACH(half, 2) {
+    __m256d a[2];
+    WM_EACH(r, 2) a[r] = _mm256_loadu2_m128d(rows[r + 2] + first + 2 * half, rows[r] + first + 2 * half);
+    square[2 * half] = _mm256_unpacklo_pd(a[0], a[1]);
+    square[2 * half + 1] = _mm256_unpackhi_pd(a[0], a[1]);
+  }
+}
+#endif
+
 template <class Real>
 void transpose(const Real* const* from, Index first_column, Index rows, Index columns, Real* const* to,
                Index first_place) {
@@ -42,9 +76,7 @@ void transpose(const Real* const* from, Index first_column, Index rows, Index co
   for (Index c = 0; c < whole_columns; c += kSide) {
     for (Index r = 0; r < whole_rows; r += kSide) {
       Vec<Real> square[kSide];
-      WM_UNROLL
-      for (int k = 0; k < kSide; ++k) square[k] = load(from[r + k] + first_column + c);
-      transpose_square<Real>(square);
+      load_columns(from + r, first_column + c, square);
       WM_UNROLL
       for (int k = 0; k < kSide; ++k) store(to[c + k] + first_place + r, square[k]);
     }

@@ -57,7 +57,21 @@ RoundOutcome BlockGradient::update(Method, double) {
 Certificate BlockGradient::certify(double tolerance) {
   const ExactBlock block = [this](Indices rows) { return matrix_.exact_block(rows); };
   if (restore_feasibility(problem_, b_, tolerance, block)) compute();
+  if (matrix_.is_f32()) {
+    // The steps can aim lower to make room for errors of up to this share of the tolerance.
+    constexpr double kAffordable = 1.0 / 4;
+    matrix_.add_f32_errors(b_.data(), error_.data());
+    if (!(largest_size(error_) <= kAffordable * tolerance)) use_f64();
+  }
   return {problem_, b_, r_, error_, block, matrix_.pool()};
+}
+
+bool BlockGradient::use_f64() {
+  if (!matrix_.is_f32()) return false;
+  matrix_.pool().monitor().note("float64");
+  matrix_.use_f64();
+  matrix_.with_blocks(sets_, [&](Index) { compute(); });
+  return true;
 }
 
 void BlockGradient::finish(Solution& solution) {
@@ -95,11 +109,11 @@ void BlockGradient::compute_from_block() {
   const int rows = place_of(problem_.size() - 1) + 1;
   loops<double>().apply_and_sum({{Shape::identity, 1, 0, 0}, sub_.block.f64, q, rows, nullptr, nullptr}, q,
                                 sub_.b.data(), magnitudes, sums, masses);
-  const bool relative = matrix_.workspace().f64->has_relative_errors();
+  const ErrorForm form = matrix_.workspace().f64->error_form();
   for (Index v = 0; v < problem_.size(); ++v) {
     const Index i = place_of(v);
     r_[v] -= sums[i];
-    error_[v] += sum_error<double>(factors[i], masses[i], total_magnitude, relative);
+    error_[v] += sum_error<double>(factors[i], masses[i], total_magnitude, form);
   }
 }
 

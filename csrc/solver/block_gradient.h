@@ -5,8 +5,8 @@
 
 namespace widemargin {
 
-// The gradient of a small problem, which is one working set in float64. It is computed afresh from that block after
-// every round, so no kernel value is needed twice.
+// The gradient of a small problem, which is one working set. It is computed afresh from that block after every round,
+// so no kernel value is needed twice. The block is float64, though some of its values may have been found in float32.
 class BlockGradient final : public Gradient {
  public:
   BlockGradient(const Problem& problem, KernelMatrix& matrix, std::vector<double> start);
@@ -16,6 +16,8 @@ class BlockGradient final : public Gradient {
   RoundOutcome update(Method, double) override;
   Certificate certify(double tolerance) override;
   void finish(Solution& solution) override;
+  bool refine(double) override { return use_f64(); }
+  bool use_f64() override;
 
  private:
   void compute();

@@ -127,6 +127,8 @@ class Decomposition {
   double target_for(const Subproblem& set, double violation) const {
     constexpr double kDepthWithEverything = 1e-6;  // then r is updated, which removes drift
     switch (set.kind) {
+      case Subproblem::Kind::first_whole:
+      case Subproblem::Kind::whole:
       case Subproblem::Kind::all_active:
         return target(violation, set.size() >= problem_.size() ? kDepthWithEverything : tuning_.depth_with_all_active,
                       true);
@@ -179,9 +181,11 @@ class Decomposition {
     set.progress = {};
     if (method_ == Method::pair_steps || !may_use_newton) {
       const PhaseTimer timer(monitor_, "pair_steps");
-      set.progress = smo(set, target, std::min(pair_step_budget(set, sets), max_steps), tuning_, monitor_);
+      const bool is_attempt = set.kind == Subproblem::Kind::first_whole;
+      const Index budget = is_attempt ? tuning_.first_whole_steps * set.size() : pair_step_budget(set, sets);
+      set.progress = smo(set, target, std::min(budget, max_steps), tuning_, monitor_);
       monitor_.note("pair_steps", set.progress.steps);
-      if (set.progress.reached) return Method::pair_steps;
+      if (set.progress.reached || is_attempt) return Method::pair_steps;
       if (!may_use_newton || matrix_.is_f32()) return Method::newton;
     }
     const PhaseTimer timer(monitor_, "newton_steps");

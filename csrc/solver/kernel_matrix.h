@@ -23,9 +23,12 @@ class KernelMatrix {
   const Settings& settings() const { return all_.settings; }
   ThreadPool& pool() const { return all_.pool; }
 
-  // Whether the whole problem is one float64 block.
+  // Whether the whole problem is one block of float64 items.
   bool is_small() const { return is_small_; }
-  bool is_cached() const { return !is_small_ && all_.cache_bytes() > 0; }
+  bool is_cached() const { return is_cached_; }
+  void stop_caching();
+  // A linear kernel has no cache, since its products are cheap. Its blocks may still be costly.
+  bool has_costly_linear_blocks() const;
   bool is_f32() const { return precision_ == Precision::f32; }
   void use_f64();
   // Gives up the cached rows and the block, so that other problems can have the memory.
@@ -39,17 +42,22 @@ class KernelMatrix {
   // Since the active rows last changed, the cycles that shorter cached rows would have cut.
   double cycles_on_long_rows() const;
 
+  // Whether the cache has room for every active row in float32, so that its rows can be the block of a whole problem.
+  bool has_room_for_all_rows();
+  // If so, whether that block costs nothing beforehand: its rows are all there, or are computed as they are needed.
+  bool has_rows_at_hand() const;
   // The most variables that a block has room for.
   Index max_block_size() const;
   // Gives each working set its block, and calls use(its number). Several are tasks of the pool, whose blocks last only
-  // for that call. The block of a single one lasts until the next.
+  // for that call. The block of a single one lasts until the next, and the set may be rearranged to reuse the last.
   void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use);
   // For a small problem, once it has its block: the rows' error factors. That block is exactly as the kernel gives it.
   const double* small_block_errors() const { return workspace_.block_errors.data(); }
-  // Says that a small problem's rows are those of two classes in a tile, of which the first has `first_size`.
-  void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j, Index first_size) {
-    source_ = {&tile, i, j, first_size};
-  }
+  // Says that a small problem's rows are those of classes i and j in a tile. If that has float32 values, they are the
+  // working precision, though the block holds them as float64.
+  void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j);
+  // For a small problem: adds to each variable's error what float32 values contribute to it at b.
+  void add_f32_errors(const double* b, double* errors) const;
   // The float64 values among a few rows.
   std::vector<double> exact_block(Indices rows);
   // Values in the quickest precision: a block, or visit(r, the values of rows[r]) on any thread for each row.
@@ -68,24 +76,28 @@ class KernelMatrix {
   void with_cache(Use use) const;
   void drop_cache();
   Block block(const Subproblem& set, Workspace& workspace);
+  void renew_block(Subproblem& set);
+  Block block_of_cached_rows(Indices rows);
   template <class Real>
-  void fill_block(Indices rows, Evaluator<Real>& evaluator, Real* out, double* errors);
+  void fill_block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* out, Index stride, double* errors);
 
   const Indices rows_;
   Workspace& workspace_;
   Workspaces& all_ = workspace_.all;
   const bool is_small_ = rows_.size() <= kernel().small_problem(settings().tuning);
+  bool is_cached_ = !is_small_ && all_.cache_bytes() > 0;
   Precision precision_ = !is_small_ && workspace_.f32 ? Precision::f32 : Precision::f64;
 
   Recycler<Buffer<char>>::Loan arena_;
   std::tuple<std::optional<KernelCache<float>>, std::optional<KernelCache<double>>> caches_;  // at most one is there
   Index earlier_hits_ = 0;
 
-  std::vector<Index> block_rows_;
+  std::vector<Index> block_rows_;  // at each place; negative where `renew_block` has left stale values
   Block block_;
+  CachedRows cached_rows_;
   struct {
     const ClassBlocks::Tile* tile = nullptr;
-    Index i, j, first_size;
+    Index i, j;
   } source_;
 };
 

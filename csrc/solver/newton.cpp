@@ -42,7 +42,7 @@ class Newton {
     Progress progress;
     for (int idle = 0; idle < kMaxIdleSteps && pool_.monitor().seconds_left() > 0;) {
       const Ranges ranges = sub_.ranges();
-      const double resolution = sub_.resolution(K_, nullptr);
+      const double resolution = sub_.resolution(nullptr);
       progress.reached = !(violation_of(ranges) > std::max(target, resolution) && resolution < first_violation);
       if (progress.reached || progress.steps >= max_steps) break;
       const Index old_size = length(face_);

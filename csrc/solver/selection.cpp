@@ -17,7 +17,9 @@ double cap_of(const Problem& problem, const KernelMatrix& matrix, const Tuning& 
 }
 
 double base_of(const Problem& problem, const KernelMatrix& matrix, const Tuning& tuning) {
-  if (!reads_rows(matrix)) return std::min(tuning.base, cap_of(problem, matrix, tuning) / 3);
+  // A value of a block costs far more than one of a linear kernel's product, as it does beside a cached one.
+  const bool has_cheap_products = reads_rows(matrix) || matrix.has_costly_linear_blocks();
+  if (!has_cheap_products) return std::min(tuning.base, cap_of(problem, matrix, tuning) / 3);
   return std::clamp(tuning.cached_base_share * problem.size(), tuning.least_cached_base, tuning.greatest_cached_base);
 }
 
@@ -36,6 +38,7 @@ Selection::Selection(const Problem& problem, const std::vector<double>& b, Kerne
       shards_(shards),
       cap_(cap_of(problem, matrix, tuning_)),
       base_(base_of(problem, matrix, tuning_)),
+      may_be_whole_(problem.split == problem.size() && !problem.may_share_rows),
       most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
   free_ = indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); });
 }
@@ -66,10 +69,44 @@ Index Selection::neighbourhood_size(Method method) const {
   return std::min<Index>(is_cheap ? cap_ : tuning_.neighbourhood, matrix_.max_block_size());
 }
 
+// Steps on the whole problem are longer than those on a set of this size. So they are for one attempt, which ends most
+// easy problems, and for problems that such a set would half fill anyway.
+bool Selection::takes_whole(Method method, Index size) const {
+  if (!may_be_whole_ || method != Method::pair_steps || !matrix_.has_room_for_all_rows()) return false;
+  return (is_support_dense_ || matrix_.has_rows_at_hand()) && (!has_tried_whole_ || 2 * size >= problem_.size());
+}
+
+// With a smooth kernel the worst violators are so alike that a few moves satisfy them all, and the solve takes hundreds
+// of rounds. Partial pricing offers a more varied choice. It rules out the cache, which in such rounds has few rows
+// that are read again.
+void Selection::stop_caching_if_slow(const BoundedCounts& counts) {
+  if (!matrix_.is_cached() || has_tried_whole_ || !matrix_.kernel().has_f32_values()) return;
+  const bool is_slow = moved_share_ < tuning_.slow_share && counts.violators > 2 * plan_.size;
+  slow_rounds_ = is_slow ? slow_rounds_ + 1 : 0;
+  if (slow_rounds_ < tuning_.slow_rounds) return;
+  matrix_.stop_caching();
+  cap_ = cap_of(problem_, matrix_, tuning_);
+  base_ = base_of(problem_, matrix_, tuning_);
+}
+
+void Selection::note_solution(const Subproblem& set) {
+  const auto support_of = [&](const std::vector<double>& b) {
+    return set.size() - std::count(b.begin(), b.end(), 0.0);
+  };
+  Index moved = 0;
+  for (Index i = 0; i < set.size(); ++i) moved += set.move(i) != 0;
+  moved_share_ = 1.0 * moved / set.size();
+  has_tried_whole_ |= plan_.layout == Layout::whole;
+  if (support_of(set.initial_b) == 0) is_support_dense_ = support_of(set.b) > tuning_.whole_support * set.size();
+}
+
 Selection::Plan Selection::plan_for(Method method, const BoundedCounts& counts) const {
   const Index size = single_size(method, counts);
+  if (takes_whole(method, size)) return {Layout::whole, problem_.size()};
   const bool fits = std::min<double>(free_count() + base_, problem_.size()) <= size;
-  const bool is_costly = free_count() > (method == Method::newton ? 2 : 1) * tuning_.neighbourhood;
+  // Where kernel values are worth caching, pair steps on a long set cost little beside them.
+  const bool is_costly = method == Method::newton ? free_count() > 2 * tuning_.neighbourhood
+                                                  : free_count() > tuning_.neighbourhood && !matrix_.is_cached();
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
   // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
   // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.
@@ -83,7 +120,9 @@ void Selection::ask(Method method, Index active, const BoundedCounts& counts, Re
   method_ = method;
   plan_ = plan_for(method, counts);
   seed_ = request.seed;
-  if (plan_.layout == Layout::some_free) {
+  if (plan_.layout == Layout::whole) {
+    request.kept = first_indices(problem_.size());
+  } else if (plan_.layout == Layout::some_free) {
     // An even sample of those that have just moved stays, and the others must compete.
     const std::vector<Index>& recent = moved_free_.empty() ? free_ : moved_free_;
     const Index count = std::min<Index>(length(recent), tuning_.free_share * plan_.size);
@@ -109,10 +148,15 @@ void Selection::choose(Reply& reply, double least_violation, std::vector<Subprob
   } else {
     sets.resize(1);
     pose(first_indices(length(candidates_)), sets[0]);
-    sets[0].kind = reply.active <= plan_.size ? Subproblem::Kind::all_active : Subproblem::Kind::worst;
+    sets[0].kind = kind_of_single_set(reply.active);
     last_neighbourhoods_ = 0;
   }
-  judge_locality();
+  if (plan_.layout != Layout::whole) judge_locality();
+}
+
+Subproblem::Kind Selection::kind_of_single_set(Index active) const {
+  if (plan_.layout == Layout::whole) return has_tried_whole_ ? Subproblem::Kind::whole : Subproblem::Kind::first_whole;
+  return active <= plan_.size ? Subproblem::Kind::all_active : Subproblem::Kind::worst;
 }
 
 // A violated group's share of the room goes half to each end, or more to one if the other has too few.

@@ -23,18 +23,27 @@ class Selection {
 
   // The variables that the next round is to have in all.
   Index round_size(Method method, const BoundedCounts& counts) const { return plan_for(method, counts).size; }
+  bool will_take_whole(Method method, const BoundedCounts& counts) const {
+    return plan_for(method, counts).layout == Layout::whole;
+  }
   // Has the request, whose change has been noted, ask for that round's candidates.
   void ask(Method method, Index active, const BoundedCounts& counts, Request& request);
   // From the reply to that, whose candidates it uses up. See Gradient::select.
   void choose(Reply& reply, double least_violation, std::vector<Subproblem>& sets);
   // The ascending variables that those sets were made of. A set's positions refer to these.
   const std::vector<Candidate>& candidates() const { return candidates_; }
+  // Says how the round's first set has come out, before its change is noted.
+  void note_solution(const Subproblem& set);
+  // Gives up the row cache for good, if the rounds keep moving few variables while violators abound.
+  void stop_caching_if_slow(const BoundedCounts& counts);
+  // Says that not every variable is active any longer.
+  void note_shrinking() { may_be_whole_ = false; }
   // Says what share of the sets' separate gains remained when they were applied together.
   void note_efficiency(double share);
 
  private:
-  // One set with every free variable, one with some of them, or several neighbourhoods.
-  enum class Layout { all_free, some_free, neighbourhoods };
+  // One set with every variable, with every free one, or with some of those; or several neighbourhoods.
+  enum class Layout { whole, all_free, some_free, neighbourhoods };
   struct Plan {
     Layout layout;
     Index size;  // of all the candidates
@@ -43,7 +52,9 @@ class Selection {
   bool is_free(Index v) const { return box_of(problem_, v).is_free(b_[v]); }
   Index single_size(Method method, const BoundedCounts& counts) const;
   Index neighbourhood_size(Method method) const;
+  bool takes_whole(Method method, Index size) const;
   Plan plan_for(Method method, const BoundedCounts& counts) const;
+  Subproblem::Kind kind_of_single_set(Index active) const;
   void gather_candidates(Reply& reply);
   void judge_locality();
   void pose(Indices positions, Subproblem& set) const;
@@ -54,9 +65,14 @@ class Selection {
   KernelMatrix& matrix_;
   Shards& shards_;
   const Tuning& tuning_ = matrix_.settings().tuning;
-  const double cap_, base_;
+  double cap_, base_;
 
   std::vector<Index> free_, moved_free_;  // ascending: all, and those of the last change
+  bool may_be_whole_;                     // until a variable is shrunk
+  double moved_share_ = 1;                // of the last round's first set
+  Index slow_rounds_ = 0;                 // in a row
+  bool has_tried_whole_ = false;
+  bool is_support_dense_ = false;  // as a working set that began at zero has shown
   bool is_local_ = false;
   Index judged_at_ = 0;            // the count of free variables when that was judged
   Index last_neighbourhoods_ = 0;  // of the last round

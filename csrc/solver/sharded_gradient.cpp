@@ -82,7 +82,10 @@ std::vector<Subproblem>& ShardedGradient::select(Method method, double least_vio
 RoundOutcome ShardedGradient::update(Method method, double cycles) {
   coverage_ = Coverage::active;
   const std::vector<Move> moves = moves_of_sets();
+  selection_.note_solution(sets_[0]);
+  if (settings_.shrinking) selection_.stop_caching_if_slow(counts_);
   Request request = request_for_round(method);
+  if (request.action != Action::update) selection_.note_shrinking();
   request.variables.resize(moves.size());
   request.values.resize(moves.size());
   for (Index k = 0; k < length(moves); ++k) {
@@ -120,7 +123,7 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
 // The shards shrink or rotate by the r that they have, before they take in the round's moves.
 Request ShardedGradient::request_for_round(Method method) const {
   Request request = request_to(Action::update);
-  if (!settings_.shrinking) return request;
+  if (!settings_.shrinking || selection_.will_take_whole(method, counts_)) return request;
   // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
   // cells, and which lengthens the journal.
   const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
@@ -159,7 +162,8 @@ std::vector<ShardedGradient::Move> ShardedGradient::moves_of_sets() const {
   std::vector<Move> moves(moved.size());
   for_each_index(length(moves), 20, pool, [&](Index m) {
     const auto [s, i] = places[moved[m]];
-    moves[m] = {candidates[moved[m]].variable, sets_[s].initial_b[i], sets_[s].b[i], sets_[s].initial_r[i], &sets_[s]};
+    moves[m] = {
+        candidates[moved[m]].variable, sets_[s].initial_b[i], sets_[s].b[i], sets_[s].initial_r[i], &sets_[s], i};
   });
   return moves;
 }
@@ -175,8 +179,9 @@ RoundOutcome ShardedGradient::outcome_of(const std::vector<Move>& moves) const {
     outcome.gain += (move.new_b - move.old_b) * (move.old_r + new_r[k]) / 2 - problem_.epsilon * growth;
   }
   if (sets_.size() > 1) return outcome;
-  Index next = 0;
-  outcome.discrepancy = sets_[0].discrepancy([&](Index) { return new_r[next++]; });
+  std::vector<double> by_place(sets_[0].size());
+  for (Index k = 0; k < length(moves); ++k) by_place[moves[k].place] = new_r[k];
+  outcome.discrepancy = sets_[0].discrepancy([&](Index i) { return by_place[i]; });
   return outcome;
 }
 

@@ -36,6 +36,7 @@ class ShardedGradient final : public Gradient {
     Index variable;
     double old_b, new_b, old_r;
     const Subproblem* set;
+    Index place;  // in that set
   };
 
   Request request_to(Action action) const;

@@ -17,9 +17,9 @@ constexpr Index kUncheckedWork = 1 << 14;  // steps times variables, below which
 template <class Real>
 class Smo {
  public:
-  Smo(Subproblem& sub, const Real* K, double relaxation)
-      : sub_(sub), K_(K), relaxation_(relaxation), q_(sub.size()), storage_(4 * q_), shift_(q_), kink_(q_) {
-    for (Index i = 0; i < q_; ++i) diagonal_[i] = K[i * q_ + i];
+  Smo(Subproblem& sub, double relaxation)
+      : sub_(sub), relaxation_(relaxation), q_(sub.size()), storage_(4 * q_), shift_(q_), kink_(q_) {
+    for (Index i = 0; i < q_; ++i) diagonal_[i] = sub.block.diagonal(i);
   }
 
   void run_stage(const Ranges& ranges, double target, Index max_steps, Progress& progress) {
@@ -29,14 +29,14 @@ class Smo {
     Pair pair = scan(nullptr, nullptr, 0);
     do {
       const Index first = sub_.first_of(pair.group), i = pair.i;
-      const Real* row_i = K_ + i * q_;
+      const Real* row_i = sub_.block.row<Real>(i);
       const Index partner =
           simd_.best_partner(r_ + first, down_ + first, diagonal_ + first, row_i + first, r_[i] + up_[i], diagonal_[i],
                              kFlat * std::abs(diagonal_[i]) + kTiny, sub_.end_of(pair.group) - first);
       ++progress.steps;
       if (partner < 0) break;
       const Index j = first + partner;
-      pair = scan(row_i, K_ + j * q_, step(i, j, row_i[j], progress.gain));
+      pair = scan(row_i, sub_.block.row<Real>(j), step(i, j, row_i[j], progress.gain));
     } while (pair.violation > goal && progress.steps < max_steps);
     for (Index i = 0; i < q_; ++i) sub_.r[i] = r_[i] * unit_ + shift_[i];
   }
@@ -111,7 +111,6 @@ class Smo {
 
   const Loops<Real>& simd_ = loops<Real>();
   Subproblem& sub_;
-  const Real* const K_;
   const double relaxation_;
   const Index q_;
   Buffer<Real> storage_;
@@ -125,15 +124,15 @@ class Smo {
 };
 
 template <class Real>
-Progress run(Subproblem& sub, const Real* K, double relaxation, double target, Index max_steps, Monitor& monitor) {
-  Smo<Real> method(sub, K, relaxation);
+Progress run(Subproblem& sub, double relaxation, double target, Index max_steps, Monitor& monitor) {
+  Smo<Real> method(sub, relaxation);
   Progress progress;
   Ranges ranges = sub.ranges();
   const double first_violation = violation_of(ranges);
   while (true) {
     progress.reached = !(violation_of(ranges) > std::max(target, std::numeric_limits<double>::min()));
     if (progress.reached || progress.steps >= max_steps) return progress;
-    if (violation_of(ranges) > first_violation && sub.resolution(K, sub.initial_b.data()) > first_violation)
+    if (violation_of(ranges) > first_violation && sub.resolution(sub.initial_b.data()) > first_violation)
       return progress;
     if (progress.steps * sub.size() > kUncheckedWork) monitor.check();
     method.run_stage(ranges, target, std::min(max_steps, progress.steps + kStepsPerStage), progress);
@@ -146,8 +145,8 @@ Progress run(Subproblem& sub, const Real* K, double relaxation, double target, I
 
 // Only float32 is over-relaxed. Small problems are solved in float64, and there an exact step often ends the solve.
 Progress smo(Subproblem& sub, double target, Index max_steps, const Tuning& tuning, Monitor& monitor) {
-  return sub.block.f32 ? run(sub, sub.block.f32, tuning.over_relaxation, target, max_steps, monitor)
-                       : run(sub, sub.block.f64, 1, target, max_steps, monitor);
+  return sub.block.f64 ? run<double>(sub, 1, target, max_steps, monitor)
+                       : run<float>(sub, tuning.over_relaxation, target, max_steps, monitor);
 }
 
 }  // namespace widemargin

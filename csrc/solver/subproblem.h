@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "qp/problem.h"
@@ -7,11 +8,32 @@
 
 namespace widemargin {
 
-// The kernel values among a subproblem's variables, row by row, in one of the two precisions.
+// The padded rows of a block, each of which may be computed only when it is first asked for.
+struct CachedRows {
+  std::function<const float*(Index)> row;
+  std::vector<float> diagonal;
+};
+
+// The kernel values among a subproblem's variables, in one of three forms.
 struct Block {
-  const float* f32 = nullptr;
+  template <class Real>
+  const Real* row(Index i) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      return cached ? cached->row(i) : f32 + i * stride;
+    } else {
+      return f64 + i * stride;
+    }
+  }
+  double diagonal(Index i) const {
+    if (cached) return cached->diagonal[i];
+    return f32 ? f32[i * stride + i] : f64[i * stride + i];
+  }
+
+  float* f32 = nullptr;
   const double* f64 = nullptr;
   double* factor_storage = nullptr;  // with float64: room for a Cholesky factor
+  Index stride = 0;                  // between rows; with float64 it is the size
+  const CachedRows* cached = nullptr;
 };
 
 enum class Method { pair_steps, newton };
@@ -26,8 +48,8 @@ struct Progress {
 // The problem in the variables of one working set, with all others held fixed.
 // Each group is padded with variables that cannot move, so that it is a whole number of vectors.
 struct Subproblem {
-  // How the variables were chosen.
-  enum class Kind { all_active, worst, neighbourhood };
+  // How the variables were chosen. The first two kinds have them all, in the order of the cached rows.
+  enum class Kind { first_whole, whole, all_active, worst, neighbourhood };
 
   // Lays out `count` ascending variables, of which `in_first` are of group 0. `describe(k, i)` must then `set` the
   // k-th of them at place i.
@@ -56,6 +78,20 @@ struct Subproblem {
     error[i] = error_i;
   }
 
+  // For a single group: moves the variable at each place i to places[i], among `count`. The others become padding.
+  void rearrange(Indices places, Index count) {
+    const auto move_items = [&](auto& items, auto padding) {
+      std::remove_reference_t<decltype(items)> moved(count, padding);
+      for (Index i = 0; i < places.size(); ++i) moved[places[i]] = items[i];
+      items = std::move(moved);
+    };
+    move_items(rows, rows[0]);
+    move_items(positions, -1);
+    move_items(boxes, Box{});
+    for (std::vector<double>* items : {&b, &r, &error, &initial_b, &initial_r}) move_items(*items, 0.0);
+    split = count;
+  }
+
   Index size() const { return length(rows); }
   Index first_of(int group) const { return group ? split : 0; }
   Index end_of(int group) const { return group ? size() : split; }
@@ -76,7 +112,7 @@ struct Subproblem {
     return ranges;
   }
 
-  // How far the moved variables' r lies from the true one, which `true_r(i)` is asked for in order.
+  // How far the moved variables' r lies from the true one, which is `true_r(i)`.
   template <class TrueR>
   double discrepancy(TrueR true_r) const {
     Ranges ranges;
@@ -88,18 +124,17 @@ struct Subproblem {
     return violation_of(ranges);
   }
 
-  // About how far rounding in the block, whose items are Real, moves r when b moves from `origin`.
+  // About how far rounding in the block moves r when b moves from `origin`.
   // A rounded block is slightly indefinite, so a method that goes on past this can chase the noise without end.
-  template <class Real>
-  double resolution(const Real* K, const double* origin) const {
+  double resolution(const double* origin) const {
     double sum = 0, largest = 0;
     for (Index i = 0; i < size(); ++i) {
       const double moved = b[i] - (origin ? origin[i] : 0);
       if (moved == 0 || !is_free(i)) continue;
-      sum += moved * moved * std::abs(K[i * size() + i]);
-      largest = std::max<double>(largest, std::abs(K[i * size() + i]));
+      sum += moved * moved * std::abs(block.diagonal(i));
+      largest = std::max(largest, std::abs(block.diagonal(i)));
     }
-    return 2 * kRoundoff<Real> * std::sqrt(sum * largest);
+    return 2 * (block.f64 ? kRoundoff<double> : kRoundoff<float>)*std::sqrt(sum * largest);
   }
 
   std::vector<Index> rows;       // of the data

@@ -25,10 +25,12 @@ Workspace::Workspace(Workspaces& all)
 Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index problems, Index variables,
                        Indices class_of, ThreadPool& pool)
     : kernel(kernel), settings(settings), pool(pool) {
-  const bool is_cached = kernel.is_worth_caching(settings.tuning) && variables > kernel.small_problem(settings.tuning);
+  const bool is_costly = kernel.is_worth_caching(settings.tuning);
+  const bool may_be_whole = variables <= kernel.whole_problem(settings.tuning);
+  const bool is_cached = (is_costly || may_be_whole) && variables > kernel.small_problem(settings.tuning);
   double cache = settings.cache_bytes - kernel.stored_bytes();
   const double store_bytes = settings.tuning.class_store_share * cache;
-  if (is_cached && store_bytes > 0 && !class_of.empty() && kernel.has_f32_values()) {
+  if (is_cached && is_costly && store_bytes > 0 && !class_of.empty() && kernel.has_f32_values()) {
     store_.emplace(class_of, store_bytes);
     cache -= store_bytes;
   }
@@ -41,7 +43,7 @@ Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index pro
     const double ample_block = 16 * side * side;
     const double ample = ample_block + sizeof(float) * n * n / 2;
     const double shares = kernel.is_thread_safe() ? std::floor(std::clamp<double>(bytes / ample, 1, problems)) : 1;
-    cache_bytes_ = std::min(cache / shares, (kernel.has_f32_values() ? 4 : 8) * n * n);
+    cache_bytes_ = std::min(cache / shares, ((kernel.has_f32_values() ? 4 : 8) * n + kernel.packed_row_bytes()) * n);
     block_bytes_ = bytes / shares - cache_bytes_;
     // A cache's size affects rounding, so it must not follow the threads. Their memory runs further problems instead.
     const double each = cache_bytes_ + std::min(block_bytes_, ample_block);

@@ -13,6 +13,8 @@ namespace widemargin {
 namespace {
 
 constexpr double kCertain = 40;  // log odds at which a sigmoid is 0 or 1 in float64
+constexpr Index kTilesPerTrial = 32;
+constexpr double kLeastF32Share = 0.6;
 constexpr const char* kNotFinite =
     "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
     "float64. Scale them down.";
@@ -118,23 +120,43 @@ class Trainer {
     if (cycles == 0) return others;
     monitor_.note("class_blocks");
     Workspaces workspaces(kernel_, settings_, std::max(groups, length(between)), 2 * largest, {}, pool_);
-    for (const std::vector<Pair>* tiles : {&own, &between}) {
-      run_tasks(workspaces, length(*tiles), cycles,
-                [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
-                  const auto [a, b] = (*tiles)[t];
-                  if (!is_late()) {
-                    const PhaseTimer timer(monitor_, "block");
-                    scratch.tile.compute(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
-                  }
-                  for (const Index i : blocks.classes_of(a)) {
-                    for (const Index j : blocks.classes_of(b)) {
-                      if (i < j && is_wanted({i, j})) solve_pair({i, j}, workspace, scratch, true, report);
-                    }
-                  }
-                });
-    }
+    // Float32 values are wasted on a pair that then needs float64, so a few tiles show whether many will.
+    bool tries_f32 = !settings_.exact_gradient && kernel_.cycles_saved_by_f32() >= settings_.tuning.cycles_worth_f32;
+    const Index trials = tries_f32 ? ceil_div(length(between), kTilesPerTrial) : 0;
+    solve_tiles(blocks, own, tries_f32, cycles, workspaces);
+    tries_f32 &= solve_tiles(blocks, Span<Pair>(between).slice(0, trials), true, cycles, workspaces) >= kLeastF32Share;
+    solve_tiles(blocks, Span<Pair>(between).slice(trials, length(between)), tries_f32, cycles, workspaces);
     report_.kernel_values += workspaces.values_computed();
     return others;
+  }
+
+  // Each tile is a pair of groups. Returns the share of their pairs of classes that float32 was enough for.
+  double solve_tiles(ClassBlocks& blocks, Span<Pair> tiles, bool tries_f32, double cycles, Workspaces& workspaces) {
+    std::atomic<Index> solved{0}, in_f32{0};
+    run_tasks(workspaces, tiles.size(), cycles,
+              [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
+                const auto [a, b] = tiles[t];
+                ClassBlocks::Tile& tile = scratch.tile;
+                if (!is_late()) {
+                  const PhaseTimer timer(monitor_, "block");
+                  if (a == b) {
+                    tile.compute_within(blocks, a, *workspace.f64, tries_f32 ? workspace.f32.get() : nullptr);
+                  } else if (tries_f32) {
+                    tile.compute_between(blocks, a, b, *workspace.f32, false);
+                  } else {
+                    tile.compute_between(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
+                  }
+                }
+                for (const Index i : blocks.classes_of(a)) {
+                  for (const Index j : blocks.classes_of(b)) {
+                    if (i >= j || !is_wanted({i, j})) continue;
+                    in_f32 += solve_pair({i, j}, workspace, scratch, true, report) == Precision::f32;
+                    ++solved;
+                  }
+                }
+              });
+    monitor_.note("float32_class_blocks", in_f32);
+    return solved > 0 ? 1.0 * in_f32 / solved : 1;
   }
 
   void solve_each(std::vector<Pair> pairs) {
@@ -169,17 +191,18 @@ class Trainer {
   // With many pairs, even a solve that ends at once is too slow once the time is up.
   bool is_late() const { return data_.classes > 2 && monitor_.seconds_left() <= 0; }
 
-  void solve_pair(Pair pair, Workspace& workspace, PairScratch& scratch, bool from_tile, Report& report) {
+  // Returns the precision that the solve ended in.
+  Precision solve_pair(Pair pair, Workspace& workspace, PairScratch& scratch, bool from_tile, Report& report) {
     if (is_late()) {
       keep_start(pair, report);
-      return;
+      return Precision::f64;
     }
     Sample& sample = scratch.sample;
     gather_sample(pair, sample);
     Dual& dual = scratch.dual;
     dual.pose(formulation_, sample);
     DualSolver solver(dual.rows, workspace, cluster_);
-    if (from_tile) solver.matrix().take_block_from(scratch.tile, pair.i, pair.j, size_of(pair.i));
+    if (from_tile) solver.matrix().take_block_from(scratch.tile, pair.i, pair.j);
     Solution solution = solver.solve(dual);
     const DecisionFunction f = solution.status == Status::stalled
                                    ? after_stall(formulation_, dual, solver, solution)
@@ -199,6 +222,7 @@ class Trainer {
     if (data_.folds) calibrate_pair(output, dual, solution, f.bias, solver, report);
     report.uncertified += fit_.statuses[output] != 0;
     monitor_.finish_one();
+    return solver.matrix().is_f32() ? Precision::f32 : Precision::f64;
   }
 
   void gather_sample(Pair pair, Sample& sample) const {
@@ -308,7 +332,7 @@ Report train(const TrainingSet& data, const Formulation& formulation, const Kern
 Report train(const TrainingSet& data, const Formulation& formulation, remote::Cluster& cluster, Settings settings,
              const Fit& fit, ThreadPool& pool) {
   // What a cache holds affects rounding, so a shard's results would depend on which others share its worker.
-  settings.tuning.cycles_worth_caching = kInfinity;
+  settings.tuning.switch_off("row_cache");
   return Trainer(data, formulation, cluster.kernel(settings.tuning, pool), &cluster, settings, fit, pool).run();
 }
 

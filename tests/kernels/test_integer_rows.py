@@ -86,7 +86,7 @@ def test_the_bound_is_that_of_integers_just_for_multiples(name):
     used, unused = (["integer_products"], []) if name in MULTIPLES else ([], ["integer_products"])
     _, bounds, _ = solver_product(Cosine(), ROWS[name], np.ones(N), *used, avoids=unused)
     terms = 19 if name in MULTIPLES else 129
-    assert_allclose(bounds, N * (terms + 6 + 512 / lanes + 16) * 2.0**-24, rtol=1e-4)
+    assert_allclose(bounds, N * (terms + 6 + max(8 + 64 / lanes, 16) + 16) * 2.0**-24, rtol=1e-4)
 
 
 @needs_integer_loops

@@ -35,7 +35,7 @@ def text(n, d):
 SHAPES = {
     "several panels": lambda: dense(1301, 5),
     "several batches": lambda: dense(701, 1500),
-    "short strips": lambda: dense(401, 4001),
+    "short strips": lambda: dense(521, 4001),
     "sparse table": lambda: text(601, 40),
     "sparse lists": lambda: text(601, 3000),
     "hashed lists in two panels": lambda: text(2501, 200_000),

@@ -99,7 +99,10 @@ Index float32_scores(const ProbeTask* task, Index classes) {
   if (!predictor.has_estimates()) return -1;
   const std::vector<Index> rows = first_indices(task->queries.rows);
   predictor.for_each_estimate(task->queries.view(), rows, pool, [&](Index row, auto output, std::vector<Index>&) {
-    std::tie(task->sums[row], task->errors[row]) = output(0, 1);
+    // A pair gets its tighter bound when its score is in doubt. Both must hold.
+    const auto [sum, first_bound] = output(0, 1, 0);
+    task->sums[row] = sum;
+    task->errors[row] = std::min(first_bound, output(0, 1, -sum).second);
   });
   return 0;
 }

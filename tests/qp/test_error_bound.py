@@ -62,6 +62,12 @@ def largest_exponent(kernel, X, entries):
     return max(gamma / LN2 * norms.get(family, 0) for family, gamma, _, _ in factors_of(kernel))
 
 
+def is_subtracted(kernel, X):
+    """For dense rows."""
+    centre = X.mean(axis=0) if families_of(kernel) <= {"rbf", "laplacian"} else 0
+    return bool(families_of(kernel) & RADIAL & IN_L1) or largest_exponent(kernel, X - centre, X.shape[1]) > 512
+
+
 def is_copied_to_sparse(kernel, X):
     is_empty = X.shape[1] >= 128 and np.count_nonzero(X) <= X.size / (3 if "chi2" in families_of(kernel) else 8)
     return is_empty and kernel != Linear() and largest_exponent(kernel, X, np.count_nonzero(X) / len(X)) <= 256
@@ -72,7 +78,7 @@ def documented_factor(factor, kernel, rows, X, sparse):
     family, gamma, coef0, degree = factor
     d, families = X.shape[1], families_of(kernel)
     W = 512 if not sparse else 128 if not families & IN_L1 and np.count_nonzero(X) * 32 >= X.size else 2048
-    c = max(W / LANES, 32) + 16
+    c = max(8 + W / LANES / 8, 16) + 16
     T = np.count_nonzero(rows, axis=1) if sparse else min(d, 128) + d // 128
     if families <= {"rbf", "laplacian"} and not sparse:
         rows, X = rows - X.mean(axis=0), X - X.mean(axis=0)
@@ -92,19 +98,15 @@ def documented_factor(factor, kernel, rows, X, sparse):
     def share(norm, T):
         h = gamma / LN2 * norm
         if sparse:
-            exponent_error = g(T + 9) * np.minimum(h, 512)
-        elif not families & RADIAL & IN_L1 and largest_exponent(kernel, X, d) <= 512:
-            exponent_error = g(T + (6 if is_sole(kernel) else 9)) * h
-        else:
-            exponent_error = {
-                "rbf": g(T + 4) * np.minimum(2 * h, 35) + 2 * U * np.sqrt(35 * h),
-                "laplacian": g(T + 4) * np.minimum(h, 35) + U * h,
-                "chi2": g(T + 6) * np.minimum(h, 35) + 2 * U * np.sqrt(35 * h),
-            }[family]
-        return 0.71 * exponent_error + c * U / 2
+            return 0.71 * g(T + 9) * np.minimum(h, 512) + c * U / 2
+        if not is_subtracted(kernel, X):
+            return 0.71 * g(T + (6 if is_sole(kernel) else 9)) * h + c * U / 2
+        of_inputs = U * (h if family == "laplacian" else np.sqrt(2 * h))
+        return max(0.71 * g(T + (6 if family == "chi2" else 4)), c * U / 2) + 0.71 * of_inputs
 
     s, pivot = share(norms, T), share(typical, entries if sparse else T)
-    return ones, np.where(s < 0.01, s**2 / pivot + pivot, 2.0**42)
+    largest_share = 0.01 / 33 if not sparse and is_subtracted(kernel, X) else 0.01
+    return ones, np.where(s < largest_share, s**2 / pivot + pivot, 2.0**42)
 
 
 def documented_errors(kernel, rows, X, sparse):
@@ -133,7 +135,12 @@ def assert_bound_is_as_documented(route, kernel, X, form, queries=None):
     mass = (K + 2.0**-40) @ magnitudes if relative else magnitudes.sum()
     expected = documented_errors(kernel, rows, X, sparse) * mass
     # The relative form is made of the float32 values themselves.
-    assert_allclose(bounds, expected, rtol=3e-4 if relative else 1e-10)
+    if relative and not sparse and is_subtracted(kernel, X):
+        mean_exponent = np.log2(magnitudes.sum() / mass)
+        assert (bounds >= expected * (1 + mean_exponent / 2) * (1 - 3e-4)).all()
+        assert (bounds <= expected * (1 + (mean_exponent + 0.18) / 2) * (1 + 3e-4)).all()
+    else:
+        assert_allclose(bounds, expected, rtol=3e-4 if relative else 1e-10)
     assert (np.abs(sums - K @ weights) <= bounds).all()
 
 
@@ -262,6 +269,17 @@ def test_a_distance_that_loses_every_term(exponent, family, power):
     sums, bounds = computed("tiles", family(exponent * LN2), X, np.eye(5)[1], np.asarray)
     error = abs(sums[0] - exact(family(exponent * LN2), X[:1], X[1:2]).item())
     assert error <= bounds[0]
+
+
+@pytest.mark.parametrize("route", ["tiles", "cache", "prediction", "pairs"])
+@pytest.mark.parametrize("exponent", [1, 4, 16, 32])
+def test_far_values_whose_errors_outweigh_a_near_one(exponent, route):
+    """The bound takes the mean exponent by Jensen's inequality, which is tight if all the exponents are equal."""
+    x, far = absorbed(1), np.eye(128)[0] * 64
+    X = [0 * x, x, -x, far, -far]
+    assert 0.25 < used_share(route, RBF(exponent * LN2), X, [0, 1, 1, 0, 0]) <= 1
+    for near in 2.0**-exponent, 1:
+        assert used_share(route, RBF(exponent * LN2), X, [near, 1, 1, 0, 0]) <= 1
 
 
 @pytest.mark.parametrize("family", [RBF, Laplacian])

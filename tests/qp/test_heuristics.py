@@ -42,9 +42,9 @@ def plane(n):
     return np.random.default_rng(0).uniform(size=(n, 2)), np.arange(n) % 2
 
 
-def costly(n):
+def costly(n, apart=1.5):
     """Easy rows whose kernel values are costly."""
-    X, y = blobs(n, d=3, apart=1.5)
+    X, y = blobs(n, d=3, apart=apart)
     return widened(X), y
 
 
@@ -53,6 +53,11 @@ SHRINKS = Case(SVC(C=100, gamma=1, tol=1e-6), lambda: blobs(4000, d=3, apart=1),
 LOCAL = Case(SVC(C=10, gamma=20_000), lambda: plane(4000))
 CASES = {
     "small_problem": Case(SVC(), lambda: blobs(60)),
+    "lazy_rows": Case(SVC(), lambda: blobs(900, d=4)),
+    "whole_problem": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
+    "kept_blocks": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1), ("whole_problem",)),
+    "float32_class_blocks": Case(SVC(), lambda: blobs(800, classes=10, d=COSTLY, apart=0.3)),
+    "dropped_cache": Case(SVC(gamma=0.01), lambda: costly(5000, apart=0.3), ("pruning",)),
     "sampled_start": Case(OneClassSVM(), lambda: blobs(3000, d=4)),
     "row_cache": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
     "class_store": Case(SVC(), lambda: blobs(2100, classes=3, d=COSTLY, apart=0.1)),

@@ -63,6 +63,6 @@ def test_stopping_while_variables_wait_gives_the_true_violation(max_iter):
 
 def test_the_certificate_holds_after_the_journal_has_been_cleared():
     """The many rotations fill the journal, and the tight tolerance has float64 gradients refer to it beforehand."""
-    dual = classification(*blobs(4000, d=4, apart=0.3), 30.0, kernel="rbf", gamma=3)
+    dual = classification(*blobs(4000, d=4, apart=0.3), 100.0, kernel="rbf", gamma=3)
     with switched_off("neighbourhoods"), takes("partial_pricing", "refinement", "journal_cleared"):
         dual.certified(1e-9, exact_gradient=False)

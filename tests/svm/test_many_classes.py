@@ -6,9 +6,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from duals import COSTLY
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import blobs, rbf
-from routes import takes
+from reference import audit, blobs, rbf
+from routes import assert_same_model, takes
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
@@ -52,6 +54,43 @@ def test_a_kernel_value_serves_all_the_pairs_that_need_it():
     X, y = blobs(600, classes=100)
     with takes("class_blocks"):
         assert wm.SVC().fit(X, y).n_kernel_values_ <= len(X) ** 2
+
+
+def embeddings(classes=12, each=70, apart=0.4):
+    return blobs(classes * each, classes=classes, d=COSTLY, apart=apart)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian"])
+@pytest.mark.parametrize("model", [wm.SVC(C=10), wm.NuSVC(nu=0.1), wm.SVC(probability=True, random_state=0)], ids=repr)
+def test_float32_values_between_classes_leave_a_certificate_that_float64_confirms(model, kernel):
+    X, y = embeddings()
+    with takes("float32_class_blocks"):
+        one, three = (clone(model).set_params(kernel=kernel, gamma="auto", n_jobs=n).fit(X, y) for n in (1, 3))
+    assert audit(one, X, y) <= one.tol
+    assert_same_model(one, three)
+
+
+@pytest.mark.parametrize("tol", [3e-4, 1e-4, 3e-5, 1e-5, 1e-9])
+def test_a_pair_goes_on_to_float64_if_the_bound_is_near_its_tolerance(tol):
+    X, y = embeddings()
+    with takes() as route:
+        model = wm.SVC(C=10, tol=tol).fit(X, y)
+    assert audit(model, X, y) <= tol
+    if tol == 1e-9:
+        # A few tiles have shown that float32 is no use, so the others have not tried it.
+        assert 0 < route.counts["float64"] < 10
+        assert not route.counts["float32_class_blocks"]
+
+
+def test_float32_values_whose_roundings_line_up_are_not_certified():
+    """Every dot product between two classes loses its small terms in float32, and all of them with one sign."""
+    y = np.repeat(range(9), 60)
+    small = np.sqrt(2.0**-24 * (1 - 2.0**-10))
+    X = np.c_[np.ones(len(y)), np.full((len(y), 110), small), np.eye(9)[y] / 50, blobs(len(y), d=60)[0] / 200]
+    model = wm.SVC(kernel="poly", degree=8, gamma=1, C=1e3, tol=1e-4)
+    with takes("float64"):
+        model.fit(X, y)
+    assert audit(model, X, y) <= model.tol
 
 
 def test_a_callable_is_asked_for_no_value_twice():

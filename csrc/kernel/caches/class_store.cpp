@@ -81,4 +81,20 @@ Index ClassStore::fill(Indices rows, Indices classes, Evaluator<float>& evaluato
   return found;
 }
 
+Index ClassStore::fill_square(Indices classes, Evaluator<float>& evaluator, float* const* out, ThreadPool& pool) {
+  constexpr Index kMirroredRows = 64;  // few enough that their pages stay in the TLB
+  Index found = 0, top = 0;
+  for (Index c = 0; c < classes.size(); ++c) {
+    const std::vector<Index>& rows = classes_[classes[c]].rows;
+    std::vector<float*> places(out + top, out + top + length(rows));
+    for (float*& place : places) place += top;
+    found += fill(rows, classes.slice(c, classes.size()), evaluator, places.data(), pool);
+    pool.run_ranges(top, kMirroredRows, 1.0 * top * length(rows), [&](Index first, Index last, int) {
+      loops<float>().transpose(out + first, top, last - first, length(rows), out + top, first);
+    });
+    top += length(rows);
+  }
+  return found;
+}
+
 }  // namespace widemargin

@@ -25,6 +25,8 @@ class ClassStore {
   // out[r] = the kernel values between rows[r] and those classes' rows. Returns how many were found stored.
   // That depends on the timing of threads, so callers count them as computed.
   Index fill(Indices rows, Indices classes, Evaluator<float>& evaluator, float* const* out, ThreadPool& pool);
+  // Likewise for all of those classes' own rows, with each value between two classes computed once.
+  Index fill_square(Indices classes, Evaluator<float>& evaluator, float* const* out, ThreadPool& pool);
 
  private:
   struct Class {

@@ -1,12 +1,13 @@
 #include "kernel/caches/kernel_cache.h"
 
+#include "kernel/caches/partial_block.h"
 #include "simd/dispatch.h"
 
 namespace widemargin {
 namespace {
 
 // Cached rows are summed in Real this many at a time, which the bound of rounding.h allows for.
-constexpr Index kRowsPerSum = 128;
+constexpr Index kRowsPerSum = 64;
 constexpr Index kTargetsPerTask = 512;
 
 }  // namespace
@@ -46,40 +47,39 @@ void KernelCache<Real>::set_active(Indices rows) {
   }
 }
 
+// The block is symmetric, so cached rows give everything but the corner among the missing ones.
 template <class Real>
-void KernelCache<Real>::block(Indices rows, Evaluator<Real>& evaluator, Real* out) const {
+void KernelCache<Real>::block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* const* out) const {
   const Index q = rows.size();
+  std::vector<char> is_fresh(q);
+  for (const Index i : fresh) is_fresh[i] = true;
   std::vector<const Real*> cached_rows(q);
-  for (Index i = 0; i < q; ++i) cached_rows[i] = cache_.peek(key_of_row_[rows[i]]);
-  const std::vector<Index> cached = indices_where(q, [&](Index i) { return cached_rows[i] != nullptr; });
-  const std::vector<Index> missing = indices_where(q, [&](Index i) { return cached_rows[i] == nullptr; });
-
-  // The block is symmetric, so cached rows give everything but the corner among the missing ones.
-  std::vector<Real*> lines;
-  for (const Index i : missing) lines.push_back(out + i * q);
-  if (!missing.empty()) evaluator.square(gather(rows.begin(), missing), lines.data(), nullptr);
-  if (cached.empty()) return;
-
   std::vector<Index> positions(q);
-  for (Index i = 0; i < q; ++i) positions[i] = position_of_row_[rows[i]];
+  for (Index i = 0; i < q; ++i) {
+    cached_rows[i] = cache_.peek(key_of_row_[rows[i]]);
+    positions[i] = position_of_row_[rows[i]];
+  }
+  const std::vector<Index> cached = indices_where(q, [&](Index i) { return cached_rows[i] != nullptr; });
+  const std::vector<Index> fresh_missing = indices_where(q, [&](Index i) { return !cached_rows[i] && is_fresh[i]; });
+  const std::vector<Index> kept_missing = indices_where(q, [&](Index i) { return !cached_rows[i] && !is_fresh[i]; });
+  compute_corner(rows, fresh_missing, kept_missing, evaluator, out, pool_);
+
   const Gather pick(positions);
-  // The missing rows' square lies at the start of their lines. Value k moves to place missing[k] >= k, so going
-  // backwards overwrites nothing that has yet to move.
-  pool_.run_ranges(length(missing), 16, 2.0 * length(missing) * length(missing), [&](Index first, Index last, int) {
-    for (Index m = first; m < last; ++m) {
-      for (Index k = length(missing) - 1; k >= 0; --k) lines[m][missing[k]] = lines[m][k];
+  const std::vector<Index> fresh_positions = gather(positions.data(), fresh);
+  pool_.run_ranges(length(cached), kPad, 8.0 * length(cached) * fresh.size(), [&](Index first, Index last, int) {
+    for (const Index i : Indices(cached).slice(first, last - first)) {
+      const Real* const row = cached_rows[i];
+      Real* const line = out[i];
+      if (is_fresh[i]) {
+        pick(row, line);
+        continue;
+      }
+      for (Index k = 0; k < fresh.size(); ++k) line[fresh[k]] = row[fresh_positions[k]];
     }
   });
-  // A few cached rows at a time, which go into the missing rows' columns while they are near at hand.
-  pool_.run_ranges(q, 2 * kPad, 4.0 * length(cached) * q, [&](Index first, Index last, int) {
-    const auto begin = std::lower_bound(cached.begin(), cached.end(), first);
-    const auto end = std::lower_bound(begin, cached.end(), last);
-    for (auto j = begin; j != end; ++j) pick(cached_rows[*j], out + *j * q);
-    for (Index m = 0; m < length(missing); ++m) {
-      for (auto j = begin; j != end; ++j) lines[m][*j] = out[*j * q + missing[m]];
-    }
-  });
-  hits_ += q * q - length(missing) * length(missing);
+  mirror(cached, fresh_missing, out, pool_);
+  mirror(fresh, kept_missing, out, pool_);
+  hits_ += length(cached) * fresh.size();
 }
 
 template <class Real>
@@ -110,16 +110,78 @@ void KernelCache<Real>::fill_rows(Indices rows, Real* const* out) {
 }
 
 template <class Real>
+void KernelCache<Real>::lay_out() {
+  if (!errors_.empty()) return;
+  pack_active();
+  // Sparse panels can take several times the size of their rows, and the cache pays for that.
+  double excess_bytes = 0;
+  for (const Panel<Real>& panel : packed_.panels) excess_bytes += panel.excess_bytes;
+  cache_.reset(length(active_), excess_bytes);
+}
+
+template <class Real>
+bool KernelCache<Real>::has_room_for_all() {
+  lay_out();
+  return cache_.capacity() >= length(active_);
+}
+
+template <class Real>
+bool KernelCache<Real>::has_all() const {
+  return std::all_of(active_.begin(), active_.end(), [&](Index row) { return cache_.peek(key_of_row_[row]); });
+}
+
+// Room for a row, with its padding cleared.
+template <class Real>
+Real* KernelCache<Real>::admit(Index row) {
+  Real* const slot = cache_.admit(key_of_row_[row]);
+  std::fill(slot + length(active_), slot + round_up(length(active_), kPad), Real{0});
+  return slot;
+}
+
+template <class Real>
+const Real* KernelCache<Real>::row_at(Index position) {
+  const Index row = active_[position];
+  if (const Real* const cached = cache_.peek(key_of_row_[row])) return cached;
+  Real* const slot = admit(row);
+  fill_rows({&row, 1}, &slot);
+  return slot;
+}
+
+// Each value is computed once for both its rows, which is worth writing the few cached rows again.
+template <class Real>
+void KernelCache<Real>::fill_all() {
+  std::vector<Real*> lines;
+  for (const Index row : active_) {
+    Real* const cached = cache_.peek(key_of_row_[row]);
+    lines.push_back(cached ? cached : admit(row));
+  }
+  if constexpr (std::is_same_v<Real, float>) {
+    if (!stored_classes_.empty()) {
+      const Index stored = store_->fill_square(stored_classes_, evaluator_, lines.data(), pool_);
+      evaluator_.computed += stored;
+      return;
+    }
+  }
+  evaluator_.square(active_, lines.data(), nullptr);
+}
+
+template <class Real>
+void KernelCache<Real>::diagonal(Real* out) const {
+  Real values[kPad][kPad];
+  Real* lines[kPad];
+  for (Index r = 0; r < kPad; ++r) lines[r] = values[r];
+  for (Index first = 0; first < length(active_); first += kPad) {
+    const Indices rows = Indices(active_).slice(first, kPad);
+    evaluator_.square(rows, lines, nullptr);
+    for (Index r = 0; r < rows.size(); ++r) out[first + r] = values[r][r];
+  }
+}
+
+template <class Real>
 void KernelCache<Real>::add(const Product& product) {
   if (product.columns.empty()) return;
   const Index size = length(active_);
-  if (errors_.empty()) {
-    pack_active();
-    // Sparse panels can take several times the size of their rows, and the cache pays for that.
-    double excess_bytes = 0;
-    for (const Panel<Real>& panel : packed_.panels) excess_bytes += panel.excess_bytes;
-    cache_.reset(size, excess_bytes);
-  }
+  lay_out();
   std::vector<Index> cached, absent;  // places among the columns
   for (Index c = 0; c < product.columns.size(); ++c) {
     std::vector<Index>& list = cache_.use(key_of_row_[product.columns[c]]) ? cached : absent;
@@ -144,7 +206,7 @@ void KernelCache<Real>::add(const Product& product) {
     if (length(cached) < cache_.capacity()) {
       cached.push_back(c);
       new_rows.push_back(row);
-      slots.push_back(cache_.admit(key));
+      slots.push_back(admit(row));
     } else {
       unkept_rows.push_back(row);
       unkept_weights.push_back(product.weights[c]);
@@ -166,7 +228,7 @@ void KernelCache<Real>::add_cached(const Product& product, Indices cached) {
     rows.push_back(cache_.peek(key_of_row_[row]));
   }
   const Loops<Real>& simd = loops<Real>();
-  const bool relative = evaluator_.has_relative_errors();
+  const ErrorForm form = evaluator_.error_form();
   const Index size = length(active_);
   pool_.run_ranges(size, kTargetsPerTask, kCachedValueCycles * size * length(rows), [&](Index first, Index last, int) {
     alignas(64) Real part[kTargetsPerTask], masses[kTargetsPerTask] = {};
@@ -177,7 +239,7 @@ void KernelCache<Real>::add_cached(const Product& product, Indices cached) {
                              std::min(kRowsPerSum, length(rows) - k), first, padded, part, masses);
       for (Index t = first; t < last; ++t) product.sums[t] += part[t - first] * scaled_.unit;
     }
-    for (Index t = first; t < last; ++t) product.errors[t] += scaled_.error(errors_[t], masses[t - first], relative);
+    for (Index t = first; t < last; ++t) product.errors[t] += scaled_.error(errors_[t], masses[t - first], form);
   });
 }
 

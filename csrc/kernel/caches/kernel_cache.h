@@ -24,9 +24,16 @@ class KernelCache {
   void set_active(Indices rows);
   // The product's rows must be the active ones, and its columns among them.
   void add(const Product& product);
-  // out[i * rows.size() + j] = K(rows[i], rows[j]) for active rows. What is not cached comes from `evaluator`.
-  // Several threads may call this at once.
-  void block(Indices rows, Evaluator<Real>& evaluator, Real* out) const;
+  // out[i][j] = K(rows[i], rows[j]) for active rows, wherever i or j is among the ascending `fresh`. What is not cached
+  // comes from `evaluator`. Several threads may call this at once.
+  void block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* const* out) const;
+  // Whether every active row fits, and whether every one is there.
+  bool has_room_for_all();
+  bool has_all() const;
+  // These need that room. The first gives the one at that position, padded with zeros.
+  const Real* row_at(Index position);
+  void fill_all();
+  void diagonal(Real* out) const;
 
   // The values that were read in place of being computed.
   Index hits() const { return hits_; }
@@ -36,6 +43,8 @@ class KernelCache {
   Index values_recomputed() const { return values_recomputed_; }
 
  private:
+  void lay_out();
+  Real* admit(Index row);
   void pack_active();
   void fill_rows(Indices rows, Real* const* out);
   void add_cached(const Product& product, Indices cached);

@@ -43,7 +43,7 @@ class DenseTiles final : public Tiles<Real> {
     for (const Term& term : formula) {
       for (const Factor& factor : term.factors) {
         const Rounding<Real> rounding(factor, distances, factor.norm(geometry.typical_size()), terms_,
-                                      kMaxPanelWidth / simd_.lanes);
+                                      sum_terms_of(kMaxPanelWidth / simd_.lanes));
         if (!factor.is_radial() || !expands) {
           factors_.add(factor, factor.measure, factor.link<Real>(), rounding);
         } else if (sole) {
@@ -60,7 +60,7 @@ class DenseTiles final : public Tiles<Real> {
     traits_.row_bytes = row_bytes;
     traits_.cycles = factors_.link_cycles() / simd_.lanes;
     for (const Measure measure : factors_.measures()) traits_.cycles += d_ * term_cycles(measure) / simd_.lanes;
-    traits_.relative = sole && sole->is_radial();
+    traits_.error_form = error_form<Real>(formula, distances);
   }
 
   void keep_rows_ready(ThreadPool& pool) override {

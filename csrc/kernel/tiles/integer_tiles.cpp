@@ -115,8 +115,9 @@ class IntegerTiles final : public Tiles<Real> {
       : Tiles<Real>(X), owner_(std::move(integers)), factors_(formula), bounds_(X.rows) {
     for (const Term& term : formula) {
       for (const Factor& factor : term.factors) {
-        factors_.add(factor, Measure::dot, factor.is_radial() ? factor.expansion_link<Real>() : factor.link<Real>(),
-                     {factor, Distances::expanded, integers_.typical, kTerms, kMaxPanelWidth / simd_.lanes});
+        factors_.add(
+            factor, Measure::dot, factor.is_radial() ? factor.expansion_link<Real>() : factor.link<Real>(),
+            {factor, Distances::expanded, integers_.typical, kTerms, sum_terms_of(kMaxPanelWidth / simd_.lanes)});
       }
     }
     const double row_bytes = 4 * integers_.depth + factors_.size() * sizeof(Real);
@@ -124,7 +125,7 @@ class IntegerTiles final : public Tiles<Real> {
     traits_ = {std::clamp<Index>(kPanelBytes / static_cast<Index>(row_bytes) / unit * unit, unit, kMaxPanelWidth),
                kStripRows, row_bytes,
                integer_cycles(X.columns, integers_.as_bytes, factors_.link_cycles() * sizeof(Real) / 4),
-               sole_factor(formula) && sole_factor(formula)->is_radial()};
+               error_form<Real>(formula, Distances::expanded)};
     for (Index i = 0; i < X.rows; ++i) bounds_[i] = factors_.bound(size_of(i), kTerms);
   }
 

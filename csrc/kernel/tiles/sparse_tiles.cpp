@@ -60,12 +60,12 @@ class SparseTiles final : public Tiles<Real> {
         factors_.add(factor, shared_part(factor.measure),
                      factor.is_radial() ? factor.expansion_link<Real>() : factor.link<Real>(),
                      {factor, Distances::expanded_if_near, factor.norm(geometry.typical_size()), row_entries_,
-                      width / simd_.lanes});
+                      sum_terms_of(width / simd_.lanes)});
       }
     }
     const double cycles = (row_entries_ * length(factors_.measures()) + factors_.link_cycles()) / simd_.lanes;
     const double row_bytes = row_entries_ * 48 + (factors_.size() - 1) * sizeof(Real);
-    traits_ = {width, kStripRows, row_bytes, cycles, sole_factor(formula) && sole_factor(formula)->is_radial()};
+    traits_ = {width, kStripRows, row_bytes, cycles, error_form<Real>(formula, Distances::expanded_if_near)};
   }
 
   void load(const Matrix& from, Indices rows, Strip<Real>& strip, Scratch<Real>&) const override {

@@ -63,7 +63,7 @@ void SymmetricEvaluator::add(const Product& product) {
   std::vector<double> bounds(rows.size());
   for (Index m = 0; m < rows.size(); ++m) {
     const double magnitude = m < shared ? total_magnitude : shared_magnitude;
-    bounds[m] = sum_error<double>(factors_[m], masses_[m], magnitude, has_relative_errors());
+    bounds[m] = sum_error<double>(factors_[m], masses_[m], magnitude, error_form());
   }
   TiledEvaluator::add({Indices(members_).slice(shared, rows.size() - shared), other_columns, other_weights.data(),
                        sums_.data() + shared, bounds.data() + shared});

@@ -33,7 +33,7 @@ void sum_strip(const Tiles<Real>& tiles, const Columns<Real>& columns, const Sca
   }
   for (int r = 0; r < strip.count; ++r) {
     sums[r] += own[r] * scaled.unit;
-    errors[r] += scaled.error(strip.bounds[r].error, masses[r], traits.relative);
+    errors[r] += scaled.error(strip.bounds[r].error, masses[r], traits.error_form);
   }
 }
 
@@ -51,7 +51,7 @@ class TiledEvaluator : public Evaluator<Real> {
   void block(Indices rows, Indices columns, Real* const* out) override;
   void square(Indices rows, Real* const* out, double* errors) override;
   void for_each_row(Indices rows, Indices columns, const std::function<void(Index, const double*)>& visit) override;
-  bool has_relative_errors() const override { return tiles_.traits().relative; }
+  ErrorForm error_form() const override { return tiles_.traits().error_form; }
 
  protected:
   // How many rows, in multiples of `unit`, are loaded or packed at once.

@@ -71,7 +71,7 @@ struct TileTraits {
   Index strip_rows;   // the most rows in a strip
   double row_bytes;   // what a row takes in a strip or a panel
   double cycles;      // the rough cost of one value
-  bool relative;      // which form the bound of rounding.h takes
+  ErrorForm error_form;
 };
 
 template <class Real>

@@ -29,6 +29,8 @@ template <class Real>
 class Cell {
  public:
   static constexpr Index kMaxRows = 512;
+  // The most points whose terms may be summed in Real. A sum over the rows takes no more: see sum_terms_of.
+  static constexpr Index kPointsPerSum = 4 * kTileRows;
 
   // Packs at most kMaxRows of the node's rows. No point that meets them may have an exponent above `cutoff` for its
   // box.
@@ -49,8 +51,7 @@ class Cell {
     const double reach = tree.nodes()[node].radius + (factor.is_quadratic() ? std::sqrt(distance) : distance);
     const double norm = factor.norm(RowSize::of(reach * reach, depth_));
     const double terms = std::is_same_v<Real, float> ? depth_ : X.columns;
-    error_ = std::pow(
-        Rounding<Real>(factor, Distances::subtracted, norm, terms, kMaxRows / simd_.lanes)(norm, terms).error, 2);
+    error_ = std::pow(Rounding<Real>(factor, Distances::subtracted, norm, terms, kPointsPerSum)(norm, terms).error, 2);
 
     const Index group = simd_.group;
     panel_.zeros(round_up(width_, group) * depth_);
@@ -65,7 +66,7 @@ class Cell {
   Index width() const { return width_; }
   // The bound on a weighted sum, from its sum of magnitudes times K and its sum of magnitudes.
   double error(double mass, double total_magnitude) const {
-    return sum_error<Real>(error_, mass, total_magnitude, true);
+    return sum_error<Real>(error_, mass, total_magnitude, kErrorForm);
   }
 
   // Calls use(first, measures, factors) for each tile of the chosen points against the rows.
@@ -78,7 +79,8 @@ class Cell {
     for (Index first = 0; first < chosen.size(); first += kTileRows) {
       const Indices some = chosen.slice(first, kTileRows);
       const int height = some.size();
-      for (int r = 0; r < height; ++r) lines[r] = write(points[some[r]], features + r * depth_, 1), factors[r] = 0;
+      for (int r = 0; r < height; ++r) lines[r] = write(points[some[r]], features + r * depth_, 1);
+      std::fill_n(factors, height, 0.0);
       if (varying_.size() < tree_.matrix().columns) tree_.exponents(node_, points, some, true, factors);
       for (int r = 0; r < height; ++r) factors[r] = factors[r] == 0 ? 1 : std::exp2(-factors[r]);
       simd_.measure(factor.measure,
@@ -88,6 +90,8 @@ class Cell {
   }
 
  private:
+  static constexpr ErrorForm kErrorForm = std::is_same_v<Real, float> ? ErrorForm::by_exponent : ErrorForm::relative;
+
   Real* write(const double* point, Real* out, Index stride) const {
     out[0] = 0;
     for (Index k = 0; k < varying_.size(); ++k) out[k * stride] = point[varying_[k]] - centre_[k];

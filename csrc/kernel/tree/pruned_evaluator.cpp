@@ -17,8 +17,6 @@ constexpr Index kLeastCellRows = 2 * kPad;
 // Every row's bound gets this share of the largest weight for each batch, so that the farthest cells need no visit.
 template <class Real>
 constexpr double kLeastLeftOut = std::is_same_v<Real, float> ? 0x1p-32 : 0x1p-56;
-// Columns that are summed in Real, which the bound of rounding.h allows for.
-constexpr Index kColumnsPerSum = 5 * kTileRows;
 // In kernel widths. Float32 places a row that lies this far from its cell's centre to within 2^-14 of one.
 constexpr double kLargestF32Radius = 1024;
 
@@ -38,8 +36,8 @@ void sum_cell(const Cell<Real>& cell, const double* const* points, const double*
   double magnitude = kLeastMagnitude<Real>;  // which covers weights that underflow
   std::fill_n(masses, width, Real{0});
   std::fill_n(sums, width, 0.0);
-  for (Index start = 0; start < chosen.size(); start += kColumnsPerSum) {
-    const Indices some = chosen.slice(start, kColumnsPerSum);
+  for (Index start = 0; start < chosen.size(); start += Cell<Real>::kPointsPerSum) {
+    const Indices some = chosen.slice(start, Cell<Real>::kPointsPerSum);
     std::fill_n(part, width, Real{0});
     cell.for_each_tile(points, some, [&](Index first, const Measures<Real>& tile, const double* factors) {
       Real scaled[kTileRows];

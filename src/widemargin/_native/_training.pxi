@@ -121,7 +121,7 @@ cdef class Kernel(TrainingData):
         problem.start = doubles(start)
         problem.tol = options.tol
         problem.split = split
-        problem.may_share_rows = True
+        problem.may_share_rows = np.bincount(rows).max() > 1
         problem.totals[0], problem.totals[1] = totals
         cdef core.Settings settings = self.settings_of(options)
         cdef core.Solution solution
