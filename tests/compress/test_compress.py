@@ -133,7 +133,7 @@ def counts(n, seed):
 )
 def test_kernels_for_counts_select_among_rows_of_bytes(kernel, form, tmp_path):
     (X, y), queries = counts(400, 0), form(counts(1000, 1)[0])
-    model = wm.SVC(kernel=kernel).fit(form(X), y)
+    model = wm.SVC(kernel=kernel, tol=1e-9).fit(form(X), y)  # or the solver's path would sway the selection
     small = wm.compress(model, form(X), n_vectors=25)
     assert len(small.support_) == 25 < len(model.support_) / 5
     assert_array_equal(dense(small.support_vectors_), X[small.support_])

@@ -177,7 +177,7 @@ def test_crammer_singer_does_not_give_up_on_noisy_features_of_many_scales(seed):
 @pytest.mark.parametrize("name", ["squared hinge", "hinge", "tube"])
 def test_rows_that_are_nearly_alike_converge_within_max_iter(name):
     """Without sweeps of their own, the slow variables of a few such pairs would hold back all the others."""
-    X = sp.random_array((3000, 30_000), density=1e-3, format="lil", random_state=0)
+    X = sp.random_array((3000, 30_000), density=1e-3, format="lil", random_state=np.random.default_rng(0))
     X[:30] = X[30:60] + 0.1 * X[60:90]
     y = np.arange(3000) // 30 % 2
     model = fit_by("coordinate_descent partial_sweeps", clone(MODELS[name]).set_params(C=100.0), X.tocsr(), y)

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from duals import COSTLY, classification, widened
 from reference import audit, blobs
 from routes import assert_same_model, switched_off, takes
+from sklearn.metrics.pairwise import rbf_kernel
 
 from widemargin import SVC, SVR, NuSVC, OneClassSVM
 
@@ -14,8 +15,8 @@ KERNELS = ["rbf", "poly", "laplacian"]
 
 def words(n, classes=2):
     random = np.random.RandomState(0)
-    rows, columns = np.repeat(range(n), 100), (20_000 ** random.rand(100 * n)).astype(int)
-    return sp.csr_array((random.rand(100 * n) / 20, (rows, columns)), shape=(n, 20_000)), np.arange(n) % classes
+    rows, columns = np.repeat(range(n), 160), (20_000 ** random.rand(160 * n)).astype(int)
+    return sp.csr_array((random.rand(160 * n) / 20, (rows, columns)), shape=(n, 20_000)), np.arange(n) % classes
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -35,8 +36,9 @@ def test_few_rows_are_computed_for_classes_that_lie_apart():
 
 def test_a_hard_problem_goes_on_with_working_sets():
     X, y = blobs(1500, d=3, apart=1.5)
-    with takes("lazy_rows", "shrinking"):
+    with takes("lazy_rows") as route:
         model = SVC(C=300).fit(X, y)
+    assert route.counts["rounds"] > route.counts["lazy_rows"]
     assert audit(model, X, y) <= model.tol
 
 
@@ -55,8 +57,8 @@ def test_a_cache_that_may_just_lack_the_room_for_every_row(cache_size):
     """The matrix takes 2.44 MB, and the packed sparse rows are paid for out of the cache too."""
     X, y = words(800)
     with takes() as route:
-        model = SVC(C=10, cache_size=cache_size).fit(X, y)
-    assert audit(model, X, y) <= model.tol
+        model = SVC(C=10, gamma=1, cache_size=cache_size).fit(X, y)
+    assert audit(model, X, y, K=rbf_kernel(X, gamma=1)) <= model.tol
     assert not route.counts["float64"]
     if cache_size in (1, 2.5, 200):
         assert bool(route.counts["whole_problem"]) == (cache_size == 200)

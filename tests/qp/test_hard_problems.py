@@ -171,6 +171,7 @@ def test_max_time_covers_the_first_gradient():
     assert np.isfinite(model.decision_function(X[:10])).all()
 
 
+@pytest.mark.slow_with_sanitizer
 def test_a_regression_with_no_epsilon_costs_what_one_with_a_tiny_epsilon_does():
     X = np.random.RandomState(1).randn(2000, 3)
     y = np.sin(2 * X[:, 0]) + 0.5 * X[:, 1] * X[:, 2]

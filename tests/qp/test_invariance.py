@@ -58,6 +58,7 @@ def test_the_model_is_the_same_for_any_thread_count(name, n, d, classes, form, o
 
 @settings(max_examples=settings().max_examples // 3)
 @given(duals(LARGE, features=(COSTLY,), kernels=("rbf", "poly")))
+@pytest.mark.slow_with_sanitizer
 def test_the_optimum_is_the_same_for_any_cache_size(dual):
     expected = dual.certified(1e-8)
     row = 4 * (len(dual.p) + 16) / MB

@@ -38,6 +38,7 @@ def test_the_model_passes_the_audit_on_any_number_of_threads(name, order, form):
     assert_same_model(three, one)
 
 
+@pytest.mark.slow_with_sanitizer
 def test_it_saves_kernel_values_and_keeps_the_optimum():
     dual = classification(*blobs(2 * ROWS, d=6, apart=0.5), 10.0, kernel="rbf", gamma=0.3)
     with takes("partial_pricing"):
@@ -61,8 +62,9 @@ def test_stopping_while_variables_wait_gives_the_true_violation(max_iter):
     assert solution.violation == pytest.approx(violation(b, r, dual.lower, dual.upper), abs=1e-9)
 
 
+@pytest.mark.slow_with_sanitizer
 def test_the_certificate_holds_after_the_journal_has_been_cleared():
     """The many rotations fill the journal, and the tight tolerance has float64 gradients refer to it beforehand."""
-    dual = classification(*blobs(4000, d=4, apart=0.3), 100.0, kernel="rbf", gamma=3)
+    dual = classification(*blobs(4000, d=4, apart=0.3), 300.0, kernel="rbf", gamma=3)
     with switched_off("neighbourhoods"), takes("partial_pricing", "refinement", "journal_cleared"):
-        dual.certified(1e-9, exact_gradient=False)
+        dual.certified(1e-10, exact_gradient=False)

@@ -53,12 +53,14 @@ def test_pairs_folds_and_sets_nest_on_any_number_of_threads():
 
 
 @pytest.mark.parametrize("cache_size", [1e-9, 1])
+@pytest.mark.slow_with_sanitizer
 def test_many_threads_share_a_tiny_cache(cache_size):
     X, y = blobs(3000, classes=6, d=COSTLY, apart=0.05)
     model = assert_threads_change_nothing(SVC(C=10, cache_size=cache_size), X, y, "shards", avoids=["class_blocks"])
     assert audit(model, X, y) <= 1e-3
 
 
+@pytest.mark.slow_with_sanitizer
 def test_threads_wait_in_turn_for_blocks_that_fill_the_budget():
     """Each pair's Newton steps want nearly all the memory that is there for blocks."""
     X, y = ring(2800, spacing=0.5), np.arange(2800) % 4

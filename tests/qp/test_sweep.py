@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(not HAS_EXTENDED_PRECISION, reason="long double 
 @pytest.mark.parametrize(
     "count, max_rows, no_margin", [(100, 300, [6, 21, 56, 61, 71, 91, 96]), (15, 900, [11])], ids=["small", "large"]
 )
+@pytest.mark.slow_with_sanitizer
 def test_every_fit_is_certified_unless_float64_cannot_resolve_it(count, max_rows, no_margin):
     outcomes = {seed: run_case(make_case(seed, max_rows))[0] for seed in range(count)}
     others = {seed: outcome for seed, outcome in outcomes.items() if outcome not in ("certified", "stalled")}

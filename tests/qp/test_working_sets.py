@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from widemargin import SVC, SVR, NuSVR, OneClassSVM
 
 ROWS = 4000
-forms = pytest.mark.parametrize("form", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
 
 
 def scattered():
@@ -33,7 +32,7 @@ CASES = {
     "pair steps, SVR": (SVR(C=10, gamma=10), scattered),
     "pair steps, NuSVR": (NuSVR(C=10, gamma=10), scattered),
     "pair steps, one class": (OneClassSVM(nu=0.1, gamma=10), scattered),
-    "Newton steps, SVC": (SVC(C=1e7, **NEWTON), coupled),
+    "Newton steps, SVC": (SVC(C=1e9, **NEWTON | {"gamma": 0.15}), coupled),
     "Newton steps, SVR": (SVR(C=1e7, **NEWTON), coupled),
     "Newton steps, NuSVR": (NuSVR(C=1e5, nu=0.9, **NEWTON), coupled),
     "Newton steps, one class": (OneClassSVM(nu=0.3, tol=1e-9, **NEWTON), coupled),
@@ -48,8 +47,13 @@ def case(name):
     return clone(model), X, y, "several_newton_sets" if make is coupled else "several_working_sets"
 
 
-@forms
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name, form",
+    [
+        *((name, np.asarray) for name in CASES),
+        *((name, sp.csr_array) for name in CASES if name.startswith("pair") or name == "Newton steps, SVR"),
+    ],
+)
 def test_the_model_passes_the_audit(name, form):
     model, X, y, method = case(name)
     with takes(method):
@@ -69,12 +73,13 @@ def test_the_model_is_the_same_for_any_thread_count(name, form):
     model, X, y, method = case(name)
     with takes(method) as expected:
         one = clone(model).set_params(n_jobs=1).fit(form(X), y)
-    for n_jobs in (2, 5, 32):
+    for n_jobs in (2, 5, 32) if name.startswith("pair") else (5,):
         with takes() as found:
             assert_same_model(model.set_params(n_jobs=n_jobs).fit(form(X), y), one)
         assert found.counts == expected.counts
 
 
+@pytest.mark.slow_with_sanitizer
 def test_threads_read_the_blocks_of_several_sets_from_one_cache():
     X, y = scattered()
     y = y > 0

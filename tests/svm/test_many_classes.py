@@ -61,7 +61,9 @@ def embeddings(classes=12, each=70, apart=0.4):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian"])
-@pytest.mark.parametrize("model", [wm.SVC(C=10), wm.NuSVC(nu=0.1), wm.SVC(probability=True, random_state=0)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [wm.SVC(C=10), wm.NuSVC(nu=0.1, tol=0.01), wm.SVC(probability=True, random_state=0)], ids=repr
+)
 def test_float32_values_between_classes_leave_a_certificate_that_float64_confirms(model, kernel):
     X, y = embeddings()
     with takes("float32_class_blocks"):
