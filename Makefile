@@ -3,14 +3,14 @@ PYTHON ?= python3
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 PYTEST_ARGS ?=
-# The sanitizers run one in this many of each test's cases.
-ONE_IN ?= 1
+# With QUICK=1, the runs under sanitizers and on other versions of the dependencies take a sample of each test's cases.
+QUICK ?=
 
 BIN := .venv/bin
 # The tests of the solver; of every inner loop; of all that keeps native code busy; and of what a dependency's version
 # can break.
 SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
-LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster compress test_subgradient.py base/test_input_forms.py \
+LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster/test_remote_shards.py compress test_subgradient.py base/test_input_forms.py \
 	search/test_search_gram.py)
 NATIVE_TESTS := tests/cluster tests/native $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
@@ -21,7 +21,7 @@ CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
 CYTHON_FILES = $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
 .PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-avx2 test-baseline
-.PHONY: test-sanitized test-threads probes lint format race bench clean
+.PHONY: test-sanitized test-threads lint format race bench clean
 .PRECIOUS: %/pyvenv.stamp
 
 demo: .venv/built
@@ -33,7 +33,7 @@ test: .venv/built .venv/group-test
 # These have their own dependencies, and share the core that was compiled into src/. Each end of scikit-learn's range
 # needs its own Python.
 test-ecosystem: TESTS = tests/ecosystem
-test-oldest test-newest: TESTS = $(VERSION_TESTS)
+test-oldest test-newest: TESTS = $(VERSION_TESTS) $(if $(QUICK),--one-in=3)
 test-ecosystem test-oldest test-newest: test-%: .venv/built .venv-%/installed
 	PYTHONPATH="$(CURDIR)/src" .venv-$*/bin/python -m pytest $(TESTS) $(PYTEST_ARGS)
 
@@ -45,20 +45,16 @@ test-avx2 test-baseline: test-%: .venv/built .venv/group-test
 	narrower=$$($(BIN)/python -c 'from widemargin._native import _widemargin as w; print(*w.supported_instruction_sets()[:-1])') && \
 	case " $$narrower " in *" $* "*) WIDEMARGIN_ISA=$* $(BIN)/python -m pytest $(TESTS) $(PYTEST_ARGS);; esac
 
-# The first test that needs this library would compile it. Runs of the tests side by side would each do so.
-probes: .venv/built .venv/group-test
-	for sanitizer in '' address; do WIDEMARGIN_SANITIZE=$$sanitizer PYTHONPATH=tests $(BIN)/python -m native.probe || exit; done
-
 # Needs GCC. The C++ library is preloaded too, or a sanitizer cannot intercept exceptions. A report ends the process, so
 # it must get past pytest's capture.
 sanitized_pytest = LD_PRELOAD="$$($(CXX) -print-file-name=$1.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 -m 'not no_sanitizer' \
-	--one-in=$(ONE_IN) $(NATIVE_TESTS)
+	PYTHONPATH="$(CURDIR)/$(<D)" $(BIN)/python -m pytest --capture=sys --timeout=600 $(NATIVE_TESTS) \
+	-m 'not no_sanitizer$(if $(QUICK), and not slow_with_sanitizer)' $(if $(QUICK),--one-in=8)
 
 # Python never frees all of its memory, so leaks go unreported. Several Newton sets are slow here, so they get one case.
 test-sanitized: build/address/site/built .venv/built .venv/group-test
 	WIDEMARGIN_SANITIZE=address ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
-		$(call sanitized_pytest,libasan) -k 'not (test_working_sets and Newton) or (SVC and dense)' $(PYTEST_ARGS)
+		$(call sanitized_pytest,libasan) -k 'not (test_working_sets and Newton) or SVC' $(PYTEST_ARGS)
 
 # The sanitizer cannot see how OpenBLAS synchronises, so that gets one thread. Slow tests get few cases. pandas
 # must not load pyarrow, which holds more locks across a fork than the sanitizer can track.

@@ -1,4 +1,4 @@
-"""Sums and error bounds that no public call returns, from probe.cpp. `python -m native.probe` only compiles it."""
+"""Sums and error bounds that no public call returns, from probe.cpp."""
 
 import ctypes
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_void_p
@@ -114,7 +114,3 @@ def float32_scores(kernel, X, weights, queries, classes=2):
     """K(queries, X) @ weights as `predict` finds it for the first pair of classes, and its bounds."""
     coefficients = np.r_[weights, weights / 2] if classes == 3 else weights
     return call("float32_scores", kernel, X, coefficients, queries, c_int64(classes))[:2]
-
-
-if __name__ == "__main__":
-    build()
