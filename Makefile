@@ -10,11 +10,11 @@ BIN := .venv/bin
 # The tests of the solver; of every inner loop; of all that keeps native code busy; and of what a dependency's version
 # can break.
 SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
-LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster/test_remote_shards.py compress test_subgradient.py base/test_input_forms.py \
+LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster compress test_subgradient.py base/test_input_forms.py \
 	search/test_search_gram.py)
 NATIVE_TESTS := tests/cluster tests/native $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
-VERSION_TESTS := $(addprefix tests/,base svm interop search model_file util)
+VERSION_TESTS := $(addprefix tests/,base svm interop search several model_file util)
 NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.px[di]')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
 CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')

@@ -36,15 +36,18 @@ struct Tuning {
   // abound. Pairs of classes wait for the second number, since they would also lose the values that they share.
   Index slow_rounds = 3, slow_rounds_of_pairs = 16;
   double slow_share = 0.25;
-  // If a pass over a row costs this many cycles, a linear kernel's working sets and blocks are treated as cached ones.
+  // If a pass over a row costs this many cycles, a linear kernel's working sets are sized as cached ones are.
   double costly_linear_row = 64;
   // The share of the cache for values within a class, which its pairs share. The rest holds each pair's own rows.
   double class_store_share = 0.5;
-  // A block of cached values serves the next working set too, if that fills this share of its places. A step scans the
-  // vacant ones as well.
-  double least_occupied = 0.75;
+  // Many fits on one kernel may read its whole matrix from memory. This is the cost of writing a value, or of reading
+  // it.
+  double stored_value_cycles = 2.5;
   // Values between small classes are first tried in float32, if that saves this many cycles on each.
   double cycles_worth_f32 = 3;
+  // That is wasted on a pair that then needs float64. So this share of the pairs goes first, and float32 must be enough
+  // for the second share of those.
+  double f32_trial_share = 1.0 / 32, least_f32_share = 0.6;
   // A float64 product computes each value once for both its rows, if this share of its values allows that. It then
   // pays for a second set of sums.
   double symmetric_share = 0.2;
@@ -81,9 +84,15 @@ struct Tuning {
   double neighbourhood = 1280, worst_share = 0.2;
   // They are chosen among the free variables, and this many violators for each of those.
   double violators_per_free = 1.5;
+  // The sets of one round. Each neighbourhood costs a kernel value for every candidate.
+  Index most_sets = 96;
   // Fewer are solved at once if together they keep less than the first share of their separate gains, and more if they
   // keep over the second.
   double least_efficiency = 0.7, ample_efficiency = 0.9;
+  // Scattered sets together have up to this many variables for each free one. They are dealt in runs of this length,
+  // which keep near neighbours in one set if the variables follow a tree.
+  double scattered_per_free = 0.5;
+  Index scattered_run = 32;
 
   // The share of the violation that a subproblem leaves. Going deeper is wasted on gains that other variables undo, so
   // it goes deeper only if it has every active variable, and to the end if it has every variable.

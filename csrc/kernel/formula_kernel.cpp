@@ -95,6 +95,7 @@ class FormulaKernel final : public Kernel {
     if (tree_) return tree_->cycles;
     return linear_rows_ ? 0 : tiles_.cycles();
   }
+  double block_cycles() const override { return tiles_.cycles(); }
   double cycles_saved_by_f32() const override {
     return linear_rows_ ? 0 : tiles_.f64->traits().cycles - tiles_.cycles();
   }

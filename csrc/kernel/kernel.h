@@ -30,6 +30,8 @@ class Kernel {
 
   // The rough cost of one term of a product.
   virtual double cycles() const = 0;
+  // The rough cost of one value of a block.
+  virtual double block_cycles() const { return cycles(); }
   // What a value of a block costs less in float32 than in float64.
   virtual double cycles_saved_by_f32() const { return 0; }
   // About the memory that a row takes once it is packed as a column.
@@ -51,7 +53,7 @@ class Kernel {
 
   // The most variables that are solved as one block.
   Index small_problem(const Tuning& tuning) const {
-    if (is_stored()) return tuning.small_stored_problem;
+    if (is_stored() && !has_f32_values()) return tuning.small_stored_problem;
     return cycles_saved_by_f32() >= tuning.cycles_worth_f32 ? tuning.small_costly_problem : tuning.small_problem;
   }
   // Whether a row of values costs little more alone than among many.
@@ -86,6 +88,12 @@ struct KernelPlan {
 std::unique_ptr<Kernel> planned_kernel(const Matrix& X, Indices shard_ends, const ImportedRows& columns,
                                        const Formula& formula, const KernelPlan& plan, const Tuning& tuning,
                                        ThreadPool& pool);
+
+// The kernel with all the values among its first `rows` rows computed once, for many problems to read side by side.
+// They are float64 if those fit `bytes`, and otherwise float32, which serves all but the certificates. Null unless one
+// of those fits, and costs less than the `values_to_come` that the problems would compute. `source` must outlive it.
+std::unique_ptr<Kernel> stored_kernel(const Kernel& source, Index rows, double values_to_come, double bytes,
+                                      const Tuning& tuning, ThreadPool& pool);
 
 // Reads the dense, square matrix K in place.
 std::unique_ptr<Kernel> precomputed_kernel(const Matrix& K);

@@ -46,15 +46,21 @@ struct Milestone {
 
 class CoordinateDescent {
  public:
-  CoordinateDescent(const DesignMatrix& A, const OwnClasses& classes)
-      : A_(A), problem_(A.problem), n_(problem_.size()), d_(A.X.features()), lanes_(classes.count), solutions_(lanes_) {
+  CoordinateDescent(const DesignMatrix& A, const SomeProblems& some)
+      : A_(A),
+        problem_(A.problem),
+        n_(problem_.size()),
+        d_(A.X.features()),
+        lanes_(some.count),
+        duals_(some.duals ? some.duals + some.first * n_ : nullptr),
+        solutions_(lanes_) {
     const Index width = lanes_ == 1 ? 1 : round_up(lanes_, loops<double>().lanes);
     sweep_.width = width;
     sweep_.rows = problem_.rows.begin();
-    sweep_.p = problem_.p;
+    sweep_.p = some.targets.is_empty() ? problem_.p : p_.zeros(n_ * width);
     sweep_.lower = problem_.lower;
     sweep_.upper = problem_.upper;
-    sweep_.labels = classes.labels;
+    sweep_.mirrors = some.targets.are_classes();
     sweep_.b = b_.zeros(n_ * width);
     sweep_.split = problem_.split;
     sweep_.squared_norms = A.X.squared_norms();
@@ -62,19 +68,16 @@ class CoordinateDescent {
     sweep_.epsilon = problem_.epsilon;
     sweep_.squared = problem_.squared;
     for (Index l = 0; l < lanes_; ++l) {
-      sweep_.classes[l] = classes.first + l;
-      sweep_.own_weights[l] = classes.labels ? classes.weights[classes.first + l] : 1;
-      sweep_.rest_weights[l] = 1;
+      sweep_.own_weights[l] = some.targets.own_weight(some.first + l);
+      sweep_.rest_weights[l] = some.targets.rest_weight(some.first + l);
       scores_[l] = targets_[l] = size_shares_[l] = 1;
+    }
+    for (Index v = 0; v < n_ && !some.targets.is_empty(); ++v) {
+      for (Index l = 0; l < lanes_; ++l) p_[v * width + l] = some.targets.p(some.first + l, v, n_);
     }
     movable_ = indices_where(n_, [&](Index v) { return problem_.lower[v] < problem_.upper[v]; });
     sweep_.bias_rate = lagrangian_.rate;
-    if (problem_.start) {
-      std::copy_n(problem_.start, n_, b_.data());
-      for (Index v = 0; v < n_; ++v) {
-        if (b_[v] != 0) A.X.add(problem_.rows[v], b_[v], w_.data());
-      }
-    }
+    if (duals_ || problem_.start) start_from(duals_ ? duals_ : problem_.start);
   }
 
   std::vector<LinearSolution> run(const LinearLimits& limits) {
@@ -122,6 +125,22 @@ class CoordinateDescent {
   }
 
  private:
+  // `start` has each lane's b in turn. A penalised bias begins at its optimum for that b.
+  void start_from(const double* start) {
+    const double squared_constant = problem_.free_bias ? 0 : problem_.constant * problem_.constant;
+    const Index width = sweep_.width;
+    for (Index v = 0; v < n_; ++v) {
+      double* const b = &b_[v * width];
+      for (Index l = 0; l < lanes_; ++l) b[l] = start[l * n_ + v];
+      if (std::count(b, b + lanes_, 0.0) == lanes_) continue;
+      A_.X.for_each_entry(problem_.rows[v], [&](Index j, double x) {
+        for (Index l = 0; l < width; ++l) w_[j * width + l] += b[l] * x;
+      });
+      for (Index l = 0; l < lanes_; ++l) multipliers_[0][l] += squared_constant * b[l];
+    }
+    std::copy_n(multipliers_[0], lanes_, sweep_.biases[0]);
+  }
+
   // Another method takes over once the sweeps have cost a share of what it would, unless their rate promises an end
   // sooner. It must be left half of the steps.
   bool is_worth_going_on(double visits, double error, const LinearLimits& limits) {
@@ -242,12 +261,12 @@ class CoordinateDescent {
     const auto norms = squared_norms();
     double sums[kMaxWidth] = {}, scales[kMaxWidth] = {}, targets[kMaxWidth] = {};
     for (Index v = 0; v < n_; ++v) {
-      const double label = sweep_.labels ? sweep_.labels[v] : -1;
       for (Index l = 0; l < lanes_; ++l) {
         sums[l] += b_[v * sweep_.width + l];
-        const double scale = problem_.scale(v) * either(label == sweep_.classes[l], sweep_.own_weights[l], 1);
+        const double p = sweep_.p[v * sweep_.width + l];
+        const double scale = problem_.scale(v) * either(p > 0, sweep_.own_weights[l], sweep_.rest_weights[l]);
         scales[l] += scale;
-        targets[l] += scale * problem_.p[v] * problem_.p[v];
+        targets[l] += scale * p * p;
       }
     }
     bool are_all_within = true;
@@ -285,6 +304,7 @@ class CoordinateDescent {
       solution.w.resize(A_.columns());
       for (Index j = 0; j < d_; ++j) solution.w[j] = w_[j * sweep_.width + l];
       for (int g = 0; g < problem_.groups(); ++g) solution.w[d_ + g] = constant_weight(g, l);
+      for (Index v = 0; v < n_ && duals_; ++v) duals_[l * n_ + v] = b_[v * sweep_.width + l];
       if (solution.status == Status::converged && !problem_.free_bias) continue;
       solution.b.resize(n_);
       for (Index v = 0; v < n_; ++v) solution.b[v] = b_[v * sweep_.width + l];
@@ -295,8 +315,9 @@ class CoordinateDescent {
   const DesignMatrix& A_;
   const LinearProblem& problem_;
   const Index n_, d_, lanes_;
+  double* const duals_;  // the first lane's, or null
   std::vector<LinearSolution> solutions_;
-  Buffer<double> b_, w_, gains_{n_};
+  Buffer<double> p_, b_, w_, gains_{n_};
   Sweep sweep_ = {};
   std::vector<Index> movable_, active_;
   std::vector<char> is_kept_ = std::vector<char>(n_);
@@ -317,13 +338,13 @@ Index lanes_for(Index problems) {
   return std::min<Index>(problems, takes_two_vectors ? 2 * lanes : lanes);
 }
 
-std::vector<LinearSolution> coordinate_descent(const DesignMatrix& A, const OwnClasses& classes,
+std::vector<LinearSolution> coordinate_descent(const DesignMatrix& A, const SomeProblems& problems,
                                                const LinearLimits& limits) {
   Monitor& monitor = A.pool.monitor();
   const PhaseTimer timer(monitor, "coordinate_descent");
-  monitor.note("coordinate_descent", classes.count);
-  if (classes.count > 1) monitor.note("problems_in_lanes", classes.count);
-  return CoordinateDescent(A, classes).run(limits);
+  monitor.note("coordinate_descent", problems.count);
+  if (problems.count > 1) monitor.note("problems_in_lanes", problems.count);
+  return CoordinateDescent(A, problems).run(limits);
 }
 
 }  // namespace widemargin

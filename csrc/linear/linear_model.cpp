@@ -25,7 +25,7 @@ class OneVsRest {
   // The models go in waves, which bounds the memory of those that are half solved.
   std::vector<LinearSolution> run() {
     // Coordinate descent cannot start from weights. For the hinge that loses little, as weights say little of b.
-    const bool starts_from_weights = task_.is_warm && A_.problem.squared;
+    const bool starts_from_weights = task_.is_warm && A_.problem.squared && !task_.duals;
     const bool sweeps = !task_.l1 && !starts_from_weights && is_worth_sweeping(A_, task_.models, limits_);
     // A wave is a multiple of the lanes, so the threads do not change which models share a sweep.
     const Index lanes = lanes_for(task_.models);
@@ -49,8 +49,7 @@ class OneVsRest {
 
  private:
   void sweep(Index first, Index count) {
-    std::vector<LinearSolution> found =
-        coordinate_descent(A_, {task_.labels, task_.class_weights, first, count}, limits_);
+    std::vector<LinearSolution> found = coordinate_descent(A_, {task_.targets, first, count, task_.duals}, limits_);
     std::move(found.begin(), found.end(), &solutions_[first]);
     for (Index m = first; m < first + count; ++m) {
       if (solutions_[m].status != Status::stalled) write_weights(m);
@@ -77,6 +76,7 @@ class OneVsRest {
     const std::vector<double> w = std::move(solutions_[m].w);
     const std::vector<double> b = std::move(solutions_[m].b);
     for (Index j = 0; j < A_.columns(); ++j) task_.weights[j * task_.models + m] = w[j];
+    if (task_.duals) std::copy(b.begin(), b.end(), task_.duals + m * A_.problem.size());
     A_.pool.monitor().finish_one();
   }
 
@@ -89,15 +89,16 @@ class OneVsRest {
 }  // namespace
 
 ModelProblem::ModelProblem(const LinearTask& task, Index m) : LinearProblem(task.problem) {
-  if (!task.labels) return;
+  const SeveralTargets& targets = task.targets;
+  if (targets.is_empty()) return;
   p = p_.reserve(size());
+  for (Index v = 0; v < size(); ++v) p_[v] = targets.p(m, v, size());
+  if (!targets.are_classes()) return;
   lower = lower_.reserve(size());
   upper = upper_.reserve(size());
   for (Index v = 0; v < size(); ++v) {
-    const bool is_own = task.labels[v] == m;
-    p_[v] = either(is_own, 1, -1);
-    lower_[v] = either(is_own, 0, task.problem.lower[v]);
-    upper_[v] = either(is_own, -task.problem.lower[v] * task.class_weights[m], 0);
+    lower_[v] = either(p[v] > 0, 0, task.problem.lower[v] * targets.rest_weight(m));
+    upper_[v] = either(p[v] > 0, -task.problem.lower[v] * targets.own_weight(m), 0);
   }
 }
 
@@ -108,7 +109,9 @@ std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& 
   }
   const DesignMatrix A(task.problem, rows, pool);
   const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries()};
-  if (task.crammer_singer) return {crammer_singer({A, task.labels, task.models}, limits, task.is_warm, task.weights)};
+  if (task.crammer_singer) {
+    return {crammer_singer({A, task.targets.labels, task.models}, limits, task.is_warm, task.weights)};
+  }
   return OneVsRest(A, task, limits).run();
 }
 

@@ -10,20 +10,21 @@ namespace widemargin {
 constexpr char kSquaresTooLarge[] = "X has values whose squares are too large for float64. Scale the features.";
 
 struct LinearTask {
-  // With several classes, this is the problem of a class that has no rows: p = -1, and boxes that end at zero.
   LinearProblem problem;
+  SeveralTargets targets;  // if there are several models
   bool l1 = false;
   bool crammer_singer = false;
   Index models = 1;
-  const Index* labels = nullptr;          // each variable's class, if there are several models
-  const double* class_weights = nullptr;  // a factor on the boxes of a class in its own one-vs-rest problem
   // The weights, in which the models' weights of one feature lie together, and those of the constant come last.
   double* weights = nullptr;
   bool is_warm = false;  // whether they hold a start
+  // Optional: each model's b in turn, within its box, to start from and then to overwrite. Only coordinate descent uses
+  // them, which cannot start from weights.
+  double* duals = nullptr;
   Index max_steps = -1;
 };
 
-// The problem of a task's model m: the only one, or that of class m against the rest.
+// The problem of a task's model m: the only one, or that of its targets.
 class ModelProblem : public LinearProblem {
  public:
   ModelProblem(const LinearTask& task, Index m);

@@ -47,6 +47,22 @@ struct LinearProblem : Problem {
   static double shrink(double x, double threshold) { return x - std::min(std::max(x, -threshold), threshold); }
 };
 
+// Several problems on the rows of a given one, each with a p of its own. A classifier's is 1 on its own rows and -1 on
+// the rest, and the given boxes are [-C, 0]. On its own rows they are mirrored, and on both sides they get a factor.
+struct SeveralTargets {
+  bool is_empty() const { return !labels && !values; }
+  bool are_classes() const { return own_weights != nullptr; }
+  double p(Index m, Index v, Index variables) const {
+    return labels ? either(labels[v] == m, 1, -1) : values[m * variables + v];
+  }
+  double own_weight(Index m) const { return own_weights ? own_weights[m] : 1; }
+  double rest_weight(Index m) const { return rest_weights ? rest_weights[m] : 1; }
+
+  const Index* labels = nullptr;                                 // by variable: the one problem that owns it
+  const double* values = nullptr;                                // or else each problem's p in turn
+  const double *own_weights = nullptr, *rest_weights = nullptr;  // by problem; the second may be null for ones
+};
+
 struct LinearLimits {
   Index max_steps = -1;  // negative for no limit
   double bytes = 0;      // for matrices

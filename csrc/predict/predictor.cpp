@@ -21,6 +21,28 @@ double weighted_sum(const double* values, const double* weights, Index count) {
                       : loops<double>().dot(values, weights, count);
 }
 
+// scores[r * outputs + o] = row o of `functions` times line r of the values, for `count` lines that lie `stride` apart.
+// The lines go side by side into the lanes of vectors, so each term is one multiply-add for several of them.
+void apply_functions(const Matrix& functions, const double* values, Index count, Index stride, double* scores,
+                     Buffer<double>& work) {
+  const Loops<double>& simd = loops<double>();
+  const Index width = round_up(count, kPad), vectors = functions.columns;
+  double* const table = count < width ? work.zeros((vectors + 1) * width) : work.reserve((vectors + 1) * width);
+  double* const sums = table + vectors * width;
+  const double* lines[kStripRows];
+  for (Index r = 0; r < count; ++r) lines[r] = values + r * stride;
+  for (Index first = 0; first < vectors; first += kPad) {
+    double* lanes[kPad];
+    for (Index s = first; s < std::min(first + kPad, vectors); ++s) lanes[s - first] = table + s * width;
+    simd.transpose(lines, first, count, std::min(kPad, vectors - first), lanes, 0);
+  }
+  for (Index o = 0; o < functions.rows; ++o) {
+    const SparseRow terms = functions.sparse_row(o);
+    simd.combine_lines(table, width, terms.columns, terms.values, terms.count, width, sums);
+    for (Index r = 0; r < count; ++r) scores[r * functions.rows + o] = sums[r];
+  }
+}
+
 template <class Use>
 void for_each_batch(Index rows, Use use) {
   for (Index first = 0; first < rows; first += kBatch) {
@@ -95,8 +117,9 @@ void Predictor::for_each_strip(Indices rows, ThreadPool& pool, Use use) const {
   Index strip = tiles_ ? tiles_->f64->traits().strip_rows : kTileRows;
   // A few costly rows are still spread over the threads.
   strip = std::min(strip, round_up(ceil_div(rows.size() + 1, pool.size()), kTileRows));
-  if (support_.outputs() > 1)
+  if (support_.outputs() > 1 || support_.functions.sparse()) {
     strip = std::clamp<double>(kValuesBytes / pool.size() / sizeof(Real) / support_.count, 1, strip);
+  }
   const Index step = strip * std::max<Index>(kTaskCycles / (row_cycles * strip), 1);
   pool.run_ranges(rows.size(), step, row_cycles * rows.size(), [&](Index first, Index last, int thread) {
     Work<Real>& work = pool.scratch<Work<Real>>(thread);
@@ -181,6 +204,12 @@ void Predictor::for_each_scores(const Matrix& X, Indices all_rows, const double*
       vectors->values(X, rows, values, stride, work.tiles);
     } else {
       for (Index r = 0; r < rows.size(); ++r) read_values(X, rows[r], values + r * stride);
+    }
+    if (support_.functions.sparse()) {
+      double* const scores = work.scores.reserve(rows.size() * outputs);
+      apply_functions(support_.functions, values, rows.size(), stride, scores, work.spare);
+      for (Index r = 0; r < rows.size(); ++r) finish(r, scores + r * outputs);
+      return;
     }
     if (!pairs_) {
       for (Index r = 0; r < rows.size(); ++r) {

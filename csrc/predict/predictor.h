@@ -21,10 +21,16 @@ struct Support {
   std::vector<Index> class_sizes;
   // Null if the outputs are the kernel values themselves, as when each vector is an output's weights.
   const double* coefficients = nullptr;
+  // In place of the coefficients and classes, if it is sparse: each row has one output's coefficients of the vectors.
+  Matrix functions;
 
   Index classes() const { return length(class_sizes); }
   bool has_pairs() const { return classes() > 2; }
-  Index outputs() const { return !coefficients ? count : has_pairs() ? classes() * (classes() - 1) / 2 : 1; }
+  Index outputs() const {
+    if (functions.sparse()) return functions.rows;
+    if (!coefficients) return count;
+    return has_pairs() ? classes() * (classes() - 1) / 2 : 1;
+  }
 };
 
 // What may change between predictions.

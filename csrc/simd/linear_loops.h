@@ -45,9 +45,10 @@ struct Sweep {
 
   // By variable.
   const Index* rows;
-  const double *p, *lower, *upper;
-  const Index* labels;  // if set, a variable of a lane's own class has p and its box mirrored in that lane
-  double* b;            // `width` for each
+  const double *lower, *upper;
+  const double* p;  // `width` for each, as is b
+  double* b;
+  bool mirrors;  // whether a variable has its box mirrored in each lane where its p is positive
   Index split;
 
   const double* squared_norms;  // by row
@@ -58,8 +59,7 @@ struct Sweep {
   double relaxation;  // a factor on each step. At zero the sweep only measures.
 
   // By lane.
-  double classes[kMaxWidth];
-  double own_weights[kMaxWidth], rest_weights[kMaxWidth];  // factors on the box
+  double own_weights[kMaxWidth], rest_weights[kMaxWidth];  // factors on a mirrored box, and on any other
   double biases[2][kMaxWidth];
   double reach[kMaxWidth];  // a variable whose violation is below -reach in every lane is dropped
   // Added up over the variables as each is met: the largest violation, the losses, the Fenchel-Young gaps, the

@@ -9,29 +9,28 @@ namespace {
 // The problems in the lanes of V, which is a vector or a plain double.
 template <class V>
 struct Lanes {
-  V classes, own_weight, rest_weight, reach, biases[2], worst, loss, gap, free, gain, scores;
+  V own_weight, rest_weight, reach, biases[2], worst, loss, gap, free, gain, scores;
 
   // Calls move(member, its place in the sweep) for every member.
   template <class Move>
   WM_INLINE void pair_with(Sweep& s, Index first, Move move) {
-    V* mine[] = {&classes, &own_weight, &rest_weight, &reach, biases, biases + 1,
-                 &worst,   &loss,       &gap,         &free,  &gain,  &scores};
-    double* theirs[] = {s.classes, s.own_weights, s.rest_weights, s.reach, s.biases[0], s.biases[1],
-                        s.worst,   s.loss,        s.gap,          s.free,  s.gain,      s.scores};
-    WM_EACH(k, 12) move(mine[k], theirs[k] + first);
+    V* mine[] = {&own_weight, &rest_weight, &reach, biases, biases + 1, &worst, &loss, &gap, &free, &gain, &scores};
+    double* theirs[] = {s.own_weights, s.rest_weights, s.reach, s.biases[0], s.biases[1], s.worst,
+                        s.loss,        s.gap,          s.free,  s.gain,      s.scores};
+    WM_EACH(k, 11) move(mine[k], theirs[k] + first);
   }
 
-  // Minimises over variable v, whose coefficients are at `stored`. Returns their change, raises `nearness` to zero
+  // Minimises over variable v, whose items of p and b begin at `place`. Returns their change, raises `nearness` to zero
   // or more if the variable is to be kept, and raises `best` to its gain.
-  WM_INLINE V step(const Sweep& s, Index v, V score, double curvature, double* stored, V& nearness, V& best) {
+  WM_INLINE V step(const Sweep& s, Index v, V score, double curvature, Index place, V& nearness, V& best) {
     constexpr double kHuge = 1e300;
     const V zero{}, epsilon = zero + s.epsilon;
-    const auto is_own = classes == (s.labels ? static_cast<double>(s.labels[v]) : -1);
-    const V p = is_own ? zero - s.p[v] : zero + s.p[v];
+    V p, b;
+    __builtin_memcpy(&p, s.p + place, sizeof p);
+    __builtin_memcpy(&b, s.b + place, sizeof b);
+    const auto is_own = p > (s.mirrors ? 0 : __builtin_inf());
     const V lower = is_own ? -s.upper[v] * own_weight : s.lower[v] * rest_weight;
     const V upper = is_own ? -s.lower[v] * own_weight : s.upper[v] * rest_weight;
-    V b;
-    __builtin_memcpy(&b, stored, sizeof b);
     V& bias = biases[v >= s.split];
 
     const V u = p - score - bias;
@@ -65,7 +64,7 @@ struct Lanes {
     best = max(best, rise);
     free += ((next > floor) & (next < ceiling) & (next != 0)) ? zero + 1 : zero;
     bias += s.bias_rate * change;
-    __builtin_memcpy(stored, &next, sizeof next);
+    __builtin_memcpy(s.b + place, &next, sizeof next);
     return change;
   }
 };
@@ -87,10 +86,9 @@ Index sweep_lanes(const DataRows<Real> X, Sweep& state, const Index* variables, 
   for (Index k = 0; k < count; ++k) {
     // A variable gives its row, and the row its entries. So these are prefetched 12, 6 and 3 visits ahead.
     const Index far = variables[min(k + 12, count - 1)], nearer = s.rows[variables[min(k + 6, count - 1)]];
-    const void* wanted[] = {s.rows + far,  s.p + far,          s.lower + far,
+    const void* wanted[] = {s.rows + far,  s.p + far * kWidth, s.lower + far,
                             s.upper + far, s.b + far * kWidth, s.squared_norms + nearer};
     WM_EACH(a, 6) __builtin_prefetch(wanted[a]);
-    if (s.labels) __builtin_prefetch(s.labels + far);
     if (X.starts) __builtin_prefetch(X.starts + nearer);
     prefetch_row(X, s.rows[variables[min(k + 3, count - 1)]]);
 
@@ -103,7 +101,7 @@ Index sweep_lanes(const DataRows<Real> X, Sweep& state, const Index* variables, 
     }
     const double curvature = max(s.squared_norms[row] + s.bias_rate, 1e-200);
     WM_EACH(j, Vectors) {
-      changes[j] = lanes[j].step(s, v, scores[j], curvature, s.b + v * kWidth + j * kEach, nearness, best);
+      changes[j] = lanes[j].step(s, v, scores[j], curvature, v * kWidth + j * kEach, nearness, best);
       moved = max(moved, max(changes[j], -changes[j]));
     }
     gains[k] = largest(best);

@@ -57,13 +57,17 @@ RoundOutcome BlockGradient::update(Method, double) {
 Certificate BlockGradient::certify(double tolerance) {
   const ExactBlock block = [this](Indices rows) { return matrix_.exact_block(rows); };
   if (restore_feasibility(problem_, b_, tolerance, block)) compute();
+  certified_error_ = error_;
   if (matrix_.is_f32()) {
     // The steps can aim lower to make room for errors of up to this share of the tolerance.
     constexpr double kAffordable = 1.0 / 4;
-    matrix_.add_f32_errors(b_.data(), error_.data());
-    if (!(largest_size(error_) <= kAffordable * tolerance)) use_f64();
+    matrix_.add_f32_errors(b_.data(), certified_error_.data());
+    if (!(largest_size(certified_error_) <= kAffordable * tolerance)) {
+      use_f64();
+      certified_error_ = error_;
+    }
   }
-  return {problem_, b_, r_, error_, block, matrix_.pool()};
+  return {problem_, b_, r_, certified_error_, block, matrix_.pool()};
 }
 
 bool BlockGradient::use_f64() {
@@ -77,7 +81,7 @@ bool BlockGradient::use_f64() {
 void BlockGradient::finish(Solution& solution) {
   solution.b = std::move(b_);
   solution.gradient = std::move(r_);
-  solution.error = std::move(error_);
+  solution.error = std::move(certified_error_);
 }
 
 void BlockGradient::compute() {

@@ -30,6 +30,7 @@ class BlockGradient final : public Gradient {
   std::vector<Subproblem>& sets_;
   Subproblem& sub_ = sets_[0];
   std::vector<double> b_, r_, error_;
+  std::vector<double> certified_error_;  // at the last certificate, with that of any float32 values
   Ranges ranges_;
 };
 

@@ -1,41 +1,9 @@
 #include "solver/kernel_matrix.h"
 
-#include "kernel/caches/partial_block.h"
 #include "qp/cholesky.h"
 #include "solver/smo.h"
 
 namespace widemargin {
-namespace {
-
-// Rows whose starts are an even number of cache lines apart would compete for a part of the cache's sets.
-Index odd_stride(Index size) { return size | kPad; }
-
-// A place for each of the rows: one that has had that row if there is any, and otherwise the first that is vacant.
-// Those of the second kind are also listed in `fresh`.
-std::vector<Index> assign_places(Indices rows, Indices last_rows, std::vector<Index>& fresh) {
-  std::vector<std::pair<Index, Index>> last;  // rows and their places
-  for (Index place = 0; place < last_rows.size(); ++place) last.emplace_back(last_rows[place], place);
-  std::stable_sort(last.begin(), last.end());
-  std::vector<Index> places(rows.size(), -1);
-  std::vector<char> is_taken(std::max(rows.size(), last_rows.size()));
-  for (Index k = 0; k < rows.size(); ++k) {
-    const auto found = std::lower_bound(last.begin(), last.end(), std::pair(rows[k], Index{0}));
-    if (found == last.end() || found->first != rows[k] || is_taken[found->second]) continue;
-    places[k] = found->second;
-    is_taken[found->second] = true;
-  }
-  Index vacant = 0;
-  for (Index& place : places) {
-    if (place >= 0) continue;
-    while (is_taken[vacant]) ++vacant;
-    place = vacant;
-    is_taken[vacant] = true;
-    fresh.push_back(vacant);
-  }
-  return places;
-}
-
-}  // namespace
 
 KernelMatrix::KernelMatrix(Indices rows, Workspace& workspace) : rows_(rows), workspace_(workspace) {}
 
@@ -58,10 +26,6 @@ void KernelMatrix::stop_caching() {
   is_cached_ = false;
 }
 
-bool KernelMatrix::has_costly_linear_blocks() const {
-  return kernel().linear_rows() && kernel().linear_rows()->row_cycles() >= settings().tuning.costly_linear_row;
-}
-
 void KernelMatrix::use_f64() {
   if (!is_f32()) return;
   drop_cache();
@@ -75,7 +39,7 @@ void KernelMatrix::take_block_from(const ClassBlocks::Tile& tile, Index i, Index
 }
 
 void KernelMatrix::add_f32_errors(const double* b, double* errors) const {
-  if (is_f32()) source_.tile->add_f32_errors(source_.i, source_.j, workspace_.f32->error_form(), b, errors);
+  source_.tile->add_f32_errors(source_.i, source_.j, workspace_.f32->error_form(), b, errors);
 }
 
 void KernelMatrix::release() {
@@ -156,10 +120,7 @@ void KernelMatrix::with_blocks(std::vector<Subproblem>& sets, const std::functio
     return;
   }
   if (sets.size() == 1) {
-    const bool keeps_block = is_f32() && !is_small_ && (is_cached_ || has_costly_linear_blocks());
-    if (keeps_block && sets[0].split == sets[0].size()) {
-      renew_block(sets[0]);
-    } else if (sets[0].rows != block_rows_) {
+    if (sets[0].rows != block_rows_) {
       block_ = block(sets[0], workspace_);
       block_rows_ = sets[0].rows;
     }
@@ -181,9 +142,10 @@ Block KernelMatrix::block(const Subproblem& set, Workspace& workspace) {
   const PhaseTimer timer(pool().monitor(), "block");
   const Index q = set.size();
   if (is_f32() && !source_.tile) {
-    const Index stride = odd_stride(q);  // and `renew_block` may go on to that many rows
-    float* const values = reinterpret_cast<float*>(all_.reserve_block(workspace, sizeof(float) * stride * stride));
-    fill_block(set.rows, first_indices(q), *workspace.f32, values, stride, nullptr);
+    // Rows whose starts are an even number of cache lines apart would compete for a part of the cache's sets.
+    const Index stride = q | kPad;
+    float* const values = reinterpret_cast<float*>(all_.reserve_block(workspace, sizeof(float) * q * stride));
+    fill_block(set.rows, *workspace.f32, values, stride, nullptr);
     return {values, nullptr, nullptr, stride};
   }
   const Index bytes = sizeof(double) * (q * q + Cholesky::storage_size(q));
@@ -194,60 +156,33 @@ Block KernelMatrix::block(const Subproblem& set, Workspace& workspace) {
     Evaluator<double>* const exact = source_.tile->is_f32() && !is_f32() ? workspace.f64.get() : nullptr;
     source_.tile->assemble(source_.i, source_.j, set.split < q ? set.split : 0, q, exact, values, errors);
   } else {
-    fill_block(set.rows, first_indices(q), *workspace.f64, values, q, errors);
+    fill_block(set.rows, *workspace.f64, values, q, errors);
   }
   return {nullptr, values, values + q * q, q};
 }
 
-// Most of a working set was in the last one, and gathering its values again from cached rows would cost more than the
-// steps. So those variables keep their places, and only the rows and columns of the others are written.
-void KernelMatrix::renew_block(Subproblem& set) {
-  const PhaseTimer timer(pool().monitor(), "block");
-  const Index q = set.size();
-  if (block_rows_.empty() || q > block_.stride || q < settings().tuning.least_occupied * length(block_rows_)) {
-    block_rows_.clear();
-    const Index room = std::max(q, std::min(2 * q, max_block_size())), stride = odd_stride(room);
-    block_ = {reinterpret_cast<float*>(all_.reserve_block(workspace_, sizeof(float) * stride * stride)), nullptr,
-              nullptr, stride};
-  }
-  pool().monitor().note("kept_blocks", !block_rows_.empty());
-  const Index count = std::count_if(set.positions.begin(), set.positions.end(), [](Index at) { return at >= 0; });
-  const Index size = std::max(q, length(block_rows_));
-  std::vector<Index> fresh;
-  set.rearrange(assign_places(Indices(set.rows).slice(0, count), block_rows_, fresh), size);
-  for (Index place = std::max(count, length(block_rows_)); place < size; ++place) fresh.push_back(place);
-  fill_block(set.rows, fresh, *workspace_.f32, block_.f32, block_.stride, nullptr);
-  block_rows_.resize(size);
-  for (Index i = 0; i < size; ++i) block_rows_[i] = set.positions[i] >= 0 ? set.rows[i] : -1;
-}
-
-Block KernelMatrix::block_of_cached_rows(Indices rows) {
+Block KernelMatrix::block_of_cached_rows(const std::vector<Index>& rows) {
   const PhaseTimer timer(pool().monitor(), "block");
   KernelCache<float>& all = *cache<float>();
   pool().monitor().note(kernel().has_cheap_rows(settings().tuning) ? "lazy_rows" : "whole_problem");
   if (!has_rows_at_hand()) all.fill_all();
-  cached_rows_.row = [&all](Index i) { return all.row_at(i); };
-  cached_rows_.diagonal.assign(rows.size(), 1);
-  if (!kernel().is_radial()) all.diagonal(cached_rows_.diagonal.data());
+  if (rows != cached_rows_.rows) {
+    cached_rows_ = {rows, std::vector<float>(rows.size(), 1), [this](Index i) { return cache<float>()->row_at(i); }};
+    if (!kernel().is_radial()) all.diagonal(cached_rows_.diagonal.data());
+  }
   Block block;
   block.cached = &cached_rows_;
   return block;
 }
 
 template <class Real>
-void KernelMatrix::fill_block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* out, Index stride,
-                              double* errors) {
+void KernelMatrix::fill_block(Indices rows, Evaluator<Real>& evaluator, Real* out, Index stride, double* errors) {
   std::vector<Real*> lines(rows.size());
   for (Index i = 0; i < rows.size(); ++i) lines[i] = out + i * stride;
   if (cache<Real>()) {
-    cache<Real>()->block(rows, fresh, evaluator, lines.data());
-  } else if (fresh.size() == rows.size()) {
-    evaluator.square(kernel().columns_of({rows.begin(), rows.end()}), lines.data(), errors);
+    cache<Real>()->block(rows, evaluator, lines.data());
   } else {
-    const std::vector<Index> kept =
-        indices_where(rows.size(), [&](Index i) { return !std::binary_search(fresh.begin(), fresh.end(), i); });
-    compute_corner(rows, fresh, kept, evaluator, lines.data(), pool());
-    mirror(fresh, kept, lines.data(), pool());
+    evaluator.square(kernel().columns_of({rows.begin(), rows.end()}), lines.data(), errors);
   }
 }
 

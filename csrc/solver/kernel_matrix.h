@@ -27,8 +27,6 @@ class KernelMatrix {
   bool is_small() const { return is_small_; }
   bool is_cached() const { return is_cached_; }
   void stop_caching();
-  // A linear kernel has no cache, since its products are cheap. Its blocks may still be costly.
-  bool has_costly_linear_blocks() const;
   bool is_f32() const { return precision_ == Precision::f32; }
   void use_f64();
   // Gives up the cached rows and the block, so that other problems can have the memory.
@@ -49,14 +47,14 @@ class KernelMatrix {
   // The most variables that a block has room for.
   Index max_block_size() const;
   // Gives each working set its block, and calls use(its number). Several are tasks of the pool, whose blocks last only
-  // for that call. The block of a single one lasts until the next, and the set may be rearranged to reuse the last.
+  // for that call. The block of a single one lasts until the next.
   void with_blocks(std::vector<Subproblem>& sets, const std::function<void(Index)>& use);
   // For a small problem, once it has its block: the rows' error factors. That block is exactly as the kernel gives it.
   const double* small_block_errors() const { return workspace_.block_errors.data(); }
   // Says that a small problem's rows are those of classes i and j in a tile. If that has float32 values, they are the
   // working precision, though the block holds them as float64.
   void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j);
-  // For a small problem: adds to each variable's error what float32 values contribute to it at b.
+  // For a small problem in float32: adds to each variable's error what float32 values contribute to it at b.
   void add_f32_errors(const double* b, double* errors) const;
   // The float64 values among a few rows.
   std::vector<double> exact_block(Indices rows);
@@ -76,10 +74,9 @@ class KernelMatrix {
   void with_cache(Use use) const;
   void drop_cache();
   Block block(const Subproblem& set, Workspace& workspace);
-  void renew_block(Subproblem& set);
-  Block block_of_cached_rows(Indices rows);
+  Block block_of_cached_rows(const std::vector<Index>& rows);
   template <class Real>
-  void fill_block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* out, Index stride, double* errors);
+  void fill_block(Indices rows, Evaluator<Real>& evaluator, Real* out, Index stride, double* errors);
 
   const Indices rows_;
   Workspace& workspace_;
@@ -92,7 +89,7 @@ class KernelMatrix {
   std::tuple<std::optional<KernelCache<float>>, std::optional<KernelCache<double>>> caches_;  // at most one is there
   Index earlier_hits_ = 0;
 
-  std::vector<Index> block_rows_;  // at each place; negative where `renew_block` has left stale values
+  std::vector<Index> block_rows_;
   Block block_;
   CachedRows cached_rows_;
   struct {

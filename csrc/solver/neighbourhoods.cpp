@@ -14,7 +14,8 @@ constexpr Index kSampledPerSet = 8, kMostSampled = 1024;
 // Greedily, from the worst down: a candidate is a centre unless it is among the nearest of an earlier one.
 std::vector<Index> choose_centres(const Neighbourhoods& task, KernelMatrix& matrix) {
   const Index count = task.rows.size();
-  const Index runs = std::min(kRunsPerSet * std::min(ceil_div(count, task.size), kMostNeighbourhoods), count);
+  const Index sets = std::min(ceil_div(count, task.size), matrix.settings().tuning.most_sets);
+  const Index runs = std::min(kRunsPerSet * sets, count);
   std::vector<Index> worst(runs);
   matrix.pool().run(runs, count, [&](Index k, int) {
     const double* const excess = task.excess.begin();

@@ -6,9 +6,6 @@
 
 namespace widemargin {
 
-// Of one round. Each costs a kernel value for every candidate.
-constexpr Index kMostNeighbourhoods = 96;
-
 // Disjoint working sets for a radial kernel that is local. Strongly coupled variables converge only together, so each
 // set is a neighbourhood of a violator. Those centres lie far apart, so the sets hardly interact. They change from
 // round to round, which makes the neighbourhoods overlap in time, as in Schwarz's alternating method.

@@ -9,18 +9,13 @@ namespace {
 
 bool reads_rows(const KernelMatrix& matrix) { return matrix.is_cached() || matrix.kernel().is_stored(); }
 
-double cap_of(const Problem& problem, const KernelMatrix& matrix, const Tuning& tuning) {
-  if (reads_rows(matrix)) return kInfinity;
-  if (matrix.kernel().tree()) return tuning.pruned_cap;
-  const double cap = tuning.cap_factor * std::sqrt(problem.size() * matrix.kernel().cycles());
-  return std::clamp(cap, tuning.least_cap, tuning.greatest_cap);
-}
-
-double base_of(const Problem& problem, const KernelMatrix& matrix, const Tuning& tuning) {
-  // A value of a block costs far more than one of a linear kernel's product, as it does beside a cached one.
-  const bool has_cheap_products = reads_rows(matrix) || matrix.has_costly_linear_blocks();
-  if (!has_cheap_products) return std::min(tuning.base, cap_of(problem, matrix, tuning) / 3);
-  return std::clamp(tuning.cached_base_share * problem.size(), tuning.least_cached_base, tuning.greatest_cached_base);
+// Deals [0, count) to sets of at most `size`, in runs.
+std::vector<std::vector<Index>> scatter(Index count, Index size, Index run) {
+  const Index sets = ceil_div(count, size);
+  const Index runs = sets * std::max<Index>(count / sets / run, 1);
+  std::vector<std::vector<Index>> members(sets);
+  for (Index k = 0; k < count; ++k) members[k * runs / count % sets].push_back(k);
+  return members;
 }
 
 void append_union(const std::vector<Candidate>& a, const std::vector<Candidate>& b, std::vector<Candidate>& out) {
@@ -32,14 +27,7 @@ void append_union(const std::vector<Candidate>& a, const std::vector<Candidate>&
 }  // namespace
 
 Selection::Selection(const Problem& problem, const std::vector<double>& b, KernelMatrix& matrix, Shards& shards)
-    : problem_(problem),
-      b_(b),
-      matrix_(matrix),
-      shards_(shards),
-      cap_(cap_of(problem, matrix, tuning_)),
-      base_(base_of(problem, matrix, tuning_)),
-      may_be_whole_(problem.split == problem.size() && !problem.may_share_rows),
-      most_neighbourhoods_(tuning_.least_efficiency > 1 ? 1 : kMostNeighbourhoods) {
+    : problem_(problem), b_(b), matrix_(matrix), shards_(shards) {
   free_ = indices_where(problem.size(), matrix.pool(), [&](Index v) { return is_free(v); });
 }
 
@@ -53,21 +41,40 @@ void Selection::note_change(Indices variables) {
   std::merge(unmoved.begin(), end, moved_free_.begin(), moved_free_.end(), free_.begin());
 }
 
-// The free variables, and violators: `base_` of them, and one more for every two that are free.
+double Selection::cap() const {
+  if (reads_rows(matrix_)) return kInfinity;
+  if (matrix_.kernel().tree()) return tuning_.pruned_cap;
+  const double balanced = tuning_.cap_factor * std::sqrt(problem_.size() * matrix_.kernel().cycles());
+  return std::clamp(balanced, tuning_.least_cap, tuning_.greatest_cap);
+}
+
+double Selection::base() const {
+  // A value of a block costs far more than one of a linear kernel's product, as it does beside a cached one.
+  const LinearRows* const linear = matrix_.kernel().linear_rows();
+  const bool has_cheap_products = reads_rows(matrix_) || (linear && linear->row_cycles() >= tuning_.costly_linear_row);
+  if (!has_cheap_products) return std::min(tuning_.base, cap() / 3);
+  const double share = tuning_.cached_base_share * problem_.size();
+  return std::clamp(share, tuning_.least_cached_base, tuning_.greatest_cached_base);
+}
+
+// The free variables, and violators: `base()` of them, and one more for every two that are free.
 Index Selection::single_size(Method method, const BoundedCounts& counts) const {
   const double free = free_count();
-  const double for_waiting = std::min(tuning_.waiting_share * counts.waiting, cap_);
-  const double size = std::max(free + std::min(free / 2, tuning_.max_extra) + base_, for_waiting);
+  const double for_waiting = std::min(tuning_.waiting_share * counts.waiting, cap());
+  const double size = std::max(free + std::min(free / 2, tuning_.max_extra) + base(), for_waiting);
   // Free variables that go by parts take many more steps, so the cap gives way while they nearly fit.
-  const bool may_stretch = free + base_ <= tuning_.greatest_cap && !matrix_.kernel().tree();
-  const double cap = method == Method::newton ? size : may_stretch ? std::max(cap_, free + base_ + kPad) : cap_;
-  return std::min(round_up(std::min(size, cap), kPad), matrix_.max_block_size());
+  const bool may_stretch = free + base() <= tuning_.greatest_cap && !matrix_.kernel().tree();
+  const double most = may_stretch ? std::max(cap(), free + base() + kPad) : cap();
+  return std::min(round_up(method == Method::newton ? size : std::min(size, most), kPad), matrix_.max_block_size());
 }
 
 Index Selection::neighbourhood_size(Method method) const {
   const bool is_cheap = method == Method::pair_steps && matrix_.kernel().tree();
-  return std::min<Index>(is_cheap ? cap_ : tuning_.neighbourhood, matrix_.max_block_size());
+  return std::min<Index>(is_cheap ? cap() : tuning_.neighbourhood, matrix_.max_block_size());
 }
+
+// The first set gets the worst violating pair as well, so that the round is sure to gain.
+Index Selection::size_of_several(Method method) const { return neighbourhood_size(method) - 2; }
 
 // Steps on the whole problem are longer than those on a set of this size. So they are for one attempt, which ends most
 // easy problems, and for problems that such a set would half fill anyway.
@@ -76,26 +83,10 @@ bool Selection::takes_whole(Method method, Index size) const {
   return (is_support_dense_ || matrix_.has_rows_at_hand()) && (!has_tried_whole_ || 2 * size >= problem_.size());
 }
 
-// With a smooth kernel the worst violators are so alike that a few moves satisfy them all, and the solve takes hundreds
-// of rounds. Partial pricing offers a more varied choice. It rules out the cache, which in such rounds has few rows
-// that are read again.
-void Selection::stop_caching_if_slow(const BoundedCounts& counts) {
-  if (!matrix_.is_cached() || has_tried_whole_ || !matrix_.kernel().has_f32_values()) return;
-  const bool is_slow = moved_share_ < tuning_.slow_share && counts.violators > 2 * plan_.size;
-  slow_rounds_ = is_slow ? slow_rounds_ + 1 : 0;
-  if (slow_rounds_ < tuning_.slow_rounds) return;
-  matrix_.stop_caching();
-  cap_ = cap_of(problem_, matrix_, tuning_);
-  base_ = base_of(problem_, matrix_, tuning_);
-}
-
 void Selection::note_solution(const Subproblem& set) {
   const auto support_of = [&](const std::vector<double>& b) {
     return set.size() - std::count(b.begin(), b.end(), 0.0);
   };
-  Index moved = 0;
-  for (Index i = 0; i < set.size(); ++i) moved += set.move(i) != 0;
-  moved_share_ = 1.0 * moved / set.size();
   has_tried_whole_ |= plan_.layout == Layout::whole;
   if (support_of(set.initial_b) == 0) is_support_dense_ = support_of(set.b) > tuning_.whole_support * set.size();
 }
@@ -103,17 +94,21 @@ void Selection::note_solution(const Subproblem& set) {
 Selection::Plan Selection::plan_for(Method method, const BoundedCounts& counts) const {
   const Index size = single_size(method, counts);
   if (takes_whole(method, size)) return {Layout::whole, problem_.size()};
-  const bool fits = std::min<double>(free_count() + base_, problem_.size()) <= size;
+  const bool fits = std::min<double>(free_count() + base(), problem_.size()) <= size;
   // Where kernel values are worth caching, pair steps on a long set cost little beside them.
   const bool is_costly = method == Method::newton ? free_count() > 2 * tuning_.neighbourhood
                                                   : free_count() > tuning_.neighbourhood && !matrix_.is_cached();
   if (!is_local_ || (fits && !is_costly)) return {fits ? Layout::all_free : Layout::some_free, size};
-  // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. One set
-  // of the worst from everywhere then mends both, as the coarse level of a Schwarz method does.
-  if (last_neighbourhoods_ > 1 && method == Method::pair_steps) return {Layout::some_free, neighbourhood_size(method)};
+  // Each neighbourhood keeps its own sum, so several leave their levels apart, and violators along their edges. Sets
+  // that are each scattered over all the worst then mend both, as the coarse level of a Schwarz method does.
+  if (last_layout_ == Layout::neighbourhoods && last_sets_ > 1 && method == Method::pair_steps) {
+    const Index each = size_of_several(method);
+    const Index sets = ceil_div(tuning_.scattered_per_free * free_count() + 1, each);
+    return {Layout::scattered, std::min(sets, most_scattered_) * each};
+  }
   // Those that nearly violate may do so once the others have moved.
   const double others = std::min(tuning_.violators_per_free * free_count(), 2 * counts.violators);
-  return {Layout::neighbourhoods, static_cast<Index>(free_count() + others + base_)};
+  return {Layout::neighbourhoods, static_cast<Index>(free_count() + others + base())};
 }
 
 void Selection::ask(Method method, Index active, const BoundedCounts& counts, Request& request) {
@@ -122,7 +117,7 @@ void Selection::ask(Method method, Index active, const BoundedCounts& counts, Re
   seed_ = request.seed;
   if (plan_.layout == Layout::whole) {
     request.kept = first_indices(problem_.size());
-  } else if (plan_.layout == Layout::some_free) {
+  } else if (plan_.layout == Layout::some_free || plan_.layout == Layout::scattered) {
     // An even sample of those that have just moved stays, and the others must compete.
     const std::vector<Index>& recent = moved_free_.empty() ? free_ : moved_free_;
     const Index count = std::min<Index>(length(recent), tuning_.free_share * plan_.size);
@@ -142,15 +137,15 @@ void Selection::choose(Reply& reply, double least_violation, std::vector<Subprob
   std::vector<Index> rows(candidates_.size());
   for_each_index(length(rows), 8, matrix_.pool(), [&](Index k) { rows[k] = problem_.rows[candidates_[k].variable]; });
   shards_.fetch(rows);
-  if (plan_.layout == Layout::neighbourhoods) {
-    pose_neighbourhoods(rows, reply.ranges, least_violation, sets);
-    last_neighbourhoods_ = length(sets);
+  if (plan_.layout == Layout::neighbourhoods || plan_.layout == Layout::scattered) {
+    pose_several(rows, reply.ranges, least_violation, sets);
   } else {
     sets.resize(1);
     pose(first_indices(length(candidates_)), sets[0]);
     sets[0].kind = kind_of_single_set(reply.active);
-    last_neighbourhoods_ = 0;
   }
+  last_layout_ = plan_.layout;
+  last_sets_ = length(sets);
   if (plan_.layout != Layout::whole) judge_locality();
 }
 
@@ -215,8 +210,8 @@ void Selection::pose(Indices positions, Subproblem& set) const {
   });
 }
 
-void Selection::pose_neighbourhoods(Indices rows, const Ranges& ranges, double least_violation,
-                                    std::vector<Subproblem>& sets) {
+void Selection::pose_several(Indices rows, const Ranges& ranges, double least_violation,
+                             std::vector<Subproblem>& sets) {
   ThreadPool& pool = matrix_.pool();
   const Index count = length(candidates_);
   const Buffer<double> up(count), down(count), excess(count);
@@ -241,10 +236,12 @@ void Selection::pose_neighbourhoods(Indices rows, const Ranges& ranges, double l
   const Index worst_pair[] = {std::max_element(up.data() + starts[g], up.data() + starts[g + 1]) - up.data(),
                               std::min_element(down.data() + starts[g], down.data() + starts[g + 1]) - down.data()};
 
-  // The first set gets the worst violating pair, so that the round is sure to gain.
-  const Index size = neighbourhood_size(method_) - 2;
+  const Index size = size_of_several(method_);
   const Neighbourhoods wanted{rows, {excess.data(), count}, size, most_neighbourhoods_, least_violation / 2, seed_};
-  std::vector<std::vector<Index>> members = wanted.find(matrix_);
+  const bool is_scattered = plan_.layout == Layout::scattered;
+  pool.monitor().note("scattered_sets", is_scattered);
+  std::vector<std::vector<Index>> members =
+      is_scattered ? scatter(count, size, tuning_.scattered_run) : wanted.find(matrix_);
   for (const Index k : worst_pair) {
     for (std::vector<Index>& own : members) {
       const auto place = std::lower_bound(own.begin(), own.end(), k);
@@ -256,17 +253,18 @@ void Selection::pose_neighbourhoods(Indices rows, const Ranges& ranges, double l
   sets.resize(members.size());
   pool.run(length(sets), 50.0 * size * length(sets), [&](Index s, int) {
     pose(members[s], sets[s]);
-    sets[s].kind = Subproblem::Kind::neighbourhood;
+    sets[s].kind = is_scattered ? Subproblem::Kind::worst : Subproblem::Kind::neighbourhood;
   });
 }
 
 // Like a trust region, the limit halves while the sets undo much of one another's gain, and doubles while they do not.
 void Selection::note_efficiency(double share) {
-  if (last_neighbourhoods_ == 0) return;
+  if (last_layout_ != Layout::neighbourhoods && last_layout_ != Layout::scattered) return;
+  Index& most = last_layout_ == Layout::scattered ? most_scattered_ : most_neighbourhoods_;
   if (share < tuning_.least_efficiency) {
-    most_neighbourhoods_ = ceil_div(last_neighbourhoods_, 2);
-  } else if (share > tuning_.ample_efficiency && last_neighbourhoods_ == most_neighbourhoods_) {
-    most_neighbourhoods_ = std::min(2 * most_neighbourhoods_, kMostNeighbourhoods);
+    most = ceil_div(last_sets_, 2);
+  } else if (share > tuning_.ample_efficiency && last_sets_ == most) {
+    most = std::min(2 * most, tuning_.most_sets);
   }
 }
 

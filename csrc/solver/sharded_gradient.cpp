@@ -19,7 +19,10 @@ void ShardedGradient::find_first_gradient(const std::vector<double>& start) {
   Request request = request_to(Action::add_slice, start);
   const bool may_be_late = std::isfinite(monitor_.seconds_left()) && !request.variables.empty() && term_cycles_ > 0;
   if (!may_be_late) {
-    request.action = Action::add_all;
+    // An update goes through the cache, which will need the start's rows again.
+    const bool is_update = matrix_.is_cached() && !request.variables.empty();
+    if (is_update) exchange(request_to(Action::add_all));
+    request.action = is_update ? Action::update : Action::add_all;
     exchange(std::move(request));
     return;
   }
@@ -83,7 +86,7 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
   coverage_ = Coverage::active;
   const std::vector<Move> moves = moves_of_sets();
   selection_.note_solution(sets_[0]);
-  if (settings_.shrinking) selection_.stop_caching_if_slow(counts_);
+  if (settings_.shrinking) stop_caching_if_slow(length(moves));
   Request request = request_for_round(method);
   if (request.action != Action::update) selection_.note_shrinking();
   request.variables.resize(moves.size());
@@ -118,6 +121,17 @@ RoundOutcome ShardedGradient::update(Method method, double cycles) {
     outcome.gain = best->progress.gain;
   }
   return outcome;
+}
+
+// With a smooth kernel the worst violators are so alike that a few moves satisfy them all, and the solve takes hundreds
+// of rounds. Partial pricing offers a more varied choice. It rules out the cache, which in such rounds has few rows
+// that are read again.
+void ShardedGradient::stop_caching_if_slow(Index moved) {
+  if (!matrix_.is_cached() || selection_.has_tried_whole() || !matrix_.kernel().has_f32_values()) return;
+  const Index offered = length(selection_.candidates());
+  const bool is_slow = moved < tuning_.slow_share * offered && counts_.violators > 2 * offered;
+  slow_rounds_ = is_slow ? slow_rounds_ + 1 : 0;
+  if (slow_rounds_ >= tuning_.slow_rounds) matrix_.stop_caching();
 }
 
 // The shards shrink or rotate by the r that they have, before they take in the round's moves.

@@ -43,6 +43,7 @@ class ShardedGradient final : public Gradient {
   Request request_to(Action action, const std::vector<double>& b) const;
   void exchange(Request request, std::optional<Method> next_round = std::nullopt);
   void find_first_gradient(const std::vector<double>& start);
+  void stop_caching_if_slow(Index moved);
   Request request_for_round(Method method) const;
   std::vector<Move> moves_of_sets() const;
   RoundOutcome outcome_of(const std::vector<Move>& moves) const;
@@ -69,6 +70,7 @@ class ShardedGradient final : public Gradient {
   BoundedCounts counts_{reply_, tuning_};
   std::optional<Method> candidates_for_;  // if that reply has a round's candidates
   std::uint64_t exchanges_ = 0;
+  Index slow_rounds_ = 0;  // in a row
   Coverage coverage_ = Coverage::active;
   std::vector<double> r_, error_;  // of all the variables, at the last certificate
 

@@ -10,8 +10,9 @@ namespace widemargin {
 
 // The padded rows of a block, each of which may be computed only when it is first asked for.
 struct CachedRows {
-  std::function<const float*(Index)> row;
+  std::vector<Index> rows;  // of the data
   std::vector<float> diagonal;
+  std::function<const float*(Index)> row;
 };
 
 // The kernel values among a subproblem's variables, in one of three forms.
@@ -76,20 +77,6 @@ struct Subproblem {
     b[i] = b_i;
     r[i] = r_i;
     error[i] = error_i;
-  }
-
-  // For a single group: moves the variable at each place i to places[i], among `count`. The others become padding.
-  void rearrange(Indices places, Index count) {
-    const auto move_items = [&](auto& items, auto padding) {
-      std::remove_reference_t<decltype(items)> moved(count, padding);
-      for (Index i = 0; i < places.size(); ++i) moved[places[i]] = items[i];
-      items = std::move(moved);
-    };
-    move_items(rows, rows[0]);
-    move_items(positions, -1);
-    move_items(boxes, Box{});
-    for (std::vector<double>* items : {&b, &r, &error, &initial_b, &initial_r}) move_items(*items, 0.0);
-    split = count;
   }
 
   Index size() const { return length(rows); }

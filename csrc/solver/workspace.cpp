@@ -57,6 +57,10 @@ Workspaces::Workspaces(const Kernel& kernel, const Settings& settings, Index pro
   problems_at_once_ = kernel.is_thread_safe() ? at_once : 1;
 }
 
+void Workspaces::run(Index count, double cycles, const std::function<void(Index, Workspace&)>& task) {
+  pool.run(count, cycles, [&](Index k, int) { task(k, *borrow()); }, problems_at_once_);
+}
+
 char* Workspaces::reserve_block(Workspace& workspace, Index bytes) {
   if (!workspace.block) workspace.block = blocks_.borrow();
   BlockMemory& block = *workspace.block;

@@ -41,8 +41,11 @@ class Workspaces {
   Workspaces(const Kernel& kernel, const Settings& settings, Index problems, Index variables, Indices class_of,
              ThreadPool& pool);
 
-  // How many problems may run side by side.
-  Index problems_at_once() const { return problems_at_once_; }
+  // Calls task(k, a workspace) for each k below `count`, as many at once as the memory allows. This is how all problems
+  // on one kernel run: pairs of classes, the folds of a calibration, and the models of several labels or targets.
+  void run(Index count, double cycles, const std::function<void(Index k, Workspace& workspace)>& task);
+  // Has those calls come one after another, on the calling thread.
+  void run_in_turn() { problems_at_once_ = 1; }
   // What one problem may have for its cached rows, which is zero if it is to have none, and for a block.
   double cache_bytes() const { return cache_bytes_; }
   double block_bytes() const { return block_bytes_; }

@@ -165,20 +165,18 @@ Solution DualSolver::gradient_at(const Problem& problem, const std::vector<doubl
 }
 
 void DualSolver::for_each_problem(Index count, const std::function<void(Index k, const Solve& solve)>& task) {
-  Workspaces& workspaces = matrix_.workspace().all;
   if (matrix_.is_small() || matrix_.is_cached() || cluster_ || !matrix_.kernel().is_thread_safe()) {
     for (Index k = 0; k < count; ++k) task(k, [&](const Problem& problem) { return solve(problem); });
     return;
   }
   matrix_.release();
   matrix_.pool().monitor().note("problems_side_by_side", count);
-  const auto run = [&](Index k, int) {
-    const auto workspace = workspaces.borrow();
-    DualSolver own(rows_, *workspace, nullptr);
-    if (!matrix_.is_f32()) own.matrix_.use_f64();
-    task(k, [&](const Problem& problem) { return own.solve(problem); });
-  };
-  matrix_.pool().run(count, kLeastCyclesPerVariable * count * rows_.size(), run, workspaces.problems_at_once());
+  matrix_.workspace().all.run(count, kLeastCyclesPerVariable * count * rows_.size(),
+                              [&](Index k, Workspace& workspace) {
+                                DualSolver own(rows_, workspace, nullptr);
+                                if (!matrix_.is_f32()) own.matrix_.use_f64();
+                                task(k, [&](const Problem& problem) { return own.solve(problem); });
+                              });
 }
 
 }  // namespace widemargin

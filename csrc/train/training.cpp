@@ -1,5 +1,6 @@
 #include "train/training.h"
 
+#include <deque>
 #include <stdexcept>
 
 #include "common/pairs.h"
@@ -13,8 +14,6 @@ namespace widemargin {
 namespace {
 
 constexpr double kCertain = 40;  // log odds at which a sigmoid is 0 or 1 in float64
-constexpr Index kTilesPerTrial = 32;
-constexpr double kLeastF32Share = 0.6;
 constexpr const char* kNotFinite =
     "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
     "float64. Scale them down.";
@@ -40,46 +39,62 @@ DecisionFunction after_stall(const Formulation& formulation, Dual& dual, DualSol
   return f;
 }
 
+// A model without classes is the pair {0, 0}.
+struct Pair {
+  Index i, j;
+};
+
 class Trainer {
  public:
-  Trainer(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, remote::Cluster* cluster,
-          const Settings& settings, const Fit& fit, ThreadPool& pool)
-      : data_(data),
-        formulation_(formulation),
+  Trainer(const Job& job, const Kernel& kernel, remote::Cluster* cluster, const Settings& settings, ThreadPool& pool)
+      : data_(job.data),
+        formulation_(job.formulation),
         kernel_(kernel),
         cluster_(cluster),
         settings_(settings),
-        fit_(fit),
+        fit_(job.fit),
         pool_(pool),
-        class_of_(data.rows),
-        starts_(data.classes + 1) {
-    for (Index i = 0; i < data.rows; ++i) {
-      class_of_[i] = !(data.weights[i] > 0) ? -1 : data.labels ? data.labels[i] : 0;
+        class_of_(data_.rows),
+        starts_(data_.classes + 1) {
+    for (Index i = 0; i < data_.rows; ++i) {
+      class_of_[i] = !(data_.weights[i] > 0) ? -1 : data_.labels ? data_.labels[i] : 0;
       if (class_of_[i] >= 0) ++starts_[class_of_[i] + 1];
     }
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     std::vector<Index> next = starts_;
-    for (Index i = 0; i < data.rows; ++i) {
+    for (Index i = 0; i < data_.rows; ++i) {
       if (class_of_[i] < 0) continue;
-      fit.support[next[class_of_[i]]] = i;
+      fit_.support[next[class_of_[i]]] = i;
       ++next[class_of_[i]];
     }
-    order_ = {fit.support, starts_.back()};
+    order_ = {fit_.support, starts_.back()};
   }
 
-  Report run() {
-    std::vector<Pair> pairs = data_.classes > 2 ? solve_small_pairs() : std::vector<Pair>{{0, data_.classes - 1}};
-    solve_each(std::move(pairs));
+  // Solves the pairs that share blocks of values, and returns the others.
+  std::vector<Pair> begin() {
+    return data_.classes > 2 ? solve_small_pairs() : std::vector<Pair>{{0, data_.classes - 1}};
+  }
+
+  // Any number of threads may solve different pairs at once.
+  Report solve(Pair pair, Workspace& workspace, PairScratch& scratch) {
+    Report report;
+    solve_pair(pair, workspace, scratch, false, report);
+    return report;
+  }
+
+  void add(const Report& report) { report_.add(report); }
+
+  Report finish() {
     keep_support();
     return report_;
   }
 
- private:
-  // A model without classes is the pair {0, 0}.
-  struct Pair {
-    Index i, j;
-  };
+  Index variables_of(Pair pair) const { return size_of(pair) * (formulation_.type == SvmType::nu_svr ? 2 : 1); }
+  double cycles_of(Pair pair) const { return solves() * kLeastCyclesPerVariable * size_of(pair); }
+  // Each row's class or -1, if there are several pairs.
+  Indices class_of() const { return data_.classes > 2 ? class_of_ : Indices(); }
 
+ private:
   Index size_of(Index c) const { return starts_[c + 1] - starts_[c]; }
   Index size_of(Pair pair) const { return size_of(pair.i) + (pair.i == pair.j ? 0 : size_of(pair.j)); }
   Index output_of(Pair pair) const { return pair.i == pair.j ? 0 : pair_index(pair.i, pair.j, data_.classes); }
@@ -108,8 +123,7 @@ class Trainer {
       for (Index j = i + 1; j < data_.classes; ++j) {
         if (!is_wanted({i, j})) continue;
         if (blocks.has(i) && blocks.has(j)) {
-          cycles +=
-              solves() * kLeastCyclesPerVariable * size_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
+          cycles += cycles_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
         } else if (size_of(i) > 0 && size_of(j) > 0) {
           others.push_back({i, j});
         } else {
@@ -120,12 +134,13 @@ class Trainer {
     if (cycles == 0) return others;
     monitor_.note("class_blocks");
     Workspaces workspaces(kernel_, settings_, std::max(groups, length(between)), 2 * largest, {}, pool_);
-    // Float32 values are wasted on a pair that then needs float64, so a few tiles show whether many will.
-    bool tries_f32 = !settings_.exact_gradient && kernel_.cycles_saved_by_f32() >= settings_.tuning.cycles_worth_f32;
-    const Index trials = tries_f32 ? ceil_div(length(between), kTilesPerTrial) : 0;
+    const Tuning& tuning = settings_.tuning;
+    const bool tries_f32 = !settings_.exact_gradient && kernel_.cycles_saved_by_f32() >= tuning.cycles_worth_f32;
+    const Index trials = tries_f32 ? std::ceil(tuning.f32_trial_share * length(between)) : 0;
     solve_tiles(blocks, own, tries_f32, cycles, workspaces);
-    tries_f32 &= solve_tiles(blocks, Span<Pair>(between).slice(0, trials), true, cycles, workspaces) >= kLeastF32Share;
-    solve_tiles(blocks, Span<Pair>(between).slice(trials, length(between)), tries_f32, cycles, workspaces);
+    const double f32_share = solve_tiles(blocks, Span<Pair>(between).slice(0, trials), true, cycles, workspaces);
+    const bool keeps_f32 = tries_f32 && f32_share >= tuning.least_f32_share;
+    solve_tiles(blocks, Span<Pair>(between).slice(trials, length(between)), keeps_f32, cycles, workspaces);
     report_.kernel_values += workspaces.values_computed();
     return others;
   }
@@ -133,59 +148,36 @@ class Trainer {
   // Each tile is a pair of groups. Returns the share of their pairs of classes that float32 was enough for.
   double solve_tiles(ClassBlocks& blocks, Span<Pair> tiles, bool tries_f32, double cycles, Workspaces& workspaces) {
     std::atomic<Index> solved{0}, in_f32{0};
-    run_tasks(workspaces, tiles.size(), cycles,
-              [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
-                const auto [a, b] = tiles[t];
-                ClassBlocks::Tile& tile = scratch.tile;
-                if (!is_late()) {
-                  const PhaseTimer timer(monitor_, "block");
-                  if (a == b) {
-                    tile.compute_within(blocks, a, *workspace.f64, tries_f32 ? workspace.f32.get() : nullptr);
-                  } else if (tries_f32) {
-                    tile.compute_between(blocks, a, b, *workspace.f32, false);
-                  } else {
-                    tile.compute_between(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
-                  }
-                }
-                for (const Index i : blocks.classes_of(a)) {
-                  for (const Index j : blocks.classes_of(b)) {
-                    if (i >= j || !is_wanted({i, j})) continue;
-                    in_f32 += solve_pair({i, j}, workspace, scratch, true, report) == Precision::f32;
-                    ++solved;
-                  }
-                }
-              });
+    std::vector<Report> reports(tiles.size());
+    workspaces.run(tiles.size(), cycles, [&](Index t, Workspace& workspace) {
+      const auto [a, b] = tiles[t];
+      const auto scratch = scratch_.borrow();
+      if (!is_late()) compute_tile(blocks, a, b, tries_f32, workspace, scratch->tile);
+      Report report;
+      for (const Index i : blocks.classes_of(a)) {
+        for (const Index j : blocks.classes_of(b)) {
+          if (i >= j || !is_wanted({i, j})) continue;
+          in_f32 += solve_pair({i, j}, workspace, *scratch, true, report) == Precision::f32;
+          ++solved;
+        }
+      }
+      reports[t] = report;
+    });
+    for (const Report& report : reports) add(report);
     monitor_.note("float32_class_blocks", in_f32);
     return solved > 0 ? 1.0 * in_f32 / solved : 1;
   }
 
-  void solve_each(std::vector<Pair> pairs) {
-    if (pairs.empty()) return;
-    // The largest go first, so that the threads finish together.
-    std::stable_sort(pairs.begin(), pairs.end(), [&](Pair a, Pair b) { return size_of(a) > size_of(b); });
-    double cycles = 0;
-    for (const Pair pair : pairs) cycles += solves() * kLeastCyclesPerVariable * size_of(pair);
-    const Index variables = size_of(pairs[0]) * (formulation_.type == SvmType::nu_svr ? 2 : 1);
-    Workspaces workspaces(kernel_, settings_, length(pairs), variables, data_.classes > 2 ? class_of_ : Indices(),
-                          pool_);
-    run_tasks(workspaces, length(pairs), cycles,
-              [&](Index t, Workspace& workspace, PairScratch& scratch, Report& report) {
-                solve_pair(pairs[t], workspace, scratch, false, report);
-              });
-    report_.kernel_values += workspaces.values_computed();
-  }
-
-  // The tasks' reports are added up in a fixed order.
-  template <class Task>
-  void run_tasks(Workspaces& workspaces, Index count, double cycles, Task task) {
-    std::vector<Report> reports(count);
-    const auto run = [&](Index t, int) {
-      Report report;
-      task(t, *workspaces.borrow(), *scratch_.borrow(), report);
-      reports[t] = report;
-    };
-    pool_.run(count, cycles, run, cluster_ ? 1 : workspaces.problems_at_once());
-    for (const Report& report : reports) report_.add(report);
+  void compute_tile(ClassBlocks& blocks, Index a, Index b, bool tries_f32, Workspace& workspace,
+                    ClassBlocks::Tile& tile) const {
+    const PhaseTimer timer(monitor_, "block");
+    if (a == b) {
+      tile.compute_within(blocks, a, *workspace.f64, tries_f32 ? workspace.f32.get() : nullptr);
+    } else if (tries_f32) {
+      tile.compute_between(blocks, a, b, *workspace.f32, false);
+    } else {
+      tile.compute_between(blocks, a, b, *workspace.f64, kernel_.may_be_asymmetric());
+    }
   }
 
   // With many pairs, even a solve that ends at once is too slow once the time is up.
@@ -312,6 +304,48 @@ class Trainer {
   Report report_;
 };
 
+std::vector<Report> train_all(const std::vector<Job>& jobs, const Kernel& kernel, remote::Cluster* cluster,
+                              const Settings& settings, ThreadPool& pool) {
+  struct Task {
+    Index variables() const { return trainer->variables_of(pair); }
+
+    Trainer* trainer;
+    Pair pair;
+  };
+  std::deque<Trainer> trainers;
+  std::vector<Task> tasks;
+  double cycles = 0;
+  for (const Job& job : jobs) {
+    Trainer& trainer = trainers.emplace_back(job, kernel, cluster, settings, pool);
+    for (const Pair pair : trainer.begin()) {
+      tasks.push_back({&trainer, pair});
+      cycles += trainer.cycles_of(pair);
+    }
+  }
+  Index kernel_values = 0;
+  if (!tasks.empty()) {
+    // The largest go first, so that the threads finish together.
+    std::stable_sort(tasks.begin(), tasks.end(), [](Task a, Task b) { return a.variables() > b.variables(); });
+    const Indices class_of = jobs.size() == 1 ? trainers[0].class_of() : Indices();
+    Workspaces workspaces(kernel, settings, length(tasks), tasks[0].variables(), class_of, pool);
+    if (cluster) workspaces.run_in_turn();
+    Recycler<PairScratch> scratch;
+    std::vector<Report> reports(tasks.size());
+    workspaces.run(length(tasks), cycles, [&](Index t, Workspace& workspace) {
+      reports[t] = tasks[t].trainer->solve(tasks[t].pair, workspace, *scratch.borrow());
+    });
+    // Sums of reports take a fixed order.
+    for (Index t = 0; t < length(tasks); ++t) tasks[t].trainer->add(reports[t]);
+    kernel_values = workspaces.values_computed();
+  }
+  std::vector<Report> reports;
+  for (Trainer& trainer : trainers) {
+    reports.push_back(trainer.finish());
+    reports.back().kernel_values += kernel_values / length(jobs);
+  }
+  return reports;
+}
+
 }  // namespace
 
 void Report::add(const Report& other) {
@@ -324,16 +358,15 @@ void Report::add(const Report& other) {
   epsilon += other.epsilon;
 }
 
-Report train(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,
-             const Fit& fit, ThreadPool& pool) {
-  return Trainer(data, formulation, kernel, nullptr, settings, fit, pool).run();
+std::vector<Report> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings,
+                          ThreadPool& pool) {
+  return train_all(jobs, kernel, nullptr, settings, pool);
 }
 
-Report train(const TrainingSet& data, const Formulation& formulation, remote::Cluster& cluster, Settings settings,
-             const Fit& fit, ThreadPool& pool) {
+std::vector<Report> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool) {
   // What a cache holds affects rounding, so a shard's results would depend on which others share its worker.
   settings.tuning.switch_off("row_cache");
-  return Trainer(data, formulation, cluster.kernel(settings.tuning, pool), &cluster, settings, fit, pool).run();
+  return train_all(jobs, cluster.kernel(settings.tuning, pool), &cluster, settings, pool);
 }
 
 Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, ThreadPool& pool) {

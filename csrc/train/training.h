@@ -58,13 +58,21 @@ struct Report {
   double epsilon = 0;  // that a nu-SVR has found
 };
 
-// There must be a row of positive weight and, with classes, two classes that have one. A nu must be feasible.
-// The result does not depend on the size of the pool, whose monitor counts finished pairs.
-Report train(const TrainingSet& data, const Formulation& formulation, const Kernel& kernel, const Settings& settings,
-             const Fit& fit, ThreadPool& pool);
+// One model to train. There must be a row of positive weight and, with classes, two classes that have one. A nu must be
+// feasible.
+struct Job {
+  TrainingSet data;
+  Formulation formulation;
+  Fit fit;
+};
+
+// Trains models on the rows of one kernel. The problems of them all run side by side within one budget of memory, and
+// each model reports an equal share of their kernel values. The results do not depend on the size of the pool, whose
+// monitor counts finished pairs.
+std::vector<Report> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings,
+                          ThreadPool& pool);
 // The same on the rows of a cluster.
-Report train(const TrainingSet& data, const Formulation& formulation, remote::Cluster& cluster, Settings settings,
-             const Fit& fit, ThreadPool& pool);
+std::vector<Report> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool);
 
 // One problem on the kernel's rows.
 Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, ThreadPool& pool);

@@ -38,6 +38,11 @@ if TYPE_CHECKING:
     from ._route import record_route as record_route
     from ._search import SVCCV as SVCCV
     from ._search import SVRCV as SVRCV
+    from ._search import LinearSVCCV as LinearSVCCV
+    from ._search import LinearSVRCV as LinearSVRCV
+    from ._several import MultiOutputClassifier as MultiOutputClassifier
+    from ._several import MultiOutputRegressor as MultiOutputRegressor
+    from ._several import OneVsRestClassifier as OneVsRestClassifier
     from ._subgradient import SubgradientSVC as SubgradientSVC
 
 # Names load on first use, so that a library which wants only the solver never imports scikit-learn.
@@ -47,7 +52,8 @@ _NAMES = {
     "_one_class": ["OneClassSVM"],
     "_linear": ["LinearSVC", "LinearSVR", "l1_min_c"],
     "_subgradient": ["SubgradientSVC"],
-    "_search": ["SVCCV", "SVRCV"],
+    "_search": ["SVCCV", "SVRCV", "LinearSVCCV", "LinearSVRCV"],
+    "_several": ["OneVsRestClassifier", "MultiOutputClassifier", "MultiOutputRegressor"],
     "_qp.dual": ["solve_dual"],
     "_qp.solution": ["Solution", "recover_bias", "support_vectors"],
     "_geometry.margins": ["margins"],

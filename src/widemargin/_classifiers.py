@@ -14,20 +14,20 @@ from ._base.parameters import ClassifierParameters
 from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels
 from ._svm.formulations import C_SVC, NU_SVC, Formulation
 from ._svm.model import Model
-from ._svm.training import Fit, Setup, train_classifier
+from ._svm.targets import Targets, class_targets
+from ._svm.training import Fit
 from ._util.arrays import Floats
+from .kernels._forms import AnyKernel
 
 
 class BaseClassifier(ClassifierParameters, BaseSVM):
-    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
+    def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
         refuse_missing_labels(y)
         y = checked_targets(self, y, len(weights))
         self.classes_, labels = encode_labels(y)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, y)
-        return train_classifier(X, labels, weights, self.class_weight_, setup, self._calibration_seed())
-
-    def _calibration_seed(self) -> int | None:
-        return check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
+        return class_targets(X, kernel, self._formulation(), labels, weights, self.class_weight_, seed)
 
     def _record(self, fit: Fit) -> None:
         super()._record(fit)

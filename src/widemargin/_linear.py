@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import public_csr
-from ._base.parameters import DeclaredParameters
+from ._base.parameters import LinearClassifierParameters, LinearParameters
 from ._base.validation import (
     checked_features,
     checked_targets,
@@ -50,21 +50,11 @@ _RULES = RULES | {
 }
 
 
-class BaseLinearSVM(DeclaredParameters):
+class BaseLinearSVM(LinearParameters):
     _auto_request_sample_weight = True  # as on scikit-learn's own estimators, from its version 1.10
     _rules: ClassVar[dict[str, Rule]]
 
-    loss: str = ""
-    dual: bool | str = "auto"
-    tol: float = 1e-4
     C: float = 1.0
-    fit_intercept: bool = True
-    intercept_scaling: float = 1.0
-    verbose: int = 0
-    random_state: Any = None
-    max_iter: int = 1000
-    max_time: float | None = None
-    n_jobs: int | None = None
     warm_start: bool = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -94,22 +84,35 @@ class BaseLinearSVM(DeclaredParameters):
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> str | None:
         """Returns what to warn of."""
         check_parameters(type(self).__name__, self.__dict__, self._rules)
+        options = self._options()
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        return self._solve(X, y, sample_weight, options, self if is_warm else None).warning(options)
+
+    def _options(self) -> Options:
+        return Options(self.tol, self.max_iter, self.max_time, n_jobs=self.n_jobs, verbose=bool(self.verbose))
+
+    def _solve(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None,
+        options: Options,
+        earlier: Self | None,
+        duals: Floats | None = None,
+    ) -> LinearFit:
+        """Fits with parameters that are already checked, from an earlier model if any. For `duals` see `fit_linear`."""
         objective = self._objective()
-        options = Options(self.tol, self.max_iter, self.max_time, n_jobs=self.n_jobs, verbose=bool(self.verbose))
         draft = copy.copy(self)
         X = checked_features(draft, X, reset=True)
         with stock_refusal(self, X):
             rows = as_unchecked_matrix(X)
             weights = checked_weights(sample_weight, rows.shape[0])
-            with np.errstate(over="ignore", invalid="ignore"):  # `fit_linear` refuses a C that overflows
-                problem = draft._problem(y, weights)
-            if not (problem.lower.any() or problem.upper.any()):
-                raise ValueError("Every row has a weight of zero. At least one must be above zero.")
-            start = self._start(rows.shape[1], problem.models, objective)
-            fit = fit_linear(rows, problem, objective, options, start)
+            problem = draft._checked_problem(y, weights)
+            start = earlier._as_start(rows.shape[1], problem.models, objective) if earlier else None
+            fit = fit_linear(rows, problem, objective, options, start, duals)
         draft._adopt(fit, objective)
         self.__dict__ = draft.__dict__
-        return fit.warning(options)
+        return fit
 
     def _objective(self) -> Objective:
         """Also refuses the combinations that scikit-learn does. Apart from that, `dual` has no effect."""
@@ -133,9 +136,14 @@ class BaseLinearSVM(DeclaredParameters):
     def _problem(self, y: Any, weights: Floats) -> LinearProblem:
         raise NotImplementedError
 
-    def _start(self, features: int, models: int, objective: Objective) -> Floats | None:
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
+    def _checked_problem(self, y: Any, weights: Floats) -> LinearProblem:
+        with np.errstate(over="ignore", invalid="ignore"):  # `fit_linear` refuses a C that overflows
+            problem = self._problem(y, weights)
+        if not (problem.lower.any() or problem.upper.any()):
+            raise ValueError("Every row has a weight of zero. At least one must be above zero.")
+        return problem
+
+    def _as_start(self, features: int, models: int, objective: Objective) -> Floats | None:
         coef = np.atleast_2d(as_dense(self.coef_))
         if coef.shape != (models, features):
             return None
@@ -148,10 +156,10 @@ class BaseLinearSVM(DeclaredParameters):
     def _adopt(self, fit: LinearFit, objective: Objective) -> None:
         self.coef_: Any = fit.weights[:-1].T
         self.intercept_: Any = fit.weights[-1] * objective.constant if objective.constant else 0.0
-        self.n_iter_ = fit.steps
+        self.n_iter_ = max(each.steps for each in fit.outcomes)
         self.fit_status_ = int(fit.status != "converged")
-        self.objective_ = fit.objective
-        self.duality_gap_ = fit.gap
+        self.objective_ = sum(each.objective for each in fit.outcomes)
+        self.duality_gap_ = sum(each.gap for each in fit.outcomes)
 
     def _scores(self, X: Any, *, best: bool = False) -> np.ndarray:
         if "coef_" not in self.__dict__:
@@ -166,7 +174,7 @@ class BaseLinearSVM(DeclaredParameters):
 
 
 @with_shared_docs
-class LinearSVC(BaseLinearSVM, stock.LinearSVC):
+class LinearSVC(LinearClassifierParameters, BaseLinearSVM, stock.LinearSVC):
     """Linear support vector classification, for many rows, features or classes.
 
     It minimises the penalty on the weights plus C times the sum of the rows' losses.
@@ -192,11 +200,6 @@ class LinearSVC(BaseLinearSVM, stock.LinearSVC):
 
     _positional = "penalty", "loss"
     _rules = _RULES | {"loss": one_of("hinge", "squared_hinge")}
-
-    penalty: str = "l2"
-    loss: str = "squared_hinge"
-    multi_class: str = "ovr"
-    class_weight: dict[Any, float] | str | None = None
 
     def decision_function(self, X: Any) -> Floats:
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""

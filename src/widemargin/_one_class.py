@@ -10,8 +10,9 @@ from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._svm.formulations import ONE_CLASS, Formulation
 from ._svm.model import Model
-from ._svm.training import Fit, Setup, train
+from ._svm.targets import Targets, value_targets
 from ._util.arrays import Floats, Indices
+from .kernels._forms import AnyKernel
 
 
 @with_shared_docs
@@ -41,8 +42,8 @@ class OneClassSVM(BaseSVM, stock.OneClassSVM):
     def _formulation(self) -> Formulation:
         return Formulation(ONE_CLASS, nu=float(self.nu))
 
-    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
-        return train(X, np.zeros(len(weights)), weights, setup)
+    def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
+        return value_targets(np.zeros(len(weights)), weights)
 
     @property
     def offset_(self) -> Floats:

@@ -9,14 +9,14 @@ from ._base.estimator import BaseSVM
 from ._base.validation import checked_targets
 from ._svm.formulations import EPSILON_SVR, NU_SVR, Formulation
 from ._svm.model import Model
-from ._svm.training import Fit, Setup, train
+from ._svm.targets import Targets, value_targets
 from ._util.arrays import Floats, as_vector
+from .kernels._forms import AnyKernel
 
 
 class BaseRegressor(BaseSVM):
-    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
-        targets = as_vector(checked_targets(self, y, len(weights)), len(weights), "y")
-        return train(X, targets, weights, setup)
+    def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
+        return value_targets(as_vector(checked_targets(self, y, len(weights)), len(weights), "y"), weights)
 
     def predict(self, X: Any) -> Floats:
         """The predicted value for each row of X."""

@@ -1,14 +1,15 @@
 """`widemargin grid`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command_line import X, write_kernel, y
-from sklearn import svm
+from sklearn import metrics, svm
 from sklearn.datasets import dump_svmlight_file
-from sklearn.model_selection import GridSearchCV, LeaveOneOut
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
 
 
 def table(path="data.out"):
@@ -40,6 +41,36 @@ def test_each_rate_is_what_train_prints(run, flags):
     for c, g, rate in table():
         printed = run(f"train -v 3 -e 1e-8 -c {2**c} -g {2**g} {flags} data")
         assert float(re.search(r"= ([\d.]+)", printed)[1]) == pytest.approx(rate, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "metric", "factor"),
+    [
+        ("-metric balanced_accuracy", metrics.balanced_accuracy_score, 100),
+        ("-metric f1", partial(metrics.f1_score, average="macro"), 100),
+        ("-metric auc", metrics.roc_auc_score, 100),
+        ("-s 3 -metric mae", metrics.mean_absolute_error, 1),
+        ("-s 3 -metric correlation", lambda a, b: np.corrcoef(a, b)[0, 1] ** 2, 1),
+    ],
+)
+def test_other_metrics(run, flags, metric, factor):
+    labels = 1 * (X[:20, 0] + X[:20, 1] ** 2 > np.median(X[:20, 0] + X[:20, 1] ** 2) + 0.3)
+    dump_svmlight_file(X[:20], labels, "data", zero_based=False)
+    rate = float(run(f"grid -q -v 20 -e 1e-8 -log2c 2,2,1 -log2g -2,-2,1 {flags} data").split()[-1])
+    model = (svm.SVR if "-s 3" in flags else svm.SVC)(C=4, gamma=0.25, tol=1e-8)
+    method = "decision_function" if "auc" in flags else "predict"
+    held_out = cross_val_predict(model, X[:20], labels, cv=LeaveOneOut(), method=method)
+    assert rate == pytest.approx(factor * metric(labels, held_out), 1e-4)
+
+
+def test_epsilon_is_searched(run):
+    last = run("grid -s 3 -v 3 -e 1e-8 -log2c 0,2,2 -log2g null -log2p -3,1,2 data").splitlines()[-1]
+    assert len(table()) == 6
+    for c, p, rate in table():
+        printed = run(f"train -s 3 -v 3 -e 1e-8 -c {2**c} -p {2**p} data")
+        assert float(re.search(r"= ([\d.]+)", printed)[1]) == pytest.approx(rate, 1e-5)
+    c, p, rate = table()[table()[:, 2].argmin()]
+    assert [float(word) for word in last.split()] == [2**c, 2**p, rate]
 
 
 def test_the_default_grid_and_its_lines_do_not_depend_on_the_threads(run):
@@ -84,6 +115,8 @@ def test_the_heat_map(run):
         ("-log2g 1,5,-1", "begin,end,step"),
         ("-log2g 0,5000,1000", "begin,end,step"),
         ("-log2c null -log2g null", "both be null"),
+        ("-log2p 0,1,1", "-log2p is for -s 3"),
+        ("-metric mse", "-metric must be one of accuracy"),
         ("-resume", "no -resume"),
         ("-c 4", "-log2c null"),
         ("-out data", "would be overwritten"),

@@ -46,7 +46,7 @@ def test_every_svm_is_converted_and_the_original_is_kept(wrapper, home, convert,
     model = WRAPPERS[wrapper](home).fit(X, y)
     before = pickle.dumps(model).count(name)
     converted = convert(model)
-    assert type(converted) is type(model)
+    assert isinstance(converted, type(model))
     assert name not in pickle.dumps(converted)
     assert pickle.dumps(model).count(name) == before > 0
     assert_allclose(outputs(converted), outputs(model), atol=1e-8)

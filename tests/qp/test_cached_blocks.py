@@ -1,4 +1,4 @@
-"""Blocks that come from the row cache: those of a whole problem, and those that are kept from round to round."""
+"""Blocks that come from the row cache: those of a whole problem, and those of working sets."""
 
 import numpy as np
 import pytest
@@ -73,25 +73,17 @@ def test_the_folds_of_a_calibration_find_every_row_there():
 
 @pytest.mark.parametrize("cache_size", [0.5, 200])
 @pytest.mark.parametrize("model", [SVC(C=30), SVR(C=3), OneClassSVM(nu=0.2)], ids=repr)
-def test_a_block_that_is_kept(model, cache_size):
+def test_a_block_that_is_gathered_from_cached_rows(model, cache_size):
     X, y = blobs(1500, d=5, apart=1)
     X = widened(X)
-    with switched_off("whole_problem", "pruning"), takes("kept_blocks", avoids=["float64"]):
+    with switched_off("whole_problem", "pruning"), takes("row_cache", avoids=["float64"]):
         model.set_params(gamma=0.3, cache_size=cache_size).fit(X, y)
     assert audit(model, X, y) <= model.tol
 
 
-def test_a_linear_kernel_keeps_its_blocks_if_its_rows_are_wide():
-    X, y = blobs(1200, d=20, apart=1)
-    X = X @ np.random.RandomState(0).randn(20, 1500)
-    with takes("kept_blocks"):
-        model = SVC(kernel="linear").fit(X, y)
-    assert audit(model, X, y) <= model.tol
-
-
-def test_two_groups_get_a_new_block_in_each_round():
+def test_two_groups_take_working_sets():
     X, y = blobs(1200, d=COSTLY, apart=0.1)
-    with takes("row_cache", avoids=["kept_blocks", "whole_problem"]):
+    with takes("row_cache", avoids=["whole_problem"]):
         model = NuSVC().fit(X, y)
     assert audit(model, X, y) <= model.tol
 

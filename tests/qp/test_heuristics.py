@@ -10,7 +10,7 @@ from duals import COSTLY, widened
 from reference import audit, blobs, model_gram, violation
 from routes import switched_off, takes
 
-from widemargin import SVC, OneClassSVM
+from widemargin import SVC, MultiOutputClassifier, OneClassSVM
 from widemargin._native import _widemargin
 
 
@@ -31,6 +31,15 @@ def audit_many_rows(model, X, y):
     signs = 2.0 * y - 1
     box = np.minimum(signs, 0) * model.C, np.maximum(signs, 0) * model.C
     return violation(b, signs - scores, *box, bias=model.intercept_[0])
+
+
+def audit_last(wrapper, X, Y):
+    return audit(wrapper.estimators_[-1], X, Y[:, -1])
+
+
+def many_labels():
+    X = blobs(400, d=COSTLY, apart=0)[0]
+    return X, X[:, :6] > 0
 
 
 def pixels():
@@ -55,7 +64,7 @@ CASES = {
     "small_problem": Case(SVC(), lambda: blobs(60)),
     "lazy_rows": Case(SVC(), lambda: blobs(900, d=4)),
     "whole_problem": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
-    "kept_blocks": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1), ("whole_problem",)),
+    "stored_gram": Case(MultiOutputClassifier(SVC()), many_labels, judge=audit_last),
     "float32_class_blocks": Case(SVC(), lambda: blobs(800, classes=10, d=COSTLY, apart=0.3)),
     "dropped_cache": Case(SVC(gamma=0.01), lambda: costly(5000, apart=0.3), ("pruning",)),
     "sampled_start": Case(OneClassSVM(), lambda: blobs(3000, d=4)),
@@ -66,6 +75,7 @@ CASES = {
     "pruning": Case(SVC(gamma=5000), lambda: plane(3000)),
     "neighbourhoods": LOCAL,
     "several_working_sets": LOCAL,
+    "several_scattered_sets": Case(SVC(C=10, gamma=3), lambda: blobs(5000, d=8, apart=0.2), is_counted=False),
     "larger_working_sets": Case(SVC(), lambda: blobs(40_000, d=4, apart=3), UNCACHED, False, audit_many_rows),
     "over_relaxation": Case(SVC(C=10), lambda: blobs(1500, d=6, apart=0.5), is_counted=False),
     "newton_drops": Case(SVC(C=1e6, gamma=0.05), lambda: blobs(900, d=3, apart=1), is_counted=False),
@@ -83,11 +93,12 @@ def test_no_heuristic_is_needed_for_the_optimum(heuristic):
         pytest.skip("integer products are for x86-64")
     case = CASES[heuristic]
     X, y = case.make_data()
+    tol = getattr(case.model, "estimator", case.model).tol
     counted = [heuristic] if case.is_counted else []
     with switched_off(*case.without), takes(*counted) as on:
-        assert case.judge(case.model.fit(X, y), X, y) <= case.model.tol
+        assert case.judge(case.model.fit(X, y), X, y) <= tol
     with switched_off(*case.without, heuristic), takes(avoids=counted) as off:
-        assert case.judge(case.model.fit(X, y), X, y) <= case.model.tol
+        assert case.judge(case.model.fit(X, y), X, y) <= tol
     assert on.counts != off.counts
 
 

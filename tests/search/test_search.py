@@ -41,7 +41,7 @@ def wave(n=80):
 
 def assert_same_table(ours, theirs):
     ours, theirs = ours.cv_results_, theirs.cv_results_
-    assert ours.keys() == theirs.keys() | {"max_kkt_violation"}
+    assert ours.keys() == theirs.keys() | {"max_kkt_violation", "n_folds"}
     assert ours["params"] == theirs["params"]
     for key in theirs:
         if key != "params" and not key.endswith("_time"):
@@ -207,7 +207,8 @@ def test_a_kernel_without_gamma_searches_C_alone(kernel):
 
 def test_default_grids_follow_the_units_of_the_data():
     X, y = wave()
-    plain, scaled = SVRCV(cv=3, tol=1e-6).fit(X, y), SVRCV(cv=3, tol=1e-3).fit(X / 50, 1000 * y)
+    plain = SVRCV(cv=3, tol=1e-6, race=False).fit(X, y)
+    scaled = SVRCV(cv=3, tol=1e-3, race=False).fit(X / 50, 1000 * y)
     assert plain.best_score_ > 0.9
     assert_allclose(scaled.cv_results_["mean_test_score"], plain.cv_results_["mean_test_score"], atol=1e-3)
     standardised = SVCCV(preprocessor=StandardScaler(), cv=2).fit(1000 * X, y > 0)
@@ -328,6 +329,7 @@ def test_a_candidate_that_cannot_be_fitted_ranks_last():
         ({"Cs": [1, -1]}, "each item is a number above 0"),
         ({"gammas": "scale"}, "'gammas' parameter"),
         ({"gammas": [1], "kernel": RBF(1.0)}, "has its own parameters"),
+        ({"race": "yes"}, "'race' parameter"),
         ({"tol": 0}, "'tol' parameter of SVCCV"),
         ({"preprocessor": StandardScaler}, "a transformer"),
         ({"scoring": ["accuracy", "f1"]}, "refit must be one of"),

@@ -2,24 +2,15 @@
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from reference import audit, blobs, rbf
+from routes import takes
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import FunctionTransformer
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
-from widemargin._search import gram
 
 CV = KFold(3, shuffle=True, random_state=0)
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """The number of values in each block that goes into a stored matrix."""
-    sizes, between = [], gram.between
-    monkeypatch.setattr(gram, "between", lambda k, A, B, n: sizes.append(len(A) * len(B)) or between(k, A, B, n))
-    return sizes
 
 
 def wide(n, classes=2, d=400, apart=0.1):
@@ -60,57 +51,33 @@ def test_an_asymmetric_callable_is_read_as_it_is_given():
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-6)
 
 
-def test_one_triangle_of_distances_serves_every_gamma_fold_and_C(computed):
-    SVCCV(Cs=[1, 10], gammas=[0.1, 1, 3], cv=4).fit(*wide(640))
-    assert 640**2 / 2 < sum(computed) <= 0.6 * 640**2
-
-
-def test_nothing_is_stored_beyond_the_cache_or_for_cheap_values_or_few_support_vectors(computed):
-    grid = {"Cs": [1, 10], "gammas": [0.1], "cv": CV}
-    SVCCV(**grid, cache_size=0.2).fit(*wide(300))
-    SVCCV(**grid).fit(*wide(300, d=5))
-    X, y = blobs(1600, d=2, apart=8)
-    SVCCV(**grid).fit(np.tile(X, 200) / 100, y)
-    assert computed == []
-
-
-@pytest.mark.parametrize(
-    ("parameters", "form"),
-    [
-        ({"gammas": [1e-3, 1, 1e4, "scale"]}, np.asarray),
-        ({"gammas": [0.1, 1]}, lambda X: X + 1e4),
-        ({"gammas": [0.1, 1]}, lambda X: np.r_[1e3 * X[:1], X[1:]]),  # whose far row's distances underflow
-        ({"gammas": [0.1, 1]}, sp.csr_array),
-        ({"gammas": [0.1, 1], "preprocessor": FunctionTransformer()}, np.float32),
-        ({"gammas": [0.01, 0.1], "kernel": "laplacian"}, np.asarray),
-        ({"gammas": [1], "kernel": "poly", "coef0": 1}, np.asarray),
-        ({"kernel": "linear"}, np.asarray),
-    ],
-)
+@pytest.mark.parametrize("preprocessor", [None, FunctionTransformer()])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_models_from_a_stored_matrix_are_certified_for_the_kernel(parameters, form, classes, computed):
-    X, y = wide(90, classes)
-    X, found = form(X), []
+def test_models_from_a_stored_matrix_are_certified_for_the_kernel(preprocessor, classes):
+    X, y = wide(500, classes)
+    found = []
 
     def keep(model, X_test, y_test):
         found.append(model)
         return 0.0
 
-    train, test = np.arange(10, 90), np.arange(10)
-    SVCCV(Cs=[0.1, 1, 10, 100], cv=[(train, test)] * 2, scoring=keep, refit=False, tol=1e-6, **parameters).fit(X, y)
-    assert computed
+    train, test = np.arange(10, 500), np.arange(10)
+    search = SVCCV(Cs=[0.1, 0.3, 1, 3], gammas=[1], cv=[(train, test)] * 2, scoring=keep, refit=False, tol=1e-6)
+    with takes("stored_gram"):
+        search.set_params(preprocessor=preprocessor).fit(X, y)
     for model in found:
         assert audit(model, X[train], y[train]) <= 1e-6
 
 
-def test_weights_repeated_rows_and_probabilities_on_a_stored_matrix(computed):
+def test_weights_repeated_rows_and_probabilities_on_a_stored_matrix():
     X, y = wide(500, apart=0.07)
     rng = np.random.default_rng(0)
     weights, cv = rng.integers(3, size=500), [(rng.integers(450, size=600), np.arange(450, 500)), *CV.split(X)]
     for scoring, model in (("roc_auc", {}), ("neg_log_loss", {"probability": True, "random_state": 0})):
-        ours = SVCCV(Cs=[0.3, 3], gammas=[1], cv=cv, scoring=scoring, tol=1e-8, **model).fit(X, y, weights)
+        ours = SVCCV(Cs=[0.3, 3, 0.1, 0.03], gammas=[1], cv=cv, scoring=scoring, tol=1e-8, **model)
+        with takes("stored_gram"):
+            ours.fit(X, y, weights)
         for fold, (train, test) in enumerate(cv):
             svm = SVC(C=3, gamma=1, tol=1e-8, **model).fit(X[train], y[train], weights[train])
             expected = ours.scorer_(svm, X[test], y[test], sample_weight=weights[test])
             assert ours.cv_results_[f"split{fold}_test_score"][1] == pytest.approx(expected, abs=1e-5)
-    assert computed

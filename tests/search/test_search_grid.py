@@ -128,7 +128,7 @@ def test_a_search_over_other_parameters_is_saved_whole():
 )
 def test_out_of_fold_scores_match_cross_val_predict(search, classes, d, are_kept, monkeypatch):
     if not are_kept:
-        monkeypatch.setattr("widemargin._search.base._KEPT_NUMBERS", 0)
+        monkeypatch.setattr("widemargin._search.rounds._KEPT_NUMBERS", 0)
     X, y = blobs(60, classes, d=d, apart=1.0)
     cv = KFold(3, shuffle=True, random_state=0)
     search = clone(search).set_params(**SMALL | {"cv": cv, "gammas": [0.2 / d, 1 / d, 2 / d]}).fit(X, y)

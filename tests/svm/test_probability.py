@@ -19,7 +19,7 @@ from sklearn.preprocessing import scale
 
 import widemargin as wm
 from widemargin import svmutil
-from widemargin._svm import training
+from widemargin._svm import targets
 from widemargin._svm.model import Model
 from widemargin._svm.probability import Calibration, calibration_of
 
@@ -60,7 +60,7 @@ def test_probability_rises_with_the_score_even_on_noise(seed):
 def test_the_sigmoid_has_the_greatest_likelihood(rows, apart, C, monkeypatch):
     X, y = blobs(rows, apart=apart)
     w, side = np.random.RandomState(0).choice([1.0, 2.0, 3.0, 3.0, 3.0], rows), y == 0  # too many 3s to be trimmed
-    monkeypatch.setattr(training, "calibration_of", lambda *_: Calibration(np.full(rows, -1), w, 0.5))  # no folds
+    monkeypatch.setattr(targets, "calibration_of", lambda *_: Calibration(np.full(rows, -1), w, 0.5))  # no folds
     model = wm.SVC(C=C, probability=True).fit(X, y)
     scores = -model.decision_function(X)
     above, below = w[side].sum() / w.mean(), w[~side].sum() / w.mean()

@@ -81,6 +81,34 @@ def test_other_data_gets_its_own_optimum(model, classes, n, more_classes):
     assert_allclose(scores(model.fit(X, y, weights), X), scores(clone(model).fit(X, y, weights), X), atol=1e-5)
 
 
+ROWS_NOW = {
+    "more": np.arange(900),
+    "fewer": np.arange(20, 880),
+    "window": np.arange(20, 900),
+    "shuffled": np.random.default_rng(0).permutation(890),
+    "copies": np.r_[5:880, :10],
+}
+
+
+@every_model
+@pytest.mark.parametrize("change", ROWS_NOW)
+def test_support_vectors_are_found_among_rows_that_come_and_go(model, classes, change):
+    model, X, y = problem(model, 900, classes)
+    rows = ROWS_NOW[change]
+    form = sp.csr_array if change == "window" else np.asarray
+    model.fit(form(X[:880]), y[:880]).fit(form(X[rows]), y[rows])
+    assert audit(model, X[rows], y[rows]) <= 1e-3
+
+
+@pytest.mark.parametrize("model", [SVC(), SVR(), OneClassSVM()], ids=str)
+def test_a_shuffle_leaves_nothing_to_do_and_other_rows_start_from_zero(model):
+    model, X, y = problem(model, 300)
+    X, y = np.r_[X, X[:50]], np.r_[y, y[:50]]
+    order = np.random.default_rng(0).permutation(350)
+    assert steps(model.set_params(tol=1e-5).fit(X, y).set_params(tol=1e-3).fit(X[order], y[order])) == 0
+    assert_array_equal(model.fit(X + 0.1, y).dual_coef_, clone(model).fit(X + 0.1, y).dual_coef_)
+
+
 def test_it_is_off_by_default():
     X, y = blobs(apart=1.0)
     assert_array_equal(SVC(C=5).fit(X, y).set_params(C=1).fit(X, y).dual_coef_, SVC().fit(X, y).dual_coef_)

@@ -1,6 +1,5 @@
 #include "kernel/caches/kernel_cache.h"
 
-#include "kernel/caches/partial_block.h"
 #include "simd/dispatch.h"
 
 namespace widemargin {
@@ -49,37 +48,37 @@ void KernelCache<Real>::set_active(Indices rows) {
 
 // The block is symmetric, so cached rows give everything but the corner among the missing ones.
 template <class Real>
-void KernelCache<Real>::block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* const* out) const {
+void KernelCache<Real>::block(Indices rows, Evaluator<Real>& evaluator, Real* const* out) const {
   const Index q = rows.size();
-  std::vector<char> is_fresh(q);
-  for (const Index i : fresh) is_fresh[i] = true;
   std::vector<const Real*> cached_rows(q);
-  std::vector<Index> positions(q);
-  for (Index i = 0; i < q; ++i) {
-    cached_rows[i] = cache_.peek(key_of_row_[rows[i]]);
-    positions[i] = position_of_row_[rows[i]];
-  }
+  for (Index i = 0; i < q; ++i) cached_rows[i] = cache_.peek(key_of_row_[rows[i]]);
   const std::vector<Index> cached = indices_where(q, [&](Index i) { return cached_rows[i] != nullptr; });
-  const std::vector<Index> fresh_missing = indices_where(q, [&](Index i) { return !cached_rows[i] && is_fresh[i]; });
-  const std::vector<Index> kept_missing = indices_where(q, [&](Index i) { return !cached_rows[i] && !is_fresh[i]; });
-  compute_corner(rows, fresh_missing, kept_missing, evaluator, out, pool_);
+  const std::vector<Index> missing = indices_where(q, [&](Index i) { return cached_rows[i] == nullptr; });
+  const Index corner = length(missing);
+  const std::vector<Real*> lines = gather(out, missing);
+  if (corner > 0) evaluator.square(gather(rows.begin(), missing), lines.data(), nullptr);
+  if (cached.empty()) return;
 
-  const Gather pick(positions);
-  const std::vector<Index> fresh_positions = gather(positions.data(), fresh);
-  pool_.run_ranges(length(cached), kPad, 8.0 * length(cached) * fresh.size(), [&](Index first, Index last, int) {
-    for (const Index i : Indices(cached).slice(first, last - first)) {
-      const Real* const row = cached_rows[i];
-      Real* const line = out[i];
-      if (is_fresh[i]) {
-        pick(row, line);
-        continue;
-      }
-      for (Index k = 0; k < fresh.size(); ++k) line[fresh[k]] = row[fresh_positions[k]];
+  // The corner lies at the start of the missing rows' lines. Value k moves to place missing[k] >= k, so going backwards
+  // overwrites nothing that has yet to move.
+  pool_.run_ranges(corner, kPad, 2.0 * corner * corner, [&](Index first, Index last, int) {
+    for (Index m = first; m < last; ++m) {
+      for (Index k = corner - 1; k >= 0; --k) lines[m][missing[k]] = lines[m][k];
     }
   });
-  mirror(cached, fresh_missing, out, pool_);
-  mirror(fresh, kept_missing, out, pool_);
-  hits_ += length(cached) * fresh.size();
+  std::vector<Index> positions(q);
+  for (Index i = 0; i < q; ++i) positions[i] = position_of_row_[rows[i]];
+  const Gather pick(positions);
+  // A few cached rows at a time, which go into the missing rows' columns while they are in the nearest cache.
+  pool_.run_ranges(length(cached), 2 * kPad, 4.0 * length(cached) * q, [&](Index first, Index last, int) {
+    const Indices some = Indices(cached).slice(first, last - first);
+    for (const Index j : some) pick(cached_rows[j], out[j]);
+    for (const Index i : missing) {
+      Real* const line = out[i];
+      for (const Index j : some) line[j] = out[j][i];
+    }
+  });
+  hits_ += q * q - corner * corner;
 }
 
 template <class Real>

@@ -24,9 +24,9 @@ class KernelCache {
   void set_active(Indices rows);
   // The product's rows must be the active ones, and its columns among them.
   void add(const Product& product);
-  // out[i][j] = K(rows[i], rows[j]) for active rows, wherever i or j is among the ascending `fresh`. What is not cached
-  // comes from `evaluator`. Several threads may call this at once.
-  void block(Indices rows, Indices fresh, Evaluator<Real>& evaluator, Real* const* out) const;
+  // out[i][j] = K(rows[i], rows[j]) for active rows. What is not cached comes from `evaluator`. Several threads may
+  // call this at once.
+  void block(Indices rows, Evaluator<Real>& evaluator, Real* const* out) const;
   // Whether every active row fits, and whether every one is there.
   bool has_room_for_all();
   bool has_all() const;

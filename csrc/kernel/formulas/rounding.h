@@ -47,10 +47,15 @@ enum class ErrorForm {
 };
 
 template <class Real>
+constexpr ErrorForm radial_error_form(Distances distances) {
+  const bool is_by_exponent = std::is_same_v<Real, float> && distances == Distances::subtracted;
+  return is_by_exponent ? ErrorForm::by_exponent : ErrorForm::relative;
+}
+
+template <class Real>
 ErrorForm error_form(const Formula& formula, Distances distances) {
   if (!sole_factor(formula) || !sole_factor(formula)->is_radial()) return ErrorForm::absolute;
-  return std::is_same_v<Real, float> && distances == Distances::subtracted ? ErrorForm::by_exponent
-                                                                           : ErrorForm::relative;
+  return radial_error_form<Real>(distances);
 }
 
 // Exceeds log2(a / b) by at most 0.18, for normal numbers. A double's bits are 2^52 (1023 + its log2), less up to
@@ -99,7 +104,8 @@ class Rounding {
       // The relative error is at most s_i + s_j <= sqrt(s_i^2 / t + t) * sqrt(s_j^2 / t + t), by Cauchy-Schwarz for any
       // t > 0. With t a typical row's share, that is tight for most rows.
       const double share = radial_share(norm, terms);
-      const double largest = is_by_exponent() ? share * (1 - kFloatExpFloor / 2) : share;
+      const bool is_by_exponent = radial_error_form<Real>(distances_) == ErrorForm::by_exponent;
+      const double largest = is_by_exponent ? share * (1 - kFloatExpFloor / 2) : share;
       return {1, largest < kLinearRange ? std::sqrt(share * share / typical_share_ + typical_share_) : kHuge};
     }
     if (factor_.shape == Shape::identity) return scaled(std::sqrt(norm), growth(terms + 2));
@@ -143,8 +149,6 @@ class Rounding {
     magnitude = std::max(magnitude, kLeastMagnitude<Real>);
     return {magnitude, magnitude * std::sqrt(relative_error<Real>(steps + sum_roundings_))};
   }
-
-  bool is_by_exponent() const { return kWorstCase && distances_ == Distances::subtracted; }
 
   double radial_share(double norm, double terms) const {
     const double h = factor_.rate() * norm, of_sum = kRoundoff<Real> * sum_roundings_ / 2;

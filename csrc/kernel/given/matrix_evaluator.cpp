@@ -46,30 +46,30 @@ struct VectorRuns {
 // Weighted sums of a product's columns, and of their sizes.
 class Sums {
  public:
-  Sums(const Product& product, Index size)
-      : product_(product), magnitudes_(product.columns.size()), sums_(round_up(size, kPad)), masses_(sums_) {
-    for (Index c = 0; c < length(magnitudes_); ++c) magnitudes_[c] = std::abs(product.weights[c]);
-  }
+  Sums(const Product& product, const double* magnitudes, Index size)
+      : product_(product), magnitudes_(magnitudes), sums_(round_up(size, kPad)), masses_(sums_) {}
 
   // Adds up to kLines columns, from number `first` on, into a padded `count` of the sums.
   void add(const double* const* columns, Index first, Index place, Index count) {
-    simd_.combine_with_mass(columns, product_.weights + first, &magnitudes_[first],
-                            std::min(kLines, length(magnitudes_) - first), 0, count, &sums_[place], &masses_[place]);
+    const Index columns_left = product_.columns.size() - first;
+    simd_.combine_with_mass(columns, product_.weights + first, magnitudes_ + first, std::min(kLines, columns_left), 0,
+                            count, &sums_[place], &masses_[place]);
   }
 
   void deliver(Index place, Index row) const {
     product_.sums[row] += sums_[place];
-    product_.errors[row] += kSumError * masses_[place];
+    product_.errors[row] += masses_[place];
   }
 
  private:
   const Loops<double>& simd_ = loops<double>();
   const Product& product_;
-  std::vector<double> magnitudes_, sums_, masses_;
+  const double* const magnitudes_;
+  std::vector<double> sums_, masses_;
 };
 
-template <class Real>
-void pick(const Real* line, Indices places, Index stride, double* __restrict out) {
+template <class Stored, class Real>
+void pick(const Stored* line, Indices places, Index stride, Real* __restrict out) {
   for (Index c = 0; c < places.size(); ++c) out[c] = line[places[c] * stride];
 }
 
@@ -103,21 +103,46 @@ void MatrixEvaluator::for_each_range(Index items, Index step, Index values_each,
   });
 }
 
-// If the lines are the block's columns, a few at a time are read and then transposed.
-void MatrixEvaluator::fill(Indices rows, const Columns<double>& columns, double* const* out) {
-  const bool by_rows = are_lines_rows();
-  const Indices lines = by_rows ? rows : Indices(columns.rows), places = by_rows ? Indices(columns.rows) : rows;
-  for_each_range(lines.size(), kPad, places.size(), [&](const auto* K, Index first, Index last, int thread) {
-    double* const tile = by_rows ? nullptr : tile_of(thread).reserve(kPad * places.size());
-    double* targets[kPad];
+template <class Real>
+void MatrixEvaluator::read_lines(Indices lines, Indices places, Real* const* out) const {
+  for_each_range(lines.size(), kPad, places.size(), [&](const auto* K, Index first, Index last, int) {
     for (Index k = first; k < last; ++k) {
       if (k + 1 < lines.size()) prefetch(K + start_of(lines[k + 1]), places, item_stride_);
-      targets[k - first] = by_rows ? out[k] : tile + (k - first) * places.size();
-      pick(K + start_of(lines[k]), places, item_stride_, targets[k - first]);
+      pick(K + start_of(lines[k]), places, item_stride_, out[k]);
     }
-    if (!by_rows) simd_.transpose(targets, 0, last - first, places.size(), out, first);
   });
+}
+
+template <class Real>
+void MatrixEvaluator::read_triangle(Indices rows, Real* const* out) const {
+  for_each_range(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
+    for (Index r = first; r < last; ++r) {
+      pick(K + start_of(rows[r]), rows.slice(0, r + 1), item_stride_, out[r]);
+      for (Index c = first; c < r; ++c) out[c][r] = out[r][c];
+    }
+    loops<Real>().transpose(out + first, 0, last - first, first, out, first);
+  });
+}
+
+template void MatrixEvaluator::read_lines(Indices, Indices, float* const*) const;
+template void MatrixEvaluator::read_lines(Indices, Indices, double* const*) const;
+template void MatrixEvaluator::read_triangle(Indices, float* const*) const;
+template void MatrixEvaluator::read_triangle(Indices, double* const*) const;
+
+// If the lines are the block's columns, a few at a time are read and then transposed.
+void MatrixEvaluator::fill(Indices rows, const Columns<double>& columns, double* const* out) {
   computed += rows.size() * length(columns.rows);
+  if (are_lines_rows()) {
+    read_lines(rows, columns.rows, out);
+    return;
+  }
+  for_each_range(length(columns.rows), kPad, rows.size(), [&](const auto*, Index first, Index last, int thread) {
+    double* const tile = tile_of(thread).reserve(kPad * rows.size());
+    double* lines[kPad];
+    for (Index k = 0; k < last - first; ++k) lines[k] = tile + k * rows.size();
+    read_lines(Indices(columns.rows).slice(first, last - first), rows, lines);
+    simd_.transpose(lines, 0, last - first, rows.size(), out, first);
+  });
 }
 
 // A block with errors goes into a certificate, so it is read as it stands. For steps, one triangle is mirrored.
@@ -126,30 +151,26 @@ void MatrixEvaluator::square(Indices rows, double* const* out, double* errors) {
     GivenEvaluator::square(rows, out, errors);
     return;
   }
-  for_each_range(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
-    for (Index r = first; r < last; ++r) {
-      pick(K + start_of(rows[r]), rows.slice(0, r + 1), item_stride_, out[r]);
-      for (Index c = first; c < r; ++c) out[c][r] = out[r][c];
-    }
-    simd_.transpose(out + first, 0, last - first, first, out, first);
-  });
+  read_triangle(rows, out);
   computed += rows.size() * (rows.size() + 1) / 2;
 }
 
 void MatrixEvaluator::add(const Product& product) {
+  std::vector<double> magnitudes(product.columns.size());
+  for (Index c = 0; c < length(magnitudes); ++c) magnitudes[c] = kSumError * std::abs(product.weights[c]);
   if (product.is_literal && are_lines_rows()) {
-    add_with_lines_as_rows(product);
+    add_with_lines_as_rows(product, magnitudes.data());
   } else {
-    add_with_lines_as_columns(product);
+    add_with_lines_as_columns(product, magnitudes.data());
   }
   computed += product.rows.size() * product.columns.size();
 }
 
 // Reads one line for each of the few columns.
-void MatrixEvaluator::add_with_lines_as_columns(const Product& product) {
+void MatrixEvaluator::add_with_lines_as_columns(const Product& product, const double* magnitudes) const {
   const Indices rows = product.rows, columns = product.columns;
   const VectorRuns wanted(item_stride_ == 1 ? rows : Indices(), K_.rows, K_.is_f32 ? kTileWidth : kLongestRun);
-  Sums sums(product, wanted.runs.empty() ? rows.size() : wanted.size);
+  Sums sums(product, magnitudes, wanted.runs.empty() ? rows.size() : wanted.size);
   // `read(line, out)` gives the wanted values of a line, which it may write to `out`.
   const auto add_lines = [&](const auto* K, Index place, Index count, int thread, auto read) {
     double* const tile = tile_of(thread).reserve(kLines * kTileWidth);
@@ -182,10 +203,10 @@ void MatrixEvaluator::add_with_lines_as_columns(const Product& product) {
 }
 
 // Transposes kPad rows at a time, which gives a short array for each column.
-void MatrixEvaluator::add_with_lines_as_rows(const Product& product) {
+void MatrixEvaluator::add_with_lines_as_rows(const Product& product, const double* magnitudes) const {
   const Indices rows = product.rows, columns = product.columns;
   const VectorRuns wanted(item_stride_ == 1 && !K_.is_f32 ? columns : Indices(), K_.rows, K_.rows);
-  Sums sums(product, rows.size());
+  Sums sums(product, magnitudes, rows.size());
   for_each_range(rows.size(), 16 * kPad, columns.size(), [&](const auto* K, Index first, Index last, int thread) {
     double* const tile = tile_of(thread).zeros((columns.size() + 1) * kPad);
     std::vector<double*> arrays(columns.size()), targets(wanted.size, tile + columns.size() * kPad);

@@ -30,9 +30,16 @@ class MatrixEvaluator : public GivenEvaluator {
   void square(Indices rows, double* const* out, double* errors) override;
   void add(const Product& product) override;
 
+  // For a symmetric matrix: K[rows, columns], and K[rows, rows] from one of its triangles.
+  template <class Real>
+  void read_lines(Indices lines, Indices places, Real* const* out) const;
+  template <class Real>
+  void read_triangle(Indices rows, Real* const* out) const;
+  // Adds the product's sums. To its errors it adds the sums of magnitudes[c] |K|, for the columns c.
+  void add_with_lines_as_columns(const Product& product, const double* magnitudes) const;
+
  private:
-  void add_with_lines_as_columns(const Product& product);
-  void add_with_lines_as_rows(const Product& product);
+  void add_with_lines_as_rows(const Product& product, const double* magnitudes) const;
   bool are_lines_rows() const { return K_.row_stride == line_stride_; }
   Index start_of(Index line) const { return (place_of_line_ ? place_of_line_[line] : line) * line_stride_; }
   Buffer<double>& tile_of(int thread) const { return pool_.scratch<Buffer<double>>(thread); }

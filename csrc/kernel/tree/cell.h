@@ -90,7 +90,7 @@ class Cell {
   }
 
  private:
-  static constexpr ErrorForm kErrorForm = std::is_same_v<Real, float> ? ErrorForm::by_exponent : ErrorForm::relative;
+  static constexpr ErrorForm kErrorForm = radial_error_form<Real>(Distances::subtracted);
 
   Real* write(const double* point, Real* out, Index stride) const {
     out[0] = 0;

@@ -37,7 +37,7 @@ _PARTS = {
             The number of threads, which never changes the model. None uses those that the CPU affinity, the cgroup
             quota, PYTHON_CPU_COUNT, OMP_NUM_THREADS and threadpoolctl allow.
         warm_start : bool, default=False
-            Whether `fit` starts from the last solution, if that had as many rows and classes.
+            Whether `fit` starts from the last solution, if most of its support vectors are still among the rows.
     """,
     "classifier_parameters": """
         probability : bool, default=False

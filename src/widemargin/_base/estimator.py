@@ -22,15 +22,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._qp.solver import Options
 from .._svm.formulations import Formulation
 from .._svm.model import Model
-from .._svm.report import Report
-from .._svm.training import Fit, Setup, WarmStart
+from .._svm.targets import Targets
+from .._svm.training import Fit, Job, train
+from .._svm.warm_start import WarmStart
 from .._util.arrays import Floats, as_dense, as_matrix, count_rows
 from .._util.csr import Csr
 from .._util.parameters import check_parameters
 from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._base import refuses_negatives
-from ..kernels._forms import is_python_callable
+from ..kernels._forms import AnyKernel, is_python_callable
 from ..kernels._names import resolve_kernel
 from .parameters import KernelParameters
 from .validation import checked_rows, checked_weights
@@ -81,47 +82,43 @@ class BaseSVM(KernelParameters):
     def _fit_and_warn(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
         options = self._options()
-        report = self._fit(X, y, sample_weight, options)
-        if message := report.warning(options):
+        draft = copy.copy(self)
+        X, kernel = draft._rows_and_kernel(X)
+        targets = draft._targets(X, kernel, y, checked_weights(sample_weight, count_rows(X)))
+        fit = train(X, kernel, options, Job(targets, self._formulation(), self._warm_start(draft, X, targets)))
+        draft._record(fit)
+        self.__dict__ = draft.__dict__
+        _models.pop(self, None)
+        if message := fit.report.warning(options):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     def _options(self) -> Options:
-        given = self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs, self.verbose
-        return Options(*given, will_resume=self.warm_start)
+        given = self.tol, self.max_iter, self.max_time, self.shrinking, self.cache_size, self.n_jobs
+        return Options(*given, bool(self.verbose), will_resume=self.warm_start)
 
     def _formulation(self) -> Formulation:
         raise NotImplementedError
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None, options: Options, start: WarmStart | None = None
-    ) -> Report:
-        """Fits with parameters that are already checked, and leaves it to the caller to warn."""
-        draft = copy.copy(self)
-        X = checked_rows(draft, X, self.kernel, reset=True)
-        n = count_rows(X)
-        weights = checked_weights(sample_weight, n)
-        kernel = resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
-        setup = Setup(self._formulation(), kernel, options, start or self._warm_start(n))
-        fit = draft._train(X, y, weights, setup)
-        draft._adopt(fit.model)
-        draft.shape_fit_ = tuple(getattr(X, "shape", (n,)))
-        draft._record(fit)
-        self.__dict__ = draft.__dict__
-        _models.pop(self, None)
-        return fit.report
+    def _rows_and_kernel(self, X: Any) -> tuple[Any, AnyKernel]:
+        """Checks the training rows, and records their form."""
+        X = checked_rows(self, X, self.kernel, reset=True)
+        self.shape_fit_ = tuple(getattr(X, "shape", (count_rows(X),)))
+        return X, resolve_kernel(self.kernel, X, self.gamma, self.degree, self.coef0)
 
-    def _train(self, X: Any, y: Any, weights: Floats, setup: Setup) -> Fit:
+    def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
+        """Checks y, and records its classes."""
         raise NotImplementedError
 
-    def _warm_start(self, n: int) -> WarmStart | None:
-        if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n):
+    def _warm_start(self, draft: Self, X: Any, targets: Targets) -> WarmStart | None:
+        # A compressed model's coefficients solve no dual problem.
+        if not (self.warm_start and self.__sklearn_is_fitted__()) or hasattr(self, "compression_"):
             return None
-        if hasattr(self, "compression_"):  # whose coefficients solve no dual problem
+        if not np.array_equal(getattr(self, "classes_", ()), getattr(draft, "classes_", ())):
             return None
         # Most support vectors sit at their bound, so they follow it when C changes.
         ratio = getattr(self, "C", 1.0) / getattr(self, "_fitted_C", math.inf)
-        return WarmStart.of(self._model(), n, ratio if 0 < ratio < math.inf else 1.0)
+        return WarmStart.of(self._model(), self.shape_fit_[0], X, targets, ratio if 0 < ratio < math.inf else 1.0)
 
     def _adopt(self, model: Model) -> None:
         """Sets the attributes that prediction reads."""
@@ -145,7 +142,8 @@ class BaseSVM(KernelParameters):
             self.support_vectors_ = public_csr(model.vectors)
 
     def _record(self, fit: Fit) -> None:
-        """Sets the attributes that describe the fit."""
+        """Takes the fit as its own."""
+        self._adopt(fit.model)
         self.fit_status_ = int(fit.report.status != "converged")
         self.kkt_violation_ = fit.report.violation
         self.tol_ = fit.report.tolerance

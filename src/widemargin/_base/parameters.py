@@ -52,7 +52,7 @@ class KernelParameters(DeclaredParameters):
     max_iter: int = -1
     max_time: float | None = None
     n_jobs: int | None = None
-    verbose: bool = False
+    verbose: bool | int = False
 
 
 class ClassifierParameters(DeclaredParameters):
@@ -63,3 +63,25 @@ class ClassifierParameters(DeclaredParameters):
     decision_function_shape: str = "ovr"
     break_ties: bool = False
     random_state: Any = None
+
+
+class LinearParameters(DeclaredParameters):
+    """Those of the linear estimators, and of the searches over them."""
+
+    loss: str = ""
+    dual: bool | str = "auto"
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    verbose: bool | int = 0
+    random_state: Any = None
+    max_iter: int = 1000
+    max_time: float | None = None
+    n_jobs: int | None = None
+
+
+class LinearClassifierParameters(DeclaredParameters):
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    multi_class: str = "ovr"
+    class_weight: dict[Any, float] | str | None = None

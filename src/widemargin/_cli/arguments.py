@@ -55,6 +55,14 @@ _FLAGS: dict[str, list[tuple[str, str, Any, Any, str]]] = {
     "grid": [
         ("-log2c", "log2c", _exponents, "-5,15,2", "begin,end,step for the exponents of C, or null to keep -c"),
         ("-log2g", "log2g", _exponents, "3,-15,-2", "begin,end,step for the exponents of gamma, or null to keep -g"),
+        ("-log2p", "log2p", _exponents, "null", "begin,end,step for the exponents of epsilon, or null to keep -p"),
+        (
+            "-metric",
+            "metric",
+            str,
+            None,
+            "the rate: accuracy (default), balanced_accuracy, f1, auc; in regression mse (default), mae, correlation",
+        ),
         ("-v", "nr_fold", FOLDS, 5, "the number of folds"),
         ("-out", "out", str, None, "the file for every rate, or null (default: the data's name and .out, here)"),
         ("-png", "png", str, None, "draw the rates as a heat map in this file, which needs matplotlib"),
@@ -157,8 +165,10 @@ def _for_argparse(words: list[str]) -> list[str]:
 
 
 def _check_grid(arguments: argparse.Namespace, words: list[str]) -> None:
-    if not (arguments.log2c or arguments.log2g):
-        raise ValueError("-log2c and -log2g cannot both be null")
-    for letter, exponents in ("c", arguments.log2c), ("g", arguments.log2g):
+    if not (arguments.log2c or arguments.log2g or arguments.log2p):
+        raise ValueError("-log2c and -log2g cannot both be null, unless there is -log2p")
+    if arguments.log2p and not arguments.parameters.reads("-p"):
+        raise ValueError("-log2p is for -s 3, the one model that has -p")
+    for letter, exponents in ("c", arguments.log2c), ("g", arguments.log2g), ("p", arguments.log2p):
         if exponents and f"-{letter}" in words:
             raise ValueError(f"-{letter} would be ignored without -log2{letter} null")

@@ -1,5 +1,6 @@
 """`widemargin grid`."""
 
+import math
 import os
 import threading
 import warnings
@@ -11,13 +12,14 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import TypeAlias
 
-from .._libsvm.prediction import Tally
 from .._libsvm.text import read_rows, write_text
-from .._libsvm.training import Trainer
+from .._libsvm.training import LibsvmTrainer
+from .._svm.formulations import ONE_CLASS
 from .._util.threads import thread_count, threads_per_worker
+from .metrics import METRICS, Metric
 from .output import check_output
 
-Point: TypeAlias = dict[str, float]  # the exponents of "c" and "g", of those that are searched
+Point: TypeAlias = dict[str, float]  # the exponents of "c", "g" and "p", of those that are searched
 
 
 def grid(arguments: Namespace) -> None:
@@ -28,13 +30,15 @@ def grid(arguments: Namespace) -> None:
         check_output(path, arguments.data)
     if arguments.png and not find_spec("matplotlib"):
         raise ValueError('-png needs matplotlib: pip install "widemargin[plot]".')
-    sign = -1 if arguments.parameters.is_regression else 1
+    metric = _metric_of(arguments)
+    sign = -1 if metric.is_loss else 1
     found = []
     best_key = None
-    with closing(_rates(arguments)) as rates:
+    with closing(_rates(arguments, metric)) as rates:
         for point, rate in rates:
             found.append((point, rate))
-            key = -sign * rate, *point.values()  # of equal rates, the smallest C and gamma give the smoothest model
+            # Of equal rates, the smallest C and gamma give the smoothest model.
+            key = math.inf if math.isnan(rate) else -sign * rate, *point.values()
             if best_key is None or key < best_key:
                 best_key = key
                 best = {name: 2.0**value for name, value in point.items()}
@@ -48,22 +52,40 @@ def grid(arguments: Namespace) -> None:
     if arguments.png:
         from .picture import save_heat_map  # slow to import
 
-        axes = {"c": "log2(C)", "g": "log2(gamma)"}
+        axes = {"c": "log2(C)", "g": "log2(gamma)", "p": "log2(epsilon)"}
         candidates = [{axes[name]: exponent for name, exponent in point.items()} for point, _ in found]
-        label = "accuracy, in percent" if sign > 0 else "minus the mean squared error"
+        label = f"minus the {metric.label}" if metric.is_loss else metric.label
         save_heat_map(arguments.png, candidates, [sign * rate for _, rate in found], label)
     print(*best.values(), best_rate)
 
 
-def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
-    """The accuracy or the mean squared error, as `train -v` prints it. A thread takes every C of one gamma."""
+def _metric_of(arguments: Namespace) -> Metric:
+    is_regression = arguments.parameters.is_regression
+    names = [name for name, metric in METRICS.items() if metric.is_for_regression == is_regression]
+    if arguments.parameters.svm_type == ONE_CLASS:  # whose labels need not be those that it predicts
+        names = names[:1]
+    if arguments.metric not in (None, *names):
+        raise ValueError(f"-metric must be one of {', '.join(names)} for this -s, but is {arguments.metric!r}.")
+    return METRICS[arguments.metric or names[0]]
+
+
+def _rates(arguments: Namespace, metric: Metric) -> Generator[tuple[Point, float], None, None]:
+    """On the folds of `train -v`. A thread takes every C and epsilon of one gamma."""
     rows = read_rows(arguments.data)
     given = arguments.parameters
-    trainer = Trainer(rows, given)
+    trainer = LibsvmTrainer(rows, given)
+    y = rows.y
+    if metric.takes_scores:
+        if trainer.labels is None or len(trainer.labels) != 2:
+            raise ValueError(f"-metric {arguments.metric} needs two classes, but {arguments.data} has {len(set(y))}.")
+        y = 1.0 * (y == trainer.labels[0])
     is_over = threading.Event()
     # A large gamma costs the most, and going first lets the threads finish together.
     gammas = _axis("g", arguments.log2g and arguments.log2g[::-1], given.gamma, given.reads("-g"))
     Cs = _axis("c", arguments.log2c, given.C, given.reads("-c"))
+    # A wide tube is solved soonest, and gives the next one a start.
+    epsilons = _axis("p", arguments.log2p and arguments.log2p[::-1], given.p, given.reads("-p"))
+    order = [(C, p) for p in epsilons for C in Cs]
     threads = thread_count(given.threads)
     workers = min(threads, len(gammas))
     given = replace(given, threads=threads_per_worker(threads, workers))
@@ -73,15 +95,9 @@ def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
             raise CancelledError
 
     def rates_at(gamma: float) -> list[tuple[float, str | None]]:
-        path = [replace(given, gamma=gamma, C=C) for C in Cs]
-        rates = []
-        held_out = trainer.held_out_path(arguments.nr_fold, path, callback=stop_if_over)
-        for predicted, message in zip(*held_out, strict=True):
-            tally = Tally()
-            tally.add(predicted, rows.y)
-            percent, error, _ = tally.scores
-            rates.append((float(f"{error if given.is_regression else percent:g}"), message))
-        return rates
+        path = [replace(given, gamma=gamma, C=C, p=p) for C, p in order]
+        held_out = trainer.held_out_path(arguments.nr_fold, path, iter, stop_if_over, metric.takes_scores)
+        return [(float(f"{metric.rate(found, y):g}"), message) for found, message in zip(*held_out, strict=True)]
 
     failures = {}
     doubts = []
@@ -93,8 +109,8 @@ def _rates(arguments: Namespace) -> Generator[tuple[Point, float], None, None]:
                 if isinstance(failure, ValueError):
                     failures[gamma] = failure
                     continue
-                for of_C, (rate, message) in zip(Cs.values(), future.result(), strict=True):
-                    points = [c | g for c in of_C for g in gammas[gamma]]
+                for (C, epsilon), (rate, message) in zip(order, future.result(), strict=True):
+                    points = [c | g | p for c in Cs[C] for g in gammas[gamma] for p in epsilons[epsilon]]
                     doubts += [(point, message) for point in points if message]
                     yield from ((point, rate) for point in points)
         finally:

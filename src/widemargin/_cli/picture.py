@@ -8,6 +8,6 @@ from ..plot._heat_map import draw_scores
 
 
 def save_heat_map(path: str, candidates: list[dict[str, Any]], scores: list[float], label: str) -> None:
-    figure: Any = draw_scores(candidates, scores, label, None, None, axes_without_window()).figure
+    figure: Any = draw_scores(candidates, scores, label, None, None, axes_without_window(), {}).figure
     with replacing(path) as file:
         figure.savefig(file, format="png", bbox_inches="tight")

@@ -7,7 +7,7 @@ from .._libsvm.model_text import write_model
 from .._libsvm.prediction import Tally
 from .._libsvm.summary import validation_lines
 from .._libsvm.text import read_rows
-from .._libsvm.training import Trainer
+from .._libsvm.training import LibsvmTrainer
 from .output import check_output, shows_progress, with_progress
 
 
@@ -17,7 +17,7 @@ def train(arguments: Namespace) -> None:
         return
     output = arguments.model or f"{os.path.basename(arguments.data)}.model"
     check_output(output, arguments.data)
-    trainer = Trainer(read_rows(arguments.data), arguments.parameters)
+    trainer = LibsvmTrainer(read_rows(arguments.data), arguments.parameters)
     model, fit = trainer.model(shows_progress(arguments.quiet))
     write_model(model, output)
     if not arguments.quiet:
@@ -27,7 +27,7 @@ def train(arguments: Namespace) -> None:
 def _cross_validate(arguments: Namespace) -> None:
     rows = read_rows(arguments.data)
     tally = Tally()
-    trainer = Trainer(rows, arguments.parameters)
+    trainer = LibsvmTrainer(rows, arguments.parameters)
     predicted = trainer.held_out(arguments.nr_fold, lambda folds: with_progress(folds, "fold", arguments.quiet))
     tally.add(predicted, rows.y)
     print(validation_lines(arguments.parameters.is_regression, *tally.scores))

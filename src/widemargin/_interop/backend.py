@@ -20,7 +20,8 @@ from .._native._widemargin import variance
 from .._qp.solver import Options
 from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, Formulation
 from .._svm.model import Model
-from .._svm.training import Fit, Setup, train, train_classifier
+from .._svm.targets import class_targets, value_targets
+from .._svm.training import Fit, Job, train
 from .._util.arrays import Floats, Matrix, as_matrix, as_vector
 from .._util.csr import Csr
 from .._util.threads import thread_count
@@ -103,7 +104,7 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
     nu = float(call["nu"])
     epsilon = float(call["epsilon"])
     formulation = Formulation(svm_type, C, nu, epsilon, needs_margin=False)  # as for the stock NuSVC
-    setup = Setup(formulation, _kernel(call, X), options)
+    kernel = _kernel(call, X)
     if svm_type in (C_SVC, NU_SVC):
         labels = y.astype(np.int64)
         classes = int(np.max(call["Y"])) + 1
@@ -111,9 +112,10 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
         applies = svm_type == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
         seed = call["random_seed"] if call["probability"] else None
-        fit = train_classifier(X, labels, weights, by_class, setup, seed)
+        targets = class_targets(X, kernel, formulation, labels, weights, by_class, seed)
     else:
-        fit = train(X, y, weights, setup)
+        targets = value_targets(y, weights)
+    fit = train(X, kernel, options, Job(targets, formulation))
     message = formulation.no_margin() if fit.report.status == "no_margin" else fit.report.warning(options)
     if message:
         _warn(message)

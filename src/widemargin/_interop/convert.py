@@ -19,6 +19,7 @@ from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search.base import BaseSearch
 from .._search.preprocessing import chain, steps_of
+from .._several import WRAPPERS
 from .._svm.model import SCORE_ROUNDING, Model
 from .._util.arrays import as_dense, take_rows
 from .._util.csr import Csr
@@ -31,6 +32,7 @@ from .backend import backend_counts, backend_model
 # In the order of LIBSVM's svm_type, and then the linear ones.
 _OURS = (SVC, NuSVC, OneClassSVM, SVR, NuSVR, LinearSVC, LinearSVR)
 _STOCK = tuple(getattr(_classes, cls.__name__) for cls in _OURS)
+_STOCK_WRAPPERS = {cls.__base__: cls for cls in WRAPPERS}
 _NAMED_KERNELS = (Linear, Polynomial, RBF, Sigmoid)
 _SAME_ATTRIBUTES = (
     "classes_",
@@ -48,7 +50,7 @@ def to_sklearn(model: Any) -> Any:
     """A fitted `sklearn.svm` estimator that predicts as the fitted widemargin one does, and shares no array with it.
 
     For a Pipeline or any other meta-estimator, the result is a new one with every widemargin SVM in it converted,
-    fitted or not, and the other parts shared. For SVCCV and SVRCV it is the best estimator, converted.
+    fitted or not, and the other parts shared. For one of widemargin's searches it is the best estimator, converted.
 
     Raises
     ------
@@ -73,7 +75,21 @@ def from_sklearn(model: Any) -> Any:
     It has no certificate, so `kkt_violation_` and `duality_gap_` are NaN. Meta-estimators are treated as in
     `to_sklearn`.
     """
-    return _svms_in(model, _is_stock_svm, "from_sklearn", "sklearn.svm").replaced(_from_stock)
+    return _with_our_wrappers(_svms_in(model, _is_stock_svm, "from_sklearn", "sklearn.svm").replaced(_from_stock))
+
+
+def _with_our_wrappers(model: Any) -> Any:
+    def holds_our_svm(part: Any) -> bool:
+        return type(part) in _STOCK_WRAPPERS and bool(ObjectGraph(part, _is_our_svm).found)
+
+    return ObjectGraph(model, holds_our_svm).replaced(lambda part: _as_class(part, _STOCK_WRAPPERS[type(part)]))
+
+
+def _as_class(wrapper: Any, cls: type) -> Any:
+    """A copy of a meta-estimator in its namesake from the other library, whose state is the same."""
+    other = copy.copy(wrapper)
+    other.__class__ = cls
+    return other
 
 
 def _svms_in(model: Any, is_svm: Callable[[Any], bool], function: str, home: str) -> ObjectGraph:
@@ -90,11 +106,13 @@ def _svms_in(model: Any, is_svm: Callable[[Any], bool], function: str, home: str
 
 
 def _is_fitted(model: Any) -> bool:
-    return hasattr(model, "best_estimator_" if isinstance(model, BaseSearch) else "intercept_")
+    if isinstance(model, BaseSearch):
+        return hasattr(model, "best_estimator_")
+    return hasattr(model, "estimators_" if isinstance(model, WRAPPERS) else "intercept_")
 
 
 def _is_our_svm(part: Any) -> bool:
-    return isinstance(part, (*_OURS, BaseSearch))
+    return isinstance(part, (*_OURS, BaseSearch, *WRAPPERS))
 
 
 def _is_stock_svm(part: Any) -> bool:
@@ -107,6 +125,9 @@ def _is_ours(part: Any) -> bool:
 
 
 def _to_stock(model: Any) -> Any:
+    if isinstance(model, WRAPPERS):
+        stock_class = next(cls for cls in _STOCK_WRAPPERS if isinstance(model, cls))
+        return ObjectGraph(_as_class(model, stock_class), _is_our_svm).replaced(_to_stock)
     if isinstance(model, BaseSearch):
         return ObjectGraph(_best_model(model), _is_our_svm).replaced(_to_stock)
     stock = _counterpart(model, _STOCK[_svm_type(model, _OURS)])

@@ -13,7 +13,7 @@ from .flags import Parameters
 _ROUNDING = 1e-9  # a nu-SVC's bound is known only from the sum of its coefficients
 
 
-def is_bounded(coefficients: Floats, bounds: Any) -> np.ndarray:
+def _is_bounded(coefficients: Floats, bounds: Any) -> np.ndarray:
     return np.abs(coefficients) > bounds * (1 - _ROUNDING)
 
 
@@ -58,7 +58,7 @@ def _paragraphs(fit: Fit, squared_norms: Floats, given: Parameters, y: np.ndarra
         equivalents = [f"epsilon = {fit.report.epsilon:zf}\n" if kind == NU_SVR else f"nu = {nu:f}\n"]
     rho = -model.in_pair_signs(model.intercepts)
     support_counts = pair_sums(sizes, b != 0)
-    bounded_counts = pair_sums(sizes, is_bounded(b, bounds))
+    bounded_counts = pair_sums(sizes, _is_bounded(b, bounds))
     columns = (each.tolist() for each in (fit.report.steps, objectives, rho, support_counts, bounded_counts))
     text = "optimization finished, #iter = {1}\n{0}obj = {2:zf}, rho = {3:zf}\nnSV = {4}, nBSV = {5}"
     return list(map(text.format, equivalents, *columns))

@@ -11,12 +11,14 @@ from .._qp.solver import Options
 from .._svm.formulations import Formulation
 from .._svm.model import Model
 from .._svm.one_vs_one import pair_classes
+from .._svm.path import Path, Seed
 from .._svm.probability import CERTAIN
 from .._svm.report import Report
-from .._svm.training import Fit, Setup, WarmStart, train, train_classifier
+from .._svm.targets import Targets, class_targets, value_targets
+from .._svm.training import Fit, Job, Trainer, train
 from .._util.arrays import Floats, Indices
 from .._util.threads import thread_count
-from ..kernels import Kernel
+from ..kernels._forms import AnyKernel
 from ..kernels._names import resolve_kernel
 from .flags import Parameters
 from .model import CLASSIFIERS, KERNEL_TYPES, SVM_TYPES, LibsvmModel, from_model
@@ -24,12 +26,12 @@ from .precomputed import as_pairs, kernel_values, serial_numbers
 from .prediction import prediction_table
 from .probability import density_marks, laplace_scale
 from .rows import Pairs, TextRows, is_label
-from .summary import is_bounded, summary
+from .summary import summary
 
 _LAPLACE_FOLDS = 5
 
 
-class Trainer:
+class LibsvmTrainer:
     """Fits models on all of the rows, or on folds. Classes are numbered in LIBSVM's order."""
 
     _labels: Indices | None
@@ -64,9 +66,15 @@ class Trainer:
 
     def model(self, verbose: bool = False) -> tuple[LibsvmModel, Fit]:
         """The model of all the rows."""
-        setup = self._setup(self._parameters, verbose=verbose)
-        saved, fit = self._fit(np.arange(len(self._y)), self._X, setup)
-        if message := fit.report.warning(setup.options):
+        given = self._parameters
+        rows = np.arange(len(self._y))
+        kernel = self._kernel(given)
+        options = _options(given, verbose=verbose)
+        fit = self._constant(rows, kernel)
+        if not fit:
+            fit = train(self._X, kernel, options, Job(self._targets(rows, self._X, kernel), _formulation(given)))
+        saved = self._saved(rows, fit)
+        if message := fit.report.warning(options):
             warnings.warn(message, stacklevel=1)
         if self._parameters.probability and saved.is_regression:
             errors = self._y - self.held_out(min(_LAPLACE_FOLDS, len(self._y)))
@@ -75,6 +83,11 @@ class Trainer:
             scores = fit.model.scores(self._X, thread_count(self._parameters.threads))
             saved = replace(saved, density_marks=density_marks(scores[:, 0]))
         return saved, fit
+
+    @property
+    def labels(self) -> Indices | None:
+        """Of a classifier, in LIBSVM's order."""
+        return self._labels
 
     def summary(self, fit: Fit) -> str:
         return summary(fit, self._parameters, self._y, self._class_weights)
@@ -92,38 +105,41 @@ class Trainer:
         path: list[Parameters],
         progress: Callable[[range], Iterable[int]] = iter,
         callback: Callable[[], None] | None = None,
+        wants_scores: bool = False,
     ) -> tuple[Floats, list[str | None]]:
-        """`held_out` for each of some parameters that differ only in C, which rises. Each fit starts from the last.
+        """`held_out` for each of some parameters that differ only in p and in C, which rises for each p.
 
-        Beside the predictions, for each C the warning of its first fold that is not certified.
+        With `wants_scores` there are two classes, and the result is a score that is positive for the first. Beside
+        that, for each of the parameters, the warning of its first fold that is not certified.
         """
         messages: list[str | None] = [None for _ in path]
         predicted = np.empty((len(path), len(self._y)))
         threads = thread_count(path[0].threads)
-        setups = [self._setup(given, callback=callback) for given in path]
+        kernel = self._kernel(path[0])
+        options = _options(path[0], callback=callback)
+        seeds: dict[Any, Seed] = {}
         for training, held in self._folds(folds, progress):
             X = self._part(training, training)
             X_held = self._part(held, training)
-            start = None
-            for k, setup in enumerate(setups):
+            constant = self._constant(training, kernel)
+            if not constant:
+                targets = self._targets(training, X, kernel)
+                fits = Path(Trainer(X, kernel, options), targets, training, len(self._y), seeds)
+            for k, given in enumerate(path):
                 if callback:  # which a short solve never calls
                     callback()
-                saved, fit = self._fit(training, X, replace(setup, warm=start))
-                predicted[k, held] = prediction_table(saved, fit.model, X_held, saved.probB is not None, threads)[:, 0]
-                messages[k] = messages[k] or fit.report.warning(setup.options)
-                if k + 1 < len(path):
-                    start = self._next_start(fit, training, path[k].C, path[k + 1].C)
+                if not constant and fits.repeats(_formulation(given)):
+                    predicted[k, held] = predicted[k - 1, held]
+                    continue
+                fit = constant or fits.fit(_formulation(given), options, len(path) - k)
+                messages[k] = messages[k] or fit.report.warning(options)
+                if wants_scores:
+                    table = fit.model.in_pair_signs(fit.model.scores(X_held, threads))
+                else:
+                    saved = self._saved(training, fit)
+                    table = prediction_table(saved, fit.model, X_held, saved.probB is not None, threads)
+                predicted[k, held] = table[:, 0]
         return predicted, messages
-
-    def _next_start(self, fit: Fit, rows: Indices, C: float, next_C: float) -> WarmStart | None:
-        model = fit.model
-        # With an indefinite kernel the start may decide the model. A stalled fit may have run far off.
-        may_be_indefinite = isinstance(model.kernel, Kernel) and not model.kernel.is_always_valid()
-        if fit.report.status != "converged" or may_be_indefinite:
-            return None
-        bounds = C if self._labels is None else C * self._class_weights.repeat(model.class_sizes)
-        # Coefficients grow with C only while some are at their bound.
-        return WarmStart.of(model, len(rows), next_C / C if is_bounded(model.coefficients, bounds).any() else 1.0)
 
     def _folds(self, folds: int, progress: Callable[[range], Iterable[int]]) -> Iterator[tuple[Indices, Indices]]:
         """The training rows and the held rows of each. They are the same in every run."""
@@ -141,23 +157,18 @@ class Trainer:
     def _part(self, rows: Indices, training: Indices) -> Any:
         return self._X[rows] if self._serials is None else self._X[np.ix_(rows, training)]
 
-    def _setup(self, given: Parameters, **more: Any) -> Setup:
-        kernel = resolve_kernel(self._family, self._X, given.gamma or self._default_gamma, given.degree, given.coef0)
-        options = Options(given.eps, -1, None, bool(given.shrinking), given.cache_size, given.threads, **more)
-        return Setup(Formulation(given.svm_type, given.C, given.nu, given.p), kernel, options)
+    def _kernel(self, given: Parameters) -> AnyKernel:
+        return resolve_kernel(self._family, self._X, given.gamma or self._default_gamma, given.degree, given.coef0)
 
-    def _fit(self, rows: Indices, X: Any, setup: Setup) -> tuple[LibsvmModel, Fit]:
+    def _targets(self, rows: Indices, X: Any, kernel: AnyKernel) -> Targets:
         given = self._parameters
-        y = self._y[rows]
         weights = np.ones(len(rows))
         if self._labels is None:
-            fit = train(X, y, weights, setup)
-        else:
-            weighted_classes = np.flatnonzero(np.bincount(y, self._class_weights[y]))
-            if len(weighted_classes) == 1:
-                fit = self._constant(int(weighted_classes[0]), len(self._labels), setup)
-            else:
-                fit = train_classifier(X, y, weights, self._class_weights, setup, 0 if given.probability else None)
+            return value_targets(self._y[rows], weights)
+        seed = 0 if given.probability else None
+        return class_targets(X, kernel, _formulation(given), self._y[rows], weights, self._class_weights, seed)
+
+    def _saved(self, rows: Indices, fit: Fit) -> LibsvmModel:
         model = fit.model.without_primal_weights()
         if self._serials is not None:
             vectors = as_pairs(self._serials[rows[model.support]])
@@ -165,17 +176,33 @@ class Trainer:
             vectors = self._rows.pairs[rows[model.support]]
         else:
             vectors = Pairs.of_matrix(model.vectors, self._first_index)
-        return from_model(model, self._svm_type, vectors, self._labels, fit.sigmoids), fit
+        return from_model(model, self._svm_type, vectors, self._labels, fit.sigmoids)
 
-    def _constant(self, winner: int, classes: int, setup: Setup) -> Fit:
-        """The model that always gives the one class that has any weight."""
+    def _constant(self, rows: Indices, kernel: AnyKernel) -> Fit | None:
+        """If only one class has any weight among the rows, the model that always gives it."""
+        if self._labels is None:
+            return None
+        y = self._y[rows]
+        weighted_classes = np.flatnonzero(np.bincount(y, self._class_weights[y]))
+        if len(weighted_classes) != 1:
+            return None
+        winner = weighted_classes[0]
+        classes = len(self._labels)
         scores = np.where(pair_classes(classes)[0] == winner, 1.0, -1.0)
         intercepts = scores if classes > 1 else -np.ones(1)
         coefficients = np.empty((max(classes - 1, 1), 0))
         sizes = np.zeros(classes, np.int64)
-        model = Model.from_pairs(setup.kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
+        model = Model.from_pairs(kernel, np.empty(0, np.int64), None, sizes, coefficients, intercepts)
         sigmoids = np.array([np.zeros_like(scores), -CERTAIN * scores]) if self._parameters.probability else None
         return Fit(model, Report(np.zeros(len(intercepts), np.int64)), sigmoids)
+
+
+def _formulation(given: Parameters) -> Formulation:
+    return Formulation(given.svm_type, given.C, given.nu, given.p)
+
+
+def _options(given: Parameters, **more: Any) -> Options:
+    return Options(given.eps, -1, None, bool(given.shrinking), given.cache_size, given.threads, **more)
 
 
 def _classes(rows: TextRows) -> tuple[Indices, Indices]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import decomposition, feature_selection, preprocessing
+from sklearn import decomposition, feature_selection, multiclass, preprocessing
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
@@ -15,7 +15,8 @@ from sklearn.pipeline import Pipeline
 from .. import kernels
 from .._base.estimator import BaseSVM
 from .._linear import BaseLinearSVM
-from .._search import SVCCV, SVRCV
+from .._search.base import BaseSearch
+from .._several import WRAPPERS
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
 from .._util.arrays import as_matrix, is_finite
@@ -66,8 +67,10 @@ def restore(value: Any, record: Record) -> None:
         _restore_subgradient(value, record)
     else:
         vars(value).update(record.fitted)
-    if isinstance(value, SVCCV | SVRCV):
+    if isinstance(value, BaseSearch):
         _restore_search(value, record)
+    elif isinstance(value, WRAPPERS):
+        _check_wrapper(value, record)
     elif isinstance(value, Pipeline):
         is_chain = all(hasattr(step, "fit") for step in _steps(value))
         require(is_chain and len(value.steps) > 0, "a Pipeline has no steps, or one that is not an estimator")
@@ -192,18 +195,30 @@ def _restore_subgradient(estimator: SubgradientSVC, record: Record) -> None:
     require(isinstance(estimator.loss_curve_, list), "loss_curve_ is not a list")
 
 
-def _restore_search(search: SVCCV | SVRCV, record: Record) -> None:
+def _restore_search(search: BaseSearch, record: Record) -> None:
     require(isinstance(record.fitted.get("cv_results_"), dict), f"{record.name} has no cv_results_")
     if "n_features_in_" in record.fitted:
         require("best_estimator_" in record.fitted, f"{record.name} has no best_estimator_")
     if "best_estimator_" in record.fitted:
         steps = _steps(search.best_estimator_) or [None]
         *transformers, svm = steps
-        is_chain = type(svm) is search._model and hasattr(svm, "support_")
+        is_chain = type(svm) is search._model and hasattr(svm, "intercept_")
         require(is_chain, f"best_estimator_ does not end in a fitted {search._model.__name__}")
         if hasattr(svm, "n_features_in_") and all(type(step) in TRANSFORMERS for step in transformers):
             _check_widths(steps, record)
     search.__dict__["scorer_"] = check_scoring(search._svm(), search.scoring)
+
+
+def _check_wrapper(wrapper: Any, record: Record) -> None:
+    estimators = record.fitted.get("estimators_")
+    is_list = isinstance(estimators, list) and len(estimators) > 0 and all(hasattr(each, "fit") for each in estimators)
+    require(is_list, f"{record.name}'s estimators_ is not a list of estimators")
+    if isinstance(wrapper, multiclass.OneVsRestClassifier):
+        binarizer = record.fitted.get("label_binarizer_")
+        require(hasattr(binarizer, "y_type_"), f"{record.name} has no fitted label_binarizer_")
+        count = len(_array(record, "classes_", "biufSUMmOT", None))
+        is_binary = count <= 2 and len(wrapper.estimators_) == 1
+        require(is_binary or count == len(wrapper.estimators_), f"{record.name} has not one model for each class")
 
 
 def _check_widths(steps: list[Any], search: Record) -> None:

@@ -19,12 +19,17 @@ from .._classifiers import SVC, NuSVC
 from .._linear import LinearSVC, LinearSVR
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
-from .._search import SVCCV, SVRCV
+from .._search import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
+from .._search.base import BaseSearch
+from .._several import MultiOutputClassifier, MultiOutputRegressor, OneVsRestClassifier
 from .._subgradient import SubgradientSVC
 from .._util.parameters import RULES, check_parameters
 from .fitted import ARRAYS, TRANSFORMERS, Record, require, restore
 
-ESTIMATORS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SubgradientSVC, SVCCV, SVRCV
+ESTIMATORS = (
+    *(SVC, NuSVC, SVR, NuSVR, OneClassSVM, LinearSVC, LinearSVR, SubgradientSVC),
+    *(SVCCV, SVRCV, LinearSVCCV, LinearSVRCV, OneVsRestClassifier, MultiOutputClassifier, MultiOutputRegressor),
+)
 _KERNELS = "Linear", "Polynomial", "RBF", "Sigmoid", "Laplacian", "Chi2", "Intersection", "Tanimoto", "Cosine"
 _COMBINATIONS = "Sum", "Product", "Scaled"
 _SPLITTERS = (
@@ -71,7 +76,8 @@ def describe(value: Any) -> Record:
     if name.startswith("sklearn."):  # without defaults, since another version of scikit-learn may lack the parameter
         parameters = {key: given for key, given in parameters.items() if not _is_same(given, signature[key].default)}
     fitted = {key: given for key, given in vars(value).items() if _FITTED_NAME.fullmatch(key) and key != "scorer_"}
-    for key in fitted.keys() & ARRAYS:  # which may have been assigned in another form
+    # These may have been assigned in another form. A MultiOutputClassifier has a list of classes for each model.
+    for key in fitted.keys() & ARRAYS if not isinstance(value, MultiOutputClassifier) else ():
         if isinstance(fitted[key], list | tuple) or (hasattr(fitted[key], "__array__") and np.ndim(fitted[key])):
             fitted[key] = np.asarray(fitted[key])
     state: dict[str, Any] = {}
@@ -104,7 +110,9 @@ def build(record: Record) -> Any:
     require(all(map(_FITTED_NAME.fullmatch, record.fitted)), f"{record.name} has an attribute that is not public")
     value = kind(**record.parameters)
     if kind in ESTIMATORS:
-        check_parameters(record.name, record.parameters, getattr(kind, "_rules", RULES))
+        # A search's own parameters may be ones that the file could not hold.
+        model_kind = kind._model if issubclass(kind, BaseSearch) else kind
+        check_parameters(record.name, record.parameters, getattr(model_kind, "_rules", RULES))
     restore(value, record)
     if "output" in record.state:
         require(hasattr(value, "set_output"), f"{record.name} has no output to set")

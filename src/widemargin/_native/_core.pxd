@@ -71,6 +71,7 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     double variance(const Matrix&, ThreadPool&) except +
     cbool is_far_from_origin(const Matrix&) except +
     unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
+    unique_ptr[Kernel] stored_kernel(const Kernel&, Index, double, double, const Tuning&, ThreadPool&) except +
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
     unique_ptr[Kernel] callback_kernel(BlockCallback, void*, Index, double) except +
 
@@ -147,10 +148,12 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
     cdef struct Report:
         double violation, rounding, tolerance, gap, epsilon
         Index kernel_values, uncertified
-    Report train(const TrainingSet&, const Formulation&, const Kernel&, const Settings&, const Fit&,
-                 ThreadPool&) except +
-    Report train_on_cluster "widemargin::train"(const TrainingSet&, const Formulation&, Cluster&, Settings, const Fit&,
-                                                ThreadPool&) except +
+    cdef cppclass Job:
+        TrainingSet data
+        Formulation formulation
+        Fit fit
+    vector[Report] train(const vector[Job]&, const Kernel&, const Settings&, ThreadPool&) except +
+    vector[Report] train_on_cluster "widemargin::train"(const vector[Job]&, Cluster&, Settings, ThreadPool&) except +
     Solution solve_alone(const Problem&, const Kernel&, const Settings&, ThreadPool&) except +
 
 cdef extern from "train/folds.h" namespace "widemargin" nogil:
@@ -161,7 +164,7 @@ cdef extern from "train/folds.h" namespace "widemargin" nogil:
 cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
     cdef cppclass Support:
         Index count
-        Matrix vectors
+        Matrix vectors, functions
         const Index* columns
         vector[Index] class_sizes
         const double* coefficients
@@ -211,13 +214,18 @@ cdef extern from "linear/linear_model.h" namespace "widemargin" nogil:
     cdef cppclass LinearProblem(Problem):
         cbool squared
         double constant, gap_tol
+    cdef cppclass SeveralTargets:
+        const Index* labels
+        const double* values
+        const double* own_weights
+        const double* rest_weights
     cdef cppclass LinearTask:
         LinearProblem problem
+        SeveralTargets targets
         cbool l1, crammer_singer, is_warm
         Index models, max_steps
-        const Index* labels
-        const double* class_weights
         double* weights
+        double* duals
     cdef cppclass LinearSolution:
         double primal, dual, error
         Status status

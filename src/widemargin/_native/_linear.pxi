@@ -24,7 +24,8 @@ def subgradient_descent(X, rows, const Index[::1] labels, weights, positive_labe
     return curve.objectives, curve.drift
 
 
-def fit_linear_model(X, problem, objective, weights, int threads, double seconds, progress, *, tol, is_warm, max_steps):
+def fit_linear_model(X, problem, objective, weights, int threads, double seconds, progress, *, tol, is_warm, max_steps,
+                     duals):
     cdef Cluster remote = X if isinstance(X, Cluster) else None
     cdef View view = View(X, True) if remote is None else None
     cdef core.LinearTask task
@@ -42,8 +43,13 @@ def fit_linear_model(X, problem, objective, weights, int threads, double seconds
     task.crammer_singer = objective.crammer_singer and problem.labels is not None
     task.is_warm = is_warm
     task.max_steps = max_steps
-    task.labels = integers(problem.labels)
-    task.class_weights = doubles(problem.class_weights)
+    task.targets.labels = integers(problem.labels)
+    if problem.targets is not None:
+        task.targets.values = doubles(problem.targets.reshape(-1))
+    task.targets.own_weights = doubles(problem.class_weights)
+    task.targets.rest_weights = doubles(problem.rest_weights)
+    if duals is not None:
+        task.duals = writable(duals)
     task.weights = writable(weights)
     task.models = weights.shape[1]
     cdef vector[core.LinearSolution] found

@@ -17,8 +17,13 @@ cdef class Predictor:
         support.count = len(columns) if view is None else view.matrix.rows
         support.columns = integers(columns)
         support.class_sizes = class_sizes
-        support.coefficients = doubles(coefficients)
-        self.arrays = view, columns, coefficients
+        cdef View functions = None
+        if coefficients is None or isinstance(coefficients, np.ndarray):
+            support.coefficients = doubles(coefficients)
+        else:
+            functions = View(coefficients)
+            support.functions = functions.matrix
+        self.arrays = view, columns, coefficients, functions
         cdef Call call = Call(threads)
         with call, nogil:
             self.predictor.reset(new core.Predictor(support, formula, deref(call.pool)))

@@ -31,10 +31,10 @@ cdef class Cluster(TrainingData):
                                             core.Bytes(bytes_of(shard_of), len(shard_of)), features, formula_of(terms),
                                             matrix))
 
-    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
-                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
+                                            core.ThreadPool& pool) except *:
         with nogil:
-            return core.train_on_cluster(data, formulation, deref(self.cluster), settings, fit, pool)
+            return core.train_on_cluster(jobs, deref(self.cluster), settings, pool)
 
 
 def shards_by_position(sample, terms, Index shards, X):

@@ -24,61 +24,64 @@ cdef class TrainingData:
         settings.tuning = self.tuning
         return settings
 
-    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
-                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
+                                            core.ThreadPool& pool) except *:
         raise NotImplementedError
 
-    def train(self, options, int threads, progress, targets, given, start, cbool may_reduce_C):
-        cdef core.TrainingSet data = training_set_of(targets, start)
-        cdef core.Formulation formulation
-        formulation.type = <core.SvmType><int>given.svm_type
-        formulation.C = given.C
-        formulation.nu = given.nu
-        formulation.epsilon = given.epsilon
-        formulation.tol = options.tol
-        formulation.may_reduce_C = may_reduce_C
+    def train(self, options, int threads, progress, jobs):
+        cdef vector[core.Job] posed = vector[core.Job](len(jobs))
+        cdef size_t k
+        results = [pose(jobs[k], options.tol, &posed[k]) for k in range(posed.size())]
         cdef core.Settings settings = self.settings_of(options)
-
-        cdef Index outputs = data.outputs(), lines = max(data.classes - 1, 1)
-        support = np.empty(data.rows, np.int64)
-        sizes = np.zeros(data.classes, np.int64)
-        steps = np.zeros(outputs, np.int64)
-        statuses = np.zeros(outputs, np.uint8)
-        coefficients = np.zeros(lines * data.rows)
-        intercepts = np.zeros(outputs)
-        norms = np.zeros(outputs)
-        sigmoids = np.zeros((2, outputs)) if data.folds else None
-        cdef core.Fit fit
-        fit.support = <Index*>integers(support)
-        fit.class_sizes = <Index*>integers(sizes)
-        fit.coefficients = <double*>doubles(coefficients)
-        fit.intercepts = <double*>doubles(intercepts)
-        fit.steps = <Index*>integers(steps)
-        fit.statuses = bytes_of(statuses)
-        fit.squared_norms = <double*>doubles(norms)
-        fit.sigmoids = writable(sigmoids) if data.folds else NULL
-        cdef core.Report report
+        cdef vector[core.Report] reports
         cdef Call call = Call(threads, options.seconds_left(), progress)
         self.call = call
         with call:
-            report = self.train_natively(data, formulation, settings, fit, deref(call.pool))
-        cdef Index count = 0, c
-        for c in range(data.classes):
-            count += fit.class_sizes[c]
-        coefficients.resize((lines, count), refcheck=False)
-        cdef dict certificate = report
-        return {
-            "support": support[:count],
-            "class_sizes": sizes,
-            "coefficients": coefficients,
-            "intercepts": intercepts,
-            "squared_norms": norms,
-            "sigmoids": sigmoids,
-            "steps": steps,
-            "statuses": statuses,
-            "uncertified": certificate.pop("uncertified"),
-            "certificate": certificate,
-        }
+            reports = self.train_natively(posed, settings, deref(call.pool))
+        for k in range(posed.size()):
+            complete(results[k], posed[k], reports[k])
+        return results
+
+
+cdef dict pose(given, double tol, core.Job* job):
+    """Returns the arrays that the job's result goes into."""
+    job.data = training_set_of(given.targets, given.start)
+    job.formulation.type = <core.SvmType><int>given.formulation.svm_type
+    job.formulation.C = given.formulation.C
+    job.formulation.nu = given.formulation.nu
+    job.formulation.epsilon = given.formulation.epsilon
+    job.formulation.tol = tol
+    job.formulation.may_reduce_C = given.may_reduce_C
+    cdef Index outputs = job.data.outputs(), lines = max(job.data.classes - 1, 1)
+    cdef dict found = {
+        "support": np.empty(job.data.rows, np.int64),
+        "class_sizes": np.zeros(job.data.classes, np.int64),
+        "coefficients": np.zeros(lines * job.data.rows),
+        "intercepts": np.zeros(outputs),
+        "squared_norms": np.zeros(outputs),
+        "sigmoids": np.zeros((2, outputs)) if job.data.folds else None,
+        "steps": np.zeros(outputs, np.int64),
+        "statuses": np.zeros(outputs, np.uint8),
+    }
+    job.fit.support = <Index*>integers(found["support"])
+    job.fit.class_sizes = <Index*>integers(found["class_sizes"])
+    job.fit.coefficients = <double*>doubles(found["coefficients"])
+    job.fit.intercepts = <double*>doubles(found["intercepts"])
+    job.fit.squared_norms = <double*>doubles(found["squared_norms"])
+    job.fit.sigmoids = writable(found["sigmoids"]) if job.data.folds else NULL
+    job.fit.steps = <Index*>integers(found["steps"])
+    job.fit.statuses = bytes_of(found["statuses"])
+    return found
+
+
+cdef complete(dict found, core.Job& job, dict certificate):
+    cdef Index count = 0, c
+    for c in range(job.data.classes):
+        count += job.fit.class_sizes[c]
+    found["support"] = found["support"][:count]
+    found["coefficients"].resize((max(job.data.classes - 1, 1), count), refcheck=False)
+    found["uncertified"] = certificate.pop("uncertified")
+    found["certificate"] = certificate
 
 
 cdef class Kernel(TrainingData):
@@ -114,6 +117,18 @@ cdef class Kernel(TrainingData):
         self.kernel = move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))
         return self
 
+    def stored(self, options, int threads, progress, Index rows, double values_to_come):
+        """This kernel with its whole matrix stored, or None if that does not fit or would not pay."""
+        cdef Kernel stored = Kernel()
+        stored.tuning = self.tuning
+        stored.source = self
+        cdef double cache_bytes = options.cache_size * 2.0**20
+        cdef Call call = Call(threads, INFINITY, progress)
+        with call, nogil:
+            stored.kernel = move(core.stored_kernel(deref(self.kernel), rows, values_to_come, cache_bytes, self.tuning,
+                                                    deref(call.pool)))
+        return stored if stored.kernel else None
+
     def solve(self, options, int threads, progress, rows, p, lower, upper, epsilon, split, totals, start):
         cdef core.Problem problem = problem_of(lower, upper, epsilon)
         problem.rows = indices(rows)
@@ -141,10 +156,10 @@ cdef class Kernel(TrainingData):
             "cache_hits": solution.cache_hits,
         }
 
-    cdef core.Report train_natively(self, core.TrainingSet& data, core.Formulation& formulation,
-                                    core.Settings& settings, core.Fit& fit, core.ThreadPool& pool) except *:
+    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
+                                            core.ThreadPool& pool) except *:
         with nogil:
-            return core.train(data, formulation, deref(self.kernel), settings, fit, pool)
+            return core.train(jobs, deref(self.kernel), settings, pool)
 
 
 cdef core.TrainingSet training_set_of(targets, start) except *:

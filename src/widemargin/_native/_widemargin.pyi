@@ -54,6 +54,7 @@ def fit_linear_model(
     tol: float,
     is_warm: bool,
     max_steps: int,
+    duals: Floats | None,
 ) -> list[tuple[Any, int, float, float, float]]: ...
 def linear_scores(
     X: Matrix, weights: Floats, intercepts: Floats, wants_best: bool, threads: int
@@ -67,15 +68,8 @@ class Route:
 
 class TrainingData:
     def train(
-        self,
-        options: Any,
-        threads: int,
-        progress: Callable[[float, int], None] | None,
-        targets: Any,
-        given: Any,
-        start: Any,
-        may_reduce_C: bool,
-    ) -> dict[str, Any]: ...
+        self, options: Any, threads: int, progress: Callable[[float, int], None] | None, jobs: Sequence[Any]
+    ) -> list[dict[str, Any]]: ...
 
 class Kernel(TrainingData):
     @staticmethod
@@ -84,6 +78,14 @@ class Kernel(TrainingData):
     def from_matrix(K: Matrix) -> Kernel: ...
     @staticmethod
     def from_callback(block: Callable[[Indices, Indices], Floats], rows: int, cache_bytes: float) -> Kernel: ...
+    def stored(
+        self,
+        options: Any,
+        threads: int,
+        progress: Callable[[float, int], None] | None,
+        rows: int,
+        values_to_come: float,
+    ) -> Kernel | None: ...
     def solve(
         self,
         options: Any,
@@ -106,7 +108,7 @@ class Predictor:
         columns: Indices | None,
         terms: Terms,
         class_sizes: Sequence[int],
-        coefficients: Floats | None,
+        coefficients: Matrix | None,
         threads: int,
     ) -> None: ...
     def run(

@@ -33,26 +33,30 @@ class Given:
 
 
 class Predictor:
-    """Sums of kernel values against fixed vectors. Without coefficients, the values themselves."""
+    """Sums of kernel values against fixed vectors. Without coefficients, the values themselves.
+
+    Sparse coefficients have a row for each output, and no classes.
+    """
 
     def __init__(
         self,
         vectors: Matrix | Given,
         terms: Terms,
         class_sizes: Sequence[int],
-        coefficients: Floats | None,
+        coefficients: Floats | Csr | None,
         threads: int,
     ) -> None:
         self._vectors, self._classes = vectors, len(class_sizes)
-        flat = None if coefficients is None else np.require(coefficients, np.float64, ["C", "A"]).ravel()
+        if isinstance(coefficients, np.ndarray):
+            coefficients = np.require(coefficients, np.float64, ["C", "A"]).ravel()
         if isinstance(vectors, Given):
             self._width = int(vectors.columns.max()) + 1
             if vectors.columns.min() < 0:
                 raise ValueError("A support vector has a negative index.")
-            self._native = _widemargin.Predictor(None, vectors.columns, [], class_sizes, flat, threads)
+            self._native = _widemargin.Predictor(None, vectors.columns, [], class_sizes, coefficients, threads)
         else:
             self._width = vectors.shape[1]
-            self._native = _widemargin.Predictor(vectors, None, terms, class_sizes, flat, threads)
+            self._native = _widemargin.Predictor(vectors, None, terms, class_sizes, coefficients, threads)
 
     def __call__(
         self,

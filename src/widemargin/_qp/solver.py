@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -47,9 +47,11 @@ class Solver:
     """
 
     def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
-        self._options = options
+        self.options = options
         self._threads = thread_count(options.n_jobs)
+        self.is_stored = False  # whether the kernel's values are read from memory
         self._problems = problems
+        self._rows = count_rows(X)
         self._native = self._bind(X, kernel, balanced)
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
 
@@ -63,12 +65,15 @@ class Solver:
         def block(rows: Indices, columns: Indices) -> Floats:
             return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
 
-        return _widemargin.Kernel.from_callback(block, count_rows(X), self._options.cache_size * 2.0**20)
+        return _widemargin.Kernel.from_callback(block, count_rows(X), self.options.cache_size * 2.0**20)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._bar:
             self._bar.close()
 
@@ -90,18 +95,24 @@ class Solver:
         groups = None if split is None else np.arange(len(rows)) >= split
         return Solution(**found, p=p, lower=lower, upper=upper, epsilon=epsilon, groups=groups)
 
-    def train(self, targets: Any, formulation: Any, start: Any, may_reduce_C: bool) -> dict[str, Any]:
-        """A whole model: see csrc/train/training.h."""
-        found = self._native.train(*self._context(), targets, formulation, start, may_reduce_C)
-        self._finish(found["certificate"]["violation"])
-        return found
+    def train(self, jobs: Sequence[Any]) -> list[dict[str, Any]]:
+        """Whole models, side by side: see csrc/train/training.h."""
+        results = self._native.train(*self._context(), jobs)
+        self._finish(results[-1]["certificate"]["violation"])
+        return results
+
+    def store_if_worthwhile(self, values_to_come: float) -> None:
+        """Computes the kernel's whole matrix for the fits to come, if it fits the cache and costs less than they."""
+        if stored := self._native.stored(*self._context(), self._rows, values_to_come):
+            self._native = stored
+            self.is_stored = True
 
     def _context(self) -> tuple[Options, int, Callable[[float, int], None] | None]:
-        return self._options, self._threads, self._poll if self._bar or self._options.callback else None
+        return self.options, self._threads, self._poll if self._bar or self.options.callback else None
 
     def _poll(self, violation: float, finished: int) -> None:
-        if self._options.callback:
-            self._options.callback()
+        if self.options.callback:
+            self.options.callback()
         if self._bar:
             self._bar.update(violation, finished)
 

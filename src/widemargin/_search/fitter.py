@@ -1,106 +1,110 @@
-"""Many fits on one set of rows, which is checked and converted once."""
+"""Fits along a rising C on one fold's training rows, each of which starts from what the earlier ones have left."""
 
 import copy
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._base.validation import checked_rows, checked_weights, class_weights, encode_labels
-from .._qp.solver import Options
-from .._svm.training import Fit, Setup, WarmStart, support_rows, train, train_classifier
-from .._util.arrays import Floats, as_vector, count_rows, take_rows
-from ..kernels._forms import is_python_callable
-from ..kernels._names import resolve_kernel
-from .gram import FoldGram
+from .._base.validation import checked_weights
+from .._svm.path import Path, Seed
+from .._svm.training import Trainer
+from .._util.arrays import Indices, count_rows
+from .preprocessing import Preprocessed
 
-_PILOT_ROWS = 256
-_PILOT_STEPS = 20 * _PILOT_ROWS
-# Beside the support vectors' own rows of the matrix, a fit computes those of others that it tries, and blocks.
-_VALUES_PER_SUPPORT = 2
+
+class Fitted(NamedTuple):
+    svm: Any
+    status: str
+    certificate: float  # the KKT violation, or a linear model's relative duality gap
+
+
+@dataclass
+class History:
+    """What the folds of one task pass on to one another."""
+
+    seeds: dict[Any, Seed] = field(default_factory=dict)
+    values_per_fit: int = 0
 
 
 class Fitter:
-    """Takes over an unfitted `SVC` or `SVR`, whose copies may then differ in C and epsilon."""
+    """Takes over an unfitted estimator, whose copies may then differ in C and epsilon.
 
-    def __init__(self, svm: Any, X: Any, y: np.ndarray, sample_weight: Any) -> None:
-        self.svm = svm
-        self.X = checked_rows(svm, X, svm.kernel, reset=True)
-        n = count_rows(self.X)
-        svm.shape_fit_ = tuple(getattr(self.X, "shape", (n,)))
-        self.kernel = resolve_kernel(svm.kernel, self.X, svm.gamma, svm.degree, svm.coef0)
-        self.factors = self._weights = checked_weights(sample_weight, n)  # on each row's C
-        self.labels = None
-        # Platt's folds are drawn by position, so for them a stored matrix must have just these rows, in this order.
-        self.keeps_order = is_classifier(svm) and svm._wants_probability()
-        if is_classifier(svm):
-            svm.classes_, self.labels = encode_labels(y)
-            svm.class_weight_ = class_weights(svm.class_weight, svm.classes_, y)
-            self.factors = self._weights * svm.class_weight_[self.labels]
-        self.classes = 1 if self.labels is None else len(svm.classes_)
-        self._y = as_vector(y, n, "y") if self.labels is None else self.labels
+    The training rows are `rows` among the `count` of the whole data. `callback` may cancel a fit by raising.
+    """
 
-    def checked(self, X: Any) -> Any:
-        """Test rows, as a model takes them."""
-        return checked_rows(self.svm, X, self.kernel, reset=False)
+    def __init__(
+        self,
+        svm: Any,
+        training: Preprocessed,
+        rows: Indices,
+        count: int,
+        history: History,
+        callback: Callable[[], None],
+    ) -> None:
+        self._svm = svm
+        self._training = training
+        self._history = history
+        self._callback = callback
+        self._prepare(rows, count)
 
-    def copy(self, parameters: dict[str, Any]) -> Any:
-        svm = copy.copy(self.svm)
+    def repeats(self, parameters: dict[str, Any]) -> bool:
+        """Whether these parameters are known to give the last fit's predictions."""
+        return False
+
+    def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
+        raise NotImplementedError
+
+    def _prepare(self, rows: Indices, count: int) -> None:
+        raise NotImplementedError
+
+    def _copy(self, parameters: dict[str, Any]) -> Any:
+        svm = copy.copy(self._svm)
         vars(svm).update(parameters)
         return svm
 
-    def fit(self, svm: Any, options: Options, start: WarmStart | None, gram: FoldGram | None) -> Fit:
-        """With `gram`, the model's kernel may be "precomputed". `svm` is not changed."""
-        setup = Setup(svm._formulation(), self.kernel, options, start)
-        if gram is not None:
-            fit = self._fit_stored(gram, setup)
-            # A formula can be centred or rescaled, which its values cannot.
-            if fit.report.status != "stalled" or is_python_callable(self.kernel):
-                return fit
-        return self._train(self.X, self._y, self._weights, setup)
 
-    def reach(self, svm: Any, options: Options) -> float:
-        """About what share of the Gram matrix a fit would compute, judged by a fit on a small sample."""
-        n = len(self._y)
-        if n < 4 * _PILOT_ROWS:
-            return 1.0
-        rows = np.random.default_rng(0).choice(n, _PILOT_ROWS, replace=False)
-        setup = Setup(svm._formulation(), self.kernel, replace(options, max_iter=_PILOT_STEPS))
-        X = take_rows(self.X, rows)
-        y = self._y[rows]
-        weights = self._weights[rows] * (n / _PILOT_ROWS)
-        try:
-            fit = self._train(X, y, weights, setup, calibrates=False)
-        except ValueError:  # the sample may have missed a rare class
-            return 1.0
-        return min(1.0, _VALUES_PER_SUPPORT * len(fit.model.support) / _PILOT_ROWS)
+class KernelFitter(Fitter):
+    def _prepare(self, rows: Indices, count: int) -> None:
+        svm = self._svm
+        _, X, y, weights = self._training
+        X, kernel = svm._rows_and_kernel(X)
+        targets = svm._targets(X, kernel, y, checked_weights(weights, count_rows(X)))
+        self._trainer = Trainer(X, kernel, svm._options(), self._history.values_per_fit)
+        self._path = Path(self._trainer, targets, rows, count, self._history.seeds)
 
-    def fitted(self, svm: Any, fit: Fit, gram: FoldGram | None = None) -> Any:
-        """`svm` with the fit as its own. With `gram` it takes that one's test values in place of rows."""
-        model = fit.model
-        if gram:
-            model = gram.reader_of(model)
-            vars(svm).pop("feature_names_in_", None)
-            svm.n_features_in_ = len(gram.values)
-        elif model.kernel is not self.kernel:
-            model = replace(model, kernel=self.kernel, vectors=support_rows(self.X, self.kernel, model.support))
-        svm._adopt(model)
+    def repeats(self, parameters: dict[str, Any]) -> bool:
+        return self._path.repeats(self._copy(parameters)._formulation())
+
+    def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
+        svm = self._copy(parameters)
+        fit = self._path.fit(svm._formulation(), replace(svm._options(), callback=self._callback), fits_left)
+        self._history.values_per_fit = self._trainer.values_per_fit
         svm._record(fit)
-        return svm
+        return Fitted(svm, fit.report.status, fit.report.violation)
 
-    def _fit_stored(self, gram: FoldGram, setup: Setup) -> Fit:
-        """The matrix is read in place: its other rows get no weight, and a repeated row the sum of its weights."""
-        count = len(gram.values)
-        rows = np.zeros(count, np.int64)
-        rows[gram.places] = np.arange(len(gram.places))
-        start = setup.warm and WarmStart(setup.warm.coefficients.take(rows, axis=1))
-        weights = np.bincount(gram.places, self._weights, count).astype(np.float64, copy=False)
-        fit = self._train(gram.values, self._y[rows], weights, replace(setup, kernel="precomputed", warm=start))
-        return replace(fit, model=replace(fit.model, support=rows[fit.model.support]))
 
-    def _train(self, X: Any, y: np.ndarray, weights: Floats, setup: Setup, calibrates: bool = True) -> Fit:
-        if self.labels is None:
-            return train(X, y, weights, setup)
-        seed = self.svm._calibration_seed() if calibrates else None
-        return train_classifier(X, y, weights, self.svm.class_weight_, setup, seed)
+class LinearFitter(Fitter):
+    """Coordinate descent goes on from the last fit's dual point, and the other methods from its weights."""
+
+    def _prepare(self, rows: Indices, count: int) -> None:
+        self._last: Any = None
+        self._duals = None
+        objective = self._svm._objective()
+        if not (objective.l1 or objective.crammer_singer):
+            classes = len(np.unique(self._training.y)) if is_classifier(self._svm) else 1
+            self._duals = np.zeros((classes if classes > 2 else 1, len(rows)))
+
+    def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
+        svm = self._copy(parameters)
+        # A dual point lies within the box of every larger C.
+        earlier = self._last if self._last and self._last.C < svm.C else None
+        if not earlier and self._duals is not None:
+            self._duals.fill(0)
+        self._last = None
+        _, X, y, weights = self._training
+        fit = svm._solve(X, y, weights, replace(svm._options(), callback=self._callback), earlier, self._duals)
+        self._last = svm
+        return Fitted(svm, fit.status, fit.error)

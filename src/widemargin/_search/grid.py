@@ -11,11 +11,8 @@ from sklearn.model_selection import ParameterGrid
 # The parameters that have grids of their own, with the factor by which a default grid is extended.
 STEPS = {"C": 10.0, "gamma": 4.0, "epsilon": 3.0}
 MAX_EXTENSIONS = 2
-# Multiples of gamma="scale".
-GAMMA_FACTORS = dict.fromkeys(["rbf", "laplacian", "chi2"], 4.0 ** np.arange(-3, 3))
-# Above these, a polynomial's values explode and a sigmoid's saturate.
-_CAPPED = {"poly": 4.0 ** np.arange(-2, 1), "sigmoid": 4.0 ** np.arange(-3, 1)}
-GAMMA_FACTORS |= _CAPPED
+# The kernels whose default gammas never grow upwards.
+_CAPPED = "poly", "sigmoid"
 
 
 class Candidate(NamedTuple):
@@ -60,6 +57,15 @@ def candidates_of(settings: list[Setting]) -> list[Candidate]:
             all_positions = {"gamma": 0} | setting.positions | positions
             ranks[Candidate(index, **values)] = setting.part, sorted(all_positions.items())
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def neighbours_of(candidate: Candidate, settings: list[Setting]) -> Iterator[Candidate]:
+    """Those with the next value, up or down, in one of its grids."""
+    for name, grid in settings[candidate.setting].grids.items():
+        ordered = sorted(grid, key=lambda value: (isinstance(value, str), value))
+        place = ordered.index(getattr(candidate, name))
+        for value in ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]:
+            yield candidate._replace(**{name: value})
 
 
 def extend(settings: list[Setting], candidates: list[Candidate], scores: np.ndarray) -> bool:

@@ -64,8 +64,20 @@ def evaluate_one(scorer: Any, refit: Any, model: Any, X: Any, y: Any, params: di
         if get_config()["enable_metadata_routing"]:
             params = process_routing(scorer, "score", **params)[name].score
         scorer = scorer._scorers[name]
-    score = evaluate(scorer, model, X, y, params)
-    return score[deciding(score, refit)] if isinstance(score, dict) else score
+    return deciding_value(evaluate(scorer, model, X, y, params), refit)
+
+
+def deciding_value(score: Any, refit: Any) -> float:
+    if not isinstance(score, dict):
+        return score
+    if isinstance(refit, str):
+        require_metric(refit, list(score))
+    return score[deciding(score, refit)]
+
+
+def require_metric(refit: Any, metrics: list[str]) -> None:
+    if refit not in metrics:
+        raise ValueError(f"With several metrics, refit must be one of {metrics}, a callable or False. Got {refit!r}.")
 
 
 def reads_only_predictions(scorer: Any) -> bool:

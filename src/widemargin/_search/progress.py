@@ -10,19 +10,27 @@ from typing import Any
 class SearchProgress:
     """Counts a search's fits, and stops its threads when it is given up. A copy in another process does neither."""
 
-    def __init__(self, fits: int, shown: bool) -> None:
+    def __init__(self, is_shown: bool) -> None:
+        self.is_shown = is_shown
         self._is_closed = False
         self._running = 0
         self._done: dict[int, int] = {}
         self._changed = threading.Condition()
         self._bar = None
-        if shown:
+        if is_shown:
             from tqdm.auto import tqdm  # which may warn in a notebook
 
-            self._bar = tqdm(total=fits, desc="widemargin", unit="fit")
+            self._bar = tqdm(total=0, desc="widemargin", unit="fit")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SearchProgress, (0, False)
+        return SearchProgress, (False,)
+
+    def begin_round(self, fits: int) -> None:
+        """Adds to the fits that are expected. The tasks of each round are numbered from zero."""
+        self._done.clear()
+        if self._bar is not None:
+            self._bar.total += fits
+            self._bar.refresh()
 
     @contextmanager
     def task(self) -> Iterator[None]:

@@ -12,18 +12,27 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from .._util.arrays import Floats
 from .folds import Data, Trial
 from .grid import Candidate
-from .metadata import deciding
+from .metadata import deciding, require_metric
 
 
-def tabulate(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]], folds: int) -> dict[str, Any]:
-    """The table that `GridSearchCV` would give, in its order, with the worst KKT violation of each candidate."""
+def tabulate(
+    trials: list[Trial], candidates: dict[Candidate, dict[str, Any]], folds: int, certificate: str
+) -> dict[str, Any]:
+    """The table that `GridSearchCV` would give, in its order, with each candidate's folds and its worst certificate.
+
+    A fold that a candidate has not had scores NaN, as one on which it has failed does.
+    """
     by_key = {(trial.candidate, trial.fold): trial for trial in trials}
-    rows = [[by_key[candidate, fold] for fold in range(folds)] for candidate in candidates]
+    rows = [[by_key.get((each, fold)) or Trial(each, fold) for fold in range(folds)] for each in candidates]
+    is_missing = [[(each, fold) not in by_key for fold in range(folds)] for each in candidates]
+
+    def of_trials(name: str) -> np.ma.MaskedArray:
+        return np.ma.MaskedArray([[getattr(trial, name) for trial in row] for row in rows], is_missing)
 
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
-        times = np.array([[getattr(trial, name) for trial in row] for row in rows])
-        results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+        times = of_trials(name)
+        results |= {f"mean_{name}": times.mean(axis=1).filled(0), f"std_{name}": times.std(axis=1).filled(0)}
     params = list(candidates.values())
     results |= {f"param_{name}": _column(params, name) for name in sorted(set().union(*params))} | {"params": params}
     for metric in _by_metric(next(trial for trial in trials if trial.error is None)):
@@ -32,7 +41,8 @@ def tabulate(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]], f
         results |= {f"split{fold}_test_{metric}": scores[:, fold] for fold in range(folds)}
         results |= {f"mean_test_{metric}": means, f"std_test_{metric}": scores.std(axis=1)}
         results[f"rank_test_{metric}"] = rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(np.int32)
-    results["max_kkt_violation"] = np.array([[trial.violation for trial in row] for row in rows]).max(axis=1)
+    results["n_folds"] = folds - np.count_nonzero(is_missing, axis=1)
+    results[certificate] = of_trials("certificate").max(axis=1).filled(np.nan)
     return results
 
 
@@ -58,7 +68,7 @@ def deciding_scores(results: dict[str, Any], refit: Any) -> Floats:
 
 def out_of_fold(trials: list[Trial], data: Data) -> Floats:
     """One candidate's outputs for each row: the mean over the folds that test it, or NaN if none does."""
-    found = [(data.folds[trial.fold][1], trial.outputs) for trial in trials if trial.outputs is not None]
+    found = [(data.folds[trial.fold].test, trial.outputs) for trial in trials if trial.outputs is not None]
     sums = np.zeros((len(data.y), found[0][1].shape[1] if found else 1))
     counts = np.zeros((len(data.y), 1))
     for test, outputs in found:
@@ -95,11 +105,6 @@ def choose_best(results: dict[str, Any], refit: Any) -> dict[str, Any]:
     return {"best_index_": index, "best_params_": results["params"][index], "best_score_": score}
 
 
-def require_metric(refit: Any, metrics: list[str]) -> None:
-    if refit not in metrics:
-        raise ValueError(f"With several metrics, refit must be one of {metrics}, a callable or False. Got {refit!r}.")
-
-
 def require_a_success(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]]) -> None:
     """Raises the first error if every candidate met one."""
     failed = [trial for trial in trials if trial.error is not None]
@@ -114,7 +119,7 @@ def _where(trial: Trial, candidates: dict[Candidate, dict[str, Any]]) -> str:
     return f"{candidates[trial.candidate]} on fold {trial.fold}"
 
 
-def report_failures(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]]) -> None:
+def report_failures(trials: list[Trial], candidates: dict[Candidate, dict[str, Any]], certificate: str) -> None:
     """Warns once for errors, and once for early stops."""
     if failed := [trial for trial in trials if trial.error is not None]:
         first = failed[0]
@@ -125,7 +130,7 @@ def report_failures(trials: list[Trial], candidates: dict[Candidate, dict[str, A
         reasons = ", ".join(f"{status}: {count}" for status, count in stopped.items())
         warnings.warn(
             f"{stopped.total()} of {len(trials)} fits ended before the optimum ({reasons}), and were scored as they "
-            "stood. cv_results_['max_kkt_violation'] shows which. Scale the features, leave out the largest C, or "
+            f"stood. cv_results_[{certificate!r}] shows which. Scale the features, leave out the largest C, or "
             "raise the limit.",
             ConvergenceWarning,
             stacklevel=3,

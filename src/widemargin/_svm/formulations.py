@@ -1,5 +1,6 @@
 """The five models and their parameters. csrc/train/formulation.cpp has each one's dual problem."""
 
+import math
 from dataclasses import dataclass
 
 # LIBSVM's numbers.
@@ -25,6 +26,20 @@ class Formulation:
     @property
     def has_C(self) -> bool:
         return self.svm_type not in (NU_SVC, ONE_CLASS)
+
+    @property
+    def has_nu(self) -> bool:
+        return self.svm_type not in (C_SVC, EPSILON_SVR)
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether it allows no errors, and so may have no solution."""
+        return self.has_C and math.isinf(self.C)
+
+    @property
+    def bound(self) -> float:
+        """On the coefficient of a row of weight 1, as far as that is known beforehand."""
+        return self.C if self.has_C else math.inf
 
     def no_margin(self) -> str:
         return (

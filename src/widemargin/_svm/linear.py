@@ -3,7 +3,7 @@
 import math
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -51,7 +51,8 @@ class LinearProblem:
     positive. A squared loss has the square of the bracket.
 
     With `labels` there is a model for each class. In its own, a row has p and its bounds mirrored, and those multiplied
-    by the class's weight.
+    by the class's weight. With `targets` there is a model for each of their rows, which is its p. If those are
+    classifiers, each has a class weight for the rows whose p is 1, and a rest weight for the others.
     """
 
     p: Floats
@@ -60,9 +61,13 @@ class LinearProblem:
     epsilon: float = 0.0
     labels: Indices | None = None
     class_weights: Floats | None = None
+    targets: Floats | None = None
+    rest_weights: Floats | None = None
 
     @property
     def models(self) -> int:
+        if self.targets is not None:
+            return len(self.targets)
         return 1 if self.class_weights is None else len(self.class_weights)
 
 
@@ -76,14 +81,32 @@ def classification_problem(labels: Indices, C: Floats, class_weights: Floats, cr
     return LinearProblem(np.full(len(C), -1.0), lower, np.zeros(len(C)), 0.0, labels, class_weights)
 
 
+class Outcome(NamedTuple):
+    """How one problem has ended."""
+
+    status: Status
+    steps: int
+    objective: float
+    gap: float
+    error: float  # the least tol that it meets
+
+
 @dataclass(frozen=True, eq=False)
 class LinearFit:
     weights: Floats  # (features + 1, models), with the constant's last
-    status: Status  # of the first problem that fell short
-    steps: int  # the most of any problem
-    objective: float  # summed over the problems, as is the gap
-    gap: float
-    error: float  # the least tol that every problem meets
+    outcomes: list[Outcome]  # for each model, or one for Crammer and Singer's
+
+    @property
+    def status(self) -> Status:
+        """That of the first problem that fell short."""
+        return next((each.status for each in self.outcomes if each.status != "converged"), "converged")
+
+    @property
+    def error(self) -> float:
+        return max(each.error for each in self.outcomes)
+
+    def of_model(self, m: int) -> "LinearFit":
+        return LinearFit(self.weights[:, m : m + 1], self.outcomes[m : m + 1])
 
     def warning(self, options: Options) -> str | None:
         """Why the fit is not certified, and what to try. None if it is."""
@@ -102,18 +125,26 @@ class LinearFit:
 
 
 def fit_linear(
-    X: UncheckedMatrix, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+    X: UncheckedMatrix,
+    problem: LinearProblem,
+    objective: Objective,
+    options: Options,
+    start: Floats | None,
+    duals: Floats | None = None,
 ) -> LinearFit:
-    """Solves each problem to `tol`, as csrc/linear/certificate.h has it. `start` may be overwritten."""
+    """Solves each problem to `tol`, as csrc/linear/certificate.h has it.
+
+    `start` has weights, and may be overwritten. `duals` has a start within its box for each model, and is overwritten.
+    """
     used = _columns_in_use(X)
     if used is None:
-        return _fit_all_columns(X, problem, objective, options, start)
+        return _fit_all_columns(X, problem, objective, options, start, duals)
     # An empty column's weight is zero, and would only lengthen every step.
     places = np.empty(X.shape[1], np.int32)
     places[used] = np.arange(len(used))
     narrow = Csr(X.indptr, places[X.indices], X.data, len(used))
     kept = np.append(used, X.shape[1])
-    fit = _fit_all_columns(narrow, problem, objective, options, None if start is None else start[kept])
+    fit = _fit_all_columns(narrow, problem, objective, options, None if start is None else start[kept], duals)
     weights = np.zeros((X.shape[1] + 1, problem.models))
     weights[kept] = fit.weights
     return replace(fit, weights=weights)
@@ -131,7 +162,12 @@ def _columns_in_use(X: UncheckedMatrix) -> Indices | None:
 
 
 def _fit_all_columns(
-    X: UncheckedMatrix, problem: LinearProblem, objective: Objective, options: Options, start: Floats | None
+    X: UncheckedMatrix,
+    problem: LinearProblem,
+    objective: Objective,
+    options: Options,
+    start: Floats | None,
+    duals: Floats | None,
 ) -> LinearFit:
     weights = np.zeros((X.shape[1] + 1, problem.models)) if start is None else start
     count = 1 if objective.crammer_singer else problem.models
@@ -141,32 +177,39 @@ def _fit_all_columns(
         X.connect(()) if is_remote else nullcontext(X) as rows,
         closing(ProgressBar(options.tol, count, "gap")) if options.verbose else nullcontext() as bar,
     ):
-        outcomes = fit_linear_model(
+
+        def poll(error: float, finished: int) -> None:
+            if options.callback:
+                options.callback()
+            if bar:
+                bar.update(error, finished)
+
+        found = fit_linear_model(
             rows,
             problem,
             objective,
             weights,
             thread_count(options.n_jobs),
             options.seconds_left(),
-            bar.update if bar else None,
+            poll if bar or options.callback else None,
             tol=min(options.tol, _TINY_TOL) if entries <= _TINY_ENTRIES else options.tol,
             is_warm=start is not None,
             max_steps=min(options.max_iter, 2**62),
+            duals=duals,
         )
-        total = gaps = worst = 0.0
-        status: Status = "converged"
-        for ending, _, primal, dual, error in outcomes:
-            total += primal
-            gaps += max(primal - max(dual, 0), 0)  # no objective is below zero
-            worst = max(worst, error)
-            if status == "converged" and not error <= options.tol:
-                status = ending
+        share = 0.5 if objective.crammer_singer and problem.models == 1 else 1.0
+        outcomes = []
+        for ending, steps, primal, dual, error in found:
+            gap = max(primal - max(dual, 0), 0)  # no objective is below zero
+            outcomes.append(
+                Outcome("converged" if error <= options.tol else ending, steps, share * primal, share * gap, error)
+            )
+        fit = LinearFit(weights, outcomes)
         if bar:
-            bar.update(min(worst, 1.0), count)
-    if not (math.isfinite(total) and np.isfinite(weights).all()):
+            bar.update(min(fit.error, 1.0), count)
+    if not (math.isfinite(sum(each.objective for each in outcomes)) and np.isfinite(weights).all()):
         raise ValueError("The objective is too large for float64. Scale the features and the targets, or lower C.")
-    share = 0.5 if objective.crammer_singer and problem.models == 1 else 1.0
-    return LinearFit(weights, status, max(steps for _, steps, *_ in outcomes), share * total, share * gaps, worst)
+    return fit
 
 
 def scores_of(X: UncheckedMatrix, coef: Any, intercept: Any, threads: int, *, best: bool = False) -> np.ndarray:

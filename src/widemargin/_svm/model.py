@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
-from .._native.predictor import Given, Output, Predictor
+from .._native.predictor import Given, Output, Predictor, Terms
 from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_rows, used_columns
 from .._util.csr import Csr
 from ..kernels import Kernel, Linear
 from ..kernels._forms import AnyKernel, call_kernel
 from .one_vs_one import line_against, pair_classes, pair_sums, pair_terms
-from .probability import pair_probabilities
+from .probability import two_class_probabilities
 
 # The coefficients count as summing to zero if |sum(b)| is at most this share of |b|_1. Our fits get the first, which
 # covers a long solve's drift. Other programs' models get the second, which is too small to change any score.
@@ -102,8 +102,7 @@ class Model:
         A, B = (as_vector(values, len(self.intercepts), "a sigmoid's parameters") for values in (A, B))
         if len(self.class_sizes) > 2:
             return self._predict(X, "probabilities", threads, sigmoids=(A, B))
-        first = pair_probabilities(self.in_pair_signs(self.scores(X, threads)), A, B)
-        return np.hstack([first, 1 - first])
+        return two_class_probabilities(self.in_pair_signs(self.scores(X, threads)), A, B)
 
     def one_output(self, classes: tuple[int, int] | None) -> Self:
         """The model's only function, or that of two classes, which is then positive for the second one given."""
@@ -182,21 +181,26 @@ class Model:
         if count == 0:  # a constant, as one vector of weight zero in each class
             zeros = Given(np.zeros(len(sizes), np.int64), lambda X, first, rows: np.zeros((rows, 1)))
             return Predictor(zeros, [], [1] * len(sizes), np.zeros((len(self.coefficients), len(sizes))), threads)
-        if isinstance(kernel, str):
-            return Predictor(Given(self.support.astype(np.int64)), [], sizes, self.coefficients, threads)
-        if not isinstance(kernel, Kernel):
-
-            def values(X: Any, first: int, rows: int) -> Floats:
-                return call_kernel(kernel, take_rows(X, np.arange(first, first + rows)), vectors)
-
-            return Predictor(Given(np.arange(count, dtype=np.int64), values), [], sizes, self.coefficients, threads)
         if isinstance(kernel, Linear):
             # With many classes, the pairs' weights would be larger and slower than the support vectors.
             if len(self.intercepts) <= count or self.primal_weights is not None:
                 return Predictor(self.weights, kernel.terms(), sizes, None, threads)
             if self.balanced and not isinstance(vectors, Csr) and _widemargin.is_far_from_origin(vectors):
                 vectors = vectors - vectors.mean(axis=0, dtype=np.float64)  # which coefficients that sum to zero ignore
-        return Predictor(vectors, kernel.terms(), sizes, self.coefficients, threads)
+        return Predictor(*source_of(kernel, self.support, vectors), sizes, self.coefficients, threads)
+
+
+def source_of(kernel: AnyKernel, support: np.ndarray, vectors: Any) -> tuple[Matrix | Given, Terms]:
+    """Where a `Predictor` gets its kernel values from, for these support vectors."""
+    if isinstance(kernel, Kernel):
+        return vectors, kernel.terms()
+    if isinstance(kernel, str):
+        return Given(support.astype(np.int64)), []
+
+    def values(X: Any, first: int, rows: int) -> Floats:
+        return call_kernel(kernel, take_rows(X, np.arange(first, first + rows)), vectors)
+
+    return Given(np.arange(len(support), dtype=np.int64), values), []
 
 
 def _signed(class_sizes: np.ndarray, values: Any) -> Any:

@@ -33,11 +33,18 @@ def calibration_of(X: Any, kernel: AnyKernel, labels: Indices, weights: Floats, 
     return Calibration(*assign_folds(*_projections_and_features(X, kernel), labels, weights, seed))
 
 
+def projections_of(X: Matrix | RemoteRows) -> Floats:
+    """A few numbers for each row, which depend on its features alone."""
+    if isinstance(X, RemoteRows):
+        return np.ascontiguousarray(X.map(project_rows)[np.arange(X.shape[0])])
+    return project_rows(X)
+
+
 def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix | None]:
     """What the core finds copies by: a few numbers for each row, and some or all of the rows if they have features."""
     n = count_rows(X)
     if isinstance(X, RemoteRows):
-        return np.ascontiguousarray(X.map(project_rows)[np.arange(n)]), X.sample()
+        return projections_of(X), X.sample()
     if isinstance(kernel, str):
         return _projections_of_kernel(X), None
     if not is_python_callable(kernel):
@@ -62,3 +69,8 @@ def _projections_of_kernel(K: Matrix) -> Floats:
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
     return np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+
+
+def two_class_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
+    first = pair_probabilities(scores, A, B)
+    return np.hstack([first, 1 - first])

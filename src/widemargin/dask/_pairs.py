@@ -210,4 +210,4 @@ def _train_pairs(pieces: list[Matrix], order: Indices, job: Job, seconds: float)
     options = replace(job.options, max_time=seconds, started=time.monotonic(), **own)
     job = copy.deepcopy(job)  # arrays that came in a message may be unaligned or read-only
     with Solver(stacked(pieces, order), job.kernel, options, balanced=True) as solver:
-        return solver.train(job.targets, job.formulation, job.start, job.may_reduce_C)
+        return solver.train([job])[0]

@@ -1,6 +1,7 @@
 """Training on sharded rows: large problems one after another on all the workers, and small pairs side by side."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,15 +29,18 @@ class ClusterSolver(Solver):
     def _bind(self, X: Any, kernel: Any, balanced: bool) -> Any:
         """Nothing yet: the rows need no actors, and no tree, if every pair is small."""
 
-    def train(self, targets: Any, formulation: Any, start: Any, may_reduce_C: bool) -> dict[str, Any]:
-        job = Job(targets, start, self._kernel, self._options, formulation, may_reduce_C)
+    def train(self, jobs: Sequence[Any]) -> list[dict[str, Any]]:
+        return [self._train(*job) for job in jobs]
+
+    def _train(self, targets: Any, formulation: Any, start: Any, may_reduce_C: bool) -> dict[str, Any]:
+        job = Job(targets, start, self._kernel, self.options, formulation, may_reduce_C)
         found = self._train_sharded(job) if targets.classes <= 2 else self._train_pairs(job)
         self._finish(found["certificate"]["violation"])
         return self._uncentred(found, start)
 
     def _train_sharded(self, job: Job) -> dict[str, Any]:
         with connect(self._X, self._kernel.terms()) as cluster:
-            return cluster.train(*self._context(), job.targets, job.formulation, job.start, job.may_reduce_C)
+            return cluster.train(*self._context(), [job])[0]
 
     def _train_pairs(self, job: Job) -> dict[str, Any]:
         assembly = Assembly(job.targets)

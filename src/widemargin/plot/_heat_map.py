@@ -12,6 +12,7 @@ from ._axes import Axes, axes_or_new, literal
 _MAX_ANNOTATED = 10
 # Labels along the bottom that need more room than this would run into each other, and so stand upright.
 _MAX_LEVEL_CHARACTERS = 32
+_CORNERS = 0.5 * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]])  # of a cell, from its middle
 
 
 def heat_map(
@@ -19,11 +20,12 @@ def heat_map(
 ) -> Axes:
     """The mean test score of a fitted search over two parameters, with the best cell outlined.
 
-    Where more parameters were searched, each cell shows its best score over the others.
+    Where more parameters were searched, each cell shows its best score over the others. A cell that a race has
+    dropped is hatched, and shows an estimate of its score and after how many folds it was dropped.
 
     Parameters
     ----------
-    search : SVCCV, SVRCV or GridSearchCV
+    search : SVCCV, SVRCV, LinearSVCCV, LinearSVRCV or GridSearchCV
     x, y : str, optional
         The parameters along each axis. By default C is up the side, and gamma, or else what varies, along the bottom.
     metric : str, optional
@@ -36,20 +38,35 @@ def heat_map(
     metric = metric or (search.refit if search.refit in metrics else metrics[0])
     if metric not in metrics:
         raise ValueError(f"metric must be one of {metrics}, but is {metric!r}.")
-    return draw_scores(results["params"], results[f"mean_test_{metric}"], f"mean test {metric}", x, y, ax)
+    scores = results[f"mean_test_{metric}"]
+    dropped_after = {}
+    if "estimated_score" in results:
+        dropped_after = {k: count for k, count in enumerate(results["n_folds"]) if count < search.n_splits_}
+        if metric == (search.refit if search.refit in metrics else metrics[0]):  # the one that the race went by
+            scores = results["estimated_score"]
+    return draw_scores(results["params"], scores, f"mean test {metric}", x, y, ax, dropped_after)
 
 
 def draw_scores(
-    candidates: list[dict[str, Any]], scores: Any, label: str, x: str | None, y: str | None, ax: Axes | None
+    candidates: list[dict[str, Any]],
+    scores: Any,
+    label: str,
+    x: str | None,
+    y: str | None,
+    ax: Axes | None,
+    dropped_after: dict[int, int],
 ) -> Axes:
+    """`dropped_after` has the number of folds of each candidate that did not have them all."""
     names = dict.fromkeys(name for candidate in candidates for name in candidate)
     values = {name: _distinct([candidate.get(name) for candidate in candidates]) for name in names}
     x, y = _choose_axes(values, x, y)
     columns, rows = values.get(x, [None]), values.get(y, [None])
     table = np.full((len(rows), len(columns)), np.nan)
-    for candidate, score in zip(candidates, scores, strict=True):
-        cell = rows.index(candidate.get(y)), columns.index(candidate.get(x))
-        table[cell] = np.fmax(table[cell], score)
+    # From the worst up, so that each cell is left with its best. Of equals, one that was not dropped is the better.
+    order = np.lexsort(([k not in dropped_after for k in range(len(scores))], np.nan_to_num(scores, nan=-np.inf)))
+    shown = {(rows.index(candidates[k].get(y)), columns.index(candidates[k].get(x))): k for k in order}
+    for cell, k in shown.items():
+        table[cell] = scores[k]
     if np.isnan(table).all():
         raise ValueError("Every score of this search is NaN.")
 
@@ -66,16 +83,22 @@ def draw_scores(
     for axis, name, ticks in ((ax.xaxis, x, columns), (ax.yaxis, y, rows)):
         axis.set_ticks(range(len(ticks)), [_tick(value) for value in ticks] if name else [""])
         axis.set_label_text(literal(name))
-    if max(table.shape) <= _MAX_ANNOTATED:
-        for (i, j), score in np.ndenumerate(table):
-            colour = "white" if score < 0.45 * floor + 0.55 * np.nanmax(table) else "black"
-            ax.text(j, i, f"{score:#.3g}", color=colour, ha="center", va="center", fontsize="small")
+    for (i, j), k in sorted(shown.items()):
+        score = table[i, j]
+        colour = "white" if score < 0.45 * floor + 0.55 * np.nanmax(table) else "black"
+        text = f"{score:#.3g}"
+        if k in dropped_after:
+            hatch = {"hatch": "//", "facecolor": "none", "edgecolor": colour, "alpha": 0.3, "linewidth": 0}
+            ax.fill(j + _CORNERS[0], i + _CORNERS[1], **hatch)
+            when = f"fold {dropped_after[k]}" if dropped_after[k] else "sample"
+            text = when if np.isnan(score) else f"~{text}\n{when}"
+        if max(table.shape) <= _MAX_ANNOTATED:
+            ax.text(j, i, text, color=colour, ha="center", va="center", fontsize="small")
     if len(columns) * max(len(_tick(value)) for value in columns) > _MAX_LEVEL_CHARACTERS:
         ax.tick_params(axis="x", labelrotation=90)
-    best = candidates[np.nanargmax(scores)]
-    corners = 0.48 * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]])
+    best = candidates[np.nanargmax([np.nan if k in dropped_after else score for k, score in enumerate(scores)])]
     i, j = rows.index(best.get(y)), columns.index(best.get(x))
-    ax.plot(j + corners[0], i + corners[1], color="crimson", linewidth=2, label="best")
+    ax.plot(j + 0.96 * _CORNERS[0], i + 0.96 * _CORNERS[1], color="crimson", linewidth=2, label="best")
     return ax
 
 

@@ -9,7 +9,7 @@ from .._libsvm.flags import FOLDS, SWITCH
 from .._libsvm.prediction import predictions_of
 from .._libsvm.rows import Pairs
 from .._libsvm.summary import prediction_lines, validation_lines
-from .._libsvm.training import Trainer
+from .._libsvm.training import LibsvmTrainer
 from .._util.threads import thread_count
 from ._data import as_pairs, as_rows, svm_problem
 from ._evaluations import evaluations
@@ -36,12 +36,12 @@ def svm_train(arg1: Any, arg2: Any = None, arg3: Any = None) -> Any:
     return scores[1] if is_regression else scores[0]
 
 
-def _trainer(problem: svm_problem, param: svm_parameter) -> Trainer:
+def _trainer(problem: svm_problem, param: svm_parameter) -> LibsvmTrainer:
     if problem.l == 0:
         raise ValueError("There are no rows to train on.")
     if param.gamma == 0 and problem.n > 0:
         param.gamma = 1 / problem.n
-    return Trainer(problem._rows, param._checked())
+    return LibsvmTrainer(problem._rows, param._checked())
 
 
 def _train(problem: svm_problem, param: svm_parameter) -> svm_model:
