@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn import svm
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 
 import widemargin
 
-from .race.cases import CASES, MAGIC, SUITES, PublicSet, load
+from .race.cases import CASES, SUITES, PublicSet, load
 from .race.measure import best_time, peak_megabytes
 
 LARGE = SUITES["large"]
@@ -64,22 +62,6 @@ def probability(folder: Path) -> None:
         data = load(name, folder)
         plain, calibrated = _in_turns([partial(_fit, name, data, probability=flag) for flag in (False, True)], 3)
         print(f"{name}: probability=True costs {calibrated / plain:.1f} plain fits")
-
-
-def search(folder: Path) -> None:
-    X, y = _first_rows(MAGIC, 8000, folder)
-    Cs, gammas = [0.1, 1, 10, 100, 1000], [0.01, 0.03, 0.1, 0.3, 1]
-    grid = partial(GridSearchCV, param_grid={"C": Cs, "gamma": gammas}, cv=5, n_jobs=2)
-    searches = {
-        "SVCCV": widemargin.SVCCV(Cs=Cs, gammas=gammas, cv=5),
-        "GridSearchCV, our SVC": grid(widemargin.SVC()),
-        "the same, with its workers started": grid(widemargin.SVC()),
-        "GridSearchCV, scikit-learn's SVC": grid(svm.SVC()),
-    }
-    for name, model in searches.items():
-        seconds = best_time(partial(model.fit, X, y), 1e-9)
-        gap = np.abs(model.cv_results_["mean_test_score"] - searches["SVCCV"].cv_results_["mean_test_score"]).max()
-        print(f"{name}: {seconds:.2f} s, scores within {gap:.5f} of SVCCV's")
 
 
 def growth(folder: Path) -> None:
@@ -177,9 +159,7 @@ def _against_the_optimum(C: float, X: Any, y: np.ndarray) -> str:
     )
 
 
-FIGURES = {
-    figure.__name__: figure for figure in (cache, large, probability, search, growth, linear, compress, subgradient)
-}
+FIGURES = {figure.__name__: figure for figure in (cache, large, probability, growth, linear, compress, subgradient)}
 
 
 def main() -> None:

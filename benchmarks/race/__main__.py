@@ -1,7 +1,7 @@
 """Race widemargin against scikit-learn and oneDAL, and audit every model in float64.
 
 Each contestant runs in a process of its own, on all cores, with the same parameters. A lead is over the fastest peer
-on the same float64 input. The exit status is 1 if a contestant fails, or widemargin fails its audit.
+in either precision. The exit status is 1 if a contestant fails, or widemargin fails its audit.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def passes_audit(result: Result) -> bool:
 
 def leads(results: dict[str, Result]) -> dict[str, float]:
     """A peer that was stopped counts as having taken the limit, which understates the lead."""
-    peers = [result for who, result in results.items() if who in ("sklearn", "onedal")]
+    peers = [result for who, result in results.items() if who != "widemargin"]
     times = {what: [t for peer in peers if (t := getattr(peer, what))] for what in ("fit", "predict")}
     return {what: min(theirs) / getattr(results["widemargin"], what) for what, theirs in times.items() if theirs}
 

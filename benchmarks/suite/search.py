@@ -27,13 +27,14 @@ class SearchShapes(_Fitted):
         "wide": (1000, 800, 4),
         "many-classes": (500, 64, 50),
         "param-grid": (1000, 20, 2),
+        "linear": (4000, 300, 8),
     }
     params = (list(_SHAPES),)
     param_names = ("case",)
 
     def setup(self, case: str) -> None:
         self.X, self.y = clusters(*self._SHAPES[case])
-        self.model = widemargin.SVCCV(cv=3)
+        self.model = (widemargin.LinearSVCCV if case == "linear" else widemargin.SVCCV)(cv=3)
         if case == "param-grid":
             grid = {"class_weight": [None, "balanced"], "kernel": ["rbf", "poly"]}
             self.model.set_params(Cs=[0.1, 1, 10], param_grid=grid, scoring="roc_auc")

@@ -111,7 +111,8 @@ struct Tuning {
   // Shrinking also drops variables that violate by less than this share of the violation. More of them must come back.
   double shrinking_slack = 0.1;
   // It waits until at most this share would remain, since it costs a pass over the active set.
-  double shrinking_share = 0.9;
+  // Stored values gain nothing until few are left in each cache line.
+  double shrinking_share = 0.9, stored_shrinking_share = 0.1;
   // With a cache it also waits until long rows have cost this multiple of the repair of the variables that would go.
   double cached_shrinking_delay = 1;
   // Shrunk variables are checked again once the violation has fallen by this factor, and the work since the last check

@@ -10,13 +10,6 @@ namespace {
 using Doubles = Vec<double>;
 constexpr int kDoubles = kLanes<double>;
 
-WM_INLINE Doubles widen(const double* from) { return load(from); }
-WM_INLINE Doubles widen(const float* from) {
-  Doubles v;
-  WM_EACH(lane, kDoubles) v[lane] = from[lane];
-  return v;
-}
-
 // Calls visit(column, value, turn) for each entry of a row. The turn picks one of four running sums: it goes 0, 1, 2,
 // 3, 0, ..., and is 0 for the last count % 4 entries.
 template <class Real, class Visit>

@@ -161,6 +161,8 @@ struct Loops {
   // As `combine`, and masses[c] += sum over k of magnitudes[k] * |rows[k][first + c]|. `count` is padded.
   void (*combine_with_mass)(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                             Index first, Index count, Real* out, Real* masses);
+  void (*combine_f32_with_mass)(const float* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
+                                Index first, Index count, Real* out, Real* masses);
   // (a, b) = (cosine a + sine b, cosine b - sine a).
   void (*rotate)(Real* a, Real* b, Real cosine, Real sine, Index count);
   // Packs the `count` items of `row` whose bits are set, kPad to a mask. Null if the instruction set has no quick way.

@@ -74,8 +74,8 @@ void combine(const Real* const* rows, const Real* weights, Index row_count, Inde
   store_first(out + c, sum, count - c);
 }
 
-template <class Real>
-void combine_with_mass(const Real* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
+template <class Real, class Stored>
+void combine_with_mass(const Stored* const* rows, const Real* weights, const Real* magnitudes, Index row_count,
                        Index first, Index count, Real* out, Real* masses) {
   constexpr Index kStreams = 8;  // rows read at once: few enough for the hardware to prefetch
   for (Index start = 0; start < row_count; start += kStreams) {
@@ -83,7 +83,12 @@ void combine_with_mass(const Real* const* rows, const Real* weights, const Real*
     for (Index c = 0; c < count; c += kLanes<Real>) {
       Vec<Real> sum{}, mass{};
       for (Index k = start; k < end; ++k) {
-        const Vec<Real> value = load(rows[k] + first + c);
+        Vec<Real> value;
+        if constexpr (sizeof(Real) == sizeof(Stored)) {
+          value = load(rows[k] + first + c);
+        } else {
+          value = widen(rows[k] + first + c);
+        }
         sum = fma(splat(weights[k]), value, sum);
         mass = fma(splat(magnitudes[k]), abs(value), mass);
       }

@@ -189,5 +189,12 @@ WM_INLINE Real min_of(Vec<Real> v) {
   return fold<Real>(v, [](auto a, auto b) { return min(a, b); });
 }
 
+WM_INLINE Vec<double> widen(const double* from) { return load(from); }
+WM_INLINE Vec<double> widen(const float* from) {
+  Vec<double> v;
+  WM_EACH(lane, kLanes<double>) v[lane] = from[lane];
+  return v;
+}
+
 }  // namespace
 }  // namespace widemargin

@@ -140,14 +140,17 @@ Request ShardedGradient::request_for_round(Method method) const {
   if (!settings_.shrinking || selection_.will_take_whole(method, counts_)) return request;
   // Partial pricing changes the active set every round, which would empty a cache or unpack a pruned product's
   // cells, and which lengthens the journal.
-  const bool may_rotate = !matrix_.is_cached() && !reply_.is_journal_long && !matrix_.kernel().tree();
+  // Stored values are read by whole cache lines, so most of a line's would be read anyway.
+  const bool is_stored = matrix_.kernel().is_stored();
+  const bool may_rotate = !matrix_.is_cached() && !is_stored && !reply_.is_journal_long && !matrix_.kernel().tree();
   const Index size = selection_.round_size(method, counts_), free = selection_.free_count();
   request.batches = batches_to_price(counts_, reply_.batch_sizes, size, free, may_rotate, tuning_);
   // Cached rows gain only from being halved, and the variables that leave will need a repair without the cache.
   const double staying = free + counts_.contenders;
   const double repair = tuning_.cached_shrinking_delay * term_cycles_ * reply_.active * support_size_;
+  const double most_staying = is_stored ? tuning_.stored_shrinking_share : tuning_.shrinking_share;
   const bool pays = matrix_.is_cached() ? 2 * staying <= reply_.active && reply_.cache_cycles >= repair
-                                        : staying <= tuning_.shrinking_share * reply_.active;
+                                        : staying <= most_staying * reply_.active;
   if (request.batches > 0) {
     request.action = Action::rotate;
     monitor_.note("partial_pricing");

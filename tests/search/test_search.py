@@ -26,6 +26,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin._search.tasks import _Threads
 from widemargin._util.threads import thread_count
 from widemargin.kernels import RBF, Linear
 
@@ -252,8 +253,19 @@ def threads_of(model, X, y):
 def test_two_tasks_share_eight_cores(config, n_jobs, each, monkeypatch):
     monkeypatch.setattr("widemargin._util.threads._cores", lambda affinity: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    in_step = threading.Barrier(min(each, 2), timeout=60)  # so that neither task ends before the other's last fit
+
+    def scorer(model, X, y):
+        in_step.wait()
+        return model.n_jobs
+
     with joblib.parallel_config(**config):
-        assert SVCCV(**SMALL, n_jobs=n_jobs, scoring=threads_of).fit(*blobs()).best_score_ == each
+        assert SVCCV(**SMALL, n_jobs=n_jobs, scoring=scorer).fit(*blobs()).best_score_ == each
+
+
+@pytest.mark.parametrize(("unfinished", "each"), [(9, 2), (4, 2), (2, 4), (1, 8)])
+def test_the_last_tasks_take_over_the_threads(unfinished, each):
+    assert _Threads(8, 4, set(range(unfinished))).share() == each
 
 
 def test_a_loky_worker_uses_its_whole_share():

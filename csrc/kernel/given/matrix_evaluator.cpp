@@ -50,10 +50,11 @@ class Sums {
       : product_(product), magnitudes_(magnitudes), sums_(round_up(size, kPad)), masses_(sums_) {}
 
   // Adds up to kLines columns, from number `first` on, into a padded `count` of the sums.
-  void add(const double* const* columns, Index first, Index place, Index count) {
-    const Index columns_left = product_.columns.size() - first;
-    simd_.combine_with_mass(columns, product_.weights + first, magnitudes_ + first, std::min(kLines, columns_left), 0,
-                            count, &sums_[place], &masses_[place]);
+  template <class Stored>
+  void add(const Stored* const* columns, Index first, Index place, Index count) {
+    const Index lines = std::min(kLines, product_.columns.size() - first);
+    combiner (*columns)(columns, product_.weights + first, magnitudes_ + first, lines, 0, count, &sums_[place],
+                        &masses_[place]);
   }
 
   void deliver(Index place, Index row) const {
@@ -62,6 +63,9 @@ class Sums {
   }
 
  private:
+  decltype(Loops<double>::combine_with_mass) combiner(const double*) const { return simd_.combine_with_mass; }
+  decltype(Loops<double>::combine_f32_with_mass) combiner(const float*) const { return simd_.combine_f32_with_mass; }
+
   const Loops<double>& simd_ = loops<double>();
   const Product& product_;
   const double* const magnitudes_;
@@ -76,13 +80,7 @@ void pick(const Stored* line, Indices places, Index stride, Real* __restrict out
 // A block's lines are too short for the hardware to prefetch.
 template <class Real>
 void prefetch(const Real* line, Indices places, Index stride) {
-  for (Index c = 0; c < places.size(); c += 6) __builtin_prefetch(line + places[c] * stride);
-}
-
-const double* as_float64(const double* values, Index, double*) { return values; }
-const double* as_float64(const float* values, Index count, double* copy) {
-  std::copy_n(values, count, copy);
-  return copy;
+  for (Index c = 0; c < places.size(); c += 2) __builtin_prefetch(line + places[c] * stride);
 }
 
 }  // namespace
@@ -117,6 +115,7 @@ template <class Real>
 void MatrixEvaluator::read_triangle(Indices rows, Real* const* out) const {
   for_each_range(rows.size(), kPad, rows.size() / 2, [&](const auto* K, Index first, Index last, int) {
     for (Index r = first; r < last; ++r) {
+      if (r + 1 < rows.size()) prefetch(K + start_of(rows[r + 1]), rows.slice(0, r + 1), item_stride_);
       pick(K + start_of(rows[r]), rows.slice(0, r + 1), item_stride_, out[r]);
       for (Index c = first; c < r; ++c) out[c][r] = out[r][c];
     }
@@ -169,13 +168,13 @@ void MatrixEvaluator::add(const Product& product) {
 // Reads one line for each of the few columns.
 void MatrixEvaluator::add_with_lines_as_columns(const Product& product, const double* magnitudes) const {
   const Indices rows = product.rows, columns = product.columns;
-  const VectorRuns wanted(item_stride_ == 1 ? rows : Indices(), K_.rows, K_.is_f32 ? kTileWidth : kLongestRun);
+  const VectorRuns wanted(item_stride_ == 1 ? rows : Indices(), K_.rows, kLongestRun);
   Sums sums(product, magnitudes, wanted.runs.empty() ? rows.size() : wanted.size);
   // `read(line, out)` gives the wanted values of a line, which it may write to `out`.
   const auto add_lines = [&](const auto* K, Index place, Index count, int thread, auto read) {
     double* const tile = tile_of(thread).reserve(kLines * kTileWidth);
     for (Index c = 0; c < columns.size(); c += kLines) {
-      const double* lines[kLines];
+      decltype(read(K, tile)) lines[kLines];
       for (Index k = 0; k < std::min(kLines, columns.size() - c); ++k) {
         lines[k] = read(K + start_of(columns[c + k]), tile + k * kTileWidth);
       }
@@ -195,8 +194,7 @@ void MatrixEvaluator::add_with_lines_as_columns(const Product& product, const do
     const Index each = columns.size() * wanted.size / length(wanted.runs) / kPicksPerVector;
     for_each_range(length(wanted.runs), 1, each, [&](const auto* K, Index at, Index, int thread) {
       const VectorRuns::Run run = wanted.runs[at];
-      add_lines(K, run.place, run.count, thread,
-                [&](const auto* line, double* out) { return as_float64(line + run.first, run.count, out); });
+      add_lines(K, run.place, run.count, thread, [&](const auto* line, double*) { return line + run.first; });
     });
   }
   for (Index r = 0; r < rows.size(); ++r) sums.deliver(wanted.runs.empty() ? r : wanted.places[r], r);

@@ -33,7 +33,8 @@ def _class_counts(predicted: Floats, y: Floats) -> tuple[Floats, Floats, Floats]
     """For each class: its rows that were predicted rightly, all its rows, and the rows that were predicted as it."""
     classes, labels = np.unique(y, return_inverse=True)
     as_class = np.bincount(np.searchsorted(classes, predicted), minlength=len(classes))
-    return np.bincount(labels, predicted == y), np.bincount(labels).astype(float), as_class.astype(float)
+    right = np.bincount(labels, predicted == y).astype(float)
+    return right, np.bincount(labels).astype(float), as_class.astype(float)
 
 
 def _balanced_accuracy(predicted: Floats, y: Floats) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import LabelBinarizer
 
 from .. import kernels
 from .._base.estimator import BaseSVM
@@ -41,7 +42,7 @@ _CLASSES: dict[str, Any] = (
     {kind.__name__: kind for kind in ESTIMATORS}
     | {f"kernels.{name}": getattr(kernels, name) for name in _KERNELS + _COMBINATIONS}
     | {f"sklearn.{name}": getattr(model_selection, name) for name in _SPLITTERS}
-    | {f"sklearn.{kind.__name__}": kind for kind in (Pipeline, *TRANSFORMERS)}
+    | {f"sklearn.{kind.__name__}": kind for kind in (Pipeline, LabelBinarizer, *TRANSFORMERS)}
 )
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 _FITTED_NAME = re.compile(r"[A-Za-z]\w*_")

@@ -48,12 +48,15 @@ class Solver:
 
     def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
         self.options = options
-        self._threads = thread_count(options.n_jobs)
         self.is_stored = False  # whether the kernel's values are read from memory
         self._problems = problems
         self._rows = count_rows(X)
         self._native = self._bind(X, kernel, balanced)
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.options.n_jobs)
 
     def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.Kernel:
         if isinstance(kernel, Kernel):

@@ -30,7 +30,7 @@ class History:
 
 
 class Fitter:
-    """Takes over an unfitted estimator, whose copies may then differ in C and epsilon.
+    """Takes over an unfitted estimator, whose copies may then differ in C, epsilon and `n_jobs`.
 
     The training rows are `rows` among the `count` of the whole data. `callback` may cancel a fit by raising.
     """

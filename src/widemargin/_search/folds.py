@@ -83,12 +83,12 @@ def trials_on_fold(
     fold: int,
     candidates: list[Candidate],
     history: History,
-    threads: int,
+    threads: Callable[[], int],
     callback: Callable[[], None],
 ) -> Iterator[Trial]:
     """For candidates with one gamma, in paths along a rising C. The preprocessor sees the training rows alone."""
     train, test_rows, blocks = data.split(fold)
-    svm = plan.model(**plan.parameters, **candidates[0].parameters, n_jobs=threads)
+    svm = plan.model(**plan.parameters, **candidates[0].parameters, n_jobs=threads())
     try:
         training = preprocess(plan.preprocessor, *data.take(train, train))
         X, y, metadata = data.take(test_rows, train)
@@ -110,7 +110,7 @@ def trials_on_fold(
             continue
         began = time.perf_counter()
         try:
-            svm, status, certificate = fitter.fit(candidate.parameters, len(candidates) - done)
+            svm, status, certificate = fitter.fit(candidate.parameters | {"n_jobs": threads()}, len(candidates) - done)
         except ValueError as error:  # such as a hard margin that this fold does not allow
             yield Trial(candidate, fold, error=error.with_traceback(None))
             continue

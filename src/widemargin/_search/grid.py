@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 # The parameters that have grids of their own, with the factor by which a default grid is extended.
@@ -68,17 +67,18 @@ def neighbours_of(candidate: Candidate, settings: list[Setting]) -> Iterator[Can
             yield candidate._replace(**{name: value})
 
 
-def extend(settings: list[Setting], candidates: list[Candidate], scores: np.ndarray) -> bool:
-    """Adds a value beyond each end of a default grid that scores better than all the rest of it. True if any grew."""
-    scores = np.where(np.isnan(scores), -np.inf, scores)
-    best = candidates[scores.argmax()]
+def extend(settings: list[Setting], best: Candidate, rivals: list[Candidate]) -> bool:
+    """Adds a value beyond each end of a default grid that the best candidate has, and none of its rivals.
+
+    The rivals are those that are as good. True if any grid grew.
+    """
     own = settings[best.setting]
     grew = False
     for name in own.defaults:
         value = getattr(best, name)
         grid = own.grids[name]
-        rest = [each.setting == best.setting and getattr(each, name) != value for each in candidates]
-        if value not in (grid[0], grid[-1]) or scores[rest].max() == scores.max():
+        is_matched = any(each.setting == best.setting and getattr(each, name) != value for each in rivals)
+        if value not in (grid[0], grid[-1]) or is_matched:
             continue
         rises = value == grid[-1]
         for setting in settings:

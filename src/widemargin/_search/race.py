@@ -84,6 +84,12 @@ class Race:
             means = {each: _mean([blocks]) for each, blocks in self._on_sample.items()}
         return max(means.values()) - means[candidate] if means[candidate] > -math.inf else math.nan
 
+    def standard_error(self, candidate: Candidate) -> float:
+        """Of its mean score, once that covers all the folds."""
+        folds = self._on_folds[candidate]
+        blocks = np.concatenate(folds)
+        return float(np.sqrt(blocks.var() / len(blocks) * len(folds) / self._folds))
+
     def _has_lost_on_sample(self, candidate: Candidate) -> bool:
         """Only to one with the same setting, since fewer rows may favour another kernel or preprocessor."""
         rivals = [each for each in self._order if each.setting == candidate.setting and each in self._on_sample]
@@ -101,9 +107,8 @@ class Race:
         if not 0 < len(own) <= len(leaders):
             return False
         seen = len(own) / self._folds
-        blocks = np.concatenate(leaders)
-        standard_error = np.sqrt(blocks.var() / len(blocks) * len(leaders) / self._folds)
-        return _greatest_gain(own, leaders[: len(own)], _CONFIDENCE, 1 - seen) < _NEGLIGIBLE * standard_error
+        negligible = _NEGLIGIBLE * self.standard_error(leader)
+        return _greatest_gain(own, leaders[: len(own)], _CONFIDENCE, 1 - seen) < negligible
 
 
 def _mean(folds: list[Floats]) -> float:

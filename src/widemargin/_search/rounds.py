@@ -46,7 +46,7 @@ class Rounds:
         with closing(SearchProgress(verbose)) as progress:
             results = self._score_new_candidates(n_jobs, progress)
             for _ in range(MAX_EXTENSIONS):
-                if not extend(self._settings, [*self.candidates], deciding_scores(results, self._refit)):
+                if not extend(self._settings, *self._best_and_rivals(results)):
                     break
                 results = self._score_new_candidates(n_jobs, progress)
         return results
@@ -60,6 +60,17 @@ class Rounds:
             with parallel_config("threading"), closing(SearchProgress(False)) as progress:
                 trials += run_trials(self._data, plans, {candidate: folds}, threads, progress)
         return out_of_fold(trials, self._data)
+
+    def _best_and_rivals(self, results: dict[str, Any]) -> tuple[Candidate, list[Candidate]]:
+        """Rivals have the best's score. In a race they come within a standard error of it (Breiman et al., 1984)."""
+        candidates = [*self.candidates]
+        scores = np.nan_to_num(deciding_scores(results, self._refit), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        best = candidates[scores.argmax()]
+        least = scores.max()
+        if self._race and math.isfinite(least):
+            scores = results["estimated_score"]
+            least -= self._race.standard_error(best)
+        return best, [each for each, score in zip(candidates, scores, strict=True) if score >= least]
 
     def _score_new_candidates(self, n_jobs: int | None, progress: SearchProgress) -> dict[str, Any]:
         known = self.candidates

@@ -83,4 +83,4 @@ def _default_score(svm: Any, test: TestSet) -> Score | None:
     if test.blocks is None:
         return Score(mean, None, predictions)
     deviations = np.bincount(test.blocks, shares * (of_rows - mean))
-    return Score(mean, mean + len(deviations) * deviations, predictions)
+    return Score(mean, np.asarray(mean + len(deviations) * deviations, np.float64), predictions)

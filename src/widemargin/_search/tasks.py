@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +19,20 @@ from .progress import SearchProgress
 # More folds in a task give more fits a seed, and fewer give more tasks to share out. It must not follow the number of
 # workers, since a start affects the last digits of a model.
 _FOLDS_PER_TASK = 3
+
+
+@dataclass
+class _Threads:
+    """Local workers share `total`, and the last tasks take over the threads of those that have ended."""
+
+    total: int | None  # None if the workers are other processes
+    workers: int
+    unfinished: set[int]
+
+    def share(self) -> int:
+        if self.total is None:
+            return worker_thread_count(self.workers)
+        return threads_per_worker(self.total, min(self.workers, len(self.unfinished)))
 
 
 def run_trials(
@@ -41,10 +56,10 @@ def run_trials(
     is_local = n_jobs == 1 or getattr(backend, "uses_threads", False)
     workers = backend.effective_n_jobs(thread_count(n_jobs) if is_local else n_jobs or -1)
     busy = min(workers, len(tasks))
-    threads = thread_count(n_jobs) if is_local else None
+    threads = _Threads(thread_count(n_jobs) if is_local else None, busy, set(range(len(tasks))))
     return_as = "generator_unordered" if progress.is_shown and backend.supports_return_generator else "list"
     progress.begin_round(sum(map(len, wanted.values())))
-    calls = (delayed(_run_task)(data, *task, threads, busy, progress, k) for k, task in enumerate(tasks))
+    calls = (delayed(_run_task)(data, *task, threads, progress, k) for k, task in enumerate(tasks))
     found = {}
     parallel = Parallel(busy if is_local else workers, prefer="threads", batch_size=1, return_as=return_as)
     for k, trials in parallel(calls):
@@ -58,19 +73,17 @@ def _run_task(
     plan: Plan,
     candidates: list[Candidate],
     folds: Sequence[int],
-    local_threads: int | None,
-    workers: int,
+    threads: _Threads,
     progress: SearchProgress,
     task: int,
 ) -> tuple[int, list[Trial]]:
-    """The workers share `local_threads`, unless they are other processes."""
-    threads = threads_per_worker(local_threads, workers) if local_threads else worker_thread_count(workers)
     ordered = sorted(candidates, key=lambda each: (-(each.epsilon or 0), each.C))
     history = History()
     trials = []
     with progress.task():
         for fold in folds:
-            for trial in trials_on_fold(data, plan, fold, ordered, history, threads, progress.raise_if_closed):
+            for trial in trials_on_fold(data, plan, fold, ordered, history, threads.share, progress.raise_if_closed):
                 trials.append(trial)
                 progress.count(task, len(trials))
+    threads.unfinished.discard(task)
     return task, trials

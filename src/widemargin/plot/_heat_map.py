@@ -88,8 +88,7 @@ def draw_scores(
         colour = "white" if score < 0.45 * floor + 0.55 * np.nanmax(table) else "black"
         text = f"{score:#.3g}"
         if k in dropped_after:
-            hatch = {"hatch": "//", "facecolor": "none", "edgecolor": colour, "alpha": 0.3, "linewidth": 0}
-            ax.fill(j + _CORNERS[0], i + _CORNERS[1], **hatch)
+            ax.fill(j + _CORNERS[0], i + _CORNERS[1], hatch="//", fill=False, edgecolor=colour, alpha=0.3, linewidth=0)
             when = f"fold {dropped_after[k]}" if dropped_after[k] else "sample"
             text = when if np.isnan(score) else f"~{text}\n{when}"
         if max(table.shape) <= _MAX_ANNOTATED:
