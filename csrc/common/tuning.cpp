@@ -12,6 +12,7 @@ const struct {
   void (*switch_off)(Tuning&);
 } kHeuristics[] = {
     {"small_problem", [](Tuning& t) { t.small_problem = t.small_costly_problem = t.small_stored_problem = 0; }},
+    {"lazy_block", [](Tuning& t) { t.lazy_block_share = t.stored_block_share = 0; }},
     {"lazy_rows", [](Tuning& t) { t.lazy_problem = 0; }},
     {"whole_problem", [](Tuning& t) { t.whole_problem = 0; }},
     {"sampled_start", [](Tuning& t) { t.sample_share = 0; }},

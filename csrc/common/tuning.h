@@ -14,6 +14,11 @@ struct Tuning {
   // It pays up to the second size where pairs of classes can share float32 values, and up to the third for stored
   // values, which are only read.
   Index small_problem = 384, small_costly_problem = 512, small_stored_problem = 1024;
+  // Such a block is computed row by row if its steps are expected to read at most this share of the
+  // rows. A row costs several times as much alone, so all the others follow at once when the second share is passed.
+  double lazy_block_share = 0.2, abandoned_lazy_share = 0.3;
+  // Stored values cost no more alone. Their pairs take working sets if those read at most this share of a pair's block.
+  double stored_block_share = 0.75;
   // Pair steps may run on the cached rows of the whole problem, which saves gathering blocks. Up to the first size,
   // rows whose values cost under this many cycles are computed one by one, as the steps need them.
   Index lazy_problem = 2048;
@@ -43,8 +48,9 @@ struct Tuning {
   // Many fits on one kernel may read its whole matrix from memory. This is the cost of writing a value, or of reading
   // it.
   double stored_value_cycles = 2.5;
-  // Values between small classes are first tried in float32, if that saves this many cycles on each.
-  double cycles_worth_f32 = 3;
+  // Values between small classes are first tried in float32, if that saves this many cycles on each, and the second
+  // number on the average pair, whose error bound has a cost of its own.
+  double cycles_worth_f32 = 3, pair_cycles_worth_f32 = 5000;
   // That is wasted on a pair that then needs float64. So this share of the pairs goes first, and float32 must be enough
   // for the second share of those.
   double f32_trial_share = 1.0 / 32, least_f32_share = 0.6;

@@ -51,10 +51,19 @@ class Kernel {
   // Whether values may be asked for on threads other than the caller's.
   virtual bool is_thread_safe() const { return true; }
 
+  bool is_given_matrix() const { return is_stored() && !has_f32_values(); }
   // The most variables that are solved as one block.
   Index small_problem(const Tuning& tuning) const {
-    if (is_stored() && !has_f32_values()) return tuning.small_stored_problem;
+    if (is_given_matrix()) return tuning.small_stored_problem;
     return cycles_saved_by_f32() >= tuning.cycles_worth_f32 ? tuning.small_costly_problem : tuning.small_problem;
+  }
+  // The share of a small problem's block below which it pays to compute only the values that are needed. A block that
+  // is written row by row needs its diagonal beforehand, and packing its columns costs as much as several rows.
+  double lazy_share(Index variables, const Tuning& tuning) const {
+    constexpr double kRowsForPacking = 8;
+    if (is_given_matrix()) return variables > tuning.small_problem ? tuning.stored_block_share : 0;
+    if (may_be_asymmetric() || !(is_radial() || linear_rows())) return 0;
+    return std::max(tuning.lazy_block_share - kRowsForPacking / variables, 0.0);
   }
   // Whether a row of values costs little more alone than among many.
   bool has_cheap_rows(const Tuning& tuning) const { return cycles() < tuning.cycles_worth_batching; }

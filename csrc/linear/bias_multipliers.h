@@ -10,10 +10,14 @@ namespace widemargin {
 //     bias = rate (multiplier / penalty + the excess of the group's sum over its total).
 struct BiasMultipliers {
   explicit BiasMultipliers(const DesignMatrix& A) {
-    // In units of the mean squared norm. A heavier penalty holds the sums closer, and shortens every step.
+    // In units of a variable's mean curvature. A heavier penalty holds the sums closer, and shortens every step.
     constexpr double kPenalty = 0.015;
     for (const Index row : A.problem.rows) mean_norm += A.X.squared_norm(row) / A.problem.size();
-    penalty = kPenalty * (mean_norm > 0 ? mean_norm : 1);
+    double total_scale = 0;
+    for (Index v = 0; v < A.problem.size() && A.problem.squared; ++v) total_scale += A.problem.scale(v);
+    // A squared loss adds 1 / (2 s) to the curvature, which is nearly all of it with tiny features or a small C.
+    const double curvature = mean_norm + (total_scale > 0 ? A.problem.size() / (2 * total_scale) : 0);
+    penalty = kPenalty * (curvature > 0 ? curvature : 1);
     // A penalised bias is the weight of a constant feature, whose penalty adds 1 / constant^2 to 1 / rate.
     const double inverse_square = A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant);
     rate = 1 / (1 / penalty + inverse_square);

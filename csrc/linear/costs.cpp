@@ -41,7 +41,8 @@ double newton_cycles(const DesignMatrix& A, double free, const LinearLimits& lim
   if (!A.problem.free_bias && 1.5 * factor_bytes(free) <= limits.bytes) {
     least = std::min(least, steps * (factor_cycles(free) + 4 * free * row) + free * free * row);
   }
-  return least + passes * A.problem.size() * (row + 15);
+  const double on_weights = 30 * side * steps;  // each step makes some vectors of weights, and passes over them
+  return least + on_weights + passes * A.problem.size() * (row + 15);
 }
 
 double decomposition_cycles(const DesignMatrix& A, double support) {

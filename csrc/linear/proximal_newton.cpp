@@ -20,6 +20,11 @@ constexpr Index kLeastJoining = 100;
 // Steps in a row that may make no progress.
 constexpr int kMaxIdle = 4;
 constexpr double kLeastSweeps = 10, kMaxSweeps = 500;
+// The path begins at about this multiple of the C at which weights appear, grows by this factor, and solves each stage
+// to this gap. With more rows for each column the classes overlap, and it only adds steps.
+constexpr double kFirstStage = 100, kStageFactor = 4, kStageGap = 0.1, kMostRowsPerColumn = 4;
+constexpr double kLastShare = 0.5;  // of C, from which a stage is too near the end to be of use
+constexpr int kMostStages = 30;
 
 double l1_norm(const std::vector<double>& w) {
   return std::accumulate(w.begin(), w.end(), 0.0, [](double sum, double x) { return sum + std::abs(x); });
@@ -236,11 +241,51 @@ class ProximalNewton {
   double last_cycles_ = 0;  // of the last step on a block
 };
 
+// The homotopy method (Xiao and Zhang, 2013): rough solutions along a rising C, each the start of the next. Where the
+// rows can nearly be separated, a large C would first bring in far more features than the optimum has.
+void follow_path(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution) {
+  solution.w.resize(A.columns());
+  Residuals residuals(A);
+  // The share of C from which a weight that is now zero would move.
+  const auto share_of_next_feature = [&] {
+    residuals.reset(solution.w, 2, {});
+    double largest = 0;
+    for (Index j = 0; j < A.X.features(); ++j) {
+      if (solution.w[j] == 0) largest = std::max(largest, std::abs(residuals.image()[j]));
+    }
+    return 1 / largest;
+  };
+  const Index n = A.problem.size();
+  std::vector<double> lower(n), upper(n);
+  LinearProblem stage = A.problem;
+  stage.lower = lower.data();
+  stage.upper = upper.data();
+  stage.gap_tol = std::max(kStageGap, A.problem.gap_tol);
+  double share = kFirstStage * share_of_next_feature();
+  for (int count = 0; share < kLastShare && count < kMostStages; ++count) {
+    A.pool.monitor().note("homotopy_stages");
+    for (Index v = 0; v < n; ++v) {
+      lower[v] = share * A.problem.lower[v];
+      upper[v] = share * A.problem.upper[v];
+    }
+    LinearSolution found;
+    found.w = std::move(solution.w);
+    found.steps = solution.steps;
+    const DesignMatrix design(stage, A.X, A.pool);
+    ProximalNewton(design, limits, found).run();
+    solution.w = std::move(found.w);
+    solution.steps = found.steps;
+    if (found.status != Status::converged) return;
+    share = kStageFactor * std::max(share, share_of_next_feature());
+  }
+}
+
 }  // namespace
 
 void proximal_newton(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution) {
   const PhaseTimer timer(A.pool.monitor(), "proximal_newton");
   A.pool.monitor().note("proximal_newton");
+  if (A.problem.size() < kMostRowsPerColumn * A.columns()) follow_path(A, limits, solution);
   ProximalNewton(A, limits, solution).run();
 }
 

@@ -17,6 +17,7 @@ struct Balance {
       : first(problem.first_of(group)), last(problem.end_of(group)), missing(problem.totals[group]) {
     double lost = 0, size = std::abs(missing);
     for (Index v = first; v < last; ++v) {
+      if (b[v] == 0) continue;
       add_exactly(-b[v], missing, lost);
       size += std::abs(b[v]);
       largest = std::max(largest, std::abs(b[v]));
@@ -97,11 +98,11 @@ bool round_to_bounds(const Problem& problem, std::vector<double>& b,
     const Balance balance(problem, g, b);
     for (Index v = balance.first; v < balance.last; ++v) {
       const Box box = box_of(problem, v);
+      if (!box.is_free(b[v])) continue;
       const double floor = box.floor(b[v]), ceiling = box.ceiling(b[v]);
       const double bound = either(b[v] - floor < ceiling - b[v], floor, ceiling);
       const double move = bound - b[v];
-      const bool is_just_off_bound = (std::abs(move) <= balance.slack) & box.is_free(b[v]);
-      if (!is_just_off_bound || !may_move(v, move)) continue;
+      if (!(std::abs(move) <= balance.slack) || !may_move(v, move)) continue;
       b[v] = bound;
       has_moved = true;
     }

@@ -55,7 +55,15 @@ RoundOutcome BlockGradient::update(Method, double) {
 }
 
 Certificate BlockGradient::certify(double tolerance) {
-  const ExactBlock block = [this](Indices rows) { return matrix_.exact_block(rows); };
+  // A float32 value in the block may be too coarse for a tiny distance, but its error then exceeds the tolerance too.
+  const ExactBlock block = [this](Indices variables, double* out) {
+    if (sub_.block.lazy) return matrix_.exact_block(gather(problem_.rows.begin(), variables), out);
+    const Index count = variables.size();
+    for (Index i = 0; i < count; ++i) {
+      const double* const row = sub_.block.row<double>(place_of(variables[i]));
+      for (Index j = 0; j < count; ++j) out[i * count + j] = row[place_of(variables[j])];
+    }
+  };
   if (restore_feasibility(problem_, b_, tolerance, block)) compute();
   certified_error_ = error_;
   if (matrix_.is_f32()) {
@@ -100,6 +108,25 @@ void BlockGradient::compute() {
   }
 }
 
+// By symmetry the rows of the support vectors are their columns too.
+void BlockGradient::add_support_rows(const double* magnitudes, double* sums, double* masses) const {
+  constexpr Index kAtOnce = 8;
+  const double* rows[kAtOnce];
+  double weights[kAtOnce], sizes[kAtOnce];
+  Index count = 0;
+  for (Index v = 0; v < problem_.size(); ++v) {
+    if (b_[v] != 0) {
+      rows[count] = sub_.block.row<double>(place_of(v));
+      weights[count] = b_[v];
+      sizes[count] = magnitudes[place_of(v)];
+      ++count;
+    }
+    if (count < kAtOnce && v + 1 < problem_.size()) continue;
+    loops<double>().combine_with_mass(rows, weights, sizes, count, 0, sub_.size(), sums, masses);
+    count = 0;
+  }
+}
+
 void BlockGradient::compute_from_block() {
   const Index q = sub_.size();
   const double* const factors = matrix_.small_block_errors();
@@ -110,9 +137,13 @@ void BlockGradient::compute_from_block() {
     magnitudes[i] = std::abs(sub_.b[i]) * factors[i];
     total_magnitude += magnitudes[i];
   }
-  const int rows = place_of(problem_.size() - 1) + 1;
-  loops<double>().apply_and_sum({{Shape::identity, 1, 0, 0}, sub_.block.f64, q, rows, nullptr, nullptr}, q,
-                                sub_.b.data(), magnitudes, sums, masses);
+  if (matrix_.kernel().may_be_asymmetric()) {
+    const int rows = place_of(problem_.size() - 1) + 1;
+    loops<double>().apply_and_sum({{Shape::identity, 1, 0, 0}, sub_.block.f64, q, rows, nullptr, nullptr}, q,
+                                  sub_.b.data(), magnitudes, sums, masses);
+  } else {
+    add_support_rows(magnitudes, sums, masses);
+  }
   const ErrorForm form = matrix_.workspace().f64->error_form();
   for (Index v = 0; v < problem_.size(); ++v) {
     const Index i = place_of(v);

@@ -22,6 +22,7 @@ class BlockGradient final : public Gradient {
  private:
   void compute();
   void compute_from_block();
+  void add_support_rows(const double* magnitudes, double* sums, double* masses) const;
   // Where a variable stands in the padded subproblem.
   Index place_of(Index v) const { return v < problem_.split ? v : sub_.split + v - problem_.split; }
 

@@ -8,13 +8,14 @@
 namespace widemargin {
 namespace {
 
-// The median squared distance in feature space among a few rows.
-double squared_distance(Indices rows, const ExactBlock& block) {
+// The median squared distance in feature space among a few of this many variables.
+double squared_distance(Index variables, const ExactBlock& block) {
   constexpr Index kSample = 12;
-  const Index n = std::min(rows.size(), kSample);
-  std::vector<Index> sample(n);
-  for (Index s = 0; s < n; ++s) sample[s] = rows[s * rows.size() / n];
-  const std::vector<double> K = block(sample);
+  const Index n = std::min(variables, kSample);
+  Index sample[kSample];
+  for (Index s = 0; s < n; ++s) sample[s] = s * variables / n;
+  double K[kSample * kSample];
+  block({sample, n}, K);
   double squares[kSample * kSample];
   Index count = 0;
   for (Index i = 0; i < n; ++i) {
@@ -70,12 +71,13 @@ Certificate::Certificate(const Problem& problem, const std::vector<double>& b, S
   if (!problem.relative) return;
   score_spread = spread(problem.size(), [&](Index v) { return problem.p[v] - r[v]; });
   if (largest == 0) influence = kInfinity;  // with no support vector there are no scores to be small
-  if (largest > 0 && score_spread < 1) influence = largest * squared_distance(problem.rows, block) / kDeviations;
+  if (largest > 0 && score_spread < 1) influence = largest * squared_distance(problem.size(), block) / kDeviations;
 }
 
 bool restore_feasibility(const Problem& problem, std::vector<double>& b, double tolerance, const ExactBlock& block) {
   const auto is_negligible = [&](Index v, double move) {
-    const double diagonal = block(problem.rows.slice(v, 1))[0];
+    double diagonal;
+    block({&v, 1}, &diagonal);
     return std::abs(move * diagonal) <= kNegligible * tolerance;
   };
   const bool has_changed = make_feasible(problem, b);

@@ -11,8 +11,8 @@ namespace widemargin {
 // An error below this share of the tolerance is not worth removing.
 constexpr double kNegligible = 0.01;
 
-// Gives the float64 kernel values among a few rows of the data.
-using ExactBlock = std::function<std::vector<double>(Indices rows)>;
+// Writes the kernel values among a few variables, row by row.
+using ExactBlock = std::function<void(Indices variables, double* out)>;
 
 struct Certificate {
   Certificate() = default;

@@ -38,6 +38,12 @@ void KernelMatrix::take_block_from(const ClassBlocks::Tile& tile, Index i, Index
   precision_ = tile.is_f32() ? Precision::f32 : Precision::f64;
 }
 
+void KernelMatrix::avoid_whole_block() {
+  if (!is_small_ || kernel().lazy_share(rows_.size(), settings().tuning) == 0) return;
+  is_lazy_ = !kernel().is_given_matrix();
+  is_small_ = is_lazy_;
+}
+
 void KernelMatrix::add_f32_errors(const double* b, double* errors) const {
   source_.tile->add_f32_errors(source_.i, source_.j, workspace_.f32->error_form(), b, errors);
 }
@@ -155,10 +161,46 @@ Block KernelMatrix::block(const Subproblem& set, Workspace& workspace) {
   if (source_.tile) {
     Evaluator<double>* const exact = source_.tile->is_f32() && !is_f32() ? workspace.f64.get() : nullptr;
     source_.tile->assemble(source_.i, source_.j, set.split < q ? set.split : 0, q, exact, values, errors);
+  } else if (is_lazy_) {
+    begin_lazy_block(set.rows, values, errors);
+    return {nullptr, values, values + q * q, q, nullptr, &lazy_rows_};
+  } else if (const Index half = set.split;
+             2 * half == q && std::equal(&set.rows[0], &set.rows[half], &set.rows[half])) {
+    // Nu-SVR has each row in both groups.
+    fill_block(Indices(set.rows).slice(0, half), *workspace.f64, values, q, errors);
+    for (Index i = 0; i < half; ++i) std::copy_n(values + i * q, half, values + i * q + half);
+    std::copy_n(values, half * q, values + half * q);
+    if (errors) std::copy_n(errors, half, errors + half);
   } else {
     fill_block(set.rows, *workspace.f64, values, q, errors);
   }
   return {nullptr, values, values + q * q, q};
+}
+
+void KernelMatrix::begin_lazy_block(const std::vector<Index>& rows, double* values, double* errors) {
+  pool().monitor().note("lazy_block");
+  const Index q = length(rows);
+  Columns<double>& columns = workspace_.block_columns;
+  workspace_.f64->pack(rows, columns);
+  std::copy_n(columns.errors.begin(), q, errors);
+  lazy_rows_.is_written.assign(q, false);
+  lazy_rows_.diagonal.assign(q, 1);
+  if (const LinearRows* const linear = kernel().linear_rows()) {
+    for (Index i = 0; i < q; ++i) lazy_rows_.diagonal[i] = linear->squared_norm(rows[i]);
+  }
+  rows_written_ = 0;
+  lazy_rows_.write = [this, values, q, &columns](Index i) {
+    if (rows_written_ >= settings().tuning.abandoned_lazy_share * q) {
+      fill_block(columns.rows, *workspace_.f64, values, q, nullptr);
+      lazy_rows_.is_written.assign(q, true);
+      rows_written_ = q;
+      return;
+    }
+    double* const line = values + i * q;
+    workspace_.f64->fill({&columns.rows[i], 1}, columns, &line);
+    lazy_rows_.is_written[i] = true;
+    ++rows_written_;
+  };
 }
 
 Block KernelMatrix::block_of_cached_rows(const std::vector<Index>& rows) {
@@ -186,12 +228,10 @@ void KernelMatrix::fill_block(Indices rows, Evaluator<Real>& evaluator, Real* ou
   }
 }
 
-std::vector<double> KernelMatrix::exact_block(Indices rows) {
-  std::vector<double> values(rows.size() * rows.size());
+void KernelMatrix::exact_block(Indices rows, double* out) {
   std::vector<double*> lines(rows.size());
-  for (Index i = 0; i < rows.size(); ++i) lines[i] = &values[i * rows.size()];
+  for (Index i = 0; i < rows.size(); ++i) lines[i] = out + i * rows.size();
   workspace_.f64->square(kernel().columns_of({rows.begin(), rows.end()}), lines.data(), nullptr);
-  return values;
 }
 
 std::vector<double> KernelMatrix::rough_block(Indices rows, Indices columns) {

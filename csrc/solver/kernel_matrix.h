@@ -54,10 +54,12 @@ class KernelMatrix {
   // Says that a small problem's rows are those of classes i and j in a tile. If that has float32 values, they are the
   // working precision, though the block holds them as float64.
   void take_block_from(const ClassBlocks::Tile& tile, Index i, Index j);
+  // Says that a small problem should compute only the values that it needs: see Kernel::lazy_share.
+  void avoid_whole_block();
   // For a small problem in float32: adds to each variable's error what float32 values contribute to it at b.
   void add_f32_errors(const double* b, double* errors) const;
-  // The float64 values among a few rows.
-  std::vector<double> exact_block(Indices rows);
+  // Writes the float64 values among a few rows.
+  void exact_block(Indices rows, double* out);
   // Values in the quickest precision: a block, or visit(r, the values of rows[r]) on any thread for each row.
   std::vector<double> rough_block(Indices rows, Indices columns);
   void for_each_rough_row(Indices rows, Indices columns, const std::function<void(Index, const double*)>& visit);
@@ -74,6 +76,7 @@ class KernelMatrix {
   void with_cache(Use use) const;
   void drop_cache();
   Block block(const Subproblem& set, Workspace& workspace);
+  void begin_lazy_block(const std::vector<Index>& rows, double* values, double* errors);
   Block block_of_cached_rows(const std::vector<Index>& rows);
   template <class Real>
   void fill_block(Indices rows, Evaluator<Real>& evaluator, Real* out, Index stride, double* errors);
@@ -81,7 +84,7 @@ class KernelMatrix {
   const Indices rows_;
   Workspace& workspace_;
   Workspaces& all_ = workspace_.all;
-  const bool is_small_ = rows_.size() <= kernel().small_problem(settings().tuning);
+  bool is_small_ = rows_.size() <= kernel().small_problem(settings().tuning);
   bool is_cached_ = !is_small_ && all_.cache_bytes() > 0;
   Precision precision_ = !is_small_ && workspace_.f32 ? Precision::f32 : Precision::f64;
 
@@ -92,6 +95,9 @@ class KernelMatrix {
   std::vector<Index> block_rows_;
   Block block_;
   CachedRows cached_rows_;
+  bool is_lazy_ = false;
+  LazyRows lazy_rows_;
+  Index rows_written_ = 0;
   struct {
     const ClassBlocks::Tile* tile = nullptr;
     Index i, j;

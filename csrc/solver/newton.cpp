@@ -26,7 +26,7 @@ class Newton {
  public:
   Newton(Subproblem& sub, double drop_share, ThreadPool& pool)
       : sub_(sub),
-        K_(sub.block.f64),
+        K_(sub.block.whole()),
         q_(sub.size()),
         factor_(q_, sub.block.factor_storage),
         drop_share_(drop_share),

@@ -186,7 +186,8 @@ void Selection::judge_locality() {
   }
   if (length(free) < kSample) return;
   shuffle(free.data(), length(free), seed_);
-  const std::vector<double> K = matrix_.exact_block(Indices(free).slice(0, kSample));
+  std::vector<double> K(kSample * kSample);
+  matrix_.exact_block(Indices(free).slice(0, kSample), K.data());
   const Index near_count = std::clamp<Index>(kSample * size / (2 * free_count()), 1, kSample / 2);
   double near = 0, far = 0;
   for (Index i = 0; i < kSample; ++i) {

@@ -291,9 +291,10 @@ void ShardedGradient::finish(Solution& solution) {
 }
 
 ExactBlock ShardedGradient::exact_block() {
-  return [this](Indices rows) {
+  return [this](Indices variables, double* out) {
+    const std::vector<Index> rows = gather(problem_.rows.begin(), variables);
     shards_.fetch(rows);
-    return matrix_.exact_block(rows);
+    matrix_.exact_block(rows, out);
   };
 }
 

@@ -10,8 +10,10 @@ namespace {
 // each group's greatest key at kTop. A stage ends when the keys have drifted or closed up too far for those digits.
 // The scans cut off a key's last bits. At a round kTop, keys of kTop + u and kTop - u would then differ, so it is not
 // round.
-constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16, kStageReduction = 1.0 / 16;
-constexpr Index kStepsPerStage = 1 << 14;  // the monitor is checked between stages
+constexpr double kTop = 4.1373, kLowestTop = 1, kHighestTop = 16;
+template <class Real>
+constexpr double kStageReduction = sizeof(Real) == 4 ? 0x1p-4 : 0x1p-13;  // a key keeps 11 or 22 bits
+constexpr Index kStepsPerStage = 1 << 14;                                 // the monitor is checked between stages
 constexpr Index kUncheckedWork = 1 << 14;  // steps times variables, below which reading the clock would show
 
 template <class Real>
@@ -25,7 +27,7 @@ class Smo {
   void run_stage(const Ranges& ranges, double target, Index max_steps, Progress& progress) {
     begin_stage(ranges);
     // A little inside the target, so that rounding in the copy of r does not call for another stage.
-    const Real goal = std::max(0.98 * target / unit_, kStageReduction);
+    const Real goal = std::max(0.98 * target / unit_, kStageReduction<Real>);
     Pair pair = scan(nullptr, nullptr, 0);
     do {
       const Index first = sub_.first_of(pair.group), i = pair.i;

@@ -15,6 +15,13 @@ struct CachedRows {
   std::function<const float*(Index)> row;
 };
 
+// The rows of a float64 block that are written only when they are first read.
+struct LazyRows {
+  std::vector<char> is_written;
+  std::vector<double> diagonal;
+  std::function<void(Index)> write;
+};
+
 // The kernel values among a subproblem's variables, in one of three forms.
 struct Block {
   template <class Real>
@@ -22,12 +29,20 @@ struct Block {
     if constexpr (std::is_same_v<Real, float>) {
       return cached ? cached->row(i) : f32 + i * stride;
     } else {
+      if (lazy && !lazy->is_written[i]) lazy->write(i);
       return f64 + i * stride;
     }
   }
   double diagonal(Index i) const {
     if (cached) return cached->diagonal[i];
+    if (lazy) return lazy->diagonal[i];
     return f32 ? f32[i * stride + i] : f64[i * stride + i];
+  }
+
+  // All of a float64 block.
+  const double* whole() const {
+    for (Index i = 0; i < stride && lazy; ++i) row<double>(i);
+    return f64;
   }
 
   float* f32 = nullptr;
@@ -35,6 +50,7 @@ struct Block {
   double* factor_storage = nullptr;  // with float64: room for a Cholesky factor
   Index stride = 0;                  // between rows; with float64 it is the size
   const CachedRows* cached = nullptr;
+  const LazyRows* lazy = nullptr;
 };
 
 enum class Method { pair_steps, newton };
@@ -86,12 +102,13 @@ struct Subproblem {
   double move(Index i) const { return b[i] - initial_b[i]; }
 
   // With a share, as if every r were off by that share of its error, in the direction that lowers the violation.
+  // The last digit of r then counts in full, since less would be lost in the sum.
   Ranges ranges(double error_share = 0) const {
     Ranges ranges;
     for (const int g : {0, 1}) {
       Range range;
       for (Index i = first_of(g); i < end_of(g); ++i) {
-        const double doubt = error_share > 0 ? error_share * error[i] : 0;
+        const double doubt = error_share > 0 ? error_share * error[i] + kRoundoff<double> * std::abs(r[i]) : 0;
         range.see(r[i] + boxes[i].up(b[i]) - doubt, r[i] + boxes[i].down(b[i]) + doubt);
       }
       ranges[g] = range;

@@ -29,6 +29,7 @@ struct Workspace {
   const std::unique_ptr<Evaluator<double>> f64;
   Recycler<BlockMemory>::Loan block;
   std::vector<double> block_errors;
+  Columns<double> block_columns;  // of a block that is written row by row
   std::vector<Subproblem> working_sets;
 };
 

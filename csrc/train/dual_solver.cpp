@@ -62,7 +62,9 @@ std::optional<Solution> if_optimal(const Problem& problem, KernelMatrix& matrix,
   const PhaseTimer timer(matrix.pool().monitor(), "certify");
   Solution solution;
   compute_gradient(problem, matrix, b, solution.gradient, solution.error);
-  const ExactBlock block = [&](Indices rows) { return matrix.exact_block(rows); };
+  const ExactBlock block = [&](Indices variables, double* out) {
+    matrix.exact_block(gather(problem.rows.begin(), variables), out);
+  };
   const Certificate certificate(problem, b, solution.gradient, solution.error, block, matrix.pool());
   Tolerance tolerance(problem);
   tolerance.update(certificate.score_spread, certificate.influence);

@@ -72,7 +72,15 @@ class Trainer {
 
   // Solves the pairs that share blocks of values, and returns the others.
   std::vector<Pair> begin() {
-    return data_.classes > 2 ? solve_small_pairs() : std::vector<Pair>{{0, data_.classes - 1}};
+    if (data_.classes <= 2) {
+      // The steps read about twice as many rows as the support has, which nu tells.
+      const bool follows_nu = formulation_.type == SvmType::nu_svc || formulation_.type == SvmType::one_class;
+      avoids_blocks_ =
+          !cluster_ && follows_nu && 2 * formulation_.nu < kernel_.lazy_share(order_.size(), settings_.tuning);
+      return {{0, data_.classes - 1}};
+    }
+    avoids_blocks_ = !cluster_ && are_classes_apart();
+    return solve_small_pairs();
   }
 
   // Any number of threads may solve different pairs at once.
@@ -108,9 +116,40 @@ class Trainer {
     for (Index s = starts_[pair.j]; s < starts_[pair.j + 1] && pair.i != pair.j; ++s) visit(s, pair.i, -1.0);
   }
 
+  // Whether a few small pairs, solved on trial, have needed few of their values.
+  bool are_classes_apart() {
+    constexpr Index kMostTrials = 8, kPairsPerTrial = 20;
+    const Tuning& tuning = settings_.tuning;
+    const Index k = data_.classes, trials = std::min(data_.outputs() / kPairsPerTrial, kMostTrials);
+    const Index usual_size = 2 * order_.size() / k, largest = kernel_.small_problem(tuning);
+    // The folds of a calibration need about as many values again.
+    const double allowed = kernel_.lazy_share(usual_size, tuning) / (data_.folds ? 2 : 1);
+    double spare = trials * allowed;
+    if (usual_size > largest || spare == 0) return false;
+    Workspaces workspaces(kernel_, settings_, 1, largest, {}, pool_);
+    const auto workspace = workspaces.borrow();
+    const auto scratch = scratch_.borrow();
+    for (Index t = 0; t < trials && spare > 0; ++t) {
+      const Index i = t * (k - 1) / trials;
+      const Pair pair = {i, i + 1 + static_cast<Index>(scramble(t) % (k - 1 - i))};
+      if (size_of(pair.i) == 0 || size_of(pair.j) == 0 || size_of(pair) > largest) {
+        spare -= allowed;
+        continue;
+      }
+      gather_sample(pair, scratch->sample);
+      scratch->dual.pose(formulation_, scratch->sample);
+      DualSolver solver(scratch->dual.rows, *workspace, nullptr);
+      solver.matrix().avoid_whole_block();
+      const Index before = workspace->values_computed();
+      solver.solve(scratch->dual);
+      spare -= (workspace->values_computed() - before) / std::pow(size_of(pair), 2);
+    }
+    return spare > 1e-9;  // which is not rounding
+  }
+
   // Solves the pairs of two small classes, a tile of them at a time. Returns the other pairs.
   std::vector<Pair> solve_small_pairs() {
-    const Index largest = cluster_ ? 0 : kernel_.small_problem(settings_.tuning) / 2;
+    const Index largest = cluster_ || avoids_blocks_ ? 0 : kernel_.small_problem(settings_.tuning) / 2;
     ClassBlocks blocks(order_, starts_, largest, (settings_.cache_bytes - kernel_.stored_bytes()) / 2);
     const Index groups = blocks.groups();
     std::vector<Pair> own, between, others;
@@ -118,12 +157,14 @@ class Trainer {
       own.push_back({a, a});
       for (Index b = a + 1; b < groups; ++b) between.push_back({a, b});
     }
-    double cycles = 0;
+    double cycles = 0, pairs = 0, values = 0;
     for (Index i = 0; i < data_.classes; ++i) {
       for (Index j = i + 1; j < data_.classes; ++j) {
         if (!is_wanted({i, j})) continue;
         if (blocks.has(i) && blocks.has(j)) {
           cycles += cycles_of({i, j}) + 2 * kernel_.cycles() * size_of(i) * size_of(j);
+          values += size_of(i) * size_of(j);
+          ++pairs;
         } else if (size_of(i) > 0 && size_of(j) > 0) {
           others.push_back({i, j});
         } else {
@@ -135,7 +176,9 @@ class Trainer {
     monitor_.note("class_blocks");
     Workspaces workspaces(kernel_, settings_, std::max(groups, length(between)), 2 * largest, {}, pool_);
     const Tuning& tuning = settings_.tuning;
-    const bool tries_f32 = !settings_.exact_gradient && kernel_.cycles_saved_by_f32() >= tuning.cycles_worth_f32;
+    const double saved = kernel_.cycles_saved_by_f32();
+    const bool tries_f32 = !settings_.exact_gradient && saved >= tuning.cycles_worth_f32 &&
+                           saved * values >= tuning.pair_cycles_worth_f32 * pairs;
     const Index trials = tries_f32 ? std::ceil(tuning.f32_trial_share * length(between)) : 0;
     solve_tiles(blocks, own, tries_f32, cycles, workspaces);
     const double f32_share = solve_tiles(blocks, Span<Pair>(between).slice(0, trials), true, cycles, workspaces);
@@ -195,6 +238,7 @@ class Trainer {
     dual.pose(formulation_, sample);
     DualSolver solver(dual.rows, workspace, cluster_);
     if (from_tile) solver.matrix().take_block_from(scratch.tile, pair.i, pair.j);
+    if (avoids_blocks_) solver.matrix().avoid_whole_block();
     Solution solution = solver.solve(dual);
     const DecisionFunction f = solution.status == Status::stalled
                                    ? after_stall(formulation_, dual, solver, solution)
@@ -301,6 +345,7 @@ class Trainer {
   std::vector<Index> class_of_;  // -1 for a row that is left out
   std::vector<Index> starts_;    // where each class begins in `order_`
   Indices order_;                // the rows of each class in turn, kept in the fit's `support` until the end
+  bool avoids_blocks_ = false;   // whether small problems compute only the values that they need
   Report report_;
 };
 

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._base.parameters import ClassifierParameters
+from ._base.scores import classifier_score
 from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels
 from ._svm.formulations import C_SVC, NU_SVC, Formulation
 from ._svm.model import Model
@@ -21,6 +22,8 @@ from .kernels._forms import AnyKernel
 
 
 class BaseClassifier(ClassifierParameters, BaseSVM):
+    score = classifier_score
+
     def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
         refuse_missing_labels(y)
         y = checked_targets(self, y, len(weights))

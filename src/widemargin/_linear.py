@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import public_csr
 from ._base.parameters import LinearClassifierParameters, LinearParameters
+from ._base.scores import classifier_score, regressor_score
 from ._base.validation import (
     checked_features,
     checked_targets,
@@ -200,6 +201,7 @@ class LinearSVC(LinearClassifierParameters, BaseLinearSVM, stock.LinearSVC):
 
     _positional = "penalty", "loss"
     _rules = _RULES | {"loss": one_of("hinge", "squared_hinge")}
+    score = classifier_score
 
     def decision_function(self, X: Any) -> Floats:
         """The scores of the rows of X: one, positive for `classes_[1]`, or with more than two classes one for each."""
@@ -261,6 +263,7 @@ class LinearSVR(BaseLinearSVM, stock.LinearSVR):
     """
 
     _rules = _RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
+    score = regressor_score
 
     epsilon: float = 0.0
     loss: str = "epsilon_insensitive"

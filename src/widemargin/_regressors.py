@@ -6,6 +6,7 @@ from sklearn.svm import _classes as stock
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
+from ._base.scores import regressor_score
 from ._base.validation import checked_targets
 from ._svm.formulations import EPSILON_SVR, NU_SVR, Formulation
 from ._svm.model import Model
@@ -15,6 +16,8 @@ from .kernels._forms import AnyKernel
 
 
 class BaseRegressor(BaseSVM):
+    score = regressor_score
+
     def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
         return value_targets(as_vector(checked_targets(self, y, len(weights)), len(weights), "y"), weights)
 

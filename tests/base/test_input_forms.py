@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sklearn
+import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import blobs, dense, rbf, scores, svc_scores
 
@@ -129,3 +130,28 @@ def test_gamma_scale_is_one_over_the_features_times_the_variance(form, shift, de
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(30, 700)) + shift) * (rng.random((30, 700)) < density)
     assert wm.OneClassSVM().fit(form(X)).kernel_.gamma == pytest.approx(1 / (700 * X.var()), rel=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_sparse_rows_with_a_timestamp_give_the_dense_model(kernel):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 20)) * (random.random((500, 20)) < 0.2)
+    X[:, 3] = 1.7e9 + 5 * random.random(500)
+    model, expected = (wm.SVR(kernel=kernel, gamma=0.1).fit(form(X), X[:, 0]) for form in (sp.csr_array, np.asarray))
+    assert sp.issparse(model.support_vectors_)
+    np.testing.assert_array_equal(model.predict(sp.csr_array(X)), expected.predict(X))
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], [0, 1], [7, 3], ["a", 1], ["a", "a"], [0.5, 1.5]], ids=str)
+@pytest.mark.parametrize("kind", ["float64", "float32", "Float64", "Sparse[float]", "int64"])
+def test_a_frame_records_its_features_as_in_scikit_learn(columns, kind):
+    X = pd.DataFrame(np.arange(24.0).reshape(12, 2) % 5).astype(kind).set_axis(columns, axis=1)
+    outcomes = []
+    for model in wm.SVR(), sklearn.svm.SVR():
+        try:
+            model.fit(X, np.arange(12))
+            names = getattr(model, "feature_names_in_", np.empty(0))
+            outcomes.append((model.n_features_in_, names.dtype, names.tolist(), sp.issparse(model.support_vectors_)))
+        except (TypeError, ValueError) as error:
+            outcomes.append(type(error))
+    assert outcomes[0] == outcomes[1]

@@ -21,6 +21,12 @@ def text_like(n, d, classes, entries=12):
     return sp.csr_array((rng.random(columns.size), columns.ravel(), np.arange(n + 1) * entries), shape=(n, d)), y
 
 
+def word_counts():
+    """Rows of very unequal length."""
+    X, y = text_like(300, 400, 3)
+    return sp.csr_array(X.multiply(np.random.default_rng(0).lognormal(0, 1.5, (300, 1)))), y
+
+
 def wide_and_raw():
     X, y = noisy_classes(60, 150, 3)
     return 50 * X + 300, y
@@ -33,6 +39,9 @@ DATA = {
     "raw classes": lambda: load_wine(return_X_y=True),
     "wide": wide_and_raw,
     "text": lambda: text_like(200, 1500, 2),  # with columns out of order, and repeated
+    "counts": word_counts,
+    "many wide classes": lambda: noisy_classes(48, 40, 12),
+    "few words": lambda: text_like(200, 300, 2),
     "text classes": lambda: text_like(120, 1500, 5),
 }
 
@@ -50,12 +59,16 @@ def fit_by(methods, model, X, y):
     [
         ("squared hinge", "tiny", "semismooth_newton normal_matrix"),
         ("squared hinge", "wide", "semismooth_newton gram_matrix"),
-        ("squared hinge", "text", "semismooth_newton conjugate_gradients"),
+        ("squared hinge", "text", "coordinate_descent"),
+        ("squared hinge", "few words", "semismooth_newton conjugate_gradients"),
         ("hinge", "raw", "semismooth_newton proximal_point"),
         ("hinge", "tall", "newton_sampled_start newton_working_sets"),
         ("hinge", "text", "coordinate_descent"),
         ("l1", "tall", "proximal_newton lasso_by_matrix"),
         ("l1", "text", "proximal_newton lasso_by_columns"),
+        ("l1", "wide", "homotopy_stages"),
+        ("crammer-singer", "counts", "crammer_singer_descent partial_sweeps"),
+        ("crammer-singer", "many wide classes", "crammer_singer_descent"),
         ("crammer-singer", "text classes", "crammer_singer_descent"),
         ("crammer-singer", "raw classes", "crammer_singer_newton normal_matrix"),
         ("crammer-singer", "wide", "crammer_singer_newton conjugate_gradients"),

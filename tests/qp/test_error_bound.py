@@ -9,6 +9,8 @@ from reference import gram
 from routes import solver_product, switched_off
 
 from widemargin._native import _widemargin
+from widemargin._native.forms import quickest_form
+from widemargin._util.csr import Csr
 from widemargin.kernels import RBF, Chi2, Cosine, Intersection, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 
 U = 2.0**-24
@@ -73,6 +75,11 @@ def is_copied_to_sparse(kernel, X):
     return is_empty and kernel != Linear() and largest_exponent(kernel, X, np.count_nonzero(X) / len(X)) <= 256
 
 
+def is_copied_to_dense(kernel, X):
+    """Only the solver's route goes through the step that does so."""
+    return isinstance(quickest_form(Csr.of(X), kernel.terms()), np.ndarray)
+
+
 def documented_factor(factor, kernel, rows, X, sparse):
     """The squares of m and e for each row. X has at most 512 rows, so that the centre is its mean."""
     family, gamma, coef0, degree = factor
@@ -129,7 +136,9 @@ def assert_bound_is_as_documented(route, kernel, X, form, queries=None):
         X, queries = np.abs(X), None if queries is None else np.abs(queries)
     weights = np.random.default_rng(1).normal(size=len(X)) * 1e3
     sums, bounds = computed(route, kernel, X, weights, form, queries)
-    rows, sparse = X if queries is None else queries, form is sp.csr_array or is_copied_to_sparse(kernel, X)
+    rows = X if queries is None else queries
+    stays_sparse = form is sp.csr_array and not (route == "solver" and is_copied_to_dense(kernel, X))
+    sparse = stays_sparse or is_copied_to_sparse(kernel, X)
     K, relative = exact(kernel, rows, X), isinstance(kernel, RBF | Laplacian | Chi2)
     magnitudes = np.abs(weights) * documented_errors(kernel, X, X, sparse)
     mass = (K + 2.0**-40) @ magnitudes if relative else magnitudes.sum()

@@ -62,6 +62,7 @@ SHRINKS = Case(SVC(C=100, gamma=1, tol=1e-6), lambda: blobs(4000, d=3, apart=1),
 LOCAL = Case(SVC(C=10, gamma=20_000), lambda: plane(4000))
 CASES = {
     "small_problem": Case(SVC(), lambda: blobs(60)),
+    "lazy_block": Case(OneClassSVM(nu=0.03), lambda: blobs(300, d=4)),
     "lazy_rows": Case(SVC(), lambda: blobs(900, d=4)),
     "whole_problem": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
     "stored_gram": Case(MultiOutputClassifier(SVC()), many_labels, judge=audit_last),

@@ -132,3 +132,29 @@ def test_pairs_that_there_is_no_time_for_are_reported_and_can_be_finished():
 def test_too_many_classes_are_refused():
     with pytest.raises(ValueError, match=r"10001 classes.*at most 10000.*SVR"):
         wm.SVC().fit(np.zeros((10_001, 1)), np.arange(10_001))
+
+
+@pytest.mark.parametrize("gamma", [1e-13, 3e-14])
+@pytest.mark.parametrize("seed", [0, 15, 41])
+def test_steps_do_not_chase_the_last_digit_of_the_gradient(seed, gamma):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(150, 700)) * random.uniform(0.7, 1.3, (150, 1))
+    assert wm.SVC(C=0.01, gamma=gamma, max_iter=50_000).fit(X, random.integers(50, size=150)).fit_status_ == 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rows", "method"),
+    [("rbf", 150, "lazy_block"), ("linear", 150, "lazy_block"), ("precomputed", 220, "shards")],
+)
+def test_classes_that_lie_apart_compute_few_values(kernel, rows, method):
+    y = np.arange(8 * rows) % 8
+    X = 30 * np.eye(8)[y] + np.random.default_rng(0).normal(size=(len(y), 8))
+    given = rbf(X, X, 1e-3) if kernel == "precomputed" else X
+    models = [wm.SVC(kernel=kernel, C=10, n_jobs=threads) for threads in (1, 3)]
+    with takes(method, avoids=["class_blocks"]):
+        assert_same_model(*(model.fit(given, y) for model in models))
+    assert models[0].n_kernel_values_ < 28 * rows**2 * (2 if kernel == "precomputed" else 1)
+    scores = models[0].set_params(decision_function_shape="ovo").decision_function(given)
+    for column, pair in enumerate(combinations(range(8), 2)):
+        margins = np.where(y == pair[0], 1, -1)[np.isin(y, pair)] * scores[np.isin(y, pair), column]
+        assert margins.min() == pytest.approx(1, abs=1e-3)

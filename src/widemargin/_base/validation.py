@@ -14,6 +14,7 @@ from .._util.remote import RemoteRows
 from ..kernels._forms import as_data, is_python_callable
 
 _SMALL_FRAME = 1 << 18  # elements
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 def checked_rows(estimator: Any, X: Any, kernel: object = None, *, reset: bool) -> Any:
@@ -42,7 +43,7 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     if isinstance(X, RemoteRows):
         state.update(X.features)
         return X
-    values = None if reset else _values_of_known_frame(state, X)
+    values = _values_of_plain_frame(state, X, reset)
     if values is not None:
         return values
     # A plain matrix needs none of scikit-learn's checks, which would take most of the time of a short call.
@@ -55,17 +56,34 @@ def checked_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def _values_of_known_frame(state: dict[str, Any], X: Any) -> np.ndarray | None:
-    """The floats of a small pandas frame that has just the columns of the fit. All else is left to the full checks."""
-    if not (type(X).__module__.startswith("pandas") and hasattr(X, "columns") and "feature_names_in_" in state):
+def _values_of_plain_frame(state: dict[str, Any], X: Any, reset: bool) -> np.ndarray | None:
+    """The values of a pandas frame of floats, whose columns are plainly those of a fit.
+
+    All else is left to the full checks, which take some microseconds for each column.
+    """
+    if not (type(X).__module__.startswith("pandas") and hasattr(X, "columns") and X.size > 0):
         return None
-    # On a large frame the full checks cost little, and they keep sparse columns sparse.
-    if X.size > _SMALL_FRAME:
-        return None
-    if X.columns.tolist() != state["feature_names_in_"].tolist():
+    # A large frame is not converted on trial, since its columns may be sparse.
+    if X.size > _SMALL_FRAME and not {*X.dtypes.to_numpy()} <= _FLOATS:
         return None
     values = X.to_numpy()
-    return values if values.dtype.kind == "f" and len(values) > 0 else None
+    if values.dtype not in _FLOATS:
+        return None
+    if X.columns.dtype.kind in "iu":  # numbers are not names
+        features: dict[str, Any] = {"n_features_in_": X.shape[1]}
+        is_known = "feature_names_in_" not in state and state.get("n_features_in_") == X.shape[1]
+    else:
+        names = X.columns.tolist()
+        if not reset:
+            return values if "feature_names_in_" in state and names == state["feature_names_in_"].tolist() else None
+        if {*map(type, names)} != {str} or len({*names}) < len(names):
+            return None
+        features = {"n_features_in_": len(names), "feature_names_in_": np.array(names, object)}
+        is_known = False
+    if reset and (X.size > _SMALL_FRAME or {*X.dtypes.to_numpy()} <= _FLOATS):  # sparse columns give a sparse model
+        state.update(features)
+        return values
+    return values if is_known else None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._base.scores import are_labels
 from .._util.arrays import is_finite
 
 _OPTIONS = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "accept_large_sparse": False}
@@ -27,8 +28,7 @@ def validate_data(
 
 def check_classification_targets(stock: Callable[[Any], None], y: Any) -> None:
     """Whole numbers pass, unless they are so varied that `stock` would warn of a regression's targets."""
-    is_whole = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu"
-    if not (is_whole and 0 < 2 * len(np.unique(y)) <= len(y)):
+    if not (type(y) is np.ndarray and y.ndim == 1 and len(y) > 0 and are_labels(y)):
         stock(y)
 
 

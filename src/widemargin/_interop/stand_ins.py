@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.base import BaseEstimator
 from sklearn.svm import _base, _classes
 
+from .._base.scores import classifier_score, regressor_score
 from . import backend, plain_input
 
 _DENSE_FIT = (
@@ -62,6 +64,7 @@ _STOCK_WARNING = "_warn_from_fit_status"
 
 # What the patch has replaced, by owner and name. Empty while it is off.
 _replaced: dict[tuple[object, str], object] = {}
+_INHERITED = object()  # stands for what a class did not have itself
 _switching = threading.Lock()
 
 
@@ -75,12 +78,15 @@ def set_patched(patched: bool) -> bool:
         was_patched = is_patched()
         if patched and not was_patched:
             for (owner, name), value in _replacements().items():
-                _replaced[owner, name] = getattr(owner, name)
+                _replaced[owner, name] = vars(owner).get(name, _INHERITED)
                 setattr(owner, name, value)
         elif not patched:
             while _replaced:
                 (owner, name), value = _replaced.popitem()
-                setattr(owner, name, value)
+                if value is _INHERITED:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, value)
         return was_patched
 
 
@@ -91,14 +97,33 @@ def _replacements() -> dict[tuple[object, str], object]:
         ours[_base, name] = _stand_in_module(name)
     for name in _FUNCTIONS["_classes"]:
         ours[_classes, name] = _stand_in("_classes", name, getattr(_classes, name, None))
-    for check in (plain_input.validate_data, plain_input.check_classification_targets):
-        if stock_check := getattr(_base, check.__name__, None):
-            ours[_base, check.__name__] = functools.partial(check, stock_check)
+    ours |= _shortcuts()
     if not hasattr(_base.BaseLibSVM, _STOCK_WARNING):
         raise _refusal(f"BaseLibSVM.{_STOCK_WARNING} is missing")
     # The stock warning blames max_iter for any early stop. The backend gives one with the real cause.
     ours[_base.BaseLibSVM, _STOCK_WARNING] = lambda _: None
     return ours
+
+
+def _shortcuts() -> dict[tuple[object, str], object]:
+    """Quicker ways to the stock results, for the steps that take most of a call on few rows."""
+    ours: dict[tuple[object, str], object] = {}
+    for module in _base, _classes:
+        for check in plain_input.validate_data, plain_input.check_classification_targets:
+            if stock_check := getattr(module, check.__name__, None):
+                ours[module, check.__name__] = functools.partial(check, stock_check)
+    for kind in _base.BaseLibSVM, _classes.LinearSVC, _classes.LinearSVR:
+        ours[kind, "_get_param_names"] = classmethod(lambda cls: list(_parameter_names(cls, cls.__init__)))
+    for kind in _base.BaseSVC, _classes.LinearSVC:
+        ours[kind, "score"] = classifier_score
+    for kind in _classes.SVR, _classes.NuSVR, _classes.LinearSVR:
+        ours[kind, "score"] = regressor_score
+    return ours
+
+
+@functools.lru_cache(maxsize=64)
+def _parameter_names(cls: type, constructor: object) -> list[str]:
+    return vars(BaseEstimator)["_get_param_names"].__func__(cls)
 
 
 def _stand_in_module(module_name: str) -> SimpleNamespace:

@@ -4,7 +4,8 @@ from typing import Any
 import numpy as np
 
 from .._util.arrays import Floats, Indices, Matrix
-from .predictor import Output, Terms
+from .forms import Terms
+from .predictor import Output
 
 STATUSES: tuple[Any, ...]
 BUILD_DIGEST: str

@@ -9,10 +9,8 @@ import numpy as np
 from .._util.arrays import Floats, Indices, Matrix, count_rows
 from .._util.csr import Csr
 from . import _widemargin
+from .forms import Terms, quickest_form
 
-Factor: TypeAlias = tuple[str, float, float, int]  # family, gamma, coef0, degree
-Term: TypeAlias = tuple[float, list[Factor]]  # a weight, times a product
-Terms: TypeAlias = list[Term]  # a sum
 Output: TypeAlias = Literal["scores", "class_scores", "probabilities", "decisions"]
 
 # Rows that must be converted, or turned into kernel values, are taken this many elements at a time.
@@ -46,7 +44,10 @@ class Predictor:
         coefficients: Floats | Csr | None,
         threads: int,
     ) -> None:
-        self._vectors, self._classes = vectors, len(class_sizes)
+        if not isinstance(vectors, Given):
+            vectors = quickest_form(vectors, terms)
+        self._vectors = vectors
+        self._classes = len(class_sizes)
         if isinstance(coefficients, np.ndarray):
             coefficients = np.require(coefficients, np.float64, ["C", "A"]).ravel()
         if isinstance(vectors, Given):

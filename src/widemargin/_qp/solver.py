@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
+from .._native.forms import quickest_form
 from .._util.arrays import Floats, Indices, count_rows, take_rows, used_columns
 from .._util.progress import ProgressBar
 from .._util.threads import thread_count
@@ -60,8 +61,9 @@ class Solver:
 
     def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.Kernel:
         if isinstance(kernel, Kernel):
-            data = used_columns(X)[0] if isinstance(kernel, Linear) else X
-            return _widemargin.Kernel.from_formula(data, kernel.terms(), balanced, self._threads, self._problems > 1)
+            terms = kernel.terms()
+            data = used_columns(X)[0] if isinstance(kernel, Linear) else quickest_form(X, terms)
+            return _widemargin.Kernel.from_formula(data, terms, balanced, self._threads, self._problems > 1)
         if isinstance(kernel, str):
             return _widemargin.Kernel.from_matrix(X)
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
-from .._native.predictor import Given, Output, Predictor, Terms
+from .._native.forms import Terms
+from .._native.predictor import Given, Output, Predictor
 from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_rows, used_columns
 from .._util.csr import Csr
 from ..kernels import Kernel, Linear

@@ -31,13 +31,18 @@ class Rescaling:
     factors: Floats
     rounding: float  # of the scores, beside the spread of y, for each unit of a coefficient
 
+    @staticmethod
+    def may_be_needed(X: Matrix, y: Floats, C: float) -> bool:
+        """False if `is_needed(C)` is surely false. It costs far less than the columns' spreads do."""
+        size = 3 * _largest_entry(X)  # which bounds a spread plus a centre
+        return not C * size * size * 2.0**-53 <= _NOISY * (_median_and_spread(y)[1] or 1.0)
+
     @classmethod
     def of(cls, X: Matrix, y: Floats, C: float) -> "Rescaling | None":
         """None if no column is too large."""
         unit = _median_and_spread(y)[1] or 1.0
         largest = _LARGEST_SPREAD * (math.sqrt(unit / C) if math.isfinite(C) else 1.0)
-        entries = stored_values(X)
-        if not largest < max(entries.max(initial=0), -entries.min(initial=0)) < _OVERFLOWING:
+        if not largest < _largest_entry(X) < _OVERFLOWING:
             return None
         if isinstance(X, Csr):
             columns = np.unique(X.indices[np.abs(X.data) > largest])
@@ -83,6 +88,11 @@ class Rescaling:
             X = X.copy()
             X[:, self.columns] *= self.factors
         return X
+
+
+def _largest_entry(X: Matrix) -> float:
+    entries = stored_values(X)
+    return max(float(entries.max(initial=0)), -float(entries.min(initial=0)))
 
 
 def _median_and_spread(values: Floats) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -68,42 +68,54 @@ class Trainer:
 
     def fit(self, job: Job, fits_left: int = 1) -> Fit:
         """`fits_left` is how many like it are expected, with this one."""
-        rescaling = self._rescaling(job)
-        return self._fit_or_rescale(job, rescaling) if rescaling else self._solve([job], fits_left)[0]
+        return self._fit_or_rescale(job, fits_left) if self._may_rescale(job) else self._solve([job], fits_left)[0]
 
     def fit_all(self, jobs: Sequence[Job], fits_left: int) -> list[Fit]:
         """Side by side, after a first one has shown what storing the kernel's values would save."""
-        if any(map(self._rescaling, jobs)):
+        if any(self._may_rescale(job) and Rescaling.of(*self._scales_of(job)) for job in jobs):
             return [self.fit(job) for job in jobs]
         fits = [] if self._solver else self._solve(jobs[:1], fits_left)
         rest = jobs[len(fits) :]
         return fits + self._solve(rest, fits_left - len(fits)) if rest else fits
 
-    def _rescaling(self, job: Job) -> Rescaling | None:
-        formulation = job.formulation
-        if not (isinstance(self._kernel, Linear) and formulation.is_balanced):
-            return None
-        X = self._X.sample() if isinstance(self._X, RemoteRows) else self._X
-        return Rescaling.of(X, _LABELS if job.targets.y is None else job.targets.y, formulation.bound)
+    def _may_rescale(self, job: Job) -> bool:
+        return isinstance(self._kernel, Linear) and job.formulation.is_balanced
 
-    def _fit_or_rescale(self, job: Job, rescaling: Rescaling) -> Fit:
+    def _scales_of(self, job: Job) -> tuple[Any, Floats, float]:
+        """The rows, the targets and the bound, from which a `Rescaling` follows."""
+        X = self._X.sample() if isinstance(self._X, RemoteRows) else self._X
+        return X, _LABELS if job.targets.y is None else job.targets.y, job.formulation.bound
+
+    def _fit_or_rescale(self, job: Job, fits_left: int) -> Fit:
         """The fit on the rows as they are, unless that stalls on their huge columns."""
         X = self._X
+        scales = self._scales_of(job)
+        find_rescaling = functools.cache(lambda: Rescaling.of(*scales))
 
         @functools.cache
-        def rescaled() -> Fit:
+        def rescaled(rescaling: Rescaling) -> Fit:
             rows = X.map(rescaling.apply) if isinstance(X, RemoteRows) else rescaling.apply(X)
             with closing(Trainer(rows, self._kernel, self.options)) as trainer:
                 return trainer._solve([job], 1)[0]
 
         # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
-        may_stall = rescaling.is_needed(job.formulation.bound)
-        if not (may_stall and rescaling.is_needed(np.abs(rescaled().model.coefficients).max(initial=0))):
-            with suppress(ValueError):  # rounding can make NuSVC's margin seem zero
-                first = self._solve([job], 1)[0]
-                if first.report.status not in ("stalled", "no_margin"):
+        rescaling = find_rescaling() if Rescaling.may_be_needed(*scales) else None
+        will_stall = (
+            rescaling
+            and rescaling.is_needed(job.formulation.bound)
+            and rescaling.is_needed(np.abs(rescaled(rescaling).model.coefficients).max(initial=0))
+        )
+        if not will_stall:
+            try:
+                first = self._solve([job], fits_left)[0]
+                if first.report.status not in ("stalled", "no_margin") or not find_rescaling():
                     return first
-        second = rescaled()
+            except ValueError:  # rounding can make NuSVC's margin seem zero
+                if not find_rescaling():
+                    raise
+        rescaling = find_rescaling()
+        assert rescaling is not None
+        second = rescaled(rescaling)
         report = replace(second.report, violation=math.inf, gap=math.inf, rescaled_columns=rescaling.columns.tolist())
         if report.status == "converged":
             report = replace(report, status="stalled")

@@ -7,7 +7,7 @@ from copy import deepcopy
 from numbers import Real
 from typing import Any, ClassVar, NoReturn, Self
 
-from .._native.predictor import Factor, Term, Terms
+from .._native.forms import Factor, Term, Terms
 from .._util.parameters import FINITE, NON_NEGATIVE, NONE, POSITIVE, RULES, Rule, check_parameters, either
 from ._base import NativeKernel
 from ._gram import GramCheck, check_gram

@@ -4,7 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._native.predictor import Predictor, Terms
+from .._native.forms import Terms
+from .._native.predictor import Predictor
 from .._util.arrays import Floats, Matrix, as_matrix, stored_values
 from .._util.threads import thread_count
 
