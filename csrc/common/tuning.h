@@ -108,8 +108,9 @@ struct Tuning {
   // Float32 pair steps go this multiple of the way to the pair's optimum, which anticipates the steps to follow.
   double over_relaxation = 1.25;
   // Newton steps take over after this many pair steps for each variable, or more for a large block, which is about what
-  // they cost. Sooner helps ill-conditioned problems, and slows the others.
-  Index pair_steps_before_newton = 20;
+  // they cost. Sooner helps ill-conditioned problems, and slows the others. A small problem has its float64 block
+  // already, and takes the second number.
+  Index pair_steps_before_newton = 20, small_steps_before_newton = 4;
   // The share of the blocking variables that a Newton step fixes at once. More needs fewer solves, but may gain
   // nothing.
   double newton_drop_share = 0.25;

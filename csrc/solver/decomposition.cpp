@@ -227,6 +227,7 @@ class Decomposition {
   // The pair steps that take about as long as Newton steps. Those on a set that is no neighbourhood will be on all the
   // free variables, whose factor costs the cube of their number.
   Index newton_cost(const Subproblem& set) const {
+    if (matrix_.is_small()) return set.size() * std::max(tuning_.small_steps_before_newton, set.size() / 64);
     const Index for_factor = set.kind == Subproblem::Kind::neighbourhood ? 0 : set.size() / 32;
     return set.size() * std::max(tuning_.pair_steps_before_newton, for_factor);
   }

@@ -189,26 +189,36 @@ Sigmoid fit_to(Span<double> held_out, Span<double> whole, const Observations& ro
   return fit_sigmoid(held_out, rows.y, rows.weights, prior, least_slope, mean);
 }
 
-// The log loss of the probabilities as prediction clips them, without the worst row, which may be one of a kind.
-double trimmed_loss(Sigmoid sigmoid, Span<double> scores, const Observations& rows) {
-  double sum = 0, worst = 0;
+// The log loss of the probabilities as prediction clips them. One or two outliers may be one of a kind, so the worst
+// row is then left out. More of them will recur, and some on the wrong side: Jeffreys' prior adds half a row there.
+double held_out_loss(Sigmoid sigmoid, Span<double> scores, const Observations& rows, Index outliers) {
+  const auto loss_at = [&](Index i, double y) {
+    return -std::log(std::max(1 / (1 + std::exp(y * (sigmoid.A * scores[i] + sigmoid.B))), kLeastProbability));
+  };
+  double sum = 0, worst = 0, worst_possible = 0;
   for (Index i = 0; i < scores.size(); ++i) {
-    const double probability = 1 / (1 + std::exp(rows.y[i] * (sigmoid.A * scores[i] + sigmoid.B)));
-    const double loss = -rows.weights[i] * std::log(std::max(probability, kLeastProbability));
+    const double loss = rows.weights[i] * loss_at(i, rows.y[i]);
     sum += loss;
     worst = std::max(worst, loss);
   }
-  return sum - worst;
+  if (outliers <= 2) return sum - worst;
+  for (const auto extreme :
+       {std::min_element(scores.begin(), scores.end()), std::max_element(scores.begin(), scores.end())}) {
+    const Index i = extreme - scores.begin();
+    worst_possible = std::max({worst_possible, loss_at(i, 1), loss_at(i, -1)});
+  }
+  return sum + worst_possible / 2;
 }
 
 Sigmoid choose_sigmoid(const std::vector<double>& held_out, const std::vector<double>& whole, const TukeyFences& fences,
-                       bool has_outliers, const Observations& rows, double prior_rows, double tol) {
+                       Index outliers, const Observations& rows, double prior_rows, double tol) {
   const Sigmoid plain = fit_to(held_out, whole, rows, prior_rows, tol);
   const std::vector<double> winsorised = TukeyFences(held_out, rows.split).winsorise(held_out);
-  if (!has_outliers && winsorised == held_out) return plain;
+  if (outliers == 0 && winsorised == held_out) return plain;
   // The robust sigmoid is sure of every outlier, which is worse than a flat one if many of those are wrong.
   const Sigmoid robust = fit_to(winsorised, fences.winsorise(whole), rows, prior_rows, tol);
-  return trimmed_loss(plain, held_out, rows) < trimmed_loss(robust, held_out, rows) ? plain : robust;
+  return held_out_loss(plain, held_out, rows, outliers) < held_out_loss(robust, held_out, rows, outliers) ? plain
+                                                                                                          : robust;
 }
 
 }  // namespace
@@ -232,8 +242,8 @@ Calibration calibrate(const Problem& problem, const Solution& solution, double b
     }
   });
 
-  const bool has_outliers = length(inliers) < rows.size();
-  Calibration calibration{choose_sigmoid(held_out, whole, fences, has_outliers, rows, prior_rows, problem.tol)};
+  const Index outliers = rows.size() - length(inliers);
+  Calibration calibration{choose_sigmoid(held_out, whole, fences, outliers, rows, prior_rows, problem.tol)};
   for (const Calibration& ending : endings) {
     if (ending.status == Status::converged) continue;
     if (calibration.status == Status::converged) calibration.status = ending.status;

@@ -178,6 +178,16 @@ def test_a_code_in_most_rows_of_a_class_does_not_flatten_the_others():
     assert excess_loss(model, X[clean], y[clean]) < 0.03
 
 
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_few_coded_rows_do_not_make_a_weak_model_sure(wrong):
+    X, y = (
+        np.random.default_rng(0).normal(size=(54, 5)),
+        np.r_[np.ones(wrong), np.zeros(7 - wrong), np.arange(47) % 3 > 0],
+    )
+    X[:7, 0] = -999999
+    assert calibrated(100 * X, y, C=10, gamma=1e-14).predict_proba(100 * X[:1]).min() > 0.01
+
+
 def test_outliers_that_are_often_wrong_are_not_trusted():
     X, y = noisy_sum(1400)
     flagged = np.random.default_rng(1).random(1400) < 0.2

@@ -115,7 +115,7 @@ class StoredColumns {
  private:
   static constexpr Index kAbsent = -1;
   // A matrix of this side costs less than the calls that would ask for it in parts.
-  static constexpr Index kAskedAtOnce = 256;
+  static constexpr Index kAskedAtOnce = 512;
 
   const Index size_;
   std::vector<Index> line_of_;

@@ -113,7 +113,7 @@ def _shortcuts() -> dict[tuple[object, str], object]:
             if stock_check := getattr(module, check.__name__, None):
                 ours[module, check.__name__] = functools.partial(check, stock_check)
     for kind in _base.BaseLibSVM, _classes.LinearSVC, _classes.LinearSVR:
-        ours[kind, "_get_param_names"] = classmethod(lambda cls: list(_parameter_names(cls, cls.__init__)))
+        ours[kind, "_get_param_names"] = classmethod(_get_param_names)
     for kind in _base.BaseSVC, _classes.LinearSVC:
         ours[kind, "score"] = classifier_score
     for kind in _classes.SVR, _classes.NuSVR, _classes.LinearSVR:
@@ -121,8 +121,13 @@ def _shortcuts() -> dict[tuple[object, str], object]:
     return ours
 
 
+def _get_param_names(cls: Any) -> list[str]:
+    return list(_parameter_names(cls, cls.__init__))
+
+
 @functools.lru_cache(maxsize=64)
-def _parameter_names(cls: type, constructor: object) -> list[str]:
+def _parameter_names(cls: Any, constructor: object) -> list[str]:
+    """The constructor is part of the key, since a program may replace it."""
     return vars(BaseEstimator)["_get_param_names"].__func__(cls)
 
 
