@@ -14,9 +14,9 @@ struct Tuning {
   // It pays up to the second size where pairs of classes can share float32 values, and up to the third for stored
   // values, which are only read.
   Index small_problem = 384, small_costly_problem = 512, small_stored_problem = 1024;
-  // Such a block is computed row by row if its steps are expected to read at most this share of the
-  // rows. A row costs several times as much alone, so all the others follow at once when the second share is passed.
-  double lazy_block_share = 0.2, abandoned_lazy_share = 0.3;
+  // Such a block is computed row by row if its steps are expected to read at most this share of the rows. All the
+  // others follow at once when the second share is passed, since a row costs the third number times as much alone.
+  double lazy_block_share = 0.2, abandoned_lazy_share = 0.3, lone_row_factor = 2.2;
   // Stored values cost no more alone. Their pairs take working sets if those read at most this share of a pair's block.
   double stored_block_share = 0.75;
   // Pair steps may run on the cached rows of the whole problem, which saves gathering blocks. Up to the first size,

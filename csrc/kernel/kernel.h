@@ -60,10 +60,19 @@ class Kernel {
   // The share of a small problem's block below which it pays to compute only the values that are needed. A block that
   // is written row by row needs its diagonal beforehand, and packing its columns costs as much as several rows.
   double lazy_share(Index variables, const Tuning& tuning) const {
-    constexpr double kRowsForPacking = 8;
     if (is_given_matrix()) return variables > tuning.small_problem ? tuning.stored_block_share : 0;
     if (may_be_asymmetric() || !(is_radial() || linear_rows())) return 0;
     return std::max(tuning.lazy_block_share - kRowsForPacking / variables, 0.0);
+  }
+  // The same for a pair of classes. Blocks of classes would cost it only the quarter of its values that lie between the
+  // two, in the quicker precision, and a copy of each.
+  double lazy_pair_share(Index variables, const Tuning& tuning) const {
+    if (is_given_matrix()) return lazy_share(variables, tuning);
+    constexpr double kCopyCycles = 2;
+    const double in_f64 = linear_rows() ? 2 * block_cycles() : block_cycles() + cycles_saved_by_f32();
+    const double by_blocks = (linear_rows() ? in_f64 : block_cycles()) / 4 + kCopyCycles;
+    const double share = by_blocks / (tuning.lone_row_factor * in_f64) - kRowsForPacking / variables;
+    return std::clamp(share, 0.0, lazy_share(variables, tuning));
   }
   // Whether a row of values costs little more alone than among many.
   bool has_cheap_rows(const Tuning& tuning) const { return cycles() < tuning.cycles_worth_batching; }
@@ -73,6 +82,9 @@ class Kernel {
     return has_cheap_rows(tuning) ? tuning.lazy_problem : tuning.whole_problem;
   }
   bool is_worth_caching(const Tuning& tuning) const { return !tree() && cycles() >= tuning.cycles_worth_caching; }
+
+ private:
+  static constexpr double kRowsForPacking = 8;
 };
 
 // `balanced` promises that every problem's coefficients sum to zero, which lets a linear kernel be centred.

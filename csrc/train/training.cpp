@@ -123,7 +123,7 @@ class Trainer {
     const Index k = data_.classes, trials = std::min(data_.outputs() / kPairsPerTrial, kMostTrials);
     const Index usual_size = 2 * order_.size() / k, largest = kernel_.small_problem(tuning);
     // The folds of a calibration need about as many values again.
-    const double allowed = kernel_.lazy_share(usual_size, tuning) / (data_.folds ? 2 : 1);
+    const double allowed = kernel_.lazy_pair_share(usual_size, tuning) / (data_.folds ? 2 : 1);
     double spare = trials * allowed;
     if (usual_size > largest || spare == 0) return false;
     Workspaces workspaces(kernel_, settings_, 1, largest, {}, pool_);
