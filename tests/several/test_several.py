@@ -38,7 +38,7 @@ CLASSIFIERS = [
     LinearSVC(tol=1e-13),
     LinearSVC(loss="hinge", class_weight="balanced", tol=1e-13),
     LinearSVC(penalty="l1", fit_intercept=False, tol=1e-13),
-    LinearSVC(multi_class="crammer_singer", tol=1e-13),
+    LinearSVC(multi_class="crammer_singer", class_weight="balanced", tol=1e-13),  # unweighted, two models tie at zero
     make_pipeline(StandardScaler(), SVC(**EXACT)),
     make_pipeline(SelectKBest(k=2), SVC(**EXACT)),
     LogisticRegression(),
