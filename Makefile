@@ -12,12 +12,12 @@ BIN := .venv/bin
 SOLVER_TESTS := $(addprefix tests/,qp kernels svm/test_prediction.py)
 LOOP_TESTS := $(addprefix tests/,qp kernels svm linear cluster compress test_subgradient.py base/test_input_forms.py \
 	search/test_search_gram.py)
-NATIVE_TESTS := tests/cluster tests/native $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
+NATIVE_TESTS := tests/capi tests/cluster tests/native $(SOLVER_TESTS) $(addprefix tests/,libsvm svmutil base/test_input_forms.py model_file/test_file_fuzz.py \
 	svm/test_multiclass.py svm/test_many_classes.py svm/test_warm_start.py test_subgradient.py linear/test_running_linear.py)
 VERSION_TESTS := $(addprefix tests/,base svm interop search several model_file util)
-NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.px[di]')
+NATIVE := setup.py $(shell find csrc src -name '*.cpp' -o -name '*.h' -o -name '*.pyx' -o -name '*.px[di]' -o -name '*.flags')
 SOURCES := pyproject.toml $(NATIVE) $(shell find src -name '*.py')
-CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.[ch]')
 CYTHON_FILES = $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
 .PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-avx2 test-baseline
@@ -89,7 +89,7 @@ bench: .venv/group-bench
 	$(BIN)/asv continuous --factor 1.25 --split --show-stderr $(ASV_ARGS) $(BASE) HEAD
 
 clean:
-	rm -rf .venv .venv-* .asv build dist wheelhouse src/*.egg-info src/widemargin/_native/*.so
+	rm -rf .venv .venv-* .asv build dist wheelhouse src/*.egg-info src/widemargin/_native/*.so src/widemargin/lib
 
 %/pyvenv.stamp:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
@@ -119,4 +119,4 @@ build/%/site/built: .venv/pyvenv.stamp $(SOURCES)
 	WIDEMARGIN_SANITIZE=$* $(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) .
 	@touch $@
 
-include platforms.mk
+include library.mk platforms.mk

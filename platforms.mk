@@ -1,6 +1,6 @@
 # Checks of the platforms and wheels that `.ci/run` does not reach, all from Linux x86-64. CONTRIBUTING.md has what each
 # needs. TESTS selects tests, and LAUNCHER goes before GCC and Clang, as ccache does. Zig has its own cache.
-PLATFORM_TESTS = $(or $(TESTS),tests --ignore tests/native) $(PYTEST_ARGS)
+PLATFORM_TESTS = $(or $(TESTS),tests --ignore tests/native --ignore tests/capi) $(PYTEST_ARGS)
 # Emulation is too slow for the suite's time limit.
 EMULATED_TESTS = --timeout 1800 $(PLATFORM_TESTS)
 
@@ -9,6 +9,7 @@ ZIG = $(TOOLS)/python -m ziglang c++ -target
 ARM_ROOT ?= /usr/aarch64-linux-gnu
 
 .PHONY: test-wheel test-free-threaded test-like-macos test-windows test-aarch64 link-macos cross-compile test-hosts
+.PHONY: cross-compile-library
 .PRECIOUS: build/%/python.stamp build/%/packages.stamp
 
 # The wheel is built from the sdist. Both installations run the demo outside the clone, and the second is of HEAD.
@@ -47,15 +48,19 @@ link-macos: build/osx-arm64/built build/osx-64/built
 
 cross-compile: build/linux-aarch64/built build/win-64/built link-macos
 
+cross-compile-library: $(addprefix library-for-,x86_64-windows-gnu aarch64-macos.11.0)
+library-for-%: build/tools/installed
+	$(MAKE) library CXX="$(ZIG) $*" LIBRARY_TARGET=$* LIBRARY_BUILD=build/library-$*
+
 # Each folder of build/ has a Python from conda-forge, the tests' packages, and widemargin. These are the defaults.
 CONDA_PLATFORM = $*
 CONDA_PYTHON = python=3.13
 TEST_GROUP = test
-PREFIX = build/$*/python
+PYTHON_HOME = build/$*/python
 VERSION = $(lastword $(subst =, ,$(CONDA_PYTHON)))
-SITE = $(PREFIX)/lib/python$(VERSION)$(ABI)/site-packages
-HEADERS = $(PREFIX)/include/python$(VERSION)$(ABI)
-WHEELS = --python $(PREFIX)/bin/python
+SITE = $(PYTHON_HOME)/lib/python$(VERSION)$(ABI)/site-packages
+HEADERS = $(PYTHON_HOME)/include/python$(VERSION)$(ABI)
+WHEELS = --python $(PYTHON_HOME)/bin/python
 BUILD_PYTHON = $(TOOLS)/python
 
 build/free-threaded/%: CONDA_PLATFORM = linux-64
@@ -69,18 +74,18 @@ build/free-threaded/%: BUILD_PYTHON = $(TOOLS)/uv run --quiet --no-project $(WHE
 build/like-macos/%: CONDA_PLATFORM = linux-64
 build/like-macos/%: COMPILER = $(LAUNCHER) clang++ -stdlib=libc++ -mlong-double-64
 
-build/win-64/%: SITE = $(PREFIX)/Lib/site-packages
-build/win-64/%: HEADERS = $(PREFIX)/include
+build/win-64/%: SITE = $(PYTHON_HOME)/Lib/site-packages
+build/win-64/%: HEADERS = $(PYTHON_HOME)/include
 build/win-64/%: WHEELS = --python-version $(VERSION) --python-platform x86_64-pc-windows-msvc
 build/win-64/%: COMPILER = $(ZIG) x86_64-windows-gnu
-build/win-64/%: LIBPYTHON = $(PREFIX)/libs/python3.lib
+build/win-64/%: LIBPYTHON = $(PYTHON_HOME)/libs/python3.lib
 build/win-64/%: RENAME = for file in $(SITE)/widemargin/_native/*.so; do mv $$file $${file%.abi3.so}.pyd; done
 
 build/linux-aarch64/%: WHEELS = --python-version $(VERSION) --python-platform aarch64-manylinux_2_28
 build/linux-aarch64/%: COMPILER = $(LAUNCHER) aarch64-linux-gnu-g++
 
 # Linked against Python's library, so that any other missing symbol is an error.
-build/osx-%: LIBPYTHON = $(PREFIX)/lib/libpython$(VERSION).dylib
+build/osx-%: LIBPYTHON = $(PYTHON_HOME)/lib/libpython$(VERSION).dylib
 build/osx-arm64/%: COMPILER = $(ZIG) aarch64-macos.11.0
 build/osx-64/%: COMPILER = $(ZIG) x86_64-macos.10.15
 
@@ -89,7 +94,7 @@ build/tools/installed: build/tools/pyvenv.stamp pyproject.toml
 	@touch $@
 
 build/%/python.stamp:
-	CONDA_OVERRIDE_OSX=11.0 micromamba create --quiet --yes --prefix "$(CURDIR)/$(PREFIX)" \
+	CONDA_OVERRIDE_OSX=11.0 micromamba create --quiet --yes --prefix "$(CURDIR)/$(PYTHON_HOME)" \
 		--platform $(CONDA_PLATFORM) --channel conda-forge $(CONDA_PYTHON)
 	@touch $@
 
@@ -97,9 +102,9 @@ build/%/packages.stamp: build/%/python.stamp build/tools/installed
 	$(TOOLS)/uv pip install --quiet --target $(SITE) $(WHEELS) --only-binary :all: -r pyproject.toml --group $(TEST_GROUP)
 	@touch $@
 
-# setup.py takes only the processor from the platform's name, and passes its Linux flags to the compiler.
+# setup.py reads the processor and the system from the platform's name, but passes its Linux flags to the compiler.
 build/%/built: build/%/python.stamp build/tools/installed $(SOURCES)
-	_PYTHON_HOST_PLATFORM=linux-$(CONDA_PLATFORM:%-64=x86_64) CXX="$(COMPILER)" CXXFLAGS="-DNDEBUG -I$(HEADERS)" \
+	_PYTHON_HOST_PLATFORM=$(CONDA_PLATFORM:%-64=%-x86_64) CXX="$(COMPILER)" CXXFLAGS="-DNDEBUG -I$(HEADERS)" \
 		LDCXXSHARED="$(COMPILER) -shared $(LIBPYTHON)" \
 		$(BUILD_PYTHON) setup.py --quiet build --build-temp $(@D)/objects --build-lib $(@D)/lib
 	mkdir -p $(SITE) && rm -rf $(SITE)/widemargin && cp -R $(@D)/lib/widemargin $(SITE)

@@ -1,4 +1,4 @@
-"""Builds the C++ core and the reader of LIBSVM's text, each with its bridge. The rest is in pyproject.toml."""
+"""Builds the C++ core with its bridge and, on Linux, as LIBSVM's libraries. The rest is in pyproject.toml."""
 
 import hashlib
 import os
@@ -16,12 +16,11 @@ from setuptools.errors import PlatformError
 
 # Contraction is off so that every tile shape rounds alike; the loops fuse their multiply-adds explicitly.
 # Python's own flags make signed overflow wrap, which hinders loop optimisation and hides it from the sanitizer.
-FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+FLAGS = Path("csrc/compiler.flags").read_text().split()
 # Only these files may use more than the baseline. The CPU is asked at run time before they are entered.
-X86_FLAGS = {
-    "avx2.cpp": ["-mavx2", "-mfma"],
-    "avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
-}
+X86_FLAGS = {f"{path.stem}.cpp": path.read_text().split() for path in Path("csrc/simd").glob("*.flags")}
+# The major version of each library, and the LIBSVM whose layout it has.
+LIBRARIES = {3: 324, 4: 337} if sysconfig.get_platform().startswith("linux") else {}
 # On macOS one compiler call may build for both architectures.
 MAY_BE_X86 = sys.platform == "darwin" or sysconfig.get_platform().endswith(("x86_64", "amd64"))
 # On Arm, GCC's first scheduling pass moves loads so early that a tile's sums no longer fit in the registers.
@@ -77,38 +76,66 @@ class BuildCore(build_ext):
             self.compiler.initialize()
             self.compiler.cc = clang_cl(self.compiler.cc)
         compile_files = self.compiler.compile
+        objects: dict[str, str] = {}
 
         def compile_each(sources: list[str], **options: Any) -> list[str]:
             def compile_one(source: str) -> str:
                 return compile_files([source], **options | {"extra_postargs": compile_flags(source)})[0]
 
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                return list(pool.map(compile_one, sources))
+                objects.update(zip(sources, pool.map(compile_one, sources), strict=True))
+            return [objects[source] for source in sources]
 
         self.compiler.compile = compile_each
         super().build_extensions()
+        if objects:  # or else all is up to date
+            for major in LIBRARIES:
+                self.build_library(major, [objects[source] for source in CORE])
+
+    def build_library(self, major: int, core: list[str]) -> None:
+        interface = self.compiler.compile(
+            sources_in(Path("csrc/capi")),
+            output_dir=f"{self.build_temp}/libsvm{major}",
+            include_dirs=["csrc"],
+            macros=[("WIDEMARGIN_BUILDS_LIBRARY", None), ("LIBSVM_VERSION", str(LIBRARIES[major]))],
+        )
+        name = library_path(major)
+        path = Path(self.build_lib, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Python's own command for linking may name its folders, which a library for other programs must not.
+        exports = f"-Wl,-soname,{name.name},--version-script=csrc/capi/exports.map"
+        self.spawn([*self.compiler.compiler_cxx, "-shared", *LINK_FLAGS, exports, *interface, *core, "-o", str(path)])
+
+    def copy_extensions_to_source(self) -> None:
+        super().copy_extensions_to_source()
+        for name in map(library_path, LIBRARIES):
+            self.mkpath(str("src" / name.parent))
+            self.copy_file(str(self.build_lib / name), str("src" / name))
 
 
-def extension(name: str, files: set[Path]) -> Extension:
-    sources = [path for path in files if path.suffix == ".cpp" and (MAY_BE_X86 or path.name not in X86_FLAGS)]
-    headers = [path for path in {*files, *Path("csrc/common").iterdir()} if path.suffix == ".h"]
-    return Extension(
-        f"widemargin._native.{name}",
-        sources=[f"src/widemargin/_native/{name}.pyx", *sorted(path.as_posix() for path in sources)],
-        depends=["setup.py", *sorted(path.as_posix() for path in headers)],
-        include_dirs=["csrc"],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
-        py_limited_api=ABI3,
-        extra_link_args=[] if sys.platform == "win32" else ["-pthread", *SANITIZE],
-        language="c++",
-    )
+def library_path(major: int) -> Path:
+    return Path(f"widemargin/lib/libsvm.so.{major}")
 
 
-text = set(Path("csrc/text").iterdir())
-core = set(Path("csrc").rglob("*")) - text
+def sources_in(folder: Path) -> list[str]:
+    return sorted(path.as_posix() for path in folder.rglob("*.cpp") if MAY_BE_X86 or path.name not in X86_FLAGS)
+
+
+CORE = [source for source in sources_in(Path("csrc")) if not source.startswith("csrc/capi/")]
+LINK_FLAGS = [] if sys.platform == "win32" else ["-pthread", *SANITIZE]
+extension = Extension(
+    "widemargin._native._widemargin",
+    sources=["src/widemargin/_native/_widemargin.pyx", *CORE],
+    depends=["setup.py", *sorted({path.as_posix() for path in Path("csrc").rglob("*.*")} - {*CORE})],
+    include_dirs=["csrc"],
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+    py_limited_api=ABI3,
+    extra_link_args=LINK_FLAGS,
+    language="c++",
+)
 
 setup(
-    ext_modules=cythonize([extension("_widemargin", core), extension("_text", text)], build_dir="build"),
+    ext_modules=cythonize([extension], build_dir="build"),
     cmdclass={"build_ext": BuildCore},
     options={
         "build": {"build_base": f"build/{SANITIZER}" if SANITIZE else "build"},

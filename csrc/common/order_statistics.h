@@ -10,4 +10,7 @@ inline double kth_smallest(std::vector<double>& values, Index k) {
   return values[k];
 }
 
+// The upper of the two middle values, if their count is even.
+inline double median(std::vector<double> values) { return kth_smallest(values, length(values) / 2); }
+
 }  // namespace widemargin

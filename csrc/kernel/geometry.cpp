@@ -18,6 +18,18 @@ std::vector<double> sample_mean(const Matrix& X) {
   return mean;
 }
 
+double largest_entry(const Matrix& given) {
+  if (given.sparse()) return largest_size({static_cast<const double*>(given.values), given.entries()});
+  const Matrix X = given.row_stride == 1 && given.column_stride != 1 ? given.transposed() : given;
+  // Each column has a maximum of its own, so that the loop is vectorised.
+  std::vector<double> scratch(X.columns), largest(X.columns);
+  for (Index i = 0; i < X.rows; ++i) {
+    const double* const row = X.dense_row(i, scratch.data());
+    for (Index k = 0; k < X.columns; ++k) largest[k] = std::max(largest[k], std::abs(row[k]));
+  }
+  return largest_size(largest);
+}
+
 double variance(const Matrix& X, ThreadPool& pool) {
   // The elements are measured from one of them, which keeps the digits of data that lies far from the origin.
   constexpr Index kStretch = 512, kElementsPerTask = 1 << 16;

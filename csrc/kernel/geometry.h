@@ -32,6 +32,8 @@ struct Geometry {
 
 // The mean of an evenly spaced sample of a dense matrix's rows.
 std::vector<double> sample_mean(const Matrix& X);
+// The largest |element|.
+double largest_entry(const Matrix& X);
 // Of all the elements. Not finite if it overflows.
 double variance(const Matrix& X, ThreadPool& pool);
 

@@ -42,6 +42,9 @@ struct Matrix {
   bool has_contiguous_rows() const { return sparse() || column_stride == 1 || columns == 1; }
   bool has_float64_rows() const { return !is_f32 && !is_u8 && has_contiguous_rows(); }
 
+  // Dense only.
+  Matrix transposed() const { return {columns, rows, values, is_f32, is_u8, column_stride, row_stride}; }
+
   // Row i as contiguous float64: in place if it is stored so, and otherwise in `scratch`.
   const double* dense_row(Index i, double* scratch) const {
     if (has_float64_rows()) return static_cast<const double*>(values) + i * row_stride;
@@ -74,6 +77,17 @@ struct Matrix {
   SparseRow sparse_row(Index i) const {
     const Index first = row_starts[i];
     return {column_of + first, static_cast<const double*>(values) + first, row_starts[i + 1] - first};
+  }
+
+  // Calls visit(column, value) for each stored entry of row i, in a matrix that the kernels can read.
+  template <class Visit>
+  void for_each_entry(Index i, Visit visit) const {
+    if (sparse()) {
+      const SparseRow row = sparse_row(i);
+      for (Index k = 0; k < row.count; ++k) visit(Index{row.columns[k]}, row.values[k]);
+    } else {
+      for (Index j = 0; j < columns; ++j) visit(j, at(i, j));
+    }
   }
 
   // Calls use(pointer to the dense float32 or float64 elements).

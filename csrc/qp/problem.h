@@ -61,7 +61,8 @@ struct Settings {
   Tuning tuning;
 };
 
-enum class Status { converged, step_limit, time_limit, stalled };
+// Only a nu-SVC's fit, and never a solution, can have `no_margin`.
+enum class Status : std::uint8_t { converged, step_limit, time_limit, stalled, no_margin };
 
 struct Solution {
   std::vector<double> b, gradient, error;

@@ -1,5 +1,6 @@
 #include "simd/dispatch.h"
 
+#include <cstdlib>
 #include <stdexcept>
 
 #if defined(__x86_64__)
@@ -28,7 +29,17 @@ std::vector<const InstructionSet*> detect() {
   return sets;
 }
 
-const InstructionSet* chosen = detect().back();
+// The one that WIDEMARGIN_ISA names, or else the widest.
+const InstructionSet* first_choice() {
+  const char* const name = std::getenv("WIDEMARGIN_ISA");
+  const std::vector<const InstructionSet*> sets = detect();
+  for (const InstructionSet* set : sets) {
+    if (name && std::string(name) == set->name) return set;
+  }
+  return sets.back();
+}
+
+const InstructionSet* chosen = first_choice();
 
 }  // namespace
 

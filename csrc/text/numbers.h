@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <string>
 
 #include "common/span.h"
 
@@ -30,8 +31,10 @@ inline const char* read_real(const char* first, const char* last, double& value)
   return end;
 }
 
-inline char* write_real(char* first, char* last, double value, int digits) {
-  return std::to_chars(first, last, value, std::chars_format::general, digits).ptr;
+// As %g, or else as %f.
+inline char* write_real(char* first, char* last, double value, int digits, bool is_fixed = false) {
+  return std::to_chars(first, last, value, is_fixed ? std::chars_format::fixed : std::chars_format::general, digits)
+      .ptr;
 }
 
 }  // namespace widemargin::text
@@ -61,9 +64,9 @@ inline const char* read_real(const char* first, const char*, double& value) {
   return end;
 }
 
-inline char* write_real(char* first, char* last, double value, int digits) {
+inline char* write_real(char* first, char* last, double value, int digits, bool is_fixed = false) {
   const locale_t before = uselocale(c_locale());
-  const int size = std::snprintf(first, last - first, "%.*g", digits, value);
+  const int size = std::snprintf(first, last - first, is_fixed ? "%.*f" : "%.*g", digits, value);
   uselocale(before);
   return first + size;
 }
@@ -71,3 +74,12 @@ inline char* write_real(char* first, char* last, double value, int digits) {
 }  // namespace widemargin::text
 
 #endif
+
+namespace widemargin::text {
+
+inline std::string written(double value, int digits, bool is_fixed = false) {
+  char word[340];  // for the 309 digits of the largest double
+  return {word, write_real(word, word + sizeof word, value, digits, is_fixed)};
+}
+
+}  // namespace widemargin::text

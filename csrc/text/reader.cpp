@@ -1,5 +1,8 @@
 #include "text/reader.h"
 
+#include <stdexcept>
+
+#include "text/lines.h"
 #include "text/numbers.h"
 
 namespace widemargin::text {
@@ -32,26 +35,21 @@ bool has(std::string_view text, const char* any_of) { return text.find_first_of(
 
 }  // namespace
 
-bool Reader::read(const char* block, Index size) {
+const ParsedRows& Reader::read(const char* block, Index size) {
   rows_.leading.clear();
   rows_.queries.clear();
   rows_.line_numbers.clear();
   rows_.starts.resize(1);
   rows_.indices.clear();
   rows_.values.clear();
-  try {
-    std::string_view rest(block, size);
-    while (!rest.empty()) {
-      line_ = rest.substr(0, rest.find('\n') + 1);
-      rest.remove_prefix(line_.size());
-      ++line_number_;
-      read_line();
-    }
-  } catch (const Fault& fault) {
-    fault_ = fault;
-    return false;
+  std::string_view rest(block, size);
+  while (!rest.empty()) {
+    line_ = rest.substr(0, rest.find('\n') + 1);
+    rest.remove_prefix(line_.size());
+    ++line_number_;
+    read_line();
   }
-  return true;
+  return rows_;
 }
 
 void Reader::read_line() {
@@ -144,7 +142,8 @@ const char* Reader::read_pairs(const char* at) {
 }
 
 void Reader::refuse(std::string cause, std::string_view word) const {
-  throw Fault{std::move(cause), std::string(word), std::string(line_)};
+  if (const std::size_t place = cause.find("{}"); place != cause.npos) cause.replace(place, 2, quoted(word, 30));
+  throw std::invalid_argument(refusal(path_, line_number_, line_, cause));
 }
 
 // A word that cannot be read is often the sign of another format altogether.

@@ -13,22 +13,19 @@ enum class Leading {
   kCoefficients,   // a given count of any numbers
 };
 
-// Why a line was refused. "{}" in the cause stands for the word.
-struct Fault {
-  std::string cause, word, line;
-};
-
 // Reads one file, a block of whole lines at a time. Comments, from '#' on, and blank lines are passed over.
 class Reader {
  public:
-  Reader(Leading kind, Index leading_count, Index lines_before, bool needs_order)
-      : kind_(kind), leading_count_(leading_count), needs_order_(needs_order), line_number_(lines_before) {}
+  Reader(std::string path, Leading kind, Index leading_count, Index lines_before, bool needs_order)
+      : path_(std::move(path)),
+        kind_(kind),
+        leading_count_(leading_count),
+        needs_order_(needs_order),
+        line_number_(lines_before) {}
 
-  // The block must end in '\n'. Replaces rows(), or returns false and sets fault() for the line line_number().
-  bool read(const char* block, Index size);
+  // The block must end in '\n', and its rows stay until the next call. Throws std::invalid_argument for a bad line.
+  const ParsedRows& read(const char* block, Index size);
 
-  const ParsedRows& rows() const { return rows_; }
-  const Fault& fault() const { return fault_; }
   Index line_number() const { return line_number_; }
 
  private:
@@ -40,9 +37,11 @@ class Reader {
   const char* read_pairs(const char* at);
   const char* read_number(const char* at, double& value) const;  // null if the word is not a number
 
+  // "{}" in the cause stands for the word.
   [[noreturn]] void refuse(std::string cause, std::string_view word = {}) const;
   [[noreturn]] void refuse_word(std::string cause, const char* at) const;
 
+  const std::string path_;
   const Leading kind_;
   const Index leading_count_;
   const bool needs_order_;  // whether a row's indices must ascend
@@ -50,7 +49,6 @@ class Reader {
   bool follows_blank_ = false;
   std::string_view line_;
   ParsedRows rows_;
-  Fault fault_;
 };
 
 }  // namespace widemargin::text

@@ -1,7 +1,7 @@
 #include "train/calibration.h"
 
 #include "common/order_statistics.h"
-#include "predict/coupling.h"
+#include "model/coupling.h"
 
 namespace widemargin {
 namespace {

@@ -202,6 +202,25 @@ void project_rows(const Matrix& X, double* out) {
   }
 }
 
+void project_kernel(const Matrix& given, double* out) {
+  // A row is known by its values against at most this many rows. More tell rows apart under a narrower kernel, and cost
+  // more.
+  constexpr Index kLandmarks = 64;
+  constexpr double kLeastVisible = 1e-3;  // of the largest projection
+  // K is symmetric, and is read along memory.
+  const Matrix K = given.row_stride == 1 ? given.transposed() : given;
+  Matrix landmarks = K;
+  const Index step = ceil_div(K.rows, kLandmarks);
+  landmarks.rows = ceil_div(K.rows, step);
+  landmarks.row_stride *= step;
+  project_rows(landmarks.transposed(), out);
+  std::vector<double> sizes(K.rows);
+  for (Index k = 0; k < K.rows * kProjections; ++k) sizes[k / kProjections] += std::abs(out[k]);
+  const auto [least, greatest] = std::minmax_element(sizes.begin(), sizes.end());
+  // The kernel may be so narrow that some rows are far from every landmark. A fit then reads most of K anyway.
+  if (!(*least > kLeastVisible * *greatest)) project_rows(K, out);
+}
+
 bool repeats_by_chance(const Matrix& X, Index rows) {
   std::vector<Index> sample = first_indices(X.rows);
   shuffle(sample.data(), X.rows, 0);

@@ -10,6 +10,9 @@ constexpr int kProjections = 8;  // more tell rows apart more surely, and cost m
 // out[i * kProjections + k] = <row i, r_k>, for fixed random vectors r_k. A row's result depends on that row alone.
 void project_rows(const Matrix& X, double* out);
 
+// The same for rows that are known only by their dense, square kernel matrix.
+void project_kernel(const Matrix& K, double* out);
+
 // Whether `rows` rows like those of X fill the table of their features' values, so that new data will repeat them too.
 // That table has about exp(H) cells, where H is the sum of the features' entropies.
 bool repeats_by_chance(const Matrix& X, Index rows);

@@ -43,6 +43,9 @@ Index keep_every_class(Indices first, Indices labels, std::vector<Index>& folds)
 double assign_folds(const double* projections, const Matrix* features, Indices labels, const double* weights,
                     std::uint64_t seed, Index* folds, double* merged_weights) {
   const std::vector<Index> rows = indices_where(labels.size(), [&](Index i) { return weights[i] > 0; });
+  std::fill_n(folds, labels.size(), -1);
+  std::fill_n(merged_weights, labels.size(), 0.0);
+  if (rows.empty()) return kPriorRows;
   const std::vector<Index> places = first_indices(length(rows));
   std::vector<Index> first = first_copies(projections, labels.begin(), rows);
   if (first != places && features && repeats_by_chance(*features, length(rows))) first = places;
@@ -50,8 +53,6 @@ double assign_folds(const double* projections, const Matrix* features, Indices l
   std::vector<Index> fold_of_first = deal(first, row_labels, seed);
   const Index classes = keep_every_class(first, row_labels, fold_of_first);
 
-  std::fill_n(folds, labels.size(), -1);
-  std::fill_n(merged_weights, labels.size(), 0.0);
   std::map<std::pair<Index, Index>, Index> first_with_label;  // by first copy and label, where that copy has another
   for (Index i = 0; i < length(rows); ++i) {
     Index holder = first[i];

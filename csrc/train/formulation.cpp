@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "common/order_statistics.h"
 #include "qp/optimality.h"
 
 namespace widemargin {
@@ -15,12 +16,6 @@ constexpr const char* kHugeWeights =
     "The sample and class weights must add up to less than 1e100 in a model with nu, whose coefficients add up to nu "
     "times their sum. Divide the weights by their mean.";
 constexpr const char* kHugeTargets = "The differences between the targets are not finite in float64. Scale y down.";
-
-double median(std::vector<double> values) {
-  const auto middle = values.begin() + length(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
 
 // Half the distance between the two classes' levels, or zero if rounding could explain it.
 double margin_of(const Dual& dual, const Solution& solution, const Optimality& kkt) {
@@ -71,11 +66,10 @@ double one_class_bias(const Dual& dual, const Solution& solution, const Optimali
 
 void Dual::pose(const Formulation& formulation, const Sample& sample) {
   const SvmType type = formulation.type;
-  const bool is_regression = type == SvmType::epsilon_svr || type == SvmType::nu_svr;
-  const bool has_targets = is_regression || type == SvmType::c_svc;
+  const bool has_targets = formulation.has_C();
   // Nu-SVR has a positive and a negative variable for each row.
   const Index n = length(sample.rows), count = type == SvmType::nu_svr ? 2 * n : n;
-  offset = is_regression ? median(sample.y) : 0;
+  offset = is_regression(type) ? median(sample.y) : 0;
   rows_.resize(count);
   for (std::vector<double>* items : {&p_, &lower_, &upper_}) items->resize(count);
   start_.resize(sample.start.empty() ? 0 : count);
@@ -83,7 +77,7 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   for (Index v = 0; v < count; ++v) {
     const Index i = v < n ? v : v - n;
     const double bound = (has_targets ? formulation.C : 1) * sample.weights[i];
-    const bool may_rise = is_regression ? v < n : type == SvmType::one_class || sample.y[i] > 0;
+    const bool may_rise = is_regression(type) ? v < n : type == SvmType::one_class || sample.y[i] > 0;
     rows_[v] = sample.rows[i];
     p_[v] = has_targets ? sample.y[i] - offset : 0;
     lower_[v] = may_rise && type != SvmType::epsilon_svr ? 0 : -bound;
@@ -103,8 +97,8 @@ void Dual::pose(const Formulation& formulation, const Sample& sample) {
   split = n;
   may_share_rows = count > n;
   const double budget = formulation.nu * (weight + lost);
-  if (is_regression && std::isinf(largest_size(p_))) throw std::domain_error(kHugeTargets);
-  if (type != SvmType::c_svc && type != SvmType::epsilon_svr && !(weight < kLargestBound)) {
+  if (is_regression(type) && std::isinf(largest_size(p_))) throw std::domain_error(kHugeTargets);
+  if (formulation.has_nu() && !(weight < kLargestBound)) {
     throw std::domain_error(type == SvmType::nu_svr ? kHugeC : kHugeWeights);
   }
   if (type == SvmType::epsilon_svr) epsilon = formulation.epsilon;

@@ -8,11 +8,26 @@ namespace widemargin {
 // In the order of LIBSVM's numbers.
 enum class SvmType { c_svc, nu_svc, one_class, epsilon_svr, nu_svr };
 
+constexpr bool is_classifier(SvmType type) { return type == SvmType::c_svc || type == SvmType::nu_svc; }
+constexpr bool is_regression(SvmType type) { return type == SvmType::epsilon_svr || type == SvmType::nu_svr; }
+
+// A model ignores the parameters that it does not have.
 struct Formulation {
+  // Whether the coefficients sum to zero.
+  bool is_balanced() const { return type != SvmType::one_class; }
+  bool has_C() const { return type != SvmType::nu_svc && type != SvmType::one_class; }
+  bool has_nu() const { return type != SvmType::c_svc && type != SvmType::epsilon_svr; }
+  // Whether it allows no errors, and so may have no solution.
+  bool is_hard() const { return has_C() && std::isinf(C); }
+  // On the coefficient of a row of weight 1, as far as that is known beforehand.
+  double bound() const { return has_C() ? C : kInfinity; }
+
   SvmType type = SvmType::c_svc;
   double C = 1, nu = 0.5, epsilon = 0, tol = 1e-3;
   // Whether a problem that float64 cannot solve is tried again with a smaller C: see stalls.h.
   bool may_reduce_C = true;
+  // Whether a nu-SVC with a margin of zero is an error. If not, that pair's scores stay near zero.
+  bool needs_margin = true;
 };
 
 // The rows of one decision function, with an item for each.

@@ -3,7 +3,6 @@
 #include <deque>
 #include <stdexcept>
 
-#include "common/pairs.h"
 #include "kernel/caches/class_blocks.h"
 #include "qp/optimality.h"
 #include "train/calibration.h"
@@ -13,7 +12,6 @@
 namespace widemargin {
 namespace {
 
-constexpr double kCertain = 40;  // log odds at which a sigmoid is 0 or 1 in float64
 constexpr const char* kNotFinite =
     "The dual coefficients or intercepts are not finite, because the targets, C or the weights are too large for "
     "float64. Scale them down.";
@@ -39,10 +37,20 @@ DecisionFunction after_stall(const Formulation& formulation, Dual& dual, DualSol
   return f;
 }
 
-// A model without classes is the pair {0, 0}.
-struct Pair {
-  Index i, j;
-};
+// Each row's class, or -1 for one that is left out.
+std::vector<Index> classes_of_rows(const TrainingSet& data) {
+  std::vector<Index> class_of(data.rows);
+  for (Index i = 0; i < data.rows; ++i) class_of[i] = !(data.weights[i] > 0) ? -1 : data.labels ? data.labels[i] : 0;
+  return class_of;
+}
+
+std::vector<Index> sizes_of_classes(Indices class_of, Index classes) {
+  std::vector<Index> sizes(classes);
+  for (const Index c : class_of) {
+    if (c >= 0) ++sizes[c];
+  }
+  return sizes;
+}
 
 class Trainer {
  public:
@@ -52,22 +60,17 @@ class Trainer {
         kernel_(kernel),
         cluster_(cluster),
         settings_(settings),
-        fit_(job.fit),
+        fit_(data_),
         pool_(pool),
-        class_of_(data_.rows),
-        starts_(data_.classes + 1) {
-    for (Index i = 0; i < data_.rows; ++i) {
-      class_of_[i] = !(data_.weights[i] > 0) ? -1 : data_.labels ? data_.labels[i] : 0;
-      if (class_of_[i] >= 0) ++starts_[class_of_[i] + 1];
-    }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    std::vector<Index> next = starts_;
+        class_of_(classes_of_rows(data_)),
+        layout_(sizes_of_classes(class_of_, data_.classes)) {
+    std::vector<Index> next = layout_.starts();
     for (Index i = 0; i < data_.rows; ++i) {
       if (class_of_[i] < 0) continue;
       fit_.support[next[class_of_[i]]] = i;
       ++next[class_of_[i]];
     }
-    order_ = {fit_.support, starts_.back()};
+    order_ = {fit_.support.data(), layout_.items()};
   }
 
   // Solves the pairs that share blocks of values, and returns the others.
@@ -90,11 +93,11 @@ class Trainer {
     return report;
   }
 
-  void add(const Report& report) { report_.add(report); }
+  void add(const Report& report) { fit_.report.add(report); }
 
-  Report finish() {
+  Fit finish() {
     keep_support();
-    return report_;
+    return std::move(fit_);
   }
 
   Index variables_of(Pair pair) const { return size_of(pair) * (formulation_.type == SvmType::nu_svr ? 2 : 1); }
@@ -103,18 +106,11 @@ class Trainer {
   Indices class_of() const { return data_.classes > 2 ? class_of_ : Indices(); }
 
  private:
-  Index size_of(Index c) const { return starts_[c + 1] - starts_[c]; }
-  Index size_of(Pair pair) const { return size_of(pair.i) + (pair.i == pair.j ? 0 : size_of(pair.j)); }
-  Index output_of(Pair pair) const { return pair.i == pair.j ? 0 : pair_index(pair.i, pair.j, data_.classes); }
+  Index size_of(Index c) const { return layout_.size_of(c); }
+  Index size_of(Pair pair) const { return layout_.size_of(pair); }
+  Index output_of(Pair pair) const { return layout_.output_of(pair); }
   bool is_wanted(Pair pair) const { return !data_.wanted || data_.wanted[output_of(pair)]; }
   Index solves() const { return data_.folds ? 1 + kFolds : 1; }
-
-  // Calls visit(place among the grouped rows, line of coefficients, sign) for each row of the pair.
-  template <class Visit>
-  void for_each_row(Pair pair, Visit visit) const {
-    for (Index s = starts_[pair.i]; s < starts_[pair.i + 1]; ++s) visit(s, pair.j - (pair.j > pair.i), 1.0);
-    for (Index s = starts_[pair.j]; s < starts_[pair.j + 1] && pair.i != pair.j; ++s) visit(s, pair.i, -1.0);
-  }
 
   // Whether a few small pairs, solved on trial, have needed few of their values.
   bool are_classes_apart() {
@@ -150,7 +146,7 @@ class Trainer {
   // Solves the pairs of two small classes, a tile of them at a time. Returns the other pairs.
   std::vector<Pair> solve_small_pairs() {
     const Index largest = cluster_ || avoids_blocks_ ? 0 : kernel_.small_problem(settings_.tuning) / 2;
-    ClassBlocks blocks(order_, starts_, largest, (settings_.cache_bytes - kernel_.stored_bytes()) / 2);
+    ClassBlocks blocks(order_, layout_.starts(), largest, (settings_.cache_bytes - kernel_.stored_bytes()) / 2);
     const Index groups = blocks.groups();
     std::vector<Pair> own, between, others;
     for (Index a = 0; a < groups; ++a) {
@@ -184,7 +180,7 @@ class Trainer {
     const double f32_share = solve_tiles(blocks, Span<Pair>(between).slice(0, trials), true, cycles, workspaces);
     const bool keeps_f32 = tries_f32 && f32_share >= tuning.least_f32_share;
     solve_tiles(blocks, Span<Pair>(between).slice(trials, length(between)), keeps_f32, cycles, workspaces);
-    report_.kernel_values += workspaces.values_computed();
+    fit_.report.kernel_values += workspaces.values_computed();
     return others;
   }
 
@@ -246,17 +242,16 @@ class Trainer {
     if (!std::isfinite(f.bias + largest_size(f.coefficients))) throw std::domain_error(kNotFinite);
     const Index output = output_of(pair);
     const double* coefficient = f.coefficients.data();
-    for_each_row(pair, [&](Index s, Index line, double) {
+    layout_.for_each_item(pair, [&](Index s, Index line, double) {
       if (*coefficient != 0) fit_.coefficients[line * order_.size() + s] = *coefficient;  // untouched pages are free
       ++coefficient;
     });
     fit_.intercepts[output] = f.bias;
     fit_.squared_norms[output] = squared_norm(dual, solution);
     fit_.steps[output] = solution.steps;
-    fit_.statuses[output] = f.has_margin ? static_cast<std::uint8_t>(solution.status) : kNoMargin;
-    report.add({f.violation, solution.rounding, solution.tolerance, f.gap, 0, 0, f.epsilon});
+    fit_.statuses[output] = f.has_margin ? solution.status : Status::no_margin;
+    report.add({f.violation, solution.rounding, solution.tolerance, f.gap, 0, f.epsilon});
     if (data_.folds) calibrate_pair(output, dual, solution, f.bias, solver, report);
-    report.uncertified += fit_.statuses[output] != 0;
     monitor_.finish_one();
     return solver.matrix().is_f32() ? Precision::f32 : Precision::f64;
   }
@@ -268,7 +263,7 @@ class Trainer {
     sample.weights.resize(n);
     sample.start.resize(data_.start ? n : 0);
     Index v = 0;
-    for_each_row(pair, [&](Index s, Index line, double sign) {
+    layout_.for_each_item(pair, [&](Index s, Index line, double sign) {
       const Index row = order_[s];
       sample.rows[v] = row;
       sample.y[v] = data_.y ? data_.y[row] : sign;
@@ -283,7 +278,7 @@ class Trainer {
                       Report& report) {
     const Calibration calibration = calibrate(dual, solution, bias, gather(data_.folds, dual.rows),
                                               gather(data_.prior_weights, dual.rows), data_.prior_rows, solver);
-    if (fit_.statuses[output] == 0) fit_.statuses[output] = static_cast<std::uint8_t>(calibration.status);
+    if (fit_.statuses[output] == Status::converged) fit_.statuses[output] = calibration.status;
     report.add({calibration.violation, calibration.rounding});
     set_sigmoid(output, calibration.sigmoid);
   }
@@ -297,14 +292,14 @@ class Trainer {
   void keep_start(Pair pair, Report& report) {
     const Index output = output_of(pair);
     if (data_.start) {
-      for_each_row(pair, [&](Index s, Index line, double) {
+      layout_.for_each_item(pair, [&](Index s, Index line, double) {
         fit_.coefficients[line * order_.size() + s] = data_.start[line * data_.rows + order_[s]];
       });
     }
     if (data_.start_intercepts) fit_.intercepts[output] = data_.start_intercepts[output];
-    fit_.statuses[output] = static_cast<std::uint8_t>(Status::time_limit);
+    fit_.statuses[output] = Status::time_limit;
     set_sigmoid(output, {-1, 0});
-    report.add({kInfinity, 0, 0, kInfinity, 0, 1});
+    report.add({kInfinity, 0, 0, kInfinity});
   }
 
   // The sigmoid is certain too, for programs that do not know that a class has no weight.
@@ -316,7 +311,7 @@ class Trainer {
 
   // Closes up the rows whose coefficients are all zero.
   void keep_support() {
-    const Index n = order_.size(), lines = std::max<Index>(data_.classes - 1, 1);
+    const Index n = order_.size(), lines = line_count(data_.classes);
     std::vector<char> is_used(n);
     for (Index line = 0; line < lines; ++line) {
       for (Index s = 0; s < n; ++s) is_used[s] |= fit_.coefficients[line * n + s] != 0;
@@ -331,6 +326,8 @@ class Trainer {
       fit_.support[m] = row;
       ++fit_.class_sizes[class_of_[row]];
     }
+    fit_.support.resize(count);
+    fit_.coefficients.shrink(lines * count);
   }
 
   const TrainingSet& data_;
@@ -338,19 +335,18 @@ class Trainer {
   const Kernel& kernel_;
   remote::Cluster* const cluster_;  // null if the rows are in this process
   const Settings& settings_;
-  const Fit& fit_;
+  Fit fit_;
   ThreadPool& pool_;
   Monitor& monitor_ = pool_.monitor();
   Recycler<PairScratch> scratch_;
-  std::vector<Index> class_of_;  // -1 for a row that is left out
-  std::vector<Index> starts_;    // where each class begins in `order_`
-  Indices order_;                // the rows of each class in turn, kept in the fit's `support` until the end
-  bool avoids_blocks_ = false;   // whether small problems compute only the values that they need
-  Report report_;
+  const std::vector<Index> class_of_;
+  const PairLayout layout_;     // of `order_`
+  Indices order_;               // the rows of each class in turn, kept in the fit's `support` until the end
+  bool avoids_blocks_ = false;  // whether small problems compute only the values that they need
 };
 
-std::vector<Report> train_all(const std::vector<Job>& jobs, const Kernel& kernel, remote::Cluster* cluster,
-                              const Settings& settings, ThreadPool& pool) {
+std::vector<Fit> train_all(const std::vector<Job>& jobs, const Kernel& kernel, remote::Cluster* cluster,
+                           const Settings& settings, ThreadPool& pool) {
   struct Task {
     Index variables() const { return trainer->variables_of(pair); }
 
@@ -383,12 +379,12 @@ std::vector<Report> train_all(const std::vector<Job>& jobs, const Kernel& kernel
     for (Index t = 0; t < length(tasks); ++t) tasks[t].trainer->add(reports[t]);
     kernel_values = workspaces.values_computed();
   }
-  std::vector<Report> reports;
+  std::vector<Fit> fits;
   for (Trainer& trainer : trainers) {
-    reports.push_back(trainer.finish());
-    reports.back().kernel_values += kernel_values / length(jobs);
+    fits.push_back(trainer.finish());
+    fits.back().report.kernel_values += kernel_values / length(jobs);
   }
-  return reports;
+  return fits;
 }
 
 }  // namespace
@@ -399,16 +395,32 @@ void Report::add(const Report& other) {
   tolerance = std::max(tolerance, other.tolerance);
   gap += other.gap;
   kernel_values += other.kernel_values;
-  uncertified += other.uncertified;
   epsilon += other.epsilon;
 }
 
-std::vector<Report> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings,
-                          ThreadPool& pool) {
+Fit::Fit(const TrainingSet& data)
+    : support(data.rows),
+      class_sizes(data.classes),
+      coefficients(line_count(data.classes) * data.rows),
+      intercepts(data.outputs()),
+      squared_norms(data.outputs()),
+      steps(data.outputs()),
+      statuses(data.outputs()),
+      sigmoids(data.folds ? 2 * data.outputs() : 0) {}
+
+Status Fit::status() const {
+  Status found = Status::converged;
+  for (const Status each : statuses) {
+    if (found == Status::converged || each == Status::no_margin) found = each;
+  }
+  return found;
+}
+
+std::vector<Fit> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings, ThreadPool& pool) {
   return train_all(jobs, kernel, nullptr, settings, pool);
 }
 
-std::vector<Report> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool) {
+std::vector<Fit> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool) {
   // What a cache holds affects rounding, so a shard's results would depend on which others share its worker.
   settings.tuning.switch_off("row_cache");
   return train_all(jobs, cluster.kernel(settings.tuning, pool), &cluster, settings, pool);

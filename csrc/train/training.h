@@ -1,9 +1,13 @@
-// From data to a model: one decision function, or one for each pair of classes (one-vs-one), with its sigmoid.
+// Solves a model's problems: one decision function, or one for each pair of classes (one-vs-one), with its sigmoid.
+// fitting.h has what comes before and after.
 #pragma once
 
 #include <cstdint>
 
+#include "common/pairs.h"
+#include "common/zeroed_array.h"
 #include "kernel/kernel.h"
+#include "kernel/own_matrix.h"
 #include "remote/cluster.h"
 #include "train/calibration.h"
 #include "train/formulation.h"
@@ -28,25 +32,10 @@ struct TrainingSet {
   // Optional, with three or more classes: whether each pair is to be solved. The others' results stay zero.
   const std::uint8_t* wanted = nullptr;
 
-  Index outputs() const { return std::max<Index>(classes * (classes - 1) / 2, 1); }
+  Index outputs() const { return output_count(classes); }
 };
 
-// The caller's arrays for the result, all zeros. Pairs run (0, 1), (0, 2), ..., and are positive for their first class.
-struct Fit {
-  Index* support;      // rows: takes the support vectors, grouped by class
-  Index* class_sizes;  // classes
-  // max(classes - 1, 1) x rows. Takes lines of one item for each support vector, end to end: a vector of class c has
-  // its coefficient against class o in line o - (o > c).
-  double* coefficients;
-  // One for each output. A class without weight loses each of its pairs by a constant score.
-  double* intercepts;
-  double* squared_norms;  // |w|^2
-  Index* steps;
-  std::uint8_t* statuses;  // a Status, or kNoMargin
-  double* sigmoids;        // 2 x outputs, if there are folds
-};
-
-constexpr std::uint8_t kNoMargin = 4;
+constexpr double kCertain = 40;  // log odds at which a sigmoid is 0 or 1 in float64
 
 // The certificate over all the problems of a fit.
 struct Report {
@@ -54,25 +43,46 @@ struct Report {
 
   double violation = 0, rounding = 0, tolerance = 0;  // the greatest
   double gap = 0;                                     // the sum
-  Index kernel_values = 0, uncertified = 0;
+  Index kernel_values = 0;
   double epsilon = 0;  // that a nu-SVR has found
 };
 
-// One model to train. There must be a row of positive weight and, with classes, two classes that have one. A nu must be
-// feasible.
+// A trained model, in the layout of common/pairs.h.
+struct Fit {
+  Fit() = default;
+  // With room for every row as a support vector.
+  explicit Fit(const TrainingSet& data);
+
+  // `no_margin` if any output has that, and otherwise that of the first output that is not certified.
+  Status status() const;
+
+  std::vector<Index> support;  // the training rows that are support vectors, grouped by class
+  std::vector<Index> class_sizes;
+  ZeroedArray coefficients;  // lines of one item for each support vector, end to end
+  // One for each output. A class without weight loses each of its pairs by a constant score.
+  std::vector<double> intercepts;
+  std::vector<double> squared_norms;  // |w|^2
+  std::vector<Index> steps;
+  std::vector<Status> statuses;
+  std::vector<double> sigmoids;  // each output's A, and then each one's B, if there are folds
+  Report report;
+  // Only after a Rescaling: its columns, and each output's weights, which take the place of the sum over the vectors.
+  std::vector<Index> rescaled_columns;
+  OwnMatrix weights;
+};
+
+// One model to train, which must pass `require_trainable`.
 struct Job {
   TrainingSet data;
   Formulation formulation;
-  Fit fit;
 };
 
 // Trains models on the rows of one kernel. The problems of them all run side by side within one budget of memory, and
 // each model reports an equal share of their kernel values. The results do not depend on the size of the pool, whose
 // monitor counts finished pairs.
-std::vector<Report> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings,
-                          ThreadPool& pool);
+std::vector<Fit> train(const std::vector<Job>& jobs, const Kernel& kernel, const Settings& settings, ThreadPool& pool);
 // The same on the rows of a cluster.
-std::vector<Report> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool);
+std::vector<Fit> train(const std::vector<Job>& jobs, remote::Cluster& cluster, Settings settings, ThreadPool& pool);
 
 // One problem on the kernel's rows.
 Solution solve_alone(const Problem& problem, const Kernel& kernel, const Settings& settings, ThreadPool& pool);

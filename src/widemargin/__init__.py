@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # `threadpool_limits` sees only what is loaded when its block begins.
 from ._native import _widemargin  # noqa: F401
-from ._util import threads as _threads  # noqa: F401
+from ._native import threads as _threads  # noqa: F401
 from ._util.version import __version__ as __version__
 
 if TYPE_CHECKING:

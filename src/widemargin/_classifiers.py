@@ -30,11 +30,11 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
         self.classes_, labels = encode_labels(y)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, y)
         seed = check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
-        return class_targets(X, kernel, self._formulation(), labels, weights, self.class_weight_, seed)
+        return class_targets(X, kernel, labels, weights, self.class_weight_, seed)
 
     def _record(self, fit: Fit) -> None:
         super()._record(fit)
-        self.n_iter_ = np.minimum(fit.report.steps, 2**31 - 1).astype(np.int32)
+        self.n_iter_ = np.minimum(fit.steps, 2**31 - 1).astype(np.int32)
         self.probA_, self.probB_ = np.empty((2, 0)) if fit.sigmoids is None else fit.sigmoids
 
     def decision_function(self, X: Any) -> Floats:

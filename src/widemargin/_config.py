@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import version
 
 from ._native import _widemargin
-from ._util.threads import thread_count
+from ._native.threads import thread_count
 from ._util.version import __version__
 
 

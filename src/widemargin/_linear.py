@@ -25,6 +25,7 @@ from ._base.validation import (
     refuse_missing_labels,
     stock_refusal,
 )
+from ._native.threads import thread_count
 from ._qp.solver import Options
 from ._svm.linear import (
     LinearFit,
@@ -38,7 +39,6 @@ from ._svm.linear import (
 from ._util.arrays import Floats, as_dense, as_vector
 from ._util.csr import Csr
 from ._util.parameters import FLAG, POSITIVE, RULES, Rule, check_parameters, either, one_of, whole_from
-from ._util.threads import thread_count
 
 _RULES = RULES | {
     "C": POSITIVE,

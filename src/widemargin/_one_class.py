@@ -10,7 +10,7 @@ from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._svm.formulations import ONE_CLASS, Formulation
 from ._svm.model import Model
-from ._svm.targets import Targets, value_targets
+from ._svm.targets import Targets
 from ._util.arrays import Floats, Indices
 from .kernels._forms import AnyKernel
 
@@ -43,7 +43,7 @@ class OneClassSVM(BaseSVM, stock.OneClassSVM):
         return Formulation(ONE_CLASS, nu=float(self.nu))
 
     def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
-        return value_targets(np.zeros(len(weights)), weights)
+        return Targets(weights, np.zeros(len(weights)))
 
     @property
     def offset_(self) -> Floats:

@@ -10,7 +10,7 @@ from ._base.scores import regressor_score
 from ._base.validation import checked_targets
 from ._svm.formulations import EPSILON_SVR, NU_SVR, Formulation
 from ._svm.model import Model
-from ._svm.targets import Targets, value_targets
+from ._svm.targets import Targets
 from ._util.arrays import Floats, as_vector
 from .kernels._forms import AnyKernel
 
@@ -19,7 +19,7 @@ class BaseRegressor(BaseSVM):
     score = regressor_score
 
     def _targets(self, X: Any, kernel: AnyKernel, y: Any, weights: Floats) -> Targets:
-        return value_targets(as_vector(checked_targets(self, y, len(weights)), len(weights), "y"), weights)
+        return Targets(weights, as_vector(checked_targets(self, y, len(weights)), len(weights), "y"))
 
     def predict(self, X: Any) -> Floats:
         """The predicted value for each row of X."""

@@ -21,10 +21,10 @@ from ._base.validation import (
     refuse_missing_labels,
 )
 from ._native._widemargin import subgradient_descent
+from ._native.threads import thread_count
 from ._svm.linear import scores_of
 from ._util.arrays import Floats, Indices, Matrix, as_vector, require_finite
 from ._util.parameters import NONE, POSITIVE, RULES, check_parameters, either, whole_from
-from ._util.threads import thread_count
 
 _RULES = RULES | {
     "C": POSITIVE,

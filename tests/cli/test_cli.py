@@ -154,9 +154,13 @@ def test_one_label_is_certain(run):
     assert Path("out").read_text() == "labels 7\n7 1\n7 1\n"
 
 
-def test_one_class_probabilities_are_left_out_without_enough_outliers(run):
+def test_a_one_class_model_without_outliers_has_probabilities(run):
     run("train -s 2 -b 1 -n 0.01 data model")
-    assert "no probabilities" in run.err and not hasattr(wm.load_libsvm("model"), "density_marks_")
+    model = wm.load_libsvm("model")
+    assert run.err == "" and (model.predict(X) == 1).all() and (model.density_marks_[:5] == 0).all()
+    run("predict -b 1 data model out")
+    normal = np.loadtxt("out", skiprows=1)[:, 1][np.argsort(model.decision_function(X))]
+    assert normal[0] == 0.5 and normal[-1] == 0.999 and (np.diff(normal) >= 0).all()
 
 
 def test_only_rows_with_a_label_are_scored(run):

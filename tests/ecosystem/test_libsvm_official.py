@@ -1,11 +1,16 @@
 """`svmutil` beside LIBSVM's own Python package."""
 
+import ctypes
 import inspect
 import re
+import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from library import FOLDER, needs_plain_library, output_of
 from libsvm import svmutil as theirs
 from numpy.testing import assert_allclose
 
@@ -75,3 +80,58 @@ def test_both_read_and_scale_alike(tmp_path):
     assert type(a) is type(b) and (a != b).nnz == 0
     a, b = (module.csr_scale(a, module.csr_find_scale_param(a, lower=0)) for module in (ours, theirs))
     assert_allclose(a.toarray(), b.toarray(), atol=1e-15)
+
+
+def test_the_low_level_calls_agree(tmp_path):
+    assert {name for name in vars(theirs.libsvm) if name.startswith("svm_")} <= set(vars(ours.libsvm))
+    found = []
+    for module in ours, theirs:
+        low = module.libsvm
+        problem, param = module.svm_problem(THREE, X), module.svm_parameter("-g 0.5 -e 1e-8")
+        heard = []
+        listener = module.PRINT_STRING_FUN(heard.append)
+        assert low.svm_check_parameter(problem, param) is None
+        assert b"infeasible" in low.svm_check_parameter(problem, module.svm_parameter("-s 1 -n 0.99"))
+        low.svm_set_print_string_function(listener)
+        held_out, labels = (ctypes.c_double * len(X))(), (ctypes.c_int * 3)()
+        low.svm_cross_validation(problem, param, len(X), held_out)
+        path = bytes(tmp_path / "model")
+        assert low.svm_save_model(path, low.svm_train(problem, param)) == 0 and b"Total nSV" in b"".join(heard)
+        low.svm_set_print_string_function(module.PRINT_STRING_FUN())
+        model = module.toPyModel(low.svm_load_model(path))
+        low.svm_get_labels(model, labels)
+        numbers = low.svm_get_nr_sv(model), low.svm_get_nr_class(model), low.svm_check_probability_model(model)
+        firsts = model.rho.contents.value, model.label.contents.value, model.sv_coef.contents.contents.value
+        model.rho.contents.value += 1
+        edited = module.svm_predict([], X[:1], model, "-q")[2][0]
+        found.append([*held_out, *labels, *numbers, *firsts, *edited])
+    assert_allclose(*found, atol=1e-4)
+
+
+SCRIPT = """
+import sys
+import numpy as np
+sys.path.insert(0, "python")
+from libsvm.svmutil import *
+X, y = np.load("X.npy"), np.load("y.npy")
+model = svm_train(y, X, sys.argv[1])
+svm_save_model("model", model)
+np.save("found.npy", [svm_predict(y, X, each, "-q")[2] for each in (model, svm_load_model("model"))])
+if model.is_probability_model():
+    np.save("chances.npy", svm_predict(y, X, model, "-q -b 1")[2])
+"""
+
+
+@needs_plain_library
+@pytest.mark.parametrize("flags", CASES)
+def test_their_package_runs_on_our_library(flags, tmp_path, monkeypatch):
+    """Without its own build of LIBSVM, the package looks for libsvm.so.4 two folders up."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(Path(theirs.__file__).parent, "python/libsvm", ignore=shutil.ignore_patterns("clib.*"))
+    Path("libsvm.so.4").symlink_to(FOLDER / "libsvm.so.4")
+    np.save("X.npy", X)
+    np.save("y.npy", CASES[flags])
+    assert "KKT violation" in output_of(sys.executable, "-c", SCRIPT, f"-e 1e-8 -b 1 {flags}")
+    expected = theirs.svm_predict([], X, theirs.svm_train(CASES[flags], X, f"-q -e 1e-8 {flags}"), "-q")[2]
+    assert_allclose(np.load("found.npy"), [expected, expected], atol=1e-4)
+    assert_allclose(np.load("chances.npy"), theirs.svm_predict([], X, theirs.svm_load_model("model"), "-q -b 1")[2])

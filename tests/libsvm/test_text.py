@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from widemargin._libsvm.rows import Pairs
 from widemargin._libsvm.text import format_rows
-from widemargin._native import _text
+from widemargin._native import _widemargin
 
 NUMBER = r"[+-]?(?:0x(?:[\da-f]+\.?[\da-f]*|\.[\da-f]+)(?:p[+-]?\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|nan)"
 PIECES = [
@@ -37,21 +37,21 @@ def as_float(word):
         return -math.inf if word[0] == "-" else math.inf
 
 
-def expected_row(line, needs_labels=True, needs_order=True, coefficients=0):
+def expected_row(line, needs_labels=True, needs_order=True):
     """The leading numbers, indices and values of a line, or None if it must be refused."""
-    leading = f"{{{coefficients or (1 if needs_labels else '0,1')}}}"
+    leading = "" if needs_labels else "?"
     pattern = rf"\s*((?:{NUMBER}\s+){leading})(?:qid:(-?\d+)\s+)?((?:\+?\d+:\s*{NUMBER}\s+)*)"
     match = re.fullmatch(pattern, line.partition("#")[0] + " ")
     if not match or abs(int(match[2] or 0)) >= 2**63:
         return None
     numbers, words = [as_float(word) for word in match[1].split()] or [math.nan], match[3].replace(":", " ").split()
     indices, values = [int(word) for word in words[::2]], [as_float(word) for word in words[1::2]]
-    must_be_finite = values + numbers * (needs_labels and not coefficients)
+    must_be_finite = values + numbers * needs_labels
     is_valid = (indices == sorted(set(indices)) or not needs_order) and max(indices, default=0) < 2**31 - 1
     return (numbers, indices, values) if is_valid and np.isfinite(must_be_finite).all() else None
 
 
-@pytest.mark.parametrize("options", [{}, {"needs_labels": False}, {"needs_order": False}, {"coefficients": 2}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"needs_labels": False}, {"needs_order": False}], ids=str)
 def test_damaged_lines_are_read_or_refused_as_the_grammar_says(options):
     rng, outcomes = random.Random(str(options)), []
     for _ in range(6000):
@@ -64,9 +64,11 @@ def test_damaged_lines_are_read_or_refused_as_the_grammar_says(options):
         expected = expected_row(line, **options)
         outcomes.append(expected is None)
         try:
-            leading, _, numbers, (_, indices, values) = _text.Reader(**options).read(f"# one\n{line}".encode())
-        except _text.Fault as fault:
-            assert expected is None and fault.args[0] == 2, line
+            leading, _, numbers, (_, indices, values) = _widemargin.Reader("file", **options).read(
+                f"# one\n{line}".encode()
+            )
+        except ValueError as fault:
+            assert expected is None and str(fault).startswith("file, line 2: "), line
         else:
             assert repr((leading.tolist(), indices.tolist(), values.tolist())) == repr(expected), line
             assert numbers.tolist() == [2]
@@ -80,9 +82,9 @@ def test_any_bytes_give_a_fault_or_consistent_rows():
         at = rng.randrange(len(block))
         block[at : at + rng.choice([0, 1, 999])] = rng.randbytes(rng.choice([0, 1, 1, 8]))
         try:
-            leading, queries, numbers, (starts, indices, values) = _text.Reader().read(bytes(block))
-        except _text.Fault as fault:
-            assert fault.args[3].encode()[:1] in block + b"\xef"
+            leading, queries, numbers, (starts, indices, values) = _widemargin.Reader("file").read(bytes(block))
+        except ValueError as fault:
+            assert "file, line " in str(getattr(fault, "object", fault))  # whose message may be no UTF-8
             continue
         assert len(leading) == len(queries) == len(numbers) == len(starts) - 1
         assert starts[-1] == len(indices) == len(values)
@@ -103,4 +105,4 @@ def test_numbers_are_written_as_printf_does_and_read_back(digits):
     words = [f"{value:.{digits}g}" for value in values]
     pairs = "".join(f"{index}:{word} " for index, word in zip(indices, words, strict=True))
     assert written.decode() == f"{1 / 3:.17g} qid:{1 - 2**63} {pairs}\n"
-    assert_array_equal(_text.Reader().read(written)[3][2], [float(word) for word in words])
+    assert_array_equal(_widemargin.Reader("file").read(written)[3][2], [float(word) for word in words])

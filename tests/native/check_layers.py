@@ -5,10 +5,9 @@ import sys
 from pathlib import Path
 
 CSRC = Path(__file__).parents[2] / "csrc"
-LAYERS = [["common"], ["parallel"], ["simd"], ["kernel"], ["qp"], ["linear", "solver", "predict"]]
-LAYERS += [["remote"], ["train"]]
+LAYERS = [["common"], ["parallel"], ["simd", "text"], ["kernel"], ["qp"], ["linear", "solver", "model"]]
+LAYERS += [["remote"], ["train"], ["libsvm"], ["capi"]]
 BELOW = {name: {low for row in LAYERS[:level] for low in row} for level, names in enumerate(LAYERS) for name in names}
-BELOW["text"] = {"common", "parallel"}
 
 faults = [
     f"{path} includes {folder}/, which is not below it"

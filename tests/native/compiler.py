@@ -20,16 +20,13 @@ SANITIZE = {
 }[os.getenv("WIDEMARGIN_SANITIZE", "")]
 # With contraction off, the level of optimisation changes no rounding.
 FLAGS = ["-std=c++17", "-pthread", "-fPIC", "-ffp-contract=off", f"-I{CORE}", *SANITIZE]
-X86_FLAGS = {
-    "avx2.cpp": ["-mavx2", "-mfma"],
-    "avx512.cpp": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
-}
+X86_FLAGS = {f"{path.stem}.cpp": path.read_text().split() for path in CORE.glob("simd/*.flags")}
 
 
-def run(*command):
+def run(*command, variables=(), **options):
     """Runs a program without the sanitizer that may have been preloaded into Python."""
-    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    subprocess.run(command, check=True, env=environment)
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"} | dict(variables)
+    return subprocess.run(command, env=environment, **{"check": True} | options)
 
 
 def build(name, patterns, *flags):

@@ -3,7 +3,7 @@
 #include "kernel/caches/kernel_cache.h"
 #include "kernel/kernel.h"
 #include "kernel/tiles/tiled_evaluator.h"
-#include "predict/predictor.cpp"  // for its private templates
+#include "model/predictor.cpp"  // for its private templates
 #include "simd/dispatch.h"
 
 namespace widemargin {
@@ -95,7 +95,7 @@ Index float32_scores(const ProbeTask* task, Index classes) {
   support.class_sizes.resize(classes);
   support.class_sizes[0] = support.count;
   support.coefficients = task->weights;
-  const Predictor predictor(support, task->formula(), pool);
+  const Predictor predictor(Predictor::Form{support}, task->formula(), pool);
   if (!predictor.has_estimates()) return -1;
   const std::vector<Index> rows = first_indices(task->queries.rows);
   predictor.for_each_estimate(task->queries.view(), rows, pool, [&](Index row, auto output, std::vector<Index>&) {

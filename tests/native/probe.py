@@ -19,9 +19,10 @@ SOURCES = [
     "kernel/caches/*.cpp",
     "kernel/tiles/*.cpp",
     "kernel/tree/*.cpp",
-    "predict/*expansion.cpp",
-    "predict/coupling.cpp",
-    "predict/one_vs_one.cpp",
+    "model/*expansion.cpp",
+    "model/coupling.cpp",
+    "model/one_vs_one.cpp",
+    "model/weights.cpp",
 ]
 # The first test that calls the probe may have to compile it.
 timeout = pytest.mark.timeout(600)

@@ -9,8 +9,6 @@ from reference import gram
 from routes import solver_product, switched_off
 
 from widemargin._native import _widemargin
-from widemargin._native.forms import quickest_form
-from widemargin._util.csr import Csr
 from widemargin.kernels import RBF, Chi2, Cosine, Intersection, Laplacian, Linear, Polynomial, Sigmoid, Tanimoto
 
 U = 2.0**-24
@@ -76,8 +74,11 @@ def is_copied_to_sparse(kernel, X):
 
 
 def is_copied_to_dense(kernel, X):
-    """Only the solver's route goes through the step that does so."""
-    return isinstance(quickest_form(Csr.of(X), kernel.terms()), np.ndarray)
+    """For fewer than 2^22 items."""
+    powers = {"rbf": 2, "laplacian": 1}
+    radial = [(gamma, powers[name]) for _, factors in kernel.terms() for name, gamma, _, _ in factors if name in powers]
+    is_far = any(gamma * np.abs(X).max() ** power > 128 for gamma, power in radial)
+    return bool(radial) and (is_far or np.count_nonzero(X) >= 2 / 3 * X.size)
 
 
 def documented_factor(factor, kernel, rows, X, sparse):

@@ -34,7 +34,7 @@ def ctrl_c_in_the_core():
 
     def interrupt():
         while not finished.wait(0.02):
-            if sys._current_frames()[main].f_code.co_qualname in ("Solver.train", "Predictor.__call__"):
+            if sys._current_frames()[main].f_code.co_qualname in ("Solver.fit", "Predictor.__call__"):
                 return signal.raise_signal(signal.SIGINT)
 
     # A shell's background jobs start with the signal ignored.

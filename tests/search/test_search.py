@@ -26,8 +26,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin._native.threads import thread_count
 from widemargin._search.tasks import _Threads
-from widemargin._util.threads import thread_count
 from widemargin.kernels import RBF, Linear
 
 CS, GAMMAS = [10, 0.1, 1], [0.1, 1]
@@ -251,7 +251,7 @@ def threads_of(model, X, y):
     ],
 )
 def test_two_tasks_share_eight_cores(config, n_jobs, each, monkeypatch):
-    monkeypatch.setattr("widemargin._util.threads._cores", lambda affinity: 8)
+    monkeypatch.setattr("widemargin._native.threads._cores", lambda affinity: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     in_step = threading.Barrier(min(each, 2), timeout=60)  # so that neither task ends before the other's last fit
 

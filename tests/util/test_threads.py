@@ -1,5 +1,6 @@
 """How many threads a call takes."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -10,8 +11,8 @@ from reference import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from widemargin import SVC, __version__
-from widemargin._util import threads
-from widemargin._util.threads import thread_count
+from widemargin._native import threads
+from widemargin._native.threads import thread_count
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_omp_num_threads_limits_the_default(eight_cores, monkeypatch, value, exp
     [("3", None, 3), ("99", None, 8), ("default", None, 8), ("0", None, 8), ("3", "5", 5), ("3", "default", 8)],
 )
 def test_python_s_cpu_count_limits_the_cores(monkeypatch, tmp_path, variable, option, expected):
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "cgroup_cores", functools.partial(threads.cgroup_cores, tmp_path))
     monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
     monkeypatch.setenv("PYTHON_CPU_COUNT", variable)
     monkeypatch.setattr(sys, "_xoptions", {"cpu_count": option} if option else {})
@@ -94,9 +95,9 @@ def test_a_fit_starts_the_threads_that_it_is_allowed(eight_cores):
 def test_limits_hold_whichever_is_imported_first(imports):
     script = f"""
 import {imports}
-widemargin._util.threads._cores = lambda affinity: 8
+widemargin._native.threads._cores = lambda affinity: 8
 with threadpoolctl.threadpool_limits(3):
-    assert widemargin._util.threads.thread_count() == 3
+    assert widemargin._native.threads.thread_count() == 3
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -115,6 +116,6 @@ def test_a_cgroup_quota_limits_the_cores(monkeypatch, tmp_path, files, expected)
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "cgroup_cores", functools.partial(threads.cgroup_cores, tmp_path))
     monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)
     assert threads._cores.__wrapped__(8) == expected

@@ -102,6 +102,12 @@ inline const Factor* sole_factor(const Formula& formula) {
   return sole ? &formula[0].factors[0] : nullptr;
 }
 
+// Whether theory makes the kernel positive semi-definite on any data.
+inline bool is_always_valid(const Formula& formula) {
+  return every_factor(formula,
+                      [](const Factor& f) { return f.shape != Shape::tanh && (f.coef0 >= 0 || f.degree == 0); });
+}
+
 inline bool is_linear(const Formula& formula) { return sole_factor(formula) && sole_factor(formula)->is_linear(); }
 
 }  // namespace widemargin

@@ -16,6 +16,13 @@ constexpr double kSparseShare = 1.0 / 8;
 // The chi-squared distance of dense rows costs a division for every feature, so its copy pays up to this share.
 constexpr double kSparseShareForChi2 = 1.0 / 3;
 
+// With this share of entries, a dense copy is no larger than the sparse rows.
+constexpr double kFullShare = 2.0 / 3;
+// The distances of sparse rows come from their norms. Past this exponent that cancels, and each pair of rows is merged
+// instead, some thirty times slower. A dense copy then pays if it has this share of entries, or at most this many
+// items.
+constexpr double kFarExponent = 128, kFarShare = 1.0 / 6, kSmallCopy = 1 << 22;
+
 // X, or its sparse copy if that is quicker.
 std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& formula, ThreadPool& pool) {
   const Factor* sole = sole_factor(formula);
@@ -41,6 +48,17 @@ std::unique_ptr<Tiles<Real>> tiles_of(std::shared_ptr<const Matrix> X, const For
 }
 
 }  // namespace
+
+bool is_quicker_dense(const Matrix& X, const Formula& formula) {
+  if (!X.sparse() || every_factor(formula, [](const Factor& factor) { return !factor.is_stationary(); })) return false;
+  const double items = 1.0 * X.rows * X.columns;
+  if (X.entries() >= kFullShare * items) return true;
+  if (items > kSmallCopy && X.entries() < kFarShare * items) return false;
+  const double largest = largest_entry(X);
+  return !every_factor(formula, [&](const Factor& factor) {
+    return !factor.is_stationary() || factor.gamma * factor.norm({largest * largest, largest}) <= kFarExponent;
+  });
+}
 
 bool is_centred(const Formula& formula, bool may_centre_linear) {
   return (may_centre_linear && is_linear(formula)) ||

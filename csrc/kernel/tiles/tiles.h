@@ -169,6 +169,9 @@ struct TilePair {
   void make_tiles(std::shared_ptr<const Matrix> X, const Formula& formula);
 };
 
+// Whether X is sparse, and a dense copy would be quicker: if it is mostly full, or has an entry such as a timestamp.
+bool is_quicker_dense(const Matrix& X, const Formula& formula);
+
 // Whether the tiles measure dense rows from their centre.
 bool is_centred(const Formula& formula, bool may_centre_linear);
 

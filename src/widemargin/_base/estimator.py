@@ -19,6 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._native.threads import thread_count
 from .._qp.solver import Options
 from .._svm.formulations import Formulation
 from .._svm.model import Model
@@ -28,7 +29,6 @@ from .._svm.warm_start import WarmStart
 from .._util.arrays import Floats, as_dense, as_matrix, count_rows
 from .._util.csr import Csr
 from .._util.parameters import check_parameters
-from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._base import refuses_negatives
 from ..kernels._forms import AnyKernel, is_python_callable
@@ -89,8 +89,8 @@ class BaseSVM(KernelParameters):
         draft._record(fit)
         self.__dict__ = draft.__dict__
         _models.pop(self, None)
-        if message := fit.report.warning(options):
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        if fit.warning:
+            warnings.warn(fit.warning, ConvergenceWarning, stacklevel=3)
         return self
 
     def _options(self) -> Options:
@@ -144,12 +144,12 @@ class BaseSVM(KernelParameters):
     def _record(self, fit: Fit) -> None:
         """Takes the fit as its own."""
         self._adopt(fit.model)
-        self.fit_status_ = int(fit.report.status != "converged")
-        self.kkt_violation_ = fit.report.violation
-        self.tol_ = fit.report.tolerance
-        self.duality_gap_ = fit.report.gap
-        self.n_iter_: Any = int(fit.report.steps[0])
-        self.n_kernel_values_ = fit.report.kernel_values
+        self.fit_status_ = int(fit.status != "converged")
+        self.kkt_violation_ = fit.certificate["violation"]
+        self.tol_ = fit.certificate["tolerance"]
+        self.duality_gap_ = fit.certificate["gap"]
+        self.n_iter_: Any = int(fit.steps[0])
+        self.n_kernel_values_ = fit.certificate["kernel_values"]
         self._fitted_C = float(getattr(self, "C", 1.0))
 
     def _model(self) -> Model:

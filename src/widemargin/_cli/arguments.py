@@ -78,6 +78,7 @@ _FLAGS: dict[str, list[tuple[str, str, Any, Any, str]]] = {
         ("-r", "restore", str, None, "take the ranges and limits from this file, as for test data"),
     ],
     "run": [],
+    "library": [],
 }
 _SUMMARIES = {
     "train": "train a model, or cross-validate, like svm-train",
@@ -85,6 +86,7 @@ _SUMMARIES = {
     "predict": "apply a model to a data file, like svm-predict",
     "scale": "scale each feature to a range and print the rows, like svm-scale",
     "run": "run a Python script with scikit-learn's SVMs on widemargin's solver",
+    "library": "print the folder of libsvm.so.3 and libsvm.so.4, for LD_LIBRARY_PATH",
 }
 
 
@@ -98,7 +100,7 @@ def _parser() -> _Parser:
         for flag, destination, kind, default, text in _FLAGS[name]:
             text += "" if default is None else f" (default {default})"
             command.add_argument(flag, dest=destination, type=_argument_type(kind), default=default, help=text)
-    train, grid, predict, scale, run = commands.choices.values()
+    train, grid, predict, scale, run, _ = commands.choices.values()
 
     for command in train, grid:
         command.add_argument(

@@ -14,8 +14,8 @@ from typing import TypeAlias
 
 from .._libsvm.text import read_rows, write_text
 from .._libsvm.training import LibsvmTrainer
+from .._native.threads import thread_count, threads_per_worker
 from .._svm.formulations import ONE_CLASS
-from .._util.threads import thread_count, threads_per_worker
 from .metrics import METRICS, Metric
 from .output import check_output
 
@@ -73,10 +73,10 @@ def _rates(arguments: Namespace, metric: Metric) -> Generator[tuple[Point, float
     """On the folds of `train -v`. A thread takes every C and epsilon of one gamma."""
     rows = read_rows(arguments.data)
     given = arguments.parameters
-    trainer = LibsvmTrainer(rows, given)
+    trainer = LibsvmTrainer(rows.view(), given)
     y = rows.y
     if metric.takes_scores:
-        if trainer.labels is None or len(trainer.labels) != 2:
+        if len(trainer.labels) != 2:
             raise ValueError(f"-metric {arguments.metric} needs two classes, but {arguments.data} has {len(set(y))}.")
         y = 1.0 * (y == trainer.labels[0])
     is_over = threading.Event()
@@ -90,13 +90,13 @@ def _rates(arguments: Namespace, metric: Metric) -> Generator[tuple[Point, float
     workers = min(threads, len(gammas))
     given = replace(given, threads=threads_per_worker(threads, workers))
 
-    def stop_if_over() -> None:
+    def stop_if_over(*_: float) -> None:
         if is_over.is_set():
             raise CancelledError
 
-    def rates_at(gamma: float) -> list[tuple[float, str | None]]:
+    def rates_at(gamma: float) -> list[tuple[float, str]]:
         path = [replace(given, gamma=gamma, C=C, p=p) for C, p in order]
-        held_out = trainer.held_out_path(arguments.nr_fold, path, iter, stop_if_over, metric.takes_scores)
+        held_out = trainer.held_out_path(arguments.nr_fold, path, stop_if_over, metric.takes_scores)
         return [(float(f"{metric.rate(found, y):g}"), message) for found, message in zip(*held_out, strict=True)]
 
     failures = {}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._libsvm.prediction import Tally
+from .._libsvm.scores import Tally
 from .._util.arrays import Floats
 
 

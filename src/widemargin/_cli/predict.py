@@ -3,18 +3,20 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .._libsvm.index_base import likely_shift
-from .._libsvm.model import LibsvmModel
-from .._libsvm.model_text import ZIP_START, read_model
-from .._libsvm.prediction import RowPredictor, Tally
+from .._libsvm.model import LibsvmModel, read_model
 from .._libsvm.rows import TextRows
-from .._libsvm.summary import prediction_lines
+from .._libsvm.scores import Tally, prediction_lines
 from .._libsvm.text import BLOCK_SIZE, SHORT_DIGITS, format_rows, open_text, write_text
-from .._util.threads import thread_count
+from .._native.threads import thread_count
 from .output import check_output, shift_error, with_progress
+
+_ZIP_START = b"PK\3\4"
+_BLOCK_NUMBERS = 2**20  # in the table that is written at a time
 
 
 def predict(arguments: Namespace) -> None:
@@ -38,7 +40,7 @@ def predict(arguments: Namespace) -> None:
 def _read(path: str) -> LibsvmModel:
     if os.path.isfile(path):  # since a pipe can be read only once
         with open(path, "rb") as file:
-            if file.read(len(ZIP_START)) == ZIP_START.encode():
+            if file.read(len(_ZIP_START)) == _ZIP_START:
                 from .estimators import saved_estimator  # slow to import
 
                 return saved_estimator(path)
@@ -46,8 +48,10 @@ def _read(path: str) -> LibsvmModel:
 
 
 def _predictions(saved: LibsvmModel, blocks: Iterable[TextRows], tally: Tally, arguments: Namespace) -> Iterator[bytes]:
-    predictor = RowPredictor(saved)
+    predictor = saved.predictor()
     threads = thread_count(arguments.threads)
+    output: Any = "probabilities" if arguments.probability else "nothing"
+    step = 1 + _BLOCK_NUMBERS // len(saved.class_sizes)
     for number, rows in enumerate(blocks):
         if number == 0 and arguments.shift is None and not saved.is_precomputed:
             shift = likely_shift(saved.vectors, rows.pairs)
@@ -56,8 +60,7 @@ def _predictions(saved: LibsvmModel, blocks: Iterable[TextRows], tally: Tally, a
         if number == 0 and arguments.probability and not saved.is_regression:
             names = ["label", "normal", "outlier"] if saved.labels is None else ["labels", *map(str, saved.labels)]
             yield f"{' '.join(names)}\n".encode()
-        predicted = [np.empty(0)]
-        for table in predictor.tables(rows.shifted(arguments.shift or 0), arguments.probability, threads):
-            predicted.append(table[:, 0].copy())
-            yield format_rows(table, SHORT_DIGITS)
-        tally.add(np.concatenate(predicted), rows.y)
+        for part in rows.shifted(arguments.shift or 0).parts(step):
+            predicted, table = predictor.run(part.view(), output, threads)
+            yield format_rows(np.column_stack([predicted, table]), SHORT_DIGITS)
+            tally.add(predicted, part.y)

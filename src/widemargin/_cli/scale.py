@@ -13,7 +13,7 @@ import numpy as np
 from .._libsvm.ranges import Ranges, read_ranges, varying, write_ranges
 from .._libsvm.rows import Pairs, TextRows
 from .._libsvm.text import SHORT_DIGITS, format_rows, open_text
-from .._native import _text
+from .._native import _widemargin
 from .._util.arrays import Floats, is_finite
 from .output import check_output, shift_error
 
@@ -41,7 +41,7 @@ def scale(arguments: Namespace) -> None:
         )
         if restored:
             ranges = _restore(restored, ranges, arguments)
-        scaler = _text.Scaler(ranges.features, ranges.limits)
+        scaler = _widemargin.Scaler(ranges.features, ranges.limits)
         _check_extremes(ranges, scaler, features, targets)
         if scaler.filled_count * row_count > 2 * pair_count:
             message = "Scaling makes this sparse data dense. If no value is negative, -l 0 avoids that."
@@ -56,7 +56,7 @@ def scale(arguments: Namespace) -> None:
 
 def _measure(arguments: Namespace, held: IO[bytes]) -> tuple[Floats, Floats, int, int]:
     """Puts the rows in `held`. Returns the extremes of each feature and of any targets, and the rows and pairs read."""
-    finder = _text.RangeFinder()
+    finder = _widemargin.RangeFinder()
     targets = np.empty(0)
     row_count = 0
     pair_count = 0
@@ -88,7 +88,7 @@ def _restore(restored: Ranges, measured: Ranges, arguments: Namespace) -> Ranges
     return restored
 
 
-def _check_extremes(ranges: Ranges, scaler: _text.Scaler, features: Floats, targets: Floats) -> None:
+def _check_extremes(ranges: Ranges, scaler: _widemargin.Scaler, features: Floats, targets: Floats) -> None:
     """The maps are monotonic, so every value can be scaled if the extremes can."""
     indices = np.tile(features[:, 0].astype(np.int32), 2)
     extremes = Pairs(len(features) * np.arange(3), indices, features[:, 1:].T.flatten())  # the least, and the greatest
@@ -100,10 +100,10 @@ def _check_extremes(ranges: Ranges, scaler: _text.Scaler, features: Floats, targ
 
 
 def _scaled_targets(y: Floats, ranges: Ranges) -> Floats:
-    return y if ranges.targets is None else _text.scale_values(y, ranges.targets[1], ranges.targets[0])
+    return y if ranges.targets is None else _widemargin.scale_values(y, ranges.targets[1], ranges.targets[0])
 
 
-def _print_scaled(rows: TextRows, ranges: Ranges, scaler: _text.Scaler) -> None:
+def _print_scaled(rows: TextRows, ranges: Ranges, scaler: _widemargin.Scaler) -> None:
     y = _scaled_targets(rows.y, ranges)
     step = 1 + _BLOCK_PAIRS // (1 + scaler.filled_count)
     for i in range(0, len(y), step):

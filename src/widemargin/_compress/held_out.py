@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._native._widemargin import outputs_of_classes
 from .._svm.model import Model
-from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices, count_rows, take_rows
 from .copies import group_copies
 from .least_squares import deciding_scores, score_blocks

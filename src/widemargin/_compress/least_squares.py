@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from .._geometry.hyperplane import Task
+from .._native._widemargin import outputs_of_classes
 from .._svm.model import Model
-from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices, take_rows
 from ..kernels._forms import is_python_callable
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .._svm.model import Model
-from .._svm.one_vs_one import pair_terms
 from .._util.arrays import Floats, Indices
 
 Gram = Callable[[Indices, Indices], Floats]  # the kernel's values between two lists of the model's vectors
@@ -30,7 +29,7 @@ def own_effects(
     Copies of a vector have one number in `groups`, and are left out together. `gram` takes only known vectors.
     """
     most_free = round(_MOST_FREE / len(model.intercepts) ** 0.25)  # smaller spans where there are many pairs
-    for used, b in pair_terms(model.class_sizes, model.coefficients):
+    for used, b in model.terms():
         numbers, first, inverse = np.unique(groups[used], return_index=True, return_inverse=True)
         vectors = used[first]
         totals = np.bincount(inverse, b)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
+from .._native._widemargin import Coefficients
 from .._svm.model import Model
-from .._svm.one_vs_one import pair_terms
 from .._util.arrays import Floats, Indices, as_dense
 from .._util.csr import Csr
 from ..kernels import Kernel
@@ -52,7 +52,7 @@ def move(problem: LeastSquares, model: Model, start: Floats, owners: Indices, ef
         kernel = SmoothKernel(terms, unit, Z)
         among, gradient_among = kernel.with_gradient(lifted(Z))
         coefficients, shifts, objective = problem.solve(problem.equations(kernel, among, owners), owners)
-        B = Csr.from_rows(list(pair_terms(sizes, coefficients)), len(Z)).to_scipy()
+        B = Csr.from_rows(list(Coefficients(sizes, coefficients).terms()), len(Z)).to_scipy()
 
         # The coefficients are optimal, so their own change adds nothing to the gradient.
         def part(block: Block) -> tuple[Floats, float]:

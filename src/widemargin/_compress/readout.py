@@ -7,8 +7,8 @@ import numpy as np
 
 from .._base.estimator import BaseSVM
 from .._geometry.hyperplane import task_of
+from .._native._widemargin import outputs_of_classes
 from .._svm.model import Model
-from .._svm.one_vs_one import outputs_of_classes
 from .._util.arrays import Floats, Indices
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._native.forms import Terms
+from .._native.terms import Terms
 from .._util.arrays import Floats
 
 _LEAST_EXPONENT = -40  # keeps products clear of float32's subnormal numbers, which are slow

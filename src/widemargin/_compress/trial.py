@@ -9,9 +9,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .._geometry.hyperplane import task_of, validated
+from .._native.threads import thread_count
 from .._svm.model import Model
 from .._util.arrays import Floats, Indices
-from .._util.threads import thread_count
 from .comparison import Comparison
 from .held_out import HeldOut
 from .least_squares import score_blocks

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.estimator import BaseSVM
 from .._base.validation import checked_rows
 from .._linear import BaseLinearSVM
+from .._native.threads import thread_count
 from .._subgradient import SubgradientSVC
 from .._svm.model import Model
 from .._util.arrays import Floats, Indices, as_dense, count_rows, stored_values, take_rows
-from .._util.threads import thread_count
 from ..kernels import Kernel, Linear
 from ..kernels._gram import check_gram
 

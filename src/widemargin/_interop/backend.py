@@ -17,14 +17,14 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base.estimator import public_csr
 from .._linear import LinearSVC, LinearSVR
 from .._native._widemargin import variance
+from .._native.threads import thread_count
 from .._qp.solver import Options
 from .._svm.formulations import C_SVC, EPSILON_SVR, NU_SVC, NU_SVR, ONE_CLASS, Formulation
 from .._svm.model import Model
-from .._svm.targets import class_targets, value_targets
+from .._svm.targets import Targets, class_targets
 from .._svm.training import Fit, Job, train
 from .._util.arrays import Floats, Matrix, as_matrix, as_vector
 from .._util.csr import Csr
-from .._util.threads import thread_count
 from ..kernels._forms import AnyKernel
 from ..kernels._names import resolve_kernel
 
@@ -69,7 +69,7 @@ def set_verbosity(call: Call) -> None:
 
 
 def dense_fit(call: Call) -> tuple[Any, ...]:
-    fit, certified = _fit(as_matrix(call["X"]), call)
+    fit = _fit(as_matrix(call["X"]), call)
     model = fit.model.without_primal_weights()
     return (
         model.support.astype(np.int32),
@@ -78,8 +78,8 @@ def dense_fit(call: Call) -> tuple[Any, ...]:
         model.in_pair_signs(model.coefficients),
         model.in_pair_signs(model.intercepts),
         *(np.empty((2, 0)) if fit.sigmoids is None else fit.sigmoids),
-        int(not certified),
-        np.minimum(fit.report.steps, 2**31 - 1).astype(np.int32),
+        int(fit.status != "converged"),
+        np.minimum(fit.steps, 2**31 - 1).astype(np.int32),
     )
 
 
@@ -91,8 +91,7 @@ def sparse_fit(call: Call) -> tuple[Any, ...]:
     return support, public_csr(vectors), coefficients.ravel(), intercepts, counts, *rest
 
 
-def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
-    """The fit, and whether it is certified. If not, a warning has said why."""
+def _fit(X: Matrix, call: Call) -> Fit:
     # An overflowing gamma="scale" arrives as 0 or NaN.
     if call["kernel"] in ("poly", "rbf", "sigmoid") and not call["gamma"] > 0 and not math.isfinite(variance(X)):
         raise ValueError("The dual coefficients or intercepts are not finite: gamma overflows. Scale the features.")
@@ -112,14 +111,13 @@ def _fit(X: Matrix, call: Call) -> tuple[Fit, bool]:
         applies = svm_type == C_SVC and len(call["class_weight"]) > 0
         by_class = as_vector(call["class_weight"] if applies else 1.0, classes, "class_weight")
         seed = call["random_seed"] if call["probability"] else None
-        targets = class_targets(X, kernel, formulation, labels, weights, by_class, seed)
+        targets = class_targets(X, kernel, labels, weights, by_class, seed)
     else:
-        targets = value_targets(y, weights)
+        targets = Targets(weights, y)
     fit = train(X, kernel, options, Job(targets, formulation))
-    message = formulation.no_margin() if fit.report.status == "no_margin" else fit.report.warning(options)
-    if message:
-        _warn(message)
-    return fit, not message
+    if fit.warning:
+        _warn(fit.warning)
+    return fit
 
 
 def _warn(message: str) -> None:

@@ -15,12 +15,13 @@ from .._base.estimator import every_entry_csr, public_csr
 from .._base.requests import get_requests, set_requests
 from .._classifiers import SVC, BaseClassifier, NuSVC
 from .._linear import BaseLinearSVM, LinearSVC, LinearSVR
+from .._native._widemargin import SCORE_ROUNDING
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
 from .._search.base import BaseSearch
 from .._search.preprocessing import chain, steps_of
 from .._several import WRAPPERS
-from .._svm.model import SCORE_ROUNDING, Model
+from .._svm.model import Model
 from .._util.arrays import as_dense, take_rows
 from .._util.csr import Csr
 from .._util.object_graph import ObjectGraph

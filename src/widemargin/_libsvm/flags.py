@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from .._native._widemargin import bad_value_in
 from .._svm.formulations import EPSILON_SVR, NU_SVR
 from .text import as_number
 
@@ -39,17 +40,15 @@ FINITE = Number("a finite number", math.isfinite)
 FOLDS = Number("an integer from 2 up", lambda value: value >= 2, int)
 SWITCH = Number("0 or 1", range(2).__contains__, int)
 _ANY = Number("a number", lambda value: True)
-_POSITIVE = Number("a finite number above 0", lambda value: 0 < value < math.inf)
-_FROM_ZERO = Number("a finite number from 0 up", lambda value: 0 <= value < math.inf)
-_TYPE = Number("0, 1, 2, 3 or 4", range(5).__contains__, int)
+_INTEGER = Number("an integer", lambda value: abs(value) < 2**31, int)
 
 # Each flag with its name, type, default and help.
 TRAIN_FLAGS: list[tuple[str, str, Number, Any, str]] = [
-    ("-s", "svm_type", _TYPE, 0, "the model: 0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR"),
+    ("-s", "svm_type", _INTEGER, 0, "the model: 0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR"),
     (
         "-t",
         "kernel_type",
-        _TYPE,
+        _INTEGER,
         2,
         "the kernel: 0 linear, x.z; 1 polynomial, (gamma x.z + coef0)^degree; 2 RBF, exp(-gamma |x-z|^2); "
         "3 sigmoid, tanh(gamma x.z + coef0); 4 precomputed, read from the data",
@@ -60,21 +59,13 @@ TRAIN_FLAGS: list[tuple[str, str, Number, Any, str]] = [
     ("-c", "C", _ANY, 1, "the price of an error, for -s 0, 3 and 4; inf allows none"),
     ("-n", "nu", _ANY, 0.5, "the least share of rows that are support vectors, for -s 1, 2 and 4"),
     ("-p", "p", _ANY, 0.1, "the size of error that is free, for -s 3"),
-    ("-m", "cache_size", _POSITIVE, 100, "the memory for cached kernel values, in MB"),
-    ("-e", "eps", _POSITIVE, 0.001, "the KKT violation at which training stops"),
-    ("-h", "shrinking", SWITCH, 1, "1 sets settled rows aside while training, and 0 does not"),
-    ("-b", "probability", SWITCH, 0, "1 also fits what 'predict -b 1' needs"),
+    ("-m", "cache_size", _ANY, 100, "the memory for cached kernel values, in MB"),
+    ("-e", "eps", _ANY, 0.001, "the KKT violation at which training stops"),
+    ("-h", "shrinking", _INTEGER, 1, "1 sets settled rows aside while training, and 0 does not"),
+    ("-b", "probability", _INTEGER, 0, "1 also fits what 'predict -b 1' needs"),
     ("-v", "nr_fold", FOLDS, None, "cross-validate with this many folds, and write no model"),
 ]
-# As in svm-train, these flags may have any value unless the model (-s) or the kernel (-t) is one that reads them.
-_WHERE_READ = {
-    "-d": ("kernel_type", (1,), Number("an integer from 0 up", lambda value: 0 <= value < 2**31, int)),
-    "-g": ("kernel_type", (1, 2, 3), _FROM_ZERO),
-    "-r": ("kernel_type", (1, 3), FINITE),
-    "-c": ("svm_type", (0, 3, 4), Number("a number above 0", lambda value: value > 0)),
-    "-n": ("svm_type", (1, 2, 4), Number("above 0 and at most 1", lambda value: 0 < value <= 1)),
-    "-p": ("svm_type", (3,), _FROM_ZERO),
-}
+_NAMES = {flag: name for flag, name, *_ in TRAIN_FLAGS}
 
 
 @dataclass(frozen=True)
@@ -83,7 +74,7 @@ class Parameters:
 
     svm_type: int
     kernel_type: int
-    degree: int
+    degree: float
     gamma: float
     coef0: float
     C: float
@@ -101,18 +92,18 @@ class Parameters:
         return self.svm_type in (EPSILON_SVR, NU_SVR)
 
     def reads(self, flag: str) -> bool:
-        choice, readers, _ = _WHERE_READ[flag]
-        return getattr(self, choice) in readers
+        """Whether the model and its kernel use the flag. As in svm-train, one that they do not may have any value."""
+        unusable: dict[str, Any] = {_NAMES[flag]: math.nan}
+        return bad_value_in(replace(self, **unusable)) is not None
 
     @classmethod
     def of(cls, given: Any, weights: list[tuple[float, float]], threads: int | None = None) -> Self:
         """From an object with an attribute for each flag."""
-        values: dict[str, Any] = {}
-        for flag, name, kind, *_ in TRAIN_FLAGS:
-            if flag in _WHERE_READ:
-                choice, readers, check = _WHERE_READ[flag]
-                if values[choice] in readers:
-                    kind = check
-            if flag != "-v":
-                values[name] = kind.for_flag(flag, getattr(given, name))
-        return cls(**values, weights=weights, threads=threads)
+        values = {
+            name: kind.for_flag(flag, getattr(given, name)) for flag, name, kind, *_ in TRAIN_FLAGS if flag != "-v"
+        }
+        parameters = cls(**values, weights=weights, threads=threads)
+        if bad := bad_value_in(parameters):
+            flag, wanted, value = bad
+            raise ValueError(f"argument {flag}: must be {wanted}, but is '{value:.15g}'")
+        return parameters

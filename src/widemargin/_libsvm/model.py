@@ -5,13 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._svm.model import SCORE_ROUNDING, Model
-from .._svm.one_vs_one import line_against, outputs_of_classes, pair_classes
-from .._svm.probability import CERTAIN
-from .._util.arrays import Floats, Indices, Matrix
-from ..kernels import Kernel, Linear
-from ..kernels._names import resolve_kernel
+from .._native import _widemargin
+from .._native._widemargin import line_against, outputs_of_classes, pair_classes
+from .._util.arrays import Floats, Indices
+from .._util.atomic import PathLike
 from .rows import Pairs
+from .text import open_text, write_text
 
 # Both in the order of svm-train's -s and -t.
 SVM_TYPES = "c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr"
@@ -22,8 +21,7 @@ KERNEL_TYPES = {
     "sigmoid": "sigmoid",
     "precomputed": "precomputed",
 }
-CLASSIFIERS = "c_svc", "nu_svc"
-DENSITY_MARKS = 10
+_FAMILIES = list(KERNEL_TYPES.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +56,24 @@ class LibsvmModel:
     def serial_numbers(self) -> Indices:
         return self.vectors.data[self.vectors.indices == 0].astype(np.int64)
 
-    def as_model(self, vectors: Matrix | None) -> Model:
-        """The model for prediction, given its vectors in the columns of the rows that they will meet."""
-        if self.is_precomputed:
-            kernel: Any = "precomputed"
-            support = self.serial_numbers - 1
-        else:
-            kernel = resolve_kernel(X=vectors, **self.kernel)
-            support = np.arange(len(self.vectors))
-        sizes = self.class_sizes
-        balanced = isinstance(kernel, Linear)
-        model = Model.from_pairs(kernel, support, vectors, sizes, self.coefficients, -self.rho, balanced)
-        # Another program's coefficients may be rounded, and then do not quite sum to zero.
-        return model.with_checked_balance(SCORE_ROUNDING)
+    @classmethod
+    def from_core(cls, fields: dict[str, Any]) -> Self:
+        kernel_type, degree, gamma, coef0 = fields["kernel"]
+        gamma = "auto" if gamma is None else gamma
+        kernel = {"kernel": _FAMILIES[kernel_type], "degree": int(degree), "gamma": gamma, "coef0": coef0}
+        vectors = Pairs(fields["vectors"].indptr, fields["vectors"].indices, fields["vectors"].data)
+        own: dict[str, Any] = {"svm_type": SVM_TYPES[fields["svm_type"]], "kernel": kernel, "vectors": vectors}
+        return cls(**fields | own)
+
+    def for_core(self) -> dict[str, Any]:
+        given = self.kernel
+        gamma = given.get("gamma", "auto")
+        kernel_type = _FAMILIES.index(given["kernel"])
+        kernel = kernel_type, given.get("degree", 3), None if gamma == "auto" else gamma, given.get("coef0", 0.0)
+        return vars(self) | {"svm_type": SVM_TYPES.index(self.svm_type), "kernel": kernel}
+
+    def predictor(self) -> _widemargin.LibsvmPredictor:
+        return _widemargin.LibsvmPredictor(self.for_core())
 
     def reordered(self, order: Indices) -> Self:
         """The same functions, with `labels[order]` for labels."""
@@ -100,27 +103,10 @@ class LibsvmModel:
         )
 
 
-def from_model(
-    model: Model, svm_type: str, vectors: Pairs, labels: Indices | None = None, sigmoids: Any = None
-) -> LibsvmModel:
-    """`vectors` are its support vectors as the file will hold them, and `labels` stand for its classes."""
-    kernel, weight = _one_formula(model.kernel)
-    sizes = model.class_sizes.astype(np.int64)
-    probA, probB = (None, None) if sigmoids is None else sigmoids
-    if probB is not None and sizes.any():
-        # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
-        first, second = (sizes[side] == 0 for side in pair_classes(len(sizes)))
-        probB = probB + CERTAIN * (first.astype(float) - second)
-    coefficients = weight * model.in_pair_signs(model.coefficients)
-    rho = -model.in_pair_signs(model.intercepts)
-    return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)
+def read_model(path: PathLike) -> LibsvmModel:
+    with open_text(path, is_limited=True) as file:
+        return LibsvmModel.from_core(_widemargin.read_model(file.path, file.pieces()))
 
 
-def _one_formula(kernel: object) -> tuple[dict[str, Any], float]:
-    """The parameters of a kernel that LIBSVM has, and the weight on it."""
-    if isinstance(kernel, str):
-        return {"kernel": kernel}, 1.0
-    match kernel.terms() if isinstance(kernel, Kernel) else None:
-        case [(weight, [(family, gamma, coef0, degree)])] if family in KERNEL_TYPES.values():
-            return {"kernel": family, "degree": degree, "gamma": gamma, "coef0": coef0}, weight
-    raise ValueError(f"LIBSVM's format cannot hold the kernel {kernel!r}. It has {', '.join(KERNEL_TYPES)}.")
+def write_model(model: LibsvmModel, path: PathLike) -> None:
+    write_text(path, _widemargin.model_blocks(model.for_core()))

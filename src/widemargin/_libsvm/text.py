@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
+from itertools import chain
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from .._native import _text
+from .._native import _widemargin
 from .._util.arrays import Indices
 from .._util.atomic import PathLike, replacing
 from .._util.size_limit import size_limit
@@ -26,19 +27,14 @@ class Line(NamedTuple):
     text: str  # without its comment
 
     def error(self, cause: str) -> ValueError:
-        place = f"{self.path}, line {self.number}"
-        if "\0" in self.text or "\ufffd" in self.text:
-            advice = f"If the file is compressed, its name must end in one of {', '.join(_CODECS)}"
-            return ValueError(f"{place}: this is not ASCII or UTF-8 text. {advice}.")
-        start = self.text if len(self.text) <= 60 else f"{self.text[:60]}..."
-        return ValueError(f"{place}: {cause}. The line reads {start!r}.")
+        return ValueError(_widemargin.refusal(*self, cause))
 
-    def numbers(self, words: list[str], *, finite: bool = True) -> list[float]:
+    def numbers(self, words: list[str]) -> list[float]:
         values = []
         for word in words:
             try:
                 values.append(as_number(word))
-                if finite and not math.isfinite(values[-1]):
+                if not math.isfinite(values[-1]):
                     raise ValueError
             except ValueError:
                 raise self.error(f"{word[:30]!r} is not a finite number") from None
@@ -50,53 +46,31 @@ def as_number(word: str) -> float:
 
 
 class TextFile:
-    """An open file, whose first lines may be read one by one, and the rest as rows."""
+    """An open file, which is read as lines, as rows or as pieces."""
 
     def __init__(self, path: str, file: TextIO, limit: int | None = None) -> None:
         self.path = path
         self._file = file
-        self._lines_read = 0
         self._limit = limit  # on the characters of the whole file
         self._characters_read = 0
 
-    def _line(self, number: int, raw: str) -> Line:
-        return Line(self.path, number, raw.partition("#")[0].strip(" \t\v\f\n"))
-
     def lines(self) -> Iterator[Line]:
         """Those that are not blank."""
-        while raw := self._read(0):
-            self._lines_read += 1
-            line = self._line(self._lines_read, raw)
-            if line.text.strip():
-                yield line
+        for number, raw in enumerate(iter(lambda: self._read(0), ""), 1):
+            if text := raw.partition("#")[0].strip():
+                yield Line(self.path, number, text)
 
-    def blocks(
-        self, *, needs_labels: bool = True, needs_order: bool = True, coefficients: int = 0
-    ) -> Iterator[TextRows]:
-        """Rows that begin with a label, or else with so many `coefficients`. The last block has none."""
-        reader = _text.Reader(
-            needs_labels=needs_labels, needs_order=needs_order, coefficients=coefficients, lines_before=self._lines_read
-        )
-        while True:
-            text = self._read(BLOCK_SIZE)
-            if coefficients:
-                self._require_whole_last_line(text)
-            try:
-                leading, queries, line_numbers, pairs = reader.read(text.encode())
-            except _text.Fault as fault:
-                number, cause, word, raw = fault.args
-                raise self._line(number, raw).error(cause.format(repr(word[:30]))) from None
-            yield TextRows(self.path, leading.reshape(-1, coefficients or 1), queries, line_numbers, Pairs(*pairs))
-            if not text:
-                return
+    def pieces(self) -> Iterator[bytes]:
+        """Each has whole lines."""
+        while text := self._read(BLOCK_SIZE):
+            yield text.encode()
 
-    def _require_whole_last_line(self, text: str) -> None:
-        last = text.rpartition("\n")[2]
-        rest = self._line(0, last).text
-        if rest and "#" not in last:
-            raise ValueError(
-                f"{self.path} looks truncated: it ends within the line {rest[:60]!r}. If it is whole, add a line break."
-            )
+    def blocks(self, *, needs_labels: bool = True, needs_order: bool = True) -> Iterator[TextRows]:
+        """The last block has no rows."""
+        reader = _widemargin.Reader(self.path, needs_labels=needs_labels, needs_order=needs_order)
+        for piece in chain(self.pieces(), [b""]):
+            y, queries, line_numbers, pairs = reader.read(piece)
+            yield TextRows(self.path, y, queries, line_numbers, Pairs(*pairs))
 
     def _read(self, size: int) -> str:
         """So many characters, and the rest of the line."""
@@ -149,4 +123,4 @@ def write_text(path: PathLike, blocks: Iterable[bytes]) -> None:
 
 def format_rows(leading: Any, digits: int, pairs: Pairs | None = None, queries: Indices | None = None) -> bytes:
     """A line for each row of a table, and its pairs. The first number is exact, and the others have `digits`."""
-    return _text.format_rows(np.ascontiguousarray(leading, np.float64), digits, pairs, queries)
+    return _widemargin.format_rows(np.ascontiguousarray(leading, np.float64), digits, pairs, queries)

@@ -6,16 +6,17 @@ from typing import Any, Literal
 import numpy as np
 
 from .._classifiers import SVC, NuSVC
-from .._libsvm.model import SVM_TYPES, LibsvmModel, from_model
-from .._libsvm.model_text import read_model, write_model
-from .._libsvm.precomputed import as_pairs
+from .._libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel, read_model, write_model
 from .._libsvm.rows import Pairs, is_label
+from .._native._widemargin import CERTAIN, SCORE_ROUNDING, pair_classes
 from .._one_class import OneClassSVM
 from .._regressors import SVR, NuSVR
-from .._util.arrays import Indices
+from .._svm.model import Model
+from .._util.arrays import Indices, Matrix
 from .._util.atomic import PathLike
 from .._util.parameters import FLAG, NONE, check_parameters, either, one_of, whole_from
-from ..kernels import Kernel
+from ..kernels import Kernel, Linear
+from ..kernels._names import resolve_kernel
 
 _ESTIMATORS: dict[str, Any] = dict(zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True))
 
@@ -48,10 +49,10 @@ def as_libsvm(model: Any, zero_based: bool) -> LibsvmModel:
     if isinstance(fitted.kernel, Kernel):
         vectors = Pairs.of_matrix(fitted.vectors, first)
     else:
-        vectors = as_pairs(fitted.support + 1)
+        vectors = Pairs.of_matrix(fitted.support[:, None] + 1, 0)
     vectors = _with_explicit_zeros(vectors, first, first + getattr(model, "n_features_in_", 1) - 1)
     sigmoids = (model.probA_, model.probB_) if len(getattr(model, "probA_", ())) else None
-    saved = from_model(fitted, svm_type, vectors, labels, sigmoids)
+    saved = _from_model(fitted, svm_type, vectors, labels, sigmoids)
     saved = replace(saved, density_marks=getattr(model, "density_marks_", None))
     if hasattr(model, "laplace_scale_"):
         saved = replace(saved, probA=np.array([model.laplace_scale_]))
@@ -96,7 +97,7 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
         order = np.argsort(saved.labels)
         saved = saved.reordered(order)
     vectors = None if saved.is_precomputed else saved.vectors.matrix(width, first)
-    estimator._adopt(saved.as_model(vectors))
+    estimator._adopt(_as_model(saved, vectors))
     estimator.n_features_in_ = width
     estimator.shape_fit_ = width if saved.is_precomputed else len(saved.vectors), width
     estimator.fit_status_ = 0
@@ -112,6 +113,47 @@ def load_libsvm(path: PathLike, *, n_features: int | None = None, zero_based: bo
     elif saved.density_marks is not None:
         estimator.density_marks_ = saved.density_marks
     return estimator
+
+
+def _as_model(saved: LibsvmModel, vectors: Matrix | None) -> Model:
+    """The model for prediction, given its vectors in the columns of the rows that they will meet."""
+    if saved.is_precomputed:
+        kernel: Any = "precomputed"
+        support = saved.serial_numbers - 1
+    else:
+        kernel = resolve_kernel(X=vectors, **saved.kernel)
+        support = np.arange(len(saved.vectors))
+    sizes = saved.class_sizes
+    balanced = isinstance(kernel, Linear)
+    model = Model.from_pairs(kernel, support, vectors, sizes, saved.coefficients, -saved.rho, balanced)
+    # Another program's coefficients may be rounded, and then do not quite sum to zero.
+    return model.with_checked_balance(SCORE_ROUNDING)
+
+
+def _from_model(
+    model: Model, svm_type: str, vectors: Pairs, labels: Indices | None = None, sigmoids: Any = None
+) -> LibsvmModel:
+    """`vectors` are its support vectors as the file will hold them, and `labels` stand for its classes."""
+    kernel, weight = _one_formula(model.kernel)
+    sizes = model.class_sizes.astype(np.int64)
+    probA, probB = (None, None) if sigmoids is None else sigmoids
+    if probB is not None and sizes.any():
+        # A class of weight zero has probability zero, which LIBSVM can learn only from the sigmoids.
+        first, second = (sizes[side] == 0 for side in pair_classes(len(sizes)))
+        probB = probB + CERTAIN * (first.astype(float) - second)
+    coefficients = weight * model.in_pair_signs(model.coefficients)
+    rho = -model.in_pair_signs(model.intercepts)
+    return LibsvmModel(svm_type, kernel, vectors, sizes, coefficients, rho, labels, probA, probB)
+
+
+def _one_formula(kernel: object) -> tuple[dict[str, Any], float]:
+    """The parameters of a kernel that LIBSVM has, and the weight on it."""
+    if isinstance(kernel, str):
+        return {"kernel": kernel}, 1.0
+    match kernel.terms() if isinstance(kernel, Kernel) else None:
+        case [(weight, [(family, gamma, coef0, degree)])] if family in KERNEL_TYPES.values():
+            return {"kernel": family, "degree": degree, "gamma": gamma, "coef0": coef0}, weight
+    raise ValueError(f"LIBSVM's format cannot hold the kernel {kernel!r}. It has {', '.join(KERNEL_TYPES)}.")
 
 
 def _integer_labels(model: Any) -> Indices | None:

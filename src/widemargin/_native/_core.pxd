@@ -13,6 +13,24 @@ cdef extern from "common/span.h" namespace "widemargin" nogil:
         Indices()
         Indices(const Index*, Index)
         const Index* begin()
+        Index size()
+    vector[Index] first_indices(Index) except +
+
+cdef extern from "common/pairs.h" namespace "widemargin" nogil:
+    cdef struct Pair:
+        Index i, j
+    Index line_against(Index, Index)
+    Index line_count(Index)
+    vector[Pair] pairs_of(Index) except +
+    cdef cppclass PairLayout:
+        PairLayout(Indices) except +
+
+cdef extern from "common/zeroed_array.h" namespace "widemargin" nogil:
+    cdef cppclass ZeroedArray:
+        ZeroedArray()
+        ZeroedArray(Index) except +
+        Index size()
+        double* data()
 
 cdef extern from "common/tuning.h" namespace "widemargin" nogil:
     cdef cppclass Tuning:
@@ -47,6 +65,10 @@ cdef extern from "parallel/thread_pool.h" namespace "widemargin" nogil:
     cdef cppclass ThreadPool:
         ThreadPool(int, Monitor&) except +
 
+cdef extern from "parallel/cores.h" namespace "widemargin" nogil:
+    int cgroup_cores() except +
+    int cgroup_cores(const string&) except +
+
 cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
     cdef cppclass Matrix:
         Index rows, columns, row_stride, column_stride
@@ -62,18 +84,25 @@ cdef extern from "kernel/kernel.h" namespace "widemargin" nogil:
         double weight
         vector[Factor] factors
         void multiply(const string&, double, double, int) except +
-    cdef cppclass LinearRows:
-        LinearRows(const Matrix&, cbool, ThreadPool&) except +
-        vector[double] weighted_sum(Indices, const double*, ThreadPool&) except +
     cdef cppclass Kernel:
         pass
     ctypedef cbool (*BlockCallback)(void*, const Index*, Index, const Index*, Index, double*) noexcept nogil
     double variance(const Matrix&, ThreadPool&) except +
     cbool is_far_from_origin(const Matrix&) except +
-    unique_ptr[Kernel] formula_kernel(const Matrix&, const vector[Term]&, cbool, const Tuning&, ThreadPool&) except +
-    unique_ptr[Kernel] stored_kernel(const Kernel&, Index, double, double, const Tuning&, ThreadPool&) except +
+    cbool is_always_valid(const vector[Term]&)
     unique_ptr[Kernel] precomputed_kernel(const Matrix&) except +
     unique_ptr[Kernel] callback_kernel(BlockCallback, void*, Index, double) except +
+
+cdef extern from "kernel/own_matrix.h" namespace "widemargin" nogil:
+    cdef cppclass OwnMatrix:
+        Index rows, columns
+        vector[double] values
+        vector[Index] row_starts
+        vector[int32_t] column_of
+        cbool sparse()
+
+        @staticmethod
+        OwnMatrix rows_of(const Matrix&, vector[Index]) except +
 
 cdef extern from "qp/problem.h" namespace "widemargin" nogil:
     cdef cppclass Problem:
@@ -91,7 +120,7 @@ cdef extern from "qp/problem.h" namespace "widemargin" nogil:
         cbool shrinking, exact_gradient, will_resume
         double cache_bytes
         Tuning tuning
-    cdef enum class Status:
+    cdef enum class Status(uint8_t):
         pass
     cdef cppclass Solution:
         vector[double] b, gradient, error
@@ -123,7 +152,7 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
     cdef cppclass Formulation:
         SvmType type
         double C, nu, epsilon, tol
-        cbool may_reduce_C
+        cbool may_reduce_C, needs_margin
     cdef cppclass TrainingSet:
         Index rows, classes
         const Index* labels
@@ -135,39 +164,61 @@ cdef extern from "train/training.h" namespace "widemargin" nogil:
         const double* prior_weights
         double prior_rows
         const uint8_t* wanted
-        Index outputs()
-    cdef struct Fit:
-        Index* support
-        Index* class_sizes
-        double* coefficients
-        double* intercepts
-        double* squared_norms
-        Index* steps
-        uint8_t* statuses
-        double* sigmoids
     cdef struct Report:
         double violation, rounding, tolerance, gap, epsilon
-        Index kernel_values, uncertified
+        Index kernel_values
+    cdef cppclass Fit:
+        vector[Index] support, class_sizes, steps, rescaled_columns
+        ZeroedArray coefficients
+        vector[double] intercepts, squared_norms, sigmoids
+        vector[Status] statuses
+        Report report
+        OwnMatrix weights
+        Status status()
+    const double kCertain
     cdef cppclass Job:
         TrainingSet data
         Formulation formulation
-        Fit fit
-    vector[Report] train(const vector[Job]&, const Kernel&, const Settings&, ThreadPool&) except +
-    vector[Report] train_on_cluster "widemargin::train"(const vector[Job]&, Cluster&, Settings, ThreadPool&) except +
+    vector[Fit] train(const vector[Job]&, const Kernel&, const Settings&, ThreadPool&) except +
+    vector[Fit] train_on_cluster "widemargin::train"(const vector[Job]&, Cluster&, Settings, ThreadPool&) except +
     Solution solve_alone(const Problem&, const Kernel&, const Settings&, ThreadPool&) except +
+
+cdef extern from "train/path.h" namespace "widemargin" nogil:
+    cdef cppclass Rescaling:
+        vector[Index] columns
+        vector[double] centres, factors
+        OwnMatrix apply(const Matrix&) except +
+    cdef cppclass TrainingRows:
+        pass
+    cdef cppclass LocalRows(TrainingRows):
+        LocalRows(const Matrix&, vector[Term], cbool) except +
+        LocalRows(unique_ptr[Kernel]) except +
+        const Kernel& kernel(const Tuning&, ThreadPool&) except +
+        Index values_per_fit
+    cdef cppclass RemoteRows(TrainingRows):
+        RemoteRows(vector[Term], cbool (*)(void*, const Rescaling*, cbool, Fit*) noexcept nogil,
+                   cbool (*)(void*, const Indices*, OwnMatrix*) noexcept nogil, void*) except +
+    vector[Fit] fit_models(TrainingRows&, const vector[Job]&, Index, const Settings&, ThreadPool&) except +
+    string warning_of(const Fit&, const Formulation&, const Settings&, double) except +
+    cdef cppclass Path:
+        void begin_fold(vector[Index], Index) except +
+        cbool repeats(const Formulation&)
+        Fit fit(TrainingRows&, Job, Index, const Settings&, ThreadPool&) except +
 
 cdef extern from "train/folds.h" namespace "widemargin" nogil:
     const int kProjections
     void project_rows(const Matrix&, double*) except +
+    void project_kernel(const Matrix&, double*) except +
     double assign_folds(const double*, const Matrix*, Indices, const double*, Index, Index*, double*) except +
 
-cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
+cdef extern from "model/predictor.h" namespace "widemargin" nogil:
     cdef cppclass Support:
         Index count
         Matrix vectors, functions
         const Index* columns
         vector[Index] class_sizes
         const double* coefficients
+        cbool balanced
     cdef cppclass Readout:
         const double* intercepts
         const double* A
@@ -177,14 +228,26 @@ cdef extern from "predict/predictor.h" namespace "widemargin" nogil:
         pass
     cdef cppclass Predictor:
         Predictor(Support, const vector[Term]&, ThreadPool&) except +
+        cbool takes_sparse_rows()
         void evaluate(const Matrix&, Output, const Readout&, double*, ThreadPool&) except +
         void decisions(const Matrix&, const Readout&, Index*, ThreadPool&) except +
 
-cdef extern from "predict/one_vs_one.h" namespace "widemargin" nogil:
+cdef extern from "model/one_vs_one.h" namespace "widemargin" nogil:
     void winners(const double*, Index, Index, Index*) except +
 
-cdef extern from "predict/coupling.h" namespace "widemargin" nogil:
-    void couple_as_libsvm(const double*, Index, const double*, const double*, Index, double*) except +
+cdef extern from "model/weights.h" namespace "widemargin" nogil:
+    const double kSolverDrift, kScoreRounding
+    cdef cppclass OutputTerms:
+        vector[Index] vectors
+        vector[double] coefficients
+    OutputTerms terms_of(const PairLayout&, const double*, Pair) except +
+    cbool is_balanced(const PairLayout&, const double*, double) except +
+    OwnMatrix weights_of(const Matrix&, const PairLayout&, const double*, cbool, ThreadPool&) except +
+    cdef cppclass WeightsAsVectors:
+        WeightsAsVectors(const Matrix&, Index) except +
+        OwnMatrix vectors
+        vector[Index] class_sizes
+        vector[double] coefficients
 
 cdef extern from "linear/subgradient.h" namespace "widemargin" nogil:
     cdef cppclass LabelledRows:
@@ -232,7 +295,7 @@ cdef extern from "linear/linear_model.h" namespace "widemargin" nogil:
         Index steps
     vector[LinearSolution] fit_linear_model(const Matrix&, const LinearTask&, ThreadPool&) except +
 
-cdef extern from "predict/linear_scores.h" namespace "widemargin" nogil:
+cdef extern from "model/linear_scores.h" namespace "widemargin" nogil:
     cdef cppclass LinearWeights:
         const double* weights
         const double* intercepts

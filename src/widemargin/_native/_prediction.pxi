@@ -7,7 +7,7 @@ cdef class Predictor:
     cdef unique_ptr[core.Predictor] predictor
     cdef object arrays
 
-    def __cinit__(self, vectors, columns, terms, class_sizes, coefficients, int threads):
+    def __cinit__(self, vectors, columns, terms, class_sizes, coefficients, cbool balanced, int threads):
         cdef vector[core.Term] formula = formula_of(terms)
         cdef core.Support support
         cdef View view = None
@@ -17,6 +17,7 @@ cdef class Predictor:
         support.count = len(columns) if view is None else view.matrix.rows
         support.columns = integers(columns)
         support.class_sizes = class_sizes
+        support.balanced = balanced
         cdef View functions = None
         if coefficients is None or isinstance(coefficients, np.ndarray):
             support.coefficients = doubles(coefficients)
@@ -27,6 +28,10 @@ cdef class Predictor:
         cdef Call call = Call(threads)
         with call, nogil:
             self.predictor.reset(new core.Predictor(support, formula, deref(call.pool)))
+
+    @property
+    def takes_sparse_rows(self):
+        return self.predictor.get().takes_sparse_rows()
 
     def run(self, X, str output, intercepts, A, B, rank, out, int threads):
         cdef View view = View(X)
@@ -46,12 +51,6 @@ cdef class Predictor:
         cdef core.Output kind = <core.Output><int>OUTPUTS.index(output)
         with call, nogil:
             self.predictor.get().evaluate(view.matrix, kind, readout, values, deref(call.pool))
-
-
-def couple_as_libsvm(const double[:, ::1] scores, A, B, Index classes):
-    out = np.empty((scores.shape[0], classes))
-    core.couple_as_libsvm(&scores[0, 0], scores.shape[0], doubles(A), doubles(B), classes, writable(out))
-    return out
 
 
 def winners(const double[:, ::1] scores, Index classes):

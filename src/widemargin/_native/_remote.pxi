@@ -31,10 +31,80 @@ cdef class Cluster(TrainingData):
                                             core.Bytes(bytes_of(shard_of), len(shard_of)), features, formula_of(terms),
                                             matrix))
 
-    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
-                                            core.ThreadPool& pool) except *:
-        with nogil:
-            return core.train_on_cluster(jobs, deref(self.cluster), settings, pool)
+    def train(self, options, int threads, progress, jobs):
+        """As `LocalRows.train`."""
+        cdef vector[core.Job] posed = jobs_of(jobs, options.tol)
+        cdef core.Settings settings = self.settings_of(options)
+        cdef vector[core.Fit] fits
+        cdef Call call = self.begin(options, threads, progress)
+        with call, nogil:
+            fits = core.train_on_cluster(posed, deref(self.cluster), settings, deref(call.pool))
+        return [fields_of(fits[k]) for k in range(fits.size())]
+
+
+cdef class RemoteRows(TrainingRows):
+    """Rows that `source` reaches, with its methods `solve`, `sample` and `fetch`."""
+
+    def __init__(self, source, terms):
+        self.source = source
+        self.rows.reset(new core.RemoteRows(formula_of(terms), solve_remote, fetch_remote, <void*>self))
+
+
+cdef cbool solve_remote(void* context, const core.Rescaling* rescaling, cbool may_reduce_C,
+                        core.Fit* fit) noexcept nogil:
+    return may_call(context) and call_solve(context, rescaling, may_reduce_C, fit)
+
+
+cdef cbool call_solve(void* context, const core.Rescaling* rescaling, cbool may_reduce_C,
+                      core.Fit* fit) noexcept with gil:
+    cdef RemoteRows rows = <RemoteRows>context
+    try:
+        rescale = None
+        if rescaling:
+            rescale = functools.partial(rescaled, rescaling.columns, rescaling.centres, rescaling.factors)
+        set_fields(fit, rows.source.solve(rescale, may_reduce_C))
+    except BaseException as error:
+        rows.call.error = error
+    return rows.call.error is None
+
+
+cdef set_fields(core.Fit* fit, dict found):
+    """The reverse of `fields_of`."""
+    fit.support = index_vector(found["support"])
+    fit.class_sizes = index_vector(found["class_sizes"])
+    coefficients = found["coefficients"].ravel()
+    fit.coefficients = core.ZeroedArray(len(coefficients))
+    memcpy(fit.coefficients.data(), doubles(coefficients), coefficients.nbytes)
+    fit.intercepts = double_vector(found["intercepts"])
+    fit.squared_norms = double_vector(found["squared_norms"])
+    fit.sigmoids = double_vector(found["sigmoids"])
+    fit.steps = index_vector(found["steps"])
+    for status in found["statuses"].tolist():
+        fit.statuses.push_back(<core.Status><int>status)
+    fit.report = found["certificate"]
+
+
+cdef cbool fetch_remote(void* context, const core.Indices* which, core.OwnMatrix* copy) noexcept nogil:
+    return may_call(context) and call_fetch(context, <core.Indices*>which, copy)
+
+
+cdef cbool call_fetch(void* context, core.Indices* which, core.OwnMatrix* copy) noexcept with gil:
+    cdef RemoteRows rows = <RemoteRows>context
+    try:
+        X = rows.source.fetch(copied(which.begin(), which.size(), INDEX)) if which else rows.source.sample()
+        copy[0] = own_matrix(X)
+    except BaseException as error:
+        rows.call.error = error
+    return rows.call.error is None
+
+
+def rescaled(columns, centres, factors, X):
+    """See csrc/train/rescaling.h."""
+    cdef core.Rescaling rescaling
+    rescaling.columns = columns
+    rescaling.centres = centres
+    rescaling.factors = factors
+    return to_matrix(rescaling.apply(View(X).matrix))
 
 
 def shards_by_position(sample, terms, Index shards, X):

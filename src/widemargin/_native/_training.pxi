@@ -11,8 +11,7 @@ cdef class TrainingData:
 
     def __cinit__(self):
         self.made_at_exit = not Py_IsInitialized()
-        for name in os.environ.get("WIDEMARGIN_SWITCH_OFF", "").split():
-            self.tuning.switch_off(name.encode())
+        self.tuning = tuning_of_process()
 
     cdef core.Settings settings_of(self, options) except *:
         cdef core.Settings settings
@@ -24,110 +23,145 @@ cdef class TrainingData:
         settings.tuning = self.tuning
         return settings
 
-    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
-                                            core.ThreadPool& pool) except *:
-        raise NotImplementedError
+    cdef Call begin(self, options, int threads, progress):
+        self.call = Call(threads, options.seconds_left(), progress)
+        return self.call
 
-    def train(self, options, int threads, progress, jobs):
-        cdef vector[core.Job] posed = vector[core.Job](len(jobs))
-        cdef size_t k
-        results = [pose(jobs[k], options.tol, &posed[k]) for k in range(posed.size())]
+
+cdef core.Tuning tuning_of_process() except *:
+    cdef core.Tuning tuning
+    for name in os.environ.get("WIDEMARGIN_SWITCH_OFF", "").split():
+        tuning.switch_off(name.encode())
+    return tuning
+
+
+cdef core.Formulation formulation_of(given) except *:
+    cdef core.Formulation formulation
+    formulation.type = <core.SvmType><int>given.svm_type
+    formulation.C = given.C
+    formulation.nu = given.nu
+    formulation.epsilon = given.epsilon
+    formulation.needs_margin = given.needs_margin
+    return formulation
+
+
+cdef vector[core.Job] jobs_of(jobs, double tol) except *:
+    cdef vector[core.Job] posed = vector[core.Job](len(jobs))
+    cdef size_t k
+    for k in range(posed.size()):
+        given = jobs[k]
+        posed[k].data = training_set_of(given.targets, given.start)
+        posed[k].formulation = formulation_of(given.formulation)
+        posed[k].formulation.tol = tol
+        posed[k].formulation.may_reduce_C = given.may_reduce_C
+    return posed
+
+
+cdef dict fields_of(core.Fit& fit):
+    """It takes the fit's coefficients."""
+    sigmoids = None if fit.sigmoids.empty() else to_array(fit.sigmoids).reshape(2, -1)
+    return {
+        "support": to_indices(fit.support),
+        "class_sizes": to_indices(fit.class_sizes),
+        "coefficients": taken(fit.coefficients).reshape(core.line_count(fit.class_sizes.size()), fit.support.size()),
+        "intercepts": to_array(fit.intercepts),
+        "squared_norms": to_array(fit.squared_norms),
+        "sigmoids": sigmoids,
+        "steps": to_indices(fit.steps),
+        "statuses": copied(fit.statuses.data(), fit.statuses.size(), np.uint8),
+        "certificate": fit.report,
+    }
+
+
+cdef class Path:
+    """See csrc/train/path.h."""
+
+    cdef core.Path path
+
+    def begin_fold(self, rows, Index count):
+        self.path.begin_fold(index_vector(rows), count)
+
+    def repeats(self, formulation):
+        return self.path.repeats(formulation_of(formulation))
+
+
+cdef class TrainingRows(TrainingData):
+    """See csrc/train/training_rows.h."""
+
+    cdef unique_ptr[core.TrainingRows] rows
+
+    def fit(self, options, int threads, progress, jobs, Index fits_left, Path path):
+        """Finished models. On a path there is one job."""
+        cdef vector[core.Job] posed = jobs_of(jobs, options.tol)
         cdef core.Settings settings = self.settings_of(options)
-        cdef vector[core.Report] reports
-        cdef Call call = Call(threads, options.seconds_left(), progress)
-        self.call = call
-        with call:
-            reports = self.train_natively(posed, settings, deref(call.pool))
-        for k in range(posed.size()):
-            complete(results[k], posed[k], reports[k])
+        cdef vector[core.Fit] fits
+        cdef Call call = self.begin(options, threads, progress)
+        with call, nogil:
+            if path is None:
+                fits = core.fit_models(deref(self.rows), posed, fits_left, settings, deref(call.pool))
+            else:
+                fits.resize(1)
+                fits[0] = move(path.path.fit(deref(self.rows), posed[0], fits_left, settings, deref(call.pool)))
+        results = []
+        for k in range(fits.size()):
+            found = fields_of(fits[k])
+            found["status"] = STATUSES[<int>fits[k].status()]
+            found["warning"] = core.warning_of(fits[k], posed[k].formulation, settings, options.max_time or 0).decode()
+            found["weights"] = None if fits[k].rescaled_columns.empty() else to_matrix(fits[k].weights)
+            results.append(found)
         return results
 
 
-cdef dict pose(given, double tol, core.Job* job):
-    """Returns the arrays that the job's result goes into."""
-    job.data = training_set_of(given.targets, given.start)
-    job.formulation.type = <core.SvmType><int>given.formulation.svm_type
-    job.formulation.C = given.formulation.C
-    job.formulation.nu = given.formulation.nu
-    job.formulation.epsilon = given.formulation.epsilon
-    job.formulation.tol = tol
-    job.formulation.may_reduce_C = given.may_reduce_C
-    cdef Index outputs = job.data.outputs(), lines = max(job.data.classes - 1, 1)
-    cdef dict found = {
-        "support": np.empty(job.data.rows, np.int64),
-        "class_sizes": np.zeros(job.data.classes, np.int64),
-        "coefficients": np.zeros(lines * job.data.rows),
-        "intercepts": np.zeros(outputs),
-        "squared_norms": np.zeros(outputs),
-        "sigmoids": np.zeros((2, outputs)) if job.data.folds else None,
-        "steps": np.zeros(outputs, np.int64),
-        "statuses": np.zeros(outputs, np.uint8),
-    }
-    job.fit.support = <Index*>integers(found["support"])
-    job.fit.class_sizes = <Index*>integers(found["class_sizes"])
-    job.fit.coefficients = <double*>doubles(found["coefficients"])
-    job.fit.intercepts = <double*>doubles(found["intercepts"])
-    job.fit.squared_norms = <double*>doubles(found["squared_norms"])
-    job.fit.sigmoids = writable(found["sigmoids"]) if job.data.folds else NULL
-    job.fit.steps = <Index*>integers(found["steps"])
-    job.fit.statuses = bytes_of(found["statuses"])
-    return found
-
-
-cdef complete(dict found, core.Job& job, dict certificate):
-    cdef Index count = 0, c
-    for c in range(job.data.classes):
-        count += job.fit.class_sizes[c]
-    found["support"] = found["support"][:count]
-    found["coefficients"].resize((max(job.data.classes - 1, 1), count), refcheck=False)
-    found["uncertified"] = certificate.pop("uncertified")
-    found["certificate"] = certificate
-
-
-cdef class Kernel(TrainingData):
-    """A kernel on one data set in this process, prepared for any number of problems."""
-
-    cdef unique_ptr[core.Kernel] kernel
+cdef class LocalRows(TrainingRows):
+    """Rows in this process, whose kernel is prepared once for any number of problems."""
 
     @staticmethod
-    def from_formula(X, terms, cbool balanced, int threads, cbool has_pairs=False):
-        cdef Kernel self = Kernel()
+    def from_formula(X, terms, cbool balanced, cbool has_pairs=False):
+        cdef LocalRows self = LocalRows()
         if has_pairs:
             self.tuning.expect_pairs()
         cdef View view = View(X)
-        cdef vector[core.Term] formula = formula_of(terms)
-        cdef Call call = Call(threads)
         self.source = view
-        with call, nogil:
-            self.kernel = move(core.formula_kernel(view.matrix, formula, balanced, self.tuning, deref(call.pool)))
+        self.rows.reset(new core.LocalRows(view.matrix, formula_of(terms), balanced))
         return self
 
     @staticmethod
     def from_matrix(K):
-        cdef Kernel self = Kernel()
+        cdef LocalRows self = LocalRows()
         cdef View view = View(K)
         self.source = view
-        self.kernel = move(core.precomputed_kernel(view.matrix))
+        self.rows.reset(new core.LocalRows(move(core.precomputed_kernel(view.matrix))))
         return self
 
     @staticmethod
     def from_callback(block, Index rows, double cache_bytes):
-        cdef Kernel self = Kernel()
+        cdef LocalRows self = LocalRows()
         self.source = block
-        self.kernel = move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))
+        self.rows.reset(new core.LocalRows(move(core.callback_kernel(fill_block, <void*>self, rows, cache_bytes))))
         return self
 
-    def stored(self, options, int threads, progress, Index rows, double values_to_come):
-        """This kernel with its whole matrix stored, or None if that does not fit or would not pay."""
-        cdef Kernel stored = Kernel()
-        stored.tuning = self.tuning
-        stored.source = self
-        cdef double cache_bytes = options.cache_size * 2.0**20
-        cdef Call call = Call(threads, INFINITY, progress)
+    cdef core.LocalRows* local(self) noexcept nogil:
+        return <core.LocalRows*>self.rows.get()
+
+    @property
+    def values_per_fit(self):
+        return self.local().values_per_fit
+
+    @values_per_fit.setter
+    def values_per_fit(self, Index count):
+        self.local().values_per_fit = count
+
+    def train(self, options, int threads, progress, jobs):
+        """The jobs' problems, solved as they stand."""
+        cdef vector[core.Job] posed = jobs_of(jobs, options.tol)
+        cdef core.Settings settings = self.settings_of(options)
+        cdef vector[core.Fit] fits
+        cdef Call call = self.begin(options, threads, progress)
+        cdef const core.Kernel* kernel
         with call, nogil:
-            stored.kernel = move(core.stored_kernel(deref(self.kernel), rows, values_to_come, cache_bytes, self.tuning,
-                                                    deref(call.pool)))
-        return stored if stored.kernel else None
+            kernel = &self.local().kernel(self.tuning, deref(call.pool))
+            fits = core.train(posed, deref(kernel), settings, deref(call.pool))
+        return [fields_of(fits[k]) for k in range(fits.size())]
 
     def solve(self, options, int threads, progress, rows, p, lower, upper, epsilon, split, totals, start):
         cdef core.Problem problem = problem_of(lower, upper, epsilon)
@@ -140,10 +174,11 @@ cdef class Kernel(TrainingData):
         problem.totals[0], problem.totals[1] = totals
         cdef core.Settings settings = self.settings_of(options)
         cdef core.Solution solution
-        cdef Call call = Call(threads, options.seconds_left(), progress)
-        self.call = call
+        cdef Call call = self.begin(options, threads, progress)
+        cdef const core.Kernel* kernel
         with call, nogil:
-            solution = core.solve_alone(problem, deref(self.kernel), settings, deref(call.pool))
+            kernel = &self.local().kernel(self.tuning, deref(call.pool))
+            solution = core.solve_alone(problem, deref(kernel), settings, deref(call.pool))
         return {
             "coefficients": to_array(solution.b),
             "gradient": to_array(solution.gradient),
@@ -155,11 +190,6 @@ cdef class Kernel(TrainingData):
             "kernel_values": solution.kernel_values,
             "cache_hits": solution.cache_hits,
         }
-
-    cdef vector[core.Report] train_natively(self, vector[core.Job]& jobs, core.Settings& settings,
-                                            core.ThreadPool& pool) except *:
-        with nogil:
-            return core.train(jobs, deref(self.kernel), settings, pool)
 
 
 cdef core.TrainingSet training_set_of(targets, start) except *:
@@ -210,7 +240,7 @@ cdef cbool fill_block(void* context, const Index* rows, Index row_count, const I
 
 cdef cbool call_kernel(void* context, const Index* rows, Index row_count, const Index* columns, Index column_count,
                        double* out) noexcept with gil:
-    cdef Kernel kernel = <Kernel>context
+    cdef LocalRows kernel = <LocalRows>context
     cdef const double[:, ::1] block
     try:
         block = kernel.source(np.array(<Index[:row_count]><Index*>rows),
@@ -234,23 +264,15 @@ def is_far_from_origin(X):
     return core.is_far_from_origin(View(X).matrix)
 
 
-def weighted_sums(X, combinations, cbool balanced, int threads):
-    cdef View view = View(X)
-    cdef Call call = Call(threads)
-    cdef unique_ptr[core.LinearRows] linear
-    with call:
-        linear.reset(new core.LinearRows(view.matrix, balanced and core.is_far_from_origin(view.matrix),
-                                         deref(call.pool)))
-        for rows, weights in combinations:
-            yield to_array(linear.get().weighted_sum(indices(rows), doubles(weights), deref(call.pool)))
-
-
-def project_rows(X):
+def project_rows(X, cbool is_kernel=False):
     cdef View view = View(X)
     out = np.empty((view.matrix.rows, core.kProjections))
     cdef double* projections = writable(out)
     with nogil:
-        core.project_rows(view.matrix, projections)
+        if is_kernel:
+            core.project_kernel(view.matrix, projections)
+        else:
+            core.project_rows(view.matrix, projections)
     return out
 
 

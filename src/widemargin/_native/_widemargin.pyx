@@ -2,26 +2,33 @@
 """The bridge to the C++ core: const views in, arrays out, the GIL released and signals polled.
 
 Nothing here validates. Matrices come from `as_matrix`, and vectors are contiguous and of the right length.
-Threads may share a `Predictor`, with or without a GIL. Each other object serves one call at a time.
+Threads may share a predictor or a `LibsvmTrainer`, with or without a GIL. Each other object serves one call at a time.
 """
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython.operator cimport dereference as deref
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cbool
 from libcpp.memory cimport unique_ptr
+from libcpp.optional cimport optional
+from libcpp.string cimport string
 from libcpp.utility cimport move
 from libcpp.vector cimport vector
 
 from . cimport _core as core
+from . cimport _formats as formats
 from ._core cimport Index
 
+import functools
 import os
 import threading
 
 import numpy as np
+
+from .._util.csr import Csr
 
 cdef extern from "Python.h":
     int Py_IsInitialized() nogil
@@ -32,7 +39,11 @@ cdef extern from "common/callback.h" namespace "widemargin":
 STATUSES = ("converged", "max_iter", "max_time", "stalled", "no_margin")
 OUTPUTS = ("scores", "class_scores", "probabilities")
 BUILD_DIGEST = core.build_digest().decode()
+CERTAIN = core.kCertain
+SOLVER_DRIFT = core.kSolverDrift
+SCORE_ROUNDING = core.kScoreRounding
 
+# The core has read this too, and passes over a name that it does not know. Here that is an error.
 if os.environ.get("WIDEMARGIN_ISA"):
     core.use_instruction_set(os.environ["WIDEMARGIN_ISA"].encode())
 
@@ -43,6 +54,12 @@ def instruction_set():
 
 def supported_instruction_sets():
     return [name.decode() for name in list(core.supported_instruction_sets())]
+
+
+def cgroup_cores(folder=None):
+    if folder is None:
+        return core.cgroup_cores()
+    return core.cgroup_cores(<string>os.fsencode(folder))
 
 
 def heuristics():
@@ -108,7 +125,7 @@ cdef class Call:
         if self.error is not None:
             error = self.error
             self.error = None
-            raise error from None
+            raise error from error.__cause__
 
 
 # Once Python has shut down, a callback must neither ask for the GIL nor fail, since raising the error would ask for it.
@@ -127,76 +144,6 @@ cdef cbool poll_python(void* context, double violation, Index finished) noexcept
     return call.error is None
 
 
-cdef const double* doubles(const double[::1] values) except? NULL:
-    if values is None:
-        return NULL
-    return &values[0]
-
-
-cdef core.Indices indices(const Index[::1] values) except *:
-    return core.Indices(&values[0], values.shape[0])
-
-
-cdef const Index* integers(const Index[::1] values) except? NULL:
-    if values is None:
-        return NULL
-    return &values[0]
-
-
-cdef double* writable(array) except? NULL:
-    cdef double[::1] values = array.reshape(-1)
-    return &values[0]
-
-
-cdef object to_array(const vector[double]& values):
-    array = np.empty(values.size())
-    cdef double[::1] view = array
-    memcpy(&view[0], values.data(), values.size() * sizeof(double))
-    return array
-
-
-cdef class View:
-    """A dense or CSR matrix as the core sees it. It keeps the arrays alive."""
-
-    cdef core.Matrix matrix
-    cdef object arrays
-
-    def __cinit__(self, X, cbool is_for_linear=False):
-        """The linear methods read float32 values and 64-bit indices in place. The kernels need them converted."""
-        cdef const unsigned char[:, :] u8
-        cdef const float[:, :] f32
-        cdef const double[:, :] f64
-        cdef const Index[::1] starts
-        cdef const int32_t[::1] columns
-        self.matrix.rows, self.matrix.columns = X.shape
-        if isinstance(X, np.ndarray):
-            self.arrays = X
-            values = X
-            self.matrix.row_stride = X.strides[0] // X.itemsize
-            self.matrix.column_stride = X.strides[1] // X.itemsize
-        else:
-            self.matrix.column_step = 2 if is_for_linear and X.indices.dtype == "<i8" else 1
-            self.arrays = (
-                np.require(X.data, None if is_for_linear else np.float64, ["C", "A"])[None],
-                np.require(X.indices, None if self.matrix.column_step == 2 else np.int32, ["C", "A"]).view(np.int32),
-                np.require(X.indptr, np.int64, ["C", "A"]),
-            )
-            values, columns, starts = self.arrays
-            self.matrix.column_of = &columns[0]
-            self.matrix.row_starts = &starts[0]
-        self.matrix.is_f32 = values.itemsize == 4
-        self.matrix.is_u8 = values.itemsize == 1
-        if self.matrix.is_f32:
-            f32 = values
-            self.matrix.values = &f32[0, 0]
-        elif self.matrix.is_u8:
-            u8 = X
-            self.matrix.values = &u8[0, 0]
-        else:
-            f64 = values
-            self.matrix.values = &f64[0, 0]
-
-
 cdef vector[core.Term] formula_of(terms) except *:
     cdef vector[core.Term] formula = vector[core.Term](len(terms))
     cdef size_t t
@@ -207,11 +154,15 @@ cdef vector[core.Term] formula_of(terms) except *:
     return formula
 
 
-cdef uint8_t* bytes_of(uint8_t[::1] values) except NULL:
-    return &values[0]
+def is_always_valid(terms):
+    return core.is_always_valid(formula_of(terms))
 
 
+include "_arrays.pxi"
 include "_training.pxi"
 include "_remote.pxi"
 include "_linear.pxi"
+include "_layout.pxi"
 include "_prediction.pxi"
+include "_text.pxi"
+include "_libsvm.pxi"

@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Floats, Indices, Matrix, count_rows
 from .._util.csr import Csr
 from . import _widemargin
-from .forms import Terms, quickest_form
+from .terms import Terms
 
 Output: TypeAlias = Literal["scores", "class_scores", "probabilities", "decisions"]
 
@@ -33,7 +33,7 @@ class Given:
 class Predictor:
     """Sums of kernel values against fixed vectors. Without coefficients, the values themselves.
 
-    Sparse coefficients have a row for each output, and no classes.
+    Sparse coefficients have a row for each output, and no classes. `balanced` promises that each output's sum to zero.
     """
 
     def __init__(
@@ -43,9 +43,8 @@ class Predictor:
         class_sizes: Sequence[int],
         coefficients: Floats | Csr | None,
         threads: int,
+        balanced: bool = False,
     ) -> None:
-        if not isinstance(vectors, Given):
-            vectors = quickest_form(vectors, terms)
         self._vectors = vectors
         self._classes = len(class_sizes)
         if isinstance(coefficients, np.ndarray):
@@ -54,10 +53,12 @@ class Predictor:
             self._width = int(vectors.columns.max()) + 1
             if vectors.columns.min() < 0:
                 raise ValueError("A support vector has a negative index.")
-            self._native = _widemargin.Predictor(None, vectors.columns, [], class_sizes, coefficients, threads)
+            self._native = _widemargin.Predictor(
+                None, vectors.columns, [], class_sizes, coefficients, balanced, threads
+            )
         else:
             self._width = vectors.shape[1]
-            self._native = _widemargin.Predictor(vectors, None, terms, class_sizes, coefficients, threads)
+            self._native = _widemargin.Predictor(vectors, None, terms, class_sizes, coefficients, balanced, threads)
 
     def __call__(
         self,
@@ -68,7 +69,7 @@ class Predictor:
         sigmoids: tuple[Floats, Floats] | tuple[None, None] = (None, None),
         rank: Indices | None = None,
     ) -> np.ndarray:
-        """See csrc/predict/predictor.h. The class scores and the probabilities need three classes."""
+        """See csrc/model/predictor.h. The class scores and the probabilities need three classes."""
         count, width = count_rows(X), len(intercepts) if output == "scores" else self._classes
         out = np.empty(count, np.int64) if output == "decisions" else np.empty((count, width))
         threads = min(threads, max(1, _HELD_SCORES // len(intercepts)))
@@ -91,7 +92,8 @@ class Predictor:
             return vectors.values
         if X.shape[1] != self._width:
             raise ValueError(f"X has {X.shape[1]} features, but the vectors that it meets have {self._width}.")
-        if isinstance(X, Csr) == isinstance(vectors, Csr):
+        is_sparse = self._native.takes_sparse_rows
+        if isinstance(X, Csr) == is_sparse:
             return None
-        convert = Csr.of if isinstance(vectors, Csr) else Csr.toarray
+        convert = Csr.of if is_sparse else Csr.toarray
         return lambda X, first, count: convert(X[first : first + count])

@@ -9,11 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
-from .._native.forms import quickest_form
-from .._util.arrays import Floats, Indices, count_rows, take_rows, used_columns
+from .._native.threads import thread_count
+from .._util.arrays import Floats, Indices, count_rows, take_rows
 from .._util.progress import ProgressBar
-from .._util.threads import thread_count
-from ..kernels import Kernel, Linear
+from ..kernels import Kernel
 from ..kernels._forms import AnyKernel, call_kernel
 from .solution import Solution
 
@@ -49,28 +48,24 @@ class Solver:
 
     def __init__(self, X: Any, kernel: AnyKernel, options: Options, balanced: bool, problems: int = 1) -> None:
         self.options = options
-        self.is_stored = False  # whether the kernel's values are read from memory
         self._problems = problems
-        self._rows = count_rows(X)
-        self._native = self._bind(X, kernel, balanced)
+        self.native = self._bind(X, kernel, balanced)
         self._bar = ProgressBar(options.tol, problems) if options.verbose else None
 
     @property
     def _threads(self) -> int:
         return thread_count(self.options.n_jobs)
 
-    def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.Kernel:
+    def _bind(self, X: Any, kernel: AnyKernel, balanced: bool) -> _widemargin.LocalRows:
         if isinstance(kernel, Kernel):
-            terms = kernel.terms()
-            data = used_columns(X)[0] if isinstance(kernel, Linear) else quickest_form(X, terms)
-            return _widemargin.Kernel.from_formula(data, terms, balanced, self._threads, self._problems > 1)
+            return _widemargin.LocalRows.from_formula(X, kernel.terms(), balanced, self._problems > 1)
         if isinstance(kernel, str):
-            return _widemargin.Kernel.from_matrix(X)
+            return _widemargin.LocalRows.from_matrix(X)
 
         def block(rows: Indices, columns: Indices) -> Floats:
             return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
 
-        return _widemargin.Kernel.from_callback(block, count_rows(X), self.options.cache_size * 2.0**20)
+        return _widemargin.LocalRows.from_callback(block, count_rows(X), self.options.cache_size * 2.0**20)
 
     def __enter__(self) -> Self:
         return self
@@ -95,22 +90,22 @@ class Solver:
     ) -> Solution:
         """One feasible problem, with `tol` as it is given. The variables from `split` on form a second group."""
         end = len(rows) if split is None else split
-        found = self._native.solve(*self._context(), rows, p, lower, upper, epsilon, end, totals, start)
+        found = self.native.solve(*self._context(), rows, p, lower, upper, epsilon, end, totals, start)
         self._finish(found["violation"])
         groups = None if split is None else np.arange(len(rows)) >= split
         return Solution(**found, p=p, lower=lower, upper=upper, epsilon=epsilon, groups=groups)
 
     def train(self, jobs: Sequence[Any]) -> list[dict[str, Any]]:
-        """Whole models, side by side: see csrc/train/training.h."""
-        results = self._native.train(*self._context(), jobs)
+        """The problems of whole models, side by side: see csrc/train/training.h."""
+        results = self.native.train(*self._context(), jobs)
         self._finish(results[-1]["certificate"]["violation"])
         return results
 
-    def store_if_worthwhile(self, values_to_come: float) -> None:
-        """Computes the kernel's whole matrix for the fits to come, if it fits the cache and costs less than they."""
-        if stored := self._native.stored(*self._context(), self._rows, values_to_come):
-            self._native = stored
-            self.is_stored = True
+    def fit(self, jobs: Sequence[Any], fits_left: int, path: _widemargin.Path | None) -> list[dict[str, Any]]:
+        """Finished models: see csrc/train/fitting.h."""
+        results = self.native.fit(*self._context(), jobs, fits_left, path)
+        self._finish(results[-1]["certificate"]["violation"])
+        return results
 
     def _context(self) -> tuple[Options, int, Callable[[float, int], None] | None]:
         return self.options, self._threads, self._poll if self._bar or self.options.callback else None

@@ -21,9 +21,9 @@ from sklearn.utils.validation import _num_samples, check_array, check_is_fitted
 
 from .._base.parameters import DeclaredParameters
 from .._base.validation import checked_targets, checked_weights, encode_labels, refuse_missing_labels
+from .._native.threads import thread_count
 from .._util.arrays import Floats, as_vector
 from .._util.parameters import FLAG, NONE, RULES, Rule, check_parameters, either, one_of
-from .._util.threads import thread_count
 from .fitter import Fitter
 from .folds import Data, Plan
 from .gram import fit_from_gram

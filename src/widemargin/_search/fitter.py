@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .._base.validation import checked_weights
-from .._svm.path import Path, Seed
-from .._svm.training import Trainer
+from .._native._widemargin import Path
+from .._svm.training import Job, Trainer
 from .._util.arrays import Indices, count_rows
 from .preprocessing import Preprocessed
 
@@ -25,7 +25,7 @@ class Fitted(NamedTuple):
 class History:
     """What the folds of one task pass on to one another."""
 
-    seeds: dict[Any, Seed] = field(default_factory=dict)
+    path: Path = field(default_factory=Path)
     values_per_fit: int = 0
 
 
@@ -71,19 +71,20 @@ class KernelFitter(Fitter):
         svm = self._svm
         _, X, y, weights = self._training
         X, kernel = svm._rows_and_kernel(X)
-        targets = svm._targets(X, kernel, y, checked_weights(weights, count_rows(X)))
+        self._targets = svm._targets(X, kernel, y, checked_weights(weights, count_rows(X)))
         self._trainer = Trainer(X, kernel, svm._options(), self._history.values_per_fit)
-        self._path = Path(self._trainer, targets, rows, count, self._history.seeds)
+        self._history.path.begin_fold(rows, count)
 
     def repeats(self, parameters: dict[str, Any]) -> bool:
-        return self._path.repeats(self._copy(parameters)._formulation())
+        return self._history.path.repeats(self._copy(parameters)._formulation())
 
     def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
         svm = self._copy(parameters)
-        fit = self._path.fit(svm._formulation(), replace(svm._options(), callback=self._callback), fits_left)
+        self._trainer.options = replace(svm._options(), callback=self._callback)
+        (fit,) = self._trainer.fit([Job(self._targets, svm._formulation())], fits_left, self._history.path)
         self._history.values_per_fit = self._trainer.values_per_fit
         svm._record(fit)
-        return Fitted(svm, fit.report.status, fit.report.violation)
+        return Fitted(svm, fit.status, fit.certificate["violation"])
 
 
 class LinearFitter(Fitter):

@@ -10,7 +10,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._util.threads import thread_count, threads_per_worker, worker_thread_count
+from .._native.threads import thread_count, threads_per_worker, worker_thread_count
 from .fitter import History
 from .folds import Data, Plan, Trial, trials_on_fold
 from .grid import Candidate

@@ -13,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from .._base.validation import checked_features, checked_weights, stock_refusal
 from .._linear import BaseLinearSVM
+from .._native.threads import thread_count
 from .._svm.linear import LinearProblem, as_unchecked_matrix, fit_linear
 from .._svm.training import Job, Trainer
 from .._util.arrays import Floats, count_rows
 from .._util.parameters import RULES, check_parameters
-from .._util.threads import thread_count
 from .pipelines import MODELS, ignores_labels, parts_of
 
 # Models are solved in batches of about this many rows in all, which bounds the memory of their targets. A batch is a
@@ -130,13 +130,13 @@ class _KernelModels:
     def fit(self, batch: list[tuple[Any, Any]], is_last: bool) -> list[str | None]:
         """Fits each model to its targets, and returns what to warn of."""
         jobs = [Job(svm._targets(self._X, self._kernel, y, self._weights), svm._formulation()) for svm, y in batch]
-        fits = self._trainer.fit_all(jobs, len(jobs) * (1 if is_last else 2))
+        fits = self._trainer.fit(jobs, len(jobs) * (1 if is_last else 2))
         for (svm, _), fit in zip(batch, fits, strict=True):
             _copy_form_of_rows(self._svm, svm)
             svm._record(fit)
             if hasattr(svm.kernel_, "terms"):  # an edit of one model's kernel must not reach the others
                 svm.kernel_ = copy.deepcopy(svm.kernel_)
-        return [fit.report.warning(self._trainer.options) for fit in fits]
+        return [fit.warning for fit in fits]
 
 
 class _LinearModels:

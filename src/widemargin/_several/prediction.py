@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 
 from .._base.validation import checked_rows
 from .._linear import BaseLinearSVM
+from .._native.threads import thread_count
 from .._svm.joint_model import JointModel, choices_from_scores, probabilities_from_scores
 from .._util.arrays import Floats, count_rows, take_rows
-from .._util.threads import thread_count
 from .pipelines import MODELS, parts_of
 
 # The scores of pairs of classes are held for only so many rows at a time that they take this many numbers.

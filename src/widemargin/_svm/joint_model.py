@@ -11,7 +11,6 @@ from .._util.arrays import Floats, Indices, Matrix, as_vector
 from .._util.csr import Csr, row_starts
 from ..kernels import Linear
 from .model import Model, source_of
-from .one_vs_one import pair_terms
 from .probability import two_class_probabilities
 
 
@@ -44,7 +43,7 @@ class JointModel:
         functions = [
             (own[used].astype(np.int32), weights)
             for model, own in zip(models, by_model, strict=True)
-            for used, weights in pair_terms(model.class_sizes, model.coefficients)
+            for used, weights in model.terms()
         ]
         source, terms = source_of(kernel, support, vectors)
         return cls(models, Predictor(source, terms, [], Csr.from_rows(functions, len(support)), 1))

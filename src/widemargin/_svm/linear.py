@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._native._widemargin import fit_linear_model, linear_scores
+from .._native.threads import thread_count
 from .._qp.solution import Status
 from .._qp.solver import Options
 from .._util.arrays import Floats, Indices, as_matrix, is_scipy_sparse, require_finite, stored_values
 from .._util.csr import MAX_COLUMNS, Csr
 from .._util.progress import ProgressBar
 from .._util.remote import RemoteRows
-from .._util.threads import thread_count
 
 # A `Matrix` whose values and indices the core has yet to check. If sparse it may be float32, and in any order.
 UncheckedMatrix: TypeAlias = Any

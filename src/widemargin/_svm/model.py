@@ -1,6 +1,7 @@
 """A fitted model as plain arrays, and prediction from it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice
@@ -9,18 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._native import _widemargin
-from .._native.forms import Terms
 from .._native.predictor import Given, Output, Predictor
-from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_rows, used_columns
+from .._native.terms import Terms
+from .._util.arrays import Floats, Indices, Matrix, as_vector, count_rows, take_rows
 from .._util.csr import Csr
 from ..kernels import Kernel, Linear
 from ..kernels._forms import AnyKernel, call_kernel
-from .one_vs_one import line_against, pair_classes, pair_sums, pair_terms
 from .probability import two_class_probabilities
-
-# The coefficients count as summing to zero if |sum(b)| is at most this share of |b|_1. Our fits get the first, which
-# covers a long solve's drift. Other programs' models get the second, which is too small to change any score.
-SOLVER_DRIFT, SCORE_ROUNDING = 1e-11, 2.0**-50
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +32,7 @@ class Model:
     coefficients: Floats  # (max(classes - 1, 1), support vectors)
     intercepts: Floats  # one for each output
     balanced: bool = True  # whether each output's coefficients sum to zero
-    primal_weights: Matrix | None = None  # (outputs, features): only after `Rescaling`
+    primal_weights: Matrix | None = None  # (outputs, features): only after csrc/train/rescaling.h
 
     def __post_init__(self) -> None:
         count, classes = len(self.support), len(self.class_sizes)
@@ -61,21 +57,26 @@ class Model:
         b: Floats,
         biases: Floats,
         balanced: bool = True,
+        weights: Matrix | None = None,
     ) -> Self:
         """From coefficients and biases in the signs of the solver and LIBSVM: positive for each pair's first class."""
-        return cls(kernel, support, vectors, sizes, _signed(sizes, b), _signed(sizes, biases), balanced)
+        if weights is not None:
+            weights = _scaled(weights, _signed(sizes, 1.0))
+        return cls(kernel, support, vectors, sizes, _signed(sizes, b), _signed(sizes, biases), balanced, weights)
 
     def in_pair_signs(self, values: Any) -> Any:
         """The model's coefficients, intercepts or scores, in the signs that `from_pairs` takes."""
         return _signed(self.class_sizes, values)
 
-    def with_checked_balance(self, share: float = SOLVER_DRIFT) -> Self:
+    def with_checked_balance(self, share: float = _widemargin.SOLVER_DRIFT) -> Self:
         """A linear model's weights rely on its coefficients summing to zero, which edited or rounded ones may not."""
         if not (self.balanced and isinstance(self.kernel, Linear)):
             return self
-        sums = pair_sums(self.class_sizes, self.coefficients)
-        sizes = pair_sums(self.class_sizes, np.abs(self.coefficients))
-        return self if (np.abs(sums) <= share * sizes).all() else replace(self, balanced=False)
+        return self if self._by_pair().are_balanced(share) else replace(self, balanced=False)
+
+    def terms(self) -> Iterator[tuple[Indices, Floats]]:
+        """For each output, the positions of its support vectors and their coefficients, none of them zero."""
+        return self._by_pair().terms()
 
     def scores(self, X: Any, threads: int) -> Floats:
         """(rows, outputs), in float64. X has been through `as_data`."""
@@ -111,7 +112,7 @@ class Model:
         if classes:
             output = list(combinations(range(len(self.class_sizes)), 2)).index((min(classes), max(classes)))
             sign = self.in_pair_signs(-1.0 if classes[0] < classes[1] else 1.0)
-        used, coefficients = next(islice(pair_terms(self.class_sizes, self.coefficients), output, None))
+        used, coefficients = next(islice(self.terms(), output, None))
         weights = self.primal_weights
         return replace(
             self,
@@ -120,7 +121,7 @@ class Model:
             class_sizes=np.array([len(used)]),
             coefficients=sign * coefficients[None],
             intercepts=sign * self.intercepts[[output]],
-            primal_weights=None if weights is None else _scaled_rows(weights, np.array([output]), np.array([sign])),
+            primal_weights=None if weights is None else _scaled(weights[np.array([output])], sign),
         )
 
     @cached_property
@@ -128,42 +129,18 @@ class Model:
         """For the linear kernel, each output's weight vector. Sparse if the support vectors are."""
         if self.primal_weights is not None:
             return self.primal_weights
-        shape = self._weights_shape
-        if len(self.support) == 0:
-            zeros = np.empty(0, np.int32), np.empty(0)
-            return Csr.from_rows([zeros] * shape[0], shape[1]) if isinstance(self.vectors, Csr) else np.zeros(shape)
-        vectors, columns = used_columns(self.vectors)
-        sums = _widemargin.weighted_sums(vectors, pair_terms(self.class_sizes, self.coefficients), self.balanced, 1)
-        if not isinstance(vectors, Csr):
-            return np.array(list(sums))
-        rows = []
-        for w in sums:
-            nonzero = np.flatnonzero(w != 0)
-            rows.append((nonzero if columns is None else columns[nonzero], w[nonzero]))
-        return Csr.from_rows(rows, shape[1])
+        return self._by_pair().weights(self.vectors, self.balanced)
 
     def without_primal_weights(self) -> Self:
-        """The same functions as sums over vectors, for formats that have no place for primal weights. Each
-        output's weights w replace the support vectors: w / 2 as a vector of its first class, and -w / 2 of its second.
-        """
+        """The same functions as sums over vectors, for formats that have no place for primal weights."""
         if self.primal_weights is None:
             return self
-        classes = len(self.class_sizes)
-        first, second = pair_classes(max(classes, 2))
-        owners = np.concatenate([first, second])
-        others = np.concatenate([second, first])
-        order = np.argsort(owners, kind="stable")
-        signs = np.where(owners < others, 1.0, -1.0)[order]
-        coefficients = np.zeros((max(classes - 1, 1), len(order)))
-        coefficients[line_against(owners, others)[order], np.arange(len(order))] = signs
-        return replace(
-            self,
-            support=np.arange(len(order)),
-            vectors=_scaled_rows(self.primal_weights, order % len(first), signs / 2),
-            class_sizes=np.full(classes, len(order) // classes),
-            coefficients=coefficients,
-            primal_weights=None,
-        )
+        vectors, sizes, coefficients = _widemargin.weights_as_vectors(self.primal_weights, len(self.class_sizes))
+        support = np.arange(len(vectors))
+        return type(self)(self.kernel, support, vectors, sizes, coefficients, self.intercepts, self.balanced)
+
+    def _by_pair(self) -> _widemargin.Coefficients:
+        return _widemargin.Coefficients(self.class_sizes, self.coefficients)
 
     @property
     def _weights_shape(self) -> tuple[int, ...]:
@@ -176,19 +153,15 @@ class Model:
 
     def _pack(self, threads: int) -> Predictor:
         kernel = self.kernel
-        vectors = self.vectors
         sizes = self.class_sizes.tolist()
         count = len(self.support)
         if count == 0:  # a constant, as one vector of weight zero in each class
             zeros = Given(np.zeros(len(sizes), np.int64), lambda X, first, rows: np.zeros((rows, 1)))
             return Predictor(zeros, [], [1] * len(sizes), np.zeros((len(self.coefficients), len(sizes))), threads)
-        if isinstance(kernel, Linear):
-            # With many classes, the pairs' weights would be larger and slower than the support vectors.
-            if len(self.intercepts) <= count or self.primal_weights is not None:
-                return Predictor(self.weights, kernel.terms(), sizes, None, threads)
-            if self.balanced and not isinstance(vectors, Csr) and _widemargin.is_far_from_origin(vectors):
-                vectors = vectors - vectors.mean(axis=0, dtype=np.float64)  # which coefficients that sum to zero ignore
-        return Predictor(*source_of(kernel, self.support, vectors), sizes, self.coefficients, threads)
+        if isinstance(kernel, Linear) and self.primal_weights is not None:
+            return Predictor(self.primal_weights, kernel.terms(), sizes, None, threads)
+        source, terms = source_of(kernel, self.support, self.vectors)
+        return Predictor(source, terms, sizes, self.coefficients, threads, self.balanced)
 
 
 def source_of(kernel: AnyKernel, support: np.ndarray, vectors: Any) -> tuple[Matrix | Given, Terms]:
@@ -209,6 +182,5 @@ def _signed(class_sizes: np.ndarray, values: Any) -> Any:
     return -values if len(class_sizes) == 2 else values
 
 
-def _scaled_rows(X: Matrix, rows: Indices, factors: Floats) -> Matrix:
-    X = X[rows]
-    return replace(X, data=X.data * factors.repeat(X.counts)) if isinstance(X, Csr) else X * factors[:, None]
+def _scaled(X: Matrix, factor: float) -> Matrix:
+    return replace(X, data=X.data * factor) if isinstance(X, Csr) else X * factor

@@ -1,4 +1,4 @@
-"""Class probabilities. csrc/train/calibration.cpp fits each pair's sigmoid, and csrc/predict/coupling.cpp joins them.
+"""Class probabilities. csrc/train/calibration.cpp fits each pair's sigmoid, and csrc/model/coupling.cpp joins them.
 
 A pair's first class has probability 1 / (1 + exp(A s + B)), where s is the score that is positive for that class.
 """
@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._native._widemargin import assign_folds, project_rows
+from .._native._widemargin import CERTAIN, assign_folds, project_rows
 from .._util.arrays import Floats, Indices, Matrix, as_matrix, count_rows, is_finite, take_rows
 from .._util.remote import RemoteRows
 from ..kernels._forms import AnyKernel, call_kernel, is_python_callable
 
-CERTAIN = 40.0  # log odds at which a sigmoid is 0 or 1 in float64
 _LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
 # Without features, a row is known by its kernel values against at most this many rows. More tell rows apart under a
 # narrower kernel, and cost more.
-_STORED_LANDMARKS, _CALLED_LANDMARKS = 64, 32
-_LEAST_VISIBLE = 1e-3  # of the largest projection
+_CALLED_LANDMARKS = 32
 
 
 class Calibration(NamedTuple):
@@ -46,7 +44,7 @@ def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix
     if isinstance(X, RemoteRows):
         return projections_of(X), X.sample()
     if isinstance(kernel, str):
-        return _projections_of_kernel(X), None
+        return project_rows(X, is_kernel=True), None
     if not is_python_callable(kernel):
         return project_rows(X), X
     # A single column is often an index into the callable's own data.
@@ -55,16 +53,6 @@ def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix
         return project_rows(features), features
     landmarks = take_rows(X, np.arange(0, n, math.ceil(n / _CALLED_LANDMARKS)))
     return project_rows(call_kernel(kernel, take_rows(X, np.arange(n)), landmarks)), None
-
-
-def _projections_of_kernel(K: Matrix) -> Floats:
-    K = K.T if K.flags.f_contiguous else K  # it is symmetric, and is read along memory
-    projections = project_rows(K[:: math.ceil(len(K) / _STORED_LANDMARKS)].T)
-    sizes = np.abs(projections).sum(axis=1)
-    if sizes.min() > _LEAST_VISIBLE * sizes.max():
-        return projections
-    # The kernel is so narrow that some rows are far from every landmark. A fit then reads most of K anyway.
-    return project_rows(K)
 
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:

@@ -1,38 +1,34 @@
 """From data to a `Model`, for every formulation, and for any number of models on one kernel."""
 
-import functools
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._native._widemargin import STATUSES
+from .._native import _widemargin
 from .._qp.solver import Options, Solver
-from .._util.arrays import Floats, Indices, take_rows
+from .._util.arrays import Floats, Indices, Matrix, take_rows
 from .._util.csr import Csr
 from .._util.remote import RemoteRows
-from ..kernels import Linear
+from ..kernels import Kernel
 from ..kernels._forms import AnyKernel, is_python_callable
 from .formulations import Formulation
-from .hard_margin import has_no_solution
 from .model import Model
-from .one_vs_one import pair_classes
-from .report import Report
-from .rescaling import Rescaling
 from .targets import Targets
 from .warm_start import WarmStart
 
-_LABELS = np.array([0.0, 1.0])  # which stand for a classifier's targets where only their spread matters
 
+class Fit(NamedTuple):
+    """A model, and its certificate over all of its problems."""
 
-@dataclass(frozen=True, eq=False)
-class Fit:
     model: Model
-    report: Report
-    sigmoids: Floats | None = None  # (2, pairs): Platt's A and B
+    sigmoids: Floats | None  # (2, pairs): Platt's A and B
+    steps: Indices  # for each output
+    # That of the first problem that fell short, as in `Solution`, or "no_margin" for a nu-SVC without one.
+    status: str
+    warning: str  # why the fit is not certified, and what to try. Empty if it is certified
+    certificate: dict[str, Any]  # the `Report` of csrc/train/training.h
 
 
 class Job(NamedTuple):
@@ -45,8 +41,12 @@ class Job(NamedTuple):
 
 
 def train(X: Any, kernel: AnyKernel, options: Options, job: Job) -> Fit:
+    if isinstance(X, RemoteRows):
+        assert isinstance(kernel, Kernel)
+        rows = _widemargin.RemoteRows(_RemoteJob(X, kernel, options, job), kernel.terms())
+        return _fit_of(X, kernel, job, rows.fit(options, 1, None, [job], 1, None)[0])
     with closing(Trainer(X, kernel, options)) as trainer:
-        return trainer.fit(job)
+        return trainer.fit([job], 1)[0]
 
 
 class Trainer:
@@ -66,123 +66,45 @@ class Trainer:
         if self._solver:
             self._solver.close()
 
-    def fit(self, job: Job, fits_left: int = 1) -> Fit:
-        """`fits_left` is how many like it are expected, with this one."""
-        return self._fit_or_rescale(job, fits_left) if self._may_rescale(job) else self._solve([job], fits_left)[0]
-
-    def fit_all(self, jobs: Sequence[Job], fits_left: int) -> list[Fit]:
-        """Side by side, after a first one has shown what storing the kernel's values would save."""
-        if any(self._may_rescale(job) and Rescaling.of(*self._scales_of(job)) for job in jobs):
-            return [self.fit(job) for job in jobs]
-        fits = [] if self._solver else self._solve(jobs[:1], fits_left)
-        rest = jobs[len(fits) :]
-        return fits + self._solve(rest, fits_left - len(fits)) if rest else fits
-
-    def _may_rescale(self, job: Job) -> bool:
-        return isinstance(self._kernel, Linear) and job.formulation.is_balanced
-
-    def _scales_of(self, job: Job) -> tuple[Any, Floats, float]:
-        """The rows, the targets and the bound, from which a `Rescaling` follows."""
-        X = self._X.sample() if isinstance(self._X, RemoteRows) else self._X
-        return X, _LABELS if job.targets.y is None else job.targets.y, job.formulation.bound
-
-    def _fit_or_rescale(self, job: Job, fits_left: int) -> Fit:
-        """The fit on the rows as they are, unless that stalls on their huge columns."""
-        X = self._X
-        scales = self._scales_of(job)
-        find_rescaling = functools.cache(lambda: Rescaling.of(*scales))
-
-        @functools.cache
-        def rescaled(rescaling: Rescaling) -> Fit:
-            rows = X.map(rescaling.apply) if isinstance(X, RemoteRows) else rescaling.apply(X)
-            with closing(Trainer(rows, self._kernel, self.options)) as trainer:
-                return trainer._solve([job], 1)[0]
-
-        # A stall takes long, so it is foreseen from the size of the coefficients where that can be done.
-        rescaling = find_rescaling() if Rescaling.may_be_needed(*scales) else None
-        will_stall = (
-            rescaling
-            and rescaling.is_needed(job.formulation.bound)
-            and rescaling.is_needed(np.abs(rescaled(rescaling).model.coefficients).max(initial=0))
-        )
-        if not will_stall:
-            try:
-                first = self._solve([job], fits_left)[0]
-                if first.report.status not in ("stalled", "no_margin") or not find_rescaling():
-                    return first
-            except ValueError:  # rounding can make NuSVC's margin seem zero
-                if not find_rescaling():
-                    raise
-        rescaling = find_rescaling()
-        assert rescaling is not None
-        second = rescaled(rescaling)
-        report = replace(second.report, violation=math.inf, gap=math.inf, rescaled_columns=rescaling.columns.tolist())
-        if report.status == "converged":
-            report = replace(report, status="stalled")
-        vectors = support_rows(X, self._kernel, second.model.support)
-        return Fit(rescaling.undo(second.model, vectors), report, second.sigmoids)
-
-    def _solve(self, jobs: Sequence[Job], fits_left: int) -> list[Fit]:
+    def fit(self, jobs: Sequence[Job], fits_left: int, path: _widemargin.Path | None = None) -> list[Fit]:
+        """`fits_left` is how many like these are expected, with them. A path gives its one job a start."""
         if not self._solver:
-            solver_on_X = self._X.solver if isinstance(self._X, RemoteRows) else functools.partial(Solver, self._X)
-            first = jobs[0]
-            self._solver = solver_on_X(self._kernel, self.options, first.formulation.is_balanced, first.targets.outputs)
-        solver = self._solver
-        solver.options = self.options
-        if self.values_per_fit:
-            solver.store_if_worthwhile(fits_left * self.values_per_fit)
-        # A stall is first taken as a sign that a hard margin has no solution, and only then as one of rounding.
-        results = solver.train([job._replace(may_reduce_C=not job.formulation.is_hard) for job in jobs])
-        fits = []
-        for job, found in zip(jobs, results, strict=True):
-            if job.formulation.is_hard and STATUSES.index("stalled") in found["statuses"]:
-                self._require_solutions(job, found)
-                found = solver.train([job])[0]
-            fits.append(self._fit_of(job.formulation, found))
-        if not solver.is_stored:
-            self.values_per_fit = fits[-1].report.kernel_values
-        return fits
-
-    def _fit_of(self, formulation: Formulation, found: dict[str, Any]) -> Fit:
-        status = "converged"
-        if found["uncertified"]:
-            short = found["statuses"][found["statuses"] != 0]
-            status = "no_margin" if STATUSES[short.max()] == "no_margin" else STATUSES[short[0]]
-        if status == "no_margin" and formulation.needs_margin:
-            raise ValueError(formulation.no_margin())
-        support = found["support"]
-        vectors = support_rows(self._X, self._kernel, support)
-        arrays = found["class_sizes"], found["coefficients"], found["intercepts"]
-        model = Model.from_pairs(self._kernel, support, vectors, *arrays, formulation.is_balanced)
-        report = Report(found["steps"], status, squared_norms=found["squared_norms"], **found["certificate"])
-        return Fit(model, report, found["sigmoids"])
-
-    def _require_solutions(self, job: Job, found: dict[str, Any]) -> None:
-        """Raises if an output of a hard margin has stalled because it has no solution."""
-        for output in np.flatnonzero(found["statuses"] == STATUSES.index("stalled")).tolist():
-            X = self._X
-            rows, least, most = _hard_problem(job, output)
-            if isinstance(X, RemoteRows):  # the coefficients have run off on rows that conflict, so those are enough
-                kept = np.isin(rows, found["support"])
-                X = X[rows[kept]]
-                rows = np.arange(np.count_nonzero(kept))
-                least = least[kept]
-                most = most[kept]
-            if len(rows) > 0 and has_no_solution(X, self._kernel, self.options, rows, least, most):
-                raise ValueError(job.formulation.no_solution())
+            self._solver = _solver_for(self._X, self._kernel, self.options, jobs[0])
+            self._solver.native.values_per_fit = self.values_per_fit
+        self._solver.options = self.options
+        results = self._solver.fit(jobs, fits_left, path)
+        self.values_per_fit = self._solver.native.values_per_fit
+        return [_fit_of(self._X, self._kernel, job, found) for job, found in zip(jobs, results, strict=True)]
 
 
-def _hard_problem(job: Job, output: int) -> tuple[Indices, Floats, Floats]:
-    """The rows of one output, and the least and the greatest value that its function may take on each."""
-    targets = job.targets
-    if targets.y is not None:
-        rows = np.flatnonzero(targets.weights > 0)
-        return rows, targets.y[rows] - job.formulation.epsilon, targets.y[rows] + job.formulation.epsilon
-    assert targets.labels is not None
-    first, second = (side[output] for side in pair_classes(targets.classes))
-    rows = np.flatnonzero((targets.weights > 0) & np.isin(targets.labels, (first, second)))
-    is_first = targets.labels[rows] == first
-    return rows, np.where(is_first, 1.0, -np.inf), np.where(is_first, np.inf, -1.0)
+class _RemoteJob:
+    """What the core calls to solve a job on a cluster: see csrc/train/training_rows.h."""
+
+    def __init__(self, X: RemoteRows, kernel: Kernel, options: Options, job: Job) -> None:
+        self.sample = X.sample
+        self.fetch = X.__getitem__
+        self._X = X
+        self._kernel = kernel
+        self._options = options
+        self._job = job
+
+    def solve(self, rescale: Callable[[Matrix], Matrix] | None, may_reduce_C: bool) -> dict[str, Any]:
+        X = self._X.map(rescale) if rescale else self._X
+        with _solver_for(X, self._kernel, self._options, self._job) as solver:
+            return solver.train([self._job._replace(may_reduce_C=may_reduce_C)])[0]
+
+
+def _solver_for(X: Any, kernel: AnyKernel, options: Options, job: Job) -> Solver:
+    arguments = kernel, options, job.formulation.is_balanced, job.targets.outputs
+    return X.solver(*arguments) if isinstance(X, RemoteRows) else Solver(X, *arguments)
+
+
+def _fit_of(X: Any, kernel: AnyKernel, job: Job, found: dict[str, Any]) -> Fit:
+    support = found["support"]
+    arrays = found["class_sizes"], found["coefficients"], found["intercepts"]
+    vectors = support_rows(X, kernel, support)
+    model = Model.from_pairs(kernel, support, vectors, *arrays, job.formulation.is_balanced, found["weights"])
+    return Fit(model, found["sigmoids"], found["steps"], found["status"], found["warning"], found["certificate"])
 
 
 def support_rows(X: Any, kernel: AnyKernel, support: Indices) -> Any:

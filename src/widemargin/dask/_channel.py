@@ -15,7 +15,7 @@ from distributed import Future, get_worker
 from distributed.protocol import to_serialize
 
 from .._native import _widemargin
-from .._native.forms import Terms
+from .._native.terms import Terms
 from .._util.arrays import Matrix
 from ._allocator import reuse_memory_while_alive
 from ._layout import contiguous

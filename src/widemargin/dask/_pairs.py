@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Future, get_worker, wait
 
+from .._native._widemargin import line_against, outputs_of_classes, pair_classes
 from .._qp.solver import Options, Solver
-from .._svm.one_vs_one import line_against, outputs_of_classes, pair_classes
 from .._util.arrays import Indices, Matrix
 from ..kernels import Kernel
 from ._layout import stacked
 from ._shards import Shards
-from ._workers import POLL_SECONDS
+from ._workers import POLL_SECONDS, release
 
 # Small classes are put in groups of up to this share of the rows, and a task has the pairs between two groups. Smaller
 # groups give more tasks, and each row travels once for each group.
@@ -57,6 +57,13 @@ class PairSet:
         """For a row of each of its classes, where each line of its coefficients is in the whole model's."""
         table = line_against(self.classes[:, None], self.classes)
         return table[~np.eye(len(table), dtype=bool)].reshape(len(table), -1)
+
+
+class _Task(NamedTuple):
+    future: Future
+    pieces: list[Future]  # of its rows
+    pairs: PairSet
+    rows: Indices
 
 
 class Assembly:
@@ -104,7 +111,6 @@ class Assembly:
             "class_sizes": np.bincount(self._labels[support], minlength=self._classes),
             "coefficients": self._coefficients.take(support, axis=1),
             "sigmoids": None,
-            "uncertified": np.count_nonzero(self._arrays["statuses"]),
             "certificate": {name: max(values) for name, values in parts.items()} | sums,
         } | self._arrays
 
@@ -117,7 +123,8 @@ def solve_small_pairs(X: Shards, job: Job, assembly: Assembly) -> Iterator[int]:
     rows_of = np.split(np.argsort(class_of, kind="stable"), sizes.cumsum()[:-1])
     waiting = sorted(_small_pairs(sizes[:-1]), key=lambda pairs: sizes[pairs.classes].sum())
     # A worker has one task at a time, so that the copies of the rows do not pile up.
-    running: dict[str, tuple[Future, PairSet, Indices]] = {}
+    running: dict[str, _Task] = {}
+    known: set[str] = set()  # the workers that were available at the last look
 
     def may_launch() -> bool:
         return bool(waiting) and job.options.seconds_left() > 0
@@ -125,29 +132,38 @@ def solve_small_pairs(X: Shards, job: Job, assembly: Assembly) -> Iterator[int]:
     def launch(address: str) -> None:
         pairs = waiting[-1]
         rows = np.concatenate([rows_of[c] for c in pairs.classes])
-        arguments = *X.pieces(rows), _part_of(job, pairs, rows), job.options.seconds_left()
-        running[address] = X.workers.submit(_train_pairs, *arguments, near=address), pairs, rows
+        pieces, order = X.pieces(rows)
+        arguments = pieces, order, _part_of(job, pairs, rows), job.options.seconds_left()
+        running[address] = _Task(X.workers.submit(_train_pairs, *arguments, near=address), pieces, pairs, rows)
         waiting.pop()
+
+    def take_back(address: str) -> None:
+        task = running.pop(address)
+        release([task.future, *task.pieces])
+        waiting.append(task.pairs)
 
     def advance() -> None:
         available = X.workers.available().keys()
+        # Whatever was sent to a worker that has paused may wait there for ever: any task's pieces, or its own task.
+        if known - available:
+            for address in [each for each, task in running.items() if not all(map(Future.done, task.pieces))]:
+                take_back(address)
+        known.clear()
+        known.update(available)
         for address in available - running.keys():
-            # A task may wait for ever on a worker that has paused, so an idle worker takes it over.
             if not waiting and (paused := running.keys() - available):
-                future, pairs, _ = running.pop(min(paused))
-                future.release()
-                waiting.append(pairs)
+                take_back(min(paused))
             if may_launch():
                 launch(address)
         if running:
             with suppress(TimeoutError, CancelledError):
-                wait([future for future, _, _ in running.values()], POLL_SECONDS, "FIRST_COMPLETED")
-        for address in [address for address, (future, _, _) in running.items() if future.done()]:
-            future, pairs, rows = running.pop(address)
+                wait([task.future for task in running.values()], POLL_SECONDS, "FIRST_COMPLETED")
+        for address in [address for address, task in running.items() if task.future.done()]:
+            task = running.pop(address)
             try:
-                assembly.add(pairs, rows, future.result())
+                assembly.add(task.pairs, task.rows, task.future.result())
             except CancelledError:
-                waiting.append(pairs)
+                waiting.append(task.pairs)
                 raise
 
     while running or may_launch():

@@ -9,7 +9,7 @@ import numpy as np
 from distributed import Future
 
 from .._native._widemargin import shards_by_position
-from .._native.forms import Terms
+from .._native.terms import Terms
 from .._util.arrays import Indices, Matrix
 from ._layout import Layout, contiguous, stacked
 from ._workers import Workers

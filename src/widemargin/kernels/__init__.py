@@ -7,7 +7,8 @@ from copy import deepcopy
 from numbers import Real
 from typing import Any, ClassVar, NoReturn, Self
 
-from .._native.forms import Factor, Term, Terms
+from .._native import _widemargin
+from .._native.terms import Factor, Term, Terms
 from .._util.parameters import FINITE, NON_NEGATIVE, NONE, POSITIVE, RULES, Rule, check_parameters, either
 from ._base import NativeKernel
 from ._gram import GramCheck, check_gram
@@ -53,11 +54,7 @@ class Kernel(NativeKernel):
 
     def is_always_valid(self) -> bool:
         """Whether theory makes the kernel positive semi-definite on any data. If not, it may still be on some."""
-        return not any(
-            family == "sigmoid" or (coef0 < 0 and degree > 0)
-            for _, factors in self.terms()
-            for family, _, coef0, degree in factors
-        )
+        return _widemargin.is_always_valid(self.terms())
 
     def _terms(self) -> Terms:
         if not self._family:

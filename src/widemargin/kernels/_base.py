@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._native.forms import Terms
 from .._native.predictor import Predictor
+from .._native.terms import Terms
+from .._native.threads import thread_count
 from .._util.arrays import Floats, Matrix, as_matrix, stored_values
-from .._util.threads import thread_count
 
 _FOR_HISTOGRAMS = {"chi2", "intersection"}
 

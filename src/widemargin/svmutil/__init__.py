@@ -4,7 +4,8 @@ from ctypes import c_double
 
 from ._data import svm_problem, svm_read_problem
 from ._evaluations import evaluations
-from ._functions import libsvm, svm_predict, svm_train, toPyModel
+from ._functions import svm_predict, svm_train
+from ._low_level import libsvm, toPyModel
 from ._model import svm_load_model, svm_model, svm_save_model
 from ._nodes import gen_svm_nodearray, svm_node
 from ._parameter import PRINT_STRING_FUN, kernel_names, print_null, svm_forms, svm_parameter

@@ -1,4 +1,4 @@
-"""Rows in every form that `libsvm.svmutil` takes: from a file, and into `TextRows`."""
+"""Rows in every form that `libsvm.svmutil` takes: from a file, and into `Pairs`."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
@@ -9,24 +9,16 @@ import numpy as np
 
 from .._libsvm.rows import Pairs, TextRows
 from .._libsvm.text import TextFile, open_text
-from .._native._text import pairs_of_items
+from .._native._widemargin import LibsvmRows, pairs_of_items
 from .._util.arrays import Floats, as_matrix, as_vector, is_scipy_sparse
 from .._util.csr import MAX_COLUMNS, Csr
 
 _SEQUENCES = list, tuple
 _FEW_VALUES = 250  # below which a loop over an array's values is faster than NumPy's calls
-_NONE = np.empty(0, np.int64)
 
 
-class GivenRows(TextRows):
-    """Rows that come from no file."""
-
-    def error(self, row: int, cause: str) -> ValueError:
-        return ValueError(f"Row {row} of x: {cause}.")
-
-
-def as_rows(pairs: Pairs, y: Floats | None = None) -> TextRows:
-    return GivenRows("x", np.empty((len(pairs), 1)) if y is None else y[:, None], _NONE, _NONE, pairs)
+def as_rows(pairs: Pairs, y: Floats | None = None) -> LibsvmRows:
+    return LibsvmRows(pairs, y, "x", None)
 
 
 def as_pairs(x: Any, is_kernel: bool) -> Pairs:
@@ -80,7 +72,7 @@ class svm_problem:
         self.l = len(pairs)
         self.n = x.shape[1] if is_scipy_sparse(x) else max(pairs.width - 1, 0)
         self.y = as_vector(np.array(y).reshape(-1), self.l, "y")
-        self._rows = as_rows(pairs, self.y)
+        self._pairs = pairs
 
 
 def svm_read_problem(data_source: Any, return_scipy: bool = False) -> tuple[Any, Any]:

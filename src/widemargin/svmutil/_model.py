@@ -3,13 +3,12 @@
 import sys
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel
-from .._libsvm.model_text import read_model, write_model
-from .._libsvm.prediction import RowPredictor
+from .._libsvm.model import KERNEL_TYPES, SVM_TYPES, LibsvmModel, read_model, write_model
+from .._native._widemargin import LibsvmPredictor
 from .._util.arrays import Indices
 from .._util.atomic import PathLike
 from .._util.parameters import check_parameters
@@ -26,6 +25,30 @@ _ARRAYS = {
     "probB": "probB",
     "prob_density_marks": "density_marks",
 }
+_LISTS = "rho", "label", "nSV", "sv_indices", "probA", "probB", "prob_density_marks"
+
+
+class _Pointer(list[Any]):
+    """A list that can also be read as the ctypes pointer that LIBSVM has in its place."""
+
+    @property
+    def contents(self) -> Any:
+        if not self:
+            raise ValueError("NULL pointer access")
+        return _FirstNumber(self) if isinstance(self[0], int | float) else self[0]
+
+
+class _FirstNumber:
+    def __init__(self, numbers: list[Any]) -> None:
+        self._numbers = numbers
+
+    @property
+    def value(self) -> Any:
+        return self._numbers[0]
+
+    @value.setter
+    def value(self, number: Any) -> None:
+        self._numbers[0] = number
 
 
 class svm_model:
@@ -43,15 +66,22 @@ class svm_model:
         self.label = _as_list(saved.labels)
         self.nSV = [] if saved.labels is None else saved.class_sizes.tolist()
         self.probA, self.probB, self.prob_density_marks = map(_as_list, (saved.probA, saved.probB, saved.density_marks))
-        self._applied = self._fields()
+        self.__setstate__({})
+
+    @property
+    def contents(self) -> Self:
+        """A model also stands for a pointer to it."""
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         self._apply_changes()
         derived = "_predictor", "_applied", "sv_coef", "SV"
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        state = {name: value for name, value in vars(self).items() if name not in derived}
+        return state | {name: list(state[name]) for name in _LISTS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        vars(self).update({name: _Pointer(getattr(self, name)) for name in _LISTS})
         self._applied = self._fields()
 
     def _fields(self) -> dict[str, Any]:
@@ -89,13 +119,13 @@ class svm_model:
         self._applied = fields
 
     @cached_property
-    def _predictor(self) -> RowPredictor:
-        return RowPredictor(self._saved)
+    def _predictor(self) -> LibsvmPredictor:
+        return self._saved.predictor()
 
     @cached_property
     def sv_coef(self) -> list[list[float]]:
         self._applied["sv_coef"] = self._saved.coefficients.tolist()
-        return self._saved.coefficients.tolist()
+        return _Pointer(map(_Pointer, self._saved.coefficients.tolist()))
 
     @cached_property
     def SV(self) -> list[Any]:

@@ -7,7 +7,7 @@ from itertools import starmap, takewhile
 from typing import Any
 
 from .._libsvm.rows import Pairs
-from .._native._text import pairs_of_items
+from .._native._widemargin import pairs_of_items
 from ._data import row_items
 
 _NODE = struct.Struct("id")
