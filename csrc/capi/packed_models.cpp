@@ -69,15 +69,27 @@ bool are_equal(const void* a, const void* b, Index bytes) { return bytes == 0 ||
 
 PackedModel::PackedModel(const svm_model& model, ThreadPool& pool)
     : predictor_(sums_of(model), pool), vectors_(model.SV, model.SV + model.l) {
-  const bool is_precomputed = model.param.kernel_type == PRECOMPUTED;
   for (const svm_node* const first : vectors_) {
-    Index count = 1;
-    while (!is_precomputed && first[count - 1].index != -1) ++count;
-    if (is_precomputed) last_serial_number_ = std::max<Index>(last_serial_number_, first->value);
-    if (runs_.empty() || runs_.back().first + runs_.back().count != first) runs_.push_back({first, 0});
-    runs_.back().count += count;
-    nodes_.insert(nodes_.end(), reinterpret_cast<const char*>(first), reinterpret_cast<const char*>(first + count));
+    if (model.param.kernel_type == PRECOMPUTED)
+      last_serial_number_ = std::max<Index>(last_serial_number_, first->value);
+    if (ends_.empty() || ends_.back().first + ends_.back().count != first) {
+      ends_.emplace_back();
+      runs_.push_back({first, 0});
+    }
+    const Index count = node_count(first);
+    ends_.back() = {first, count};
+    nodes_ += count;
+    runs_.back().words = (first + count - static_cast<const svm_node*>(runs_.back().first)) * sizeof(svm_node) / 8;
   }
+  if (model.l > 0) lines_.assign(model.sv_coef, model.sv_coef + lines_of(model));
+  for (const double* const line : lines_) runs_.push_back({line, model.l});
+  checksum_ = instruction_set().checksum(runs_.data(), length(runs_));
+}
+
+Index PackedModel::node_count(const svm_node* first) const {
+  Index count = 1;
+  while (!predictor_.sums().kernel.is_precomputed() && first[count - 1].index != -1) ++count;
+  return count;
 }
 
 bool PackedModel::matches(const svm_model& model) const {
@@ -93,21 +105,19 @@ bool PackedModel::matches(const svm_model& model) const {
     return false;
   }
   if (!are_equal(model.SV, vectors_.data(), sizeof(svm_node*) * model.l)) return false;
-  for (Index line = 0; line < lines_of(model) && model.l > 0; ++line) {
-    if (!are_equal(model.sv_coef[line], &sums.coefficients[line * model.l], sizeof(double) * model.l)) return false;
+  if (!are_equal(model.sv_coef, lines_.data(), sizeof(double*) * length(lines_))) return false;
+  // A vector that has become shorter may lie in a smaller block, beyond which nothing must be read.
+  for (const End& end : ends_) {
+    if (node_count(end.first) != end.count) return false;
   }
-  const char* kept = nodes_.data();
-  for (const Run& run : runs_) {
-    if (!are_equal(run.first, kept, sizeof(svm_node) * run.count)) return false;
-    kept += sizeof(svm_node) * run.count;
-  }
-  return true;
+  const Checksum found = instruction_set().checksum(runs_.data(), length(runs_));
+  return found.sum == checksum_.sum && found.products == checksum_.products;
 }
 
-// Roughly: the vectors are held in two more forms, and the coefficients in one more.
+// Roughly: the packed vectors take as much as the nodes do, and the coefficients are held twice.
 double PackedModel::bytes() const {
   constexpr double kFixed = 4096;
-  return kFixed + 3.0 * length(nodes_) + 2.0 * sizeof(double) * length(predictor_.sums().coefficients);
+  return kFixed + 1.0 * sizeof(svm_node) * nodes_ + 2.0 * sizeof(double) * length(predictor_.sums().coefficients);
 }
 
 std::shared_ptr<const PackedModel> packed(const svm_model& model, ThreadPool& pool) {

@@ -1,9 +1,10 @@
 // Models packed for prediction, in a table beside the program's own structures. The program may change a model, or put
-// another at its address, without a call to the library. So each use first compares all that was packed.
+// another at its address, without a call to the library. So each use first reads all that was packed, for a checksum.
 #pragma once
 
 #include "capi/structures.h"
 #include "libsvm/predictor.h"
+#include "simd/dispatch.h"
 
 namespace widemargin::capi {
 
@@ -18,16 +19,21 @@ class PackedModel {
   double bytes() const;
 
  private:
-  // Nodes that lay next to each other in the program's memory.
-  struct Run {
+  // The vector at the end of some that lie next to each other, and the number of its nodes.
+  struct End {
     const svm_node* first;
     Index count;
   };
 
+  Index node_count(const svm_node* first) const;
+
   const libsvm::Predictor predictor_;
-  std::vector<const svm_node*> vectors_;
-  std::vector<Run> runs_;
-  std::vector<char> nodes_;  // the bytes of those runs
+  const std::vector<const svm_node*> vectors_;
+  std::vector<const double*> lines_;  // of coefficients
+  std::vector<End> ends_;
+  std::vector<WordRun> runs_;  // of all the nodes and coefficients, in the program's memory
+  Checksum checksum_;
+  Index nodes_ = 0;
   Index last_serial_number_ = 0;
 };
 

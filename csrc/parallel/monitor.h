@@ -43,7 +43,7 @@ class Monitor {
   // Null unless the route is being recorded.
   Route* route() const { return route_; }
   bool times_tasks() const { return route_ && route_->times_tasks; }
-  // Records that a method was used. docs/api.md lists the names.
+  // Records that a method was used. docs/route.md lists the names.
   void note(const char* method, Index times = 1) const {
     if (route_ && times > 0) route_->count(method, times);
   }

@@ -4,7 +4,7 @@
 namespace widemargin {
 
 const InstructionSet& avx2_instruction_set() {
-  static constexpr InstructionSet set = {"avx2", kLoops<float>, kLoops<double>};
+  static constexpr InstructionSet set = {"avx2", kLoops<float>, kLoops<double>, checksum};
   return set;
 }
 

@@ -14,8 +14,8 @@ constexpr Loops<Real> with_vnni(Loops<Real> loops) {
 }  // namespace
 
 const InstructionSet& avx512_instruction_set(bool has_vnni) {
-  static constexpr InstructionSet plain = {"avx512", kLoops<float>, kLoops<double>};
-  static constexpr InstructionSet vnni = {"avx512", with_vnni(kLoops<float>), with_vnni(kLoops<double>)};
+  static constexpr InstructionSet plain = {"avx512", kLoops<float>, kLoops<double>, checksum};
+  static constexpr InstructionSet vnni = {"avx512", with_vnni(kLoops<float>), with_vnni(kLoops<double>), checksum};
   return has_vnni ? vnni : plain;
 }
 

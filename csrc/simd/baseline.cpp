@@ -4,7 +4,7 @@
 namespace widemargin {
 
 const InstructionSet& baseline_instruction_set() {
-  static constexpr InstructionSet set = {"baseline", kLoops<float>, kLoops<double>};
+  static constexpr InstructionSet set = {"baseline", kLoops<float>, kLoops<double>, checksum};
   return set;
 }
 

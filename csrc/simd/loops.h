@@ -198,10 +198,21 @@ struct Loops {
   LinearLoops<Real> linear;
 };
 
+// Words of 8 bytes, of any type.
+struct WordRun {
+  const void* first;
+  Index words;
+};
+
+struct Checksum {
+  std::uint64_t sum, products;
+};
+
 struct InstructionSet {
   const char* name;
   Loops<float> f32;
   Loops<double> f64;
+  Checksum (*checksum)(const WordRun* runs, Index count);
 };
 
 const InstructionSet& baseline_instruction_set();

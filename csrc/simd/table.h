@@ -2,6 +2,7 @@
 #pragma once
 
 #include "simd/box_loops.h"
+#include "simd/checksum.h"
 #include "simd/integer_loops.h"
 #include "simd/link_loops.h"
 #include "simd/ramp_loops.h"

@@ -11,6 +11,7 @@ from ._util.version import __version__ as __version__
 if TYPE_CHECKING:
     from . import dask as dask
     from . import kernels as kernels
+    from . import onnx as onnx
     from . import plot as plot
     from ._classifiers import SVC as SVC
     from ._classifiers import NuSVC as NuSVC
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from ._several import MultiOutputRegressor as MultiOutputRegressor
     from ._several import OneVsRestClassifier as OneVsRestClassifier
     from ._subgradient import SubgradientSVC as SubgradientSVC
+    from .onnx import to_onnx as to_onnx
 
 # Names load on first use, so that a library which wants only the solver never imports scikit-learn.
 _NAMES = {
@@ -62,12 +64,14 @@ _NAMES = {
     "_model_file.libsvm": ["save_libsvm", "load_libsvm"],
     "_interop.patch": ["patch_sklearn", "unpatch_sklearn"],
     "_interop.convert": ["to_sklearn", "from_sklearn"],
+    "onnx": ["to_onnx"],
     "_route": ["record_route"],
     "_config": ["show_config"],
 }
 _HOMES = {name: home for home, names in _NAMES.items() for name in names}
-_HOMES |= {name: name for name in ("kernels", "plot", "dask", "svmutil")}
-__all__ = [name for name in _HOMES if name not in ("plot", "dask", "svmutil")]  # which are imported by name
+_HOMES |= {name: name for name in ("kernels", "plot", "dask", "onnx", "svmutil")}
+# The others need extras, or are imported by name.
+__all__ = [name for name, home in _HOMES.items() if home not in ("plot", "dask", "onnx", "svmutil")]
 
 
 def __getattr__(name: str) -> Any:

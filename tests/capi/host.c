@@ -119,6 +119,26 @@ static void by_hand(void) {
   svm_free_model_content(&model);
 }
 
+/* Changes that a plain sum would miss: of every sign, and of two numbers for each other. */
+static void check_edits(struct svm_model* model) {
+  double before[3], after[3];
+  svm_predict_values(model, model->SV[0], before);
+  for (int s = 0; s < model->l; ++s) {
+    model->sv_coef[0][s] *= -1;
+    model->sv_coef[1][s] *= -1;
+  }
+  svm_predict_values(model, model->SV[0], after);
+  CHECK(is_close(after[1] + model->rho[1], -(before[1] + model->rho[1])));
+  for (int s = 0; s < model->l; s += 37) {
+    const struct svm_node x[] = {model->SV[s][0], model->SV[s][1], model->SV[s][2], {-1, 0}};
+    svm_predict_values(model, x, before);
+    model->SV[s][0].value = x[2].value;
+    model->SV[s][2].value = x[0].value;
+    svm_predict_values(model, x, after);
+    CHECK(x[0].value == x[2].value || memcmp(before, after, sizeof before) != 0);
+  }
+}
+
 static void trained(void) {
   struct svm_parameter param = rbf_parameters();
   param.probability = 1;
@@ -133,6 +153,7 @@ static void trained(void) {
   for (int s = 0; s < svm_get_nr_sv(model); ++s) CHECK(model->SV[s] == rows[indices[s] - 1]);
   double chances[3], held_out[kRows];
   CHECK(svm_predict_probability(model, rows[0], chances) == 5 && is_close(chances[0] + chances[1] + chances[2], 1));
+  check_edits(model);
   svm_free_and_destroy_model(&model);
 
   svm_cross_validation(&problem, &param, 3, held_out);

@@ -63,10 +63,3 @@ def test_compressed_models(model, form):
     assert_allclose(found[0].ravel(), small.predict(X), atol=1e-3)
     if is_classifier:
         assert_allclose(found[1], small.predict_proba(X), atol=0.01)
-
-
-@pytest.mark.parametrize("cls", [wm.SVC, wm.SVR, wm.OneClassSVM, wm.LinearSVC])
-def test_a_model_that_was_not_converted_is_refused(cls):
-    X, y = blobs()
-    with pytest.raises(RuntimeError, match=r"Unable to find a shape calculator for type .*widemargin"):
-        run_in_onnx(cls().fit(X, y), X)

@@ -97,7 +97,7 @@ _PARTS = {
         duality_gap_ : float
             The primal objective less the dual one, summed over the pairs.
         n_kernel_values_ : int
-            The number of kernel values that the fit computed.
+            The number of kernel values that the fit computed. One that pairs of classes share counts for each.
     """,
 }
 

@@ -32,7 +32,7 @@ def margins(
     pair: tuple[Any, Any] | None = None,
     training: Margins | None = None,
 ) -> Margins:
-    """Each row's score, margin, distance, slack and role, and the model's |w|, margin width and objectives.
+    """Each row's score, margin, distance, slack and role, and the model's `|w|`, margin width and objectives.
 
     Parameters
     ----------

@@ -33,6 +33,8 @@ class Solution:
         How far rounding may have moved `violation`.
     steps, kernel_values, cache_hits : int
         The steps taken, the kernel values computed, and those read from the cache instead.
+    p, lower, upper, epsilon, groups
+        The problem, as it was given.
     """
 
     coefficients: Floats
@@ -52,7 +54,7 @@ class Solution:
 
     @property
     def objective(self) -> float:
-        """1/2 b'Kb - p'b + epsilon |b|_1."""
+        """`1/2 b'Kb - p'b + epsilon |b|_1`."""
         b = self.coefficients
         return float((self.epsilon * np.abs(b) - b * (self.p + self.gradient) / 2).sum())
 

@@ -26,31 +26,40 @@ class JointModel:
     def of(cls, models: Sequence[Model]) -> Self | None:
         """None unless the models have one kernel, and support vectors of the same number are the same row."""
         kernel = models[0].kernel
-        forms = {(type(model.vectors), getattr(model.vectors, "shape", ())[1:]) for model in models}
-        if len(forms) > 1 or not all(model.kernel == kernel for model in models):
-            return None
-        if not isinstance(models[0].vectors, np.ndarray | Csr | None):  # such rows cannot be compared
-            return None
-        if isinstance(kernel, Linear):
+        if isinstance(kernel, Linear) and _are_alike(models):
             return cls(models, Predictor(_stacked([model.weights for model in models]), kernel.terms(), [], None, 1))
-        support, places = np.unique(np.concatenate([model.support for model in models]), return_inverse=True)
-        by_model = np.split(places, np.cumsum([len(model.support) for model in models])[:-1])
-        vectors = None
-        if len(support) == 0:
+        if (shared := shared_expansion(models)) is None:
             return None
-        if models[0].vectors is not None and (vectors := _union(models, by_model, len(support))) is None:
-            return None
-        functions = [
-            (own[used].astype(np.int32), weights)
-            for model, own in zip(models, by_model, strict=True)
-            for used, weights in model.terms()
-        ]
-        source, terms = source_of(kernel, support, vectors)
-        return cls(models, Predictor(source, terms, [], Csr.from_rows(functions, len(support)), 1))
+        support, vectors, functions = shared
+        return cls(models, Predictor(*source_of(kernel, support, vectors), [], functions, 1))
 
     def scores(self, X: Any, threads: int) -> Floats:
         """(rows, outputs), in float64. X has been through `as_data`."""
         return self._predictor(X, "scores", np.concatenate([model.intercepts for model in self._models]), threads)
+
+
+def shared_expansion(models: Sequence[Model]) -> tuple[Indices, Matrix | None, Csr] | None:
+    """The support of them all, its vectors, and a row of coefficients for each output. None as for `JointModel.of`."""
+    support, places = np.unique(np.concatenate([model.support for model in models]), return_inverse=True)
+    if len(support) == 0 or not _are_alike(models):
+        return None
+    by_model = np.split(places, np.cumsum([len(model.support) for model in models])[:-1])
+    vectors = None
+    if models[0].vectors is not None and (vectors := _union(models, by_model, len(support))) is None:
+        return None
+    functions = [
+        (own[used].astype(np.int32), weights)
+        for model, own in zip(models, by_model, strict=True)
+        for used, weights in model.terms()
+    ]
+    return support, vectors, Csr.from_rows(functions, len(support))
+
+
+def _are_alike(models: Sequence[Model]) -> bool:
+    """Whether they have one kernel, and vectors of one form that can be compared."""
+    forms = {(type(model.vectors), getattr(model.vectors, "shape", ())[1:]) for model in models}
+    has_one_kernel = all(model.kernel == models[0].kernel for model in models)
+    return len(forms) == 1 and has_one_kernel and isinstance(models[0].vectors, np.ndarray | Csr | None)
 
 
 def choices_from_scores(model: Model, scores: Floats) -> Indices:

@@ -13,7 +13,7 @@ from .._util.arrays import Floats, Indices, Matrix, as_matrix, count_rows, is_fi
 from .._util.remote import RemoteRows
 from ..kernels._forms import AnyKernel, call_kernel, is_python_callable
 
-_LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
+LEAST_PROBABILITY = 1e-7  # keeps every logarithm finite
 # Without features, a row is known by its kernel values against at most this many rows. More tell rows apart under a
 # narrower kernel, and cost more.
 _CALLED_LANDMARKS = 32
@@ -56,7 +56,7 @@ def _projections_and_features(X: Any, kernel: AnyKernel) -> tuple[Floats, Matrix
 
 
 def pair_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:
-    return np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    return np.clip(1 / (1 + np.exp(np.minimum(A * scores + B, CERTAIN))), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
 
 
 def two_class_probabilities(scores: Floats, A: Floats, B: Floats) -> Floats:

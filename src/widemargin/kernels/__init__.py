@@ -125,13 +125,13 @@ class Kernel(NativeKernel):
 
 
 class Linear(Kernel):
-    """x . z"""
+    """The dot product, `x . z`."""
 
     _family = "linear"
 
 
 class Polynomial(Kernel):
-    """(gamma x . z + coef0) ** degree"""
+    """`(gamma x . z + coef0) ** degree`."""
 
     _family = "poly"
 
@@ -143,7 +143,7 @@ class Polynomial(Kernel):
 
 
 class RBF(Kernel):
-    """exp(-gamma |x - z|^2). Give `gamma`, or `sigma` for gamma = 1 / (2 sigma^2). With neither, gamma is 1."""
+    """`exp(-gamma |x - z|^2)`. Give `gamma`, or `sigma` for gamma = 1 / (2 sigma^2). With neither, gamma is 1."""
 
     _family = "rbf"
     _rules: ClassVar[dict[str, Rule]] = {"gamma": either(NONE, NON_NEGATIVE), "sigma": either(NONE, POSITIVE)}
@@ -164,7 +164,7 @@ class RBF(Kernel):
 
 
 class Sigmoid(Kernel):
-    """tanh(gamma x . z + coef0), which is in general not positive semi-definite."""
+    """`tanh(gamma x . z + coef0)`, which is in general not positive semi-definite."""
 
     _family = "sigmoid"
 
@@ -181,31 +181,31 @@ class _WithGamma(Kernel):
 
 
 class Laplacian(_WithGamma):
-    """exp(-gamma |x - z|_1)"""
+    """`exp(-gamma |x - z|_1)`."""
 
     _family = "laplacian"
 
 
 class Chi2(_WithGamma):
-    """exp(-gamma sum (x - z)^2 / (x + z)), for rows with no negative value. A feature that both lack adds nothing."""
+    """`exp(-gamma sum (x - z)^2 / (x + z))`, for rows with no negative value. A feature both lack adds nothing."""
 
     _family = "chi2"
 
 
 class Intersection(Kernel):
-    """sum min(x, z), for rows with no negative value."""
+    """`sum min(x, z)`, for rows with no negative value."""
 
     _family = "intersection"
 
 
 class Tanimoto(Kernel):
-    """x . z / (x . x + z . z - x . z), which on bits is Jaccard's index. It is 1 between two rows of zeros."""
+    """`x . z / (x . x + z . z - x . z)`, which on bits is Jaccard's index. It is 1 between two rows of zeros."""
 
     _family = "tanimoto"
 
 
 class Cosine(Kernel):
-    """x . z / (|x| |z|), or 0 if either row is all zeros."""
+    """`x . z / (|x| |z|)`, or 0 if either row is all zeros."""
 
     _family = "cosine"
 

@@ -22,7 +22,7 @@ class GramCheck:
     n_samples : int
         The rows that were tried.
     asymmetry : float
-        The largest |K[i, j] - K[j, i]|.
+        The largest `|K[i, j] - K[j, i]|`.
     smallest_eigenvalue, largest_eigenvalue : float
         Those of (K + K') / 2.
     symmetric, positive_semidefinite : bool
