@@ -21,7 +21,7 @@ CXX_FILES = $(shell find csrc tests -name '*.cpp' -o -name '*.[ch]')
 CYTHON_FILES = $(filter %.pyx %.pxd %.pxi,$(NATIVE))
 
 .PHONY: demo test test-ecosystem test-oldest test-newest test-instruction-sets test-avx2 test-baseline
-.PHONY: test-sanitized test-threads lint format race bench clean
+.PHONY: test-sanitized test-threads lint format docs race bench clean
 .PRECIOUS: %/pyvenv.stamp
 
 demo: .venv/built
@@ -79,6 +79,17 @@ format: .venv/group-lint
 	$(BIN)/ruff format
 	@echo clang-format; $(BIN)/clang-format -i $(CXX_FILES)
 
+# The pages are gathered in one folder, where Sphinx also puts what it generates. The recipes run as part of the build.
+SITE_SOURCE := build/docs/source
+docs: .venv/built .venv-ecosystem/installed .venv-ecosystem/group-docs
+	rm -rf build/docs && mkdir -p $(SITE_SOURCE)
+	cp -R docs/. README.md CONTRIBUTING.md CHANGELOG.md LICENSE $(SITE_SOURCE)
+	cp benchmarks/README.md $(SITE_SOURCE)/benchmarks.md
+	cp -R examples $(SITE_SOURCE)/scripts
+	PYTHONPATH="$(CURDIR)/src" .venv-ecosystem/bin/python -m sphinx --quiet --fail-on-warning \
+		--doctree-dir build/docs/doctrees $(SITE_SOURCE) build/docs/html
+	@echo 'Open build/docs/html/index.html'
+
 race: .venv/built
 	$(BIN)/python -m benchmarks.race
 
@@ -104,6 +115,10 @@ clean:
 
 .venv/group-%: .venv/pyvenv.stamp pyproject.toml
 	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+.venv-ecosystem/group-docs: .venv-ecosystem/installed
+	$(@D)/bin/python -m pip install --quiet --no-compile --group docs
 	@touch $@
 
 DEPENDENCIES = $(shell $(PYTHON) -c 'import shlex, tomllib; \

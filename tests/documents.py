@@ -8,9 +8,8 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# The demo is a race on large data, which CI runs once as `make demo`.
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name != "demo.py"]
-SOURCES = [*EXAMPLES, ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The recipes run in `make docs`, and the demo in `make demo`.
+SOURCES = [*sorted(ROOT.glob("examples/pictures/*.py")), ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 _BLOCK = re.compile(r"^( *)```(?:python|py)\b.*\n((?s:.*?))^\1```", re.MULTILINE)
 _ECOSYSTEM = re.compile(r"^\s*(?:import|from) (?:dask|distributed|imblearn|mapie|skl2onnx|onnxruntime)\b", re.MULTILINE)

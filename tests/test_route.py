@@ -1,4 +1,4 @@
-"""`record_route` reports what fits did, under the names in docs/api.md, and changes nothing."""
+"""`record_route` reports what fits did, under the names in docs/route.md, and changes nothing."""
 
 import re
 import threading
@@ -50,9 +50,9 @@ def test_an_inner_block_takes_over_until_it_ends_even_by_an_error():
 
 
 @pytest.mark.parametrize(("heading", "call"), [("Count", r"\bnote\(.*"), ("Phase", r"PhaseTimer \w+\(.*")])
-def test_the_api_page_has_just_the_names_that_the_core_records(heading, call):
+def test_the_page_has_just_the_names_that_the_core_records(heading, call):
     core = "\n".join(path.read_text(encoding="utf-8") for path in (ROOT / "csrc").rglob("*.*"))
     recorded = set(re.findall(r'"(\w+)"', "\n".join(re.findall(call, core))))
-    table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").split(f"\n| {heading} |")[1].split("\n\n")[0]
+    table = (ROOT / "docs" / "route.md").read_text(encoding="utf-8").split(f"\n| {heading} |")[1].split("\n\n")[0]
     first_cells = " ".join(line.split("|")[1] for line in table.splitlines()[1:])
     assert set(re.findall(r"`(\w+)`", first_cells)) == recorded

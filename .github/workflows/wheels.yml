@@ -5,7 +5,7 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
-    paths: [csrc/**, src/**/*.pyx, src/**/*.pxd, setup.py, pyproject.toml, MANIFEST.in, .github/workflows/wheels.yml]
+    paths: [csrc/**, src/widemargin/_native/**, setup.py, pyproject.toml, MANIFEST.in, .github/workflows/wheels.yml]
   workflow_dispatch:
 
 permissions:
@@ -28,7 +28,7 @@ jobs:
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
         run: test -f "dist/widemargin-${GITHUB_REF_NAME#v}.tar.gz"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -39,14 +39,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     defaults:
       run:
         shell: bash
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: sdist
       - uses: actions/setup-python@v6
@@ -54,7 +54,7 @@ jobs:
           python-version: "3.13"
       - run: python -m pip install 'cibuildwheel==4.*'
       - run: python -m cibuildwheel --output-dir wheelhouse widemargin-*.tar.gz
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -68,7 +68,7 @@ jobs:
     permissions:
       id-token: write # PyPI's trusted publishing, which needs no stored token
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

@@ -1,4 +1,9 @@
-"""Draw a tube of a given width beside one that NuSVR finds, and save them as tube.png."""
+"""
+The tube of a regression
+========================
+
+A tube of a given width, beside one that NuSVR finds.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

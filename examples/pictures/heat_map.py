@@ -1,4 +1,9 @@
-"""Choose C and gamma by cross-validation, and save the scores as heat_map.png."""
+"""
+A search's scores
+=================
+
+The scores of C and gamma in a cross-validation.
+"""
 
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import StandardScaler

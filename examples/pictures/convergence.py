@@ -1,4 +1,9 @@
-"""Draw the progress of the exact solver and of subgradient descent, and save it as convergence.png."""
+"""
+Convergence
+===========
+
+The progress of the exact solver, beside that of subgradient descent.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import make_classification

@@ -1,4 +1,9 @@
-"""Draw how C trades a wide margin against slack, and save it as boundary.png."""
+"""
+A curved boundary
+=================
+
+C trades a wide margin against slack.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import make_moons
