@@ -17,7 +17,8 @@ double iterations_of(const DesignMatrix& A) {
     sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
   }
   const double growth = std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
-  if (A.problem.squared) return growth * (100 * growth);
+  const bool is_regression = A.problem.lower[0] < 0 && A.problem.upper[0] > 0;  // which no margin makes hard
+  if (A.problem.squared) return growth * 100 * (is_regression ? 1 : growth);
   // A kernel's tolerance asks for more digits than a duality gap does.
   return growth * (A.problem.free_bias ? 6000 : 2000);
 }

@@ -98,3 +98,22 @@ def test_rows_are_judged_as_without_the_patch(rows):
 @pytest.mark.parametrize("labels", LABELS)
 def test_labels_are_judged_as_without_the_patch(labels):
     assert_as_without_the_patch(lambda: svm.SVC().fit(X, labels).classes_)
+
+
+@pytest.mark.parametrize("kind", [svm.SVC, svm.LinearSVC])
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ({"C": 1}, {"C": -1}),
+        ({"max_iter": 1000}, {"max_iter": 1000.0}),
+        ({}, {"class_weight": {7: 2.0}}),
+        ({}, {"tol": "0.1"}),
+    ],
+)
+def test_parameters_that_passed_once_let_no_others_pass(kind, good, bad):
+    with wm.patch_sklearn():
+        kind(**good).fit(X, Y)
+    for _ in range(2):
+        assert_as_without_the_patch(lambda: kind(**bad).fit(X, Y).classes_)
+    with pytest.raises(ValueError, match=r"must be|not in class_weight"):
+        kind(**bad).fit(X, Y)

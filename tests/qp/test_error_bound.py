@@ -78,7 +78,7 @@ def is_copied_to_dense(kernel, X):
     powers = {"rbf": 2, "laplacian": 1}
     radial = [(gamma, powers[name]) for _, factors in kernel.terms() for name, gamma, _, _ in factors if name in powers]
     is_far = any(gamma * np.abs(X).max() ** power > 128 for gamma, power in radial)
-    return bool(radial) and (is_far or np.count_nonzero(X) >= 2 / 3 * X.size)
+    return bool(radial) and np.count_nonzero(X) >= (1 / 32 if is_far else 2 / 3) * X.size
 
 
 def documented_factor(factor, kernel, rows, X, sparse):

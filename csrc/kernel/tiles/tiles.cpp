@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "kernel/own_matrix.h"
+
 namespace widemargin {
 namespace {
 
@@ -19,9 +21,9 @@ constexpr double kSparseShareForChi2 = 1.0 / 3;
 // With this share of entries, a dense copy is no larger than the sparse rows.
 constexpr double kFullShare = 2.0 / 3;
 // The distances of sparse rows come from their norms. Past this exponent that cancels, and each pair of rows is merged
-// instead, some thirty times slower. A dense copy then pays if it has this share of entries, or at most this many
-// items.
-constexpr double kFarExponent = 128, kFarShare = 1.0 / 6, kSmallCopy = 1 << 22;
+// instead, some thirty times slower. A dense copy then pays from the first of these shares of entries, and is no burden
+// from the second, or if it is small.
+constexpr double kFarExponent = 128, kLeastFarShare = 1.0 / 32, kFarShare = 1.0 / 6;
 
 // X, or its sparse copy if that is quicker.
 std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& formula, ThreadPool& pool) {
@@ -53,7 +55,7 @@ bool is_quicker_dense(const Matrix& X, const Formula& formula) {
   if (!X.sparse() || every_factor(formula, [](const Factor& factor) { return !factor.is_stationary(); })) return false;
   const double items = 1.0 * X.rows * X.columns;
   if (X.entries() >= kFullShare * items) return true;
-  if (items > kSmallCopy && X.entries() < kFarShare * items) return false;
+  if (X.entries() < (items > kSmallCopy ? kFarShare : kLeastFarShare) * items) return false;
   const double largest = largest_entry(X);
   return !every_factor(formula, [&](const Factor& factor) {
     return !factor.is_stationary() || factor.gamma * factor.norm({largest * largest, largest}) <= kFarExponent;

@@ -1,15 +1,19 @@
-"""A short way through scikit-learn's checks of X and y, which take most of the time of a patched call on few rows."""
+"""A short way through scikit-learn's checks of its arguments, which take most of the time of a patched call on few rows."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from .._base.scores import are_labels
 from .._util.arrays import is_finite
 
 _OPTIONS = {"dtype": np.float64, "order": "C", "accept_sparse": "csr", "accept_large_sparse": False}
+_PLAIN_TYPES = {type(None), bool, int, float, str, np.float64, np.int64}
+_MOST_REMEMBERED = 1000
+_valid_parameters: set[tuple[Any, ...]] = set()
 
 
 def validate_data(
@@ -30,6 +34,31 @@ def check_classification_targets(stock: Callable[[Any], None], y: Any) -> None:
     """Whole numbers pass, unless they are so varied that `stock` would warn of a regression's targets."""
     if not (type(y) is np.ndarray and y.ndim == 1 and len(y) > 0 and are_labels(y)):
         stock(y)
+
+
+def column_or_1d(stock: Callable[..., Any], y: Any, **options: Any) -> Any:
+    is_plain = options == {"warn": True} and type(y) is np.ndarray and y.size > 0 and _are_plain_targets(y, y.size)
+    return y if is_plain else stock(y, **options)
+
+
+def compute_class_weight(stock: Callable[..., Any], class_weight: Any, *, classes: Any, **options: Any) -> Any:
+    """The SVMs take their classes from y, so those need no check."""
+    return np.ones(len(classes)) if class_weight is None else stock(class_weight, classes=classes, **options)
+
+
+def validate_params(estimator: Any) -> None:
+    """Plain values that have passed once, for this class, are not checked again."""
+    values = [getattr(estimator, name) for name in estimator._get_param_names()]
+    types = tuple(map(type, values))
+    key = type(estimator), id(estimator._parameter_constraints), types, *values
+    is_plain = _PLAIN_TYPES.issuperset(types)
+    if is_plain and key in _valid_parameters:
+        return
+    BaseEstimator._validate_params(estimator)
+    if len(_valid_parameters) >= _MOST_REMEMBERED:
+        _valid_parameters.clear()
+    if is_plain:
+        _valid_parameters.add(key)
 
 
 def _is_plain(X: Any) -> bool:

@@ -109,11 +109,12 @@ def _shortcuts() -> dict[tuple[object, str], object]:
     """Quicker ways to the stock results, for the steps that take most of a call on few rows."""
     ours: dict[tuple[object, str], object] = {}
     for module in _base, _classes:
-        for check in plain_input.validate_data, plain_input.check_classification_targets:
-            if stock_check := getattr(module, check.__name__, None):
-                ours[module, check.__name__] = functools.partial(check, stock_check)
+        for name in "validate_data", "check_classification_targets", "column_or_1d", "compute_class_weight":
+            if stock_check := getattr(module, name, None):
+                ours[module, name] = functools.partial(getattr(plain_input, name), stock_check)
     for kind in _base.BaseLibSVM, _classes.LinearSVC, _classes.LinearSVR:
         ours[kind, "_get_param_names"] = classmethod(_get_param_names)
+        ours[kind, "_validate_params"] = plain_input.validate_params
     for kind in _base.BaseSVC, _classes.LinearSVC:
         ours[kind, "score"] = classifier_score
     for kind in _classes.SVR, _classes.NuSVR, _classes.LinearSVR:
