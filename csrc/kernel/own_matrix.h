@@ -6,9 +6,6 @@
 
 namespace widemargin {
 
-// The items of a dense copy that no promise of memory need count.
-constexpr double kSmallCopy = 1 << 22;
-
 // A matrix of float64 that owns its arrays: dense by rows, or CSR.
 struct OwnMatrix {
   static OwnMatrix zeros(Index rows, Index columns);

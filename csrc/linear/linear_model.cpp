@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "kernel/own_matrix.h"
 #include "linear/crammer_singer.h"
 #include "linear/linear_solver.h"
 #include "linear/linear_systems.h"
@@ -16,6 +17,17 @@ constexpr double kWorkspaceBytes = 64 << 20;
 constexpr double kSharedWorkspaces = 4;
 // A wave has this many tasks of coordinate descent for each thread. More balance the load better, and take more memory.
 constexpr Index kTasksPerThread = 4;
+// A dense entry costs a third of a sparse one. So a sparse X with this share of entries is copied, up to this many
+// items.
+constexpr double kFullShare = 2.0 / 3, kMostCopiedItems = 1 << 21;
+
+OwnMatrix dense_copy(const LinearRows& X) {
+  OwnMatrix copy = OwnMatrix::zeros(X.matrix().rows, X.features());
+  for (Index i = 0; i < copy.rows; ++i) {
+    X.for_each_entry(i, [&](Index j, double x) { copy.values[i * copy.columns + j] += x; });
+  }
+  return copy;
+}
 
 class OneVsRest {
  public:
@@ -106,6 +118,11 @@ std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& 
   const LinearRows rows(X, false, pool);
   if (!std::all_of(rows.squared_norms(), rows.squared_norms() + X.rows, [](double x) { return x < kInfinity; })) {
     throw std::domain_error(kSquaresTooLarge);
+  }
+  const double items = 1.0 * X.rows * X.columns;
+  if (X.sparse() && X.entries() >= kFullShare * items && items <= kMostCopiedItems) {
+    pool.monitor().note("dense_copy");
+    return fit_linear_model(dense_copy(rows).view(), task, pool);
   }
   const DesignMatrix A(task.problem, rows, pool);
   const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries()};

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.svm import _classes as stock
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from ._base.docstrings import with_shared_docs
 from ._base.estimator import BaseSVM
 from ._base.parameters import ClassifierParameters
 from ._base.scores import classifier_score
-from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels
+from ._base.validation import checked_targets, class_weights, encode_labels, refuse_missing_labels, seed_of
 from ._svm.formulations import C_SVC, NU_SVC, Formulation
 from ._svm.model import Model
 from ._svm.targets import Targets, class_targets
@@ -29,7 +28,7 @@ class BaseClassifier(ClassifierParameters, BaseSVM):
         y = checked_targets(self, y, len(weights))
         self.classes_, labels = encode_labels(y)
         self.class_weight_ = class_weights(self.class_weight, self.classes_, y)
-        seed = check_random_state(self.random_state).randint(2**31 - 1) if self._wants_probability() else None
+        seed = seed_of(self.random_state) if self._wants_probability() else None
         return class_targets(X, kernel, labels, weights, self.class_weight_, seed)
 
     def _record(self, fit: Fit) -> None:

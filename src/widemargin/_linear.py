@@ -1,6 +1,5 @@
 """LinearSVC, LinearSVR and l1_min_c: linear models whose intercept is one more penalised weight."""
 
-import copy
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -103,7 +102,7 @@ class BaseLinearSVM(LinearParameters):
     ) -> LinearFit:
         """Fits with parameters that are already checked, from an earlier model if any. For `duals` see `fit_linear`."""
         objective = self._objective()
-        draft = copy.copy(self)
+        draft = self._draft()
         X = checked_features(draft, X, reset=True)
         with stock_refusal(self, X):
             rows = as_unchecked_matrix(X)

@@ -1,6 +1,5 @@
 """SubgradientSVC: a linear classifier trained on the primal objective, in one piece or from a stream."""
 
-import copy
 import warnings
 from typing import Any, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._base.parameters import DeclaredParameters
@@ -19,6 +18,7 @@ from ._base.validation import (
     class_weights,
     encode_labels,
     refuse_missing_labels,
+    seed_of,
 )
 from ._native._widemargin import subgradient_descent
 from ._native.threads import thread_count
@@ -110,7 +110,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         sample_weight : array of shape (n_samples,), optional
             A factor on each row's C. Rows of weight zero or less are left out.
         """
-        draft = copy.copy(self)
+        draft = self._draft()
         X, y = draft._validate(X, y, reset=True)
         classes, labels = encode_labels(y)
         draft._start(classes)
@@ -157,7 +157,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
             The number of rows in the whole data, which gives C its meaning. Later calls remember it. Without it,
             the whole data is all the rows given so far, and a row that is given twice counts twice.
         """
-        draft = copy.copy(self)
+        draft = self._draft()
         first = not hasattr(self, "coef_")
         X, y = draft._validate(X, y, reset=first)
         if self.class_weight == "balanced":
@@ -269,7 +269,7 @@ class SubgradientSVC(ClassifierMixin, DeclaredParameters):
         """Runs the epochs on a copy of the state and adopts it. Returns the objective's drift."""
         state = {name: np.array(values, order="C") for name, values in self._state.items()}
         # The calls of a stream visit their rows in different orders, even with a fixed random_state.
-        seed = check_random_state(self.random_state).randint(2**31 - 1) + len(self.loss_curve_)
+        seed = seed_of(self.random_state) + len(self.loss_curve_)
         objectives, drift = subgradient_descent(
             X,
             rows,

@@ -51,11 +51,22 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ["squared hinge", "l1", "crammer-singer", "tube"])
 def test_every_form_of_x_gives_the_same_model(name, form):
-    X, y = noisy_classes(150, 13, 5, density=0.4)
+    X, y = noisy_classes(150, 13, 5, density=0.3)
     X = np.rint(3 * X)
     plain, other = (clone(MODELS[name]).set_params(tol=1e-8).fit(each, y) for each in (X, FORMS[form](X)))
     assert objective(other, X, y) == pytest.approx(plain.objective_, rel=2e-8)
     assert_allclose(other.predict(FORMS[form](X)), other.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("form", ["csr", "csr float32", "wide indices", "split entries"])
+@pytest.mark.parametrize("density", [0.25, 0.9])
+def test_only_a_nearly_full_sparse_x_is_copied(density, form):
+    X, y = noisy_classes(150, 13, 3, density=density)
+    X = np.rint(8 * X)
+    with wm.record_route() as route:
+        model = wm.LinearSVC(tol=1e-8).fit(FORMS[form](X), y)
+    assert bool(route.counts["dense_copy"]) == (density > 2 / 3)
+    assert objective(model, X, y) == pytest.approx(clone(model).fit(X, y).objective_, rel=2e-8)
 
 
 @pytest.mark.parametrize("form", ["float32", "fortran", "strided", "csr float32", "wide indices", "split entries"])

@@ -52,7 +52,7 @@ def test_weights_and_scores_are_those_of_a_qp_solver(name, classes, unit, C):
 @pytest.mark.parametrize("intercept", [{"fit_intercept": False}, {"intercept_scaling": 30.0}])
 @pytest.mark.parametrize("name", L2_MODELS)
 def test_small_features_with_weights_and_a_warm_start(name, intercept, container):
-    X, y = noisy_classes(200, 8, 3, density=0.7)
+    X, y = noisy_classes(200, 8, 3, density=0.6)
     weights = np.random.default_rng(0).integers(0, 4, len(y)) / 2
     model = clone(MODELS[name]).set_params(warm_start=True, **intercept)
     if isinstance(model, wm.LinearSVC):

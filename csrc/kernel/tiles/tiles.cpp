@@ -2,8 +2,6 @@
 
 #include <stdexcept>
 
-#include "kernel/own_matrix.h"
-
 namespace widemargin {
 namespace {
 
@@ -23,7 +21,7 @@ constexpr double kFullShare = 2.0 / 3;
 // The distances of sparse rows come from their norms. Past this exponent that cancels, and each pair of rows is merged
 // instead, some thirty times slower. A dense copy then pays from the first of these shares of entries, and is no burden
 // from the second, or if it is small.
-constexpr double kFarExponent = 128, kLeastFarShare = 1.0 / 32, kFarShare = 1.0 / 6;
+constexpr double kFarExponent = 128, kLeastFarShare = 1.0 / 32, kFarShare = 1.0 / 6, kSmallCopy = 1 << 22;
 
 // X, or its sparse copy if that is quicker.
 std::shared_ptr<const Matrix> quickest_form(const Matrix& X, const Formula& formula, ThreadPool& pool) {

@@ -82,7 +82,7 @@ class BaseSVM(KernelParameters):
     def _fit_and_warn(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Self:
         check_parameters(type(self).__name__, self.__dict__)
         options = self._options()
-        draft = copy.copy(self)
+        draft = self._draft()
         X, kernel = draft._rows_and_kernel(X)
         targets = draft._targets(X, kernel, y, checked_weights(sample_weight, count_rows(X)))
         fit = train(X, kernel, options, Job(targets, self._formulation(), self._warm_start(draft, X, targets)))
@@ -240,4 +240,4 @@ def every_entry_csr(values: Floats) -> Csr:
 
 def public_csr(X: Csr) -> Any:
     """A SciPy matrix of the class that scikit-learn is set to return."""
-    return X.to_scipy() if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix(X.to_scipy())
+    return X.to_scipy(as_array=get_config().get("sparse_interface") == "sparray")

@@ -2,7 +2,7 @@
 
 from dataclasses import field, make_dataclass
 from inspect import get_annotations
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
@@ -38,6 +38,12 @@ class DeclaredParameters(BaseEstimator):
         # Reading the signature would be most of the time of `get_params` and `clone`.
         names = None if hasattr(cls.__init__, "__wrapped__") else getattr(cls.__init__, "names", None)
         return list(names) if names else super()._get_param_names()
+
+    def _draft(self) -> Self:
+        """A shallow copy for a fit to fill, so that a failed one changes nothing. `copy.copy` takes ten times as long."""
+        draft = object.__new__(type(self))
+        draft.__dict__ = self.__dict__.copy()
+        return draft
 
 
 class KernelParameters(DeclaredParameters):

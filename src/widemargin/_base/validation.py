@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_random_state, column_or_1d, validate_data
 
 from .._util.arrays import Floats, as_vector, is_scipy_sparse, require_finite
 from .._util.remote import RemoteRows
@@ -117,7 +118,22 @@ def checked_weights(sample_weight: Any, n: int) -> Floats:
 def class_weights(class_weight: Any, classes: np.ndarray, y: np.ndarray) -> Floats:
     if class_weight is None:
         return np.ones(len(classes))
+    if isinstance(class_weight, str):  # "balanced"
+        counts = np.bincount(classes.searchsorted(y), minlength=len(classes))
+        if counts.all():
+            return len(y) / (len(classes) * counts)
     return as_vector(compute_class_weight(class_weight, classes=classes, y=y), len(classes), "class_weight")
+
+
+def seed_of(random_state: Any) -> int:
+    return _seed_of_number(random_state) if type(random_state) is int else _draw_seed(random_state)
+
+
+def _draw_seed(random_state: Any) -> int:
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+_seed_of_number = lru_cache(_draw_seed)  # seeding a RandomState takes as long as a small fit
 
 
 def refuse_missing_labels(y: Any, name: str = "y") -> None:

@@ -79,15 +79,17 @@ class Csr:
         X[self.entry_rows, self.indices] = self.data
         return X
 
-    def to_scipy(self) -> Any:
-        from scipy.sparse import csr_array
+    def to_scipy(self, *, as_array: bool = True) -> Any:
+        from scipy.sparse import csr_array, csr_matrix
 
         # SciPy gives both index arrays the wider of their types, and many of its users take only 32 bits.
         kind = np.int32 if len(self.data) < 2**31 else np.int64
         indices = self.indices.astype(kind, copy=False)
         starts = self.indptr.astype(kind, copy=False)
-        return csr_array((self.data, indices, starts), shape=self.shape)
+        return (csr_array if as_array else csr_matrix)((self.data, indices, starts), shape=self.shape)
 
 
 def row_starts(counts: Any) -> np.ndarray:
-    return np.append(0, np.cumsum(counts, dtype=np.int64))
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, dtype=np.int64, out=starts[1:])
+    return starts
