@@ -13,8 +13,8 @@ struct BiasMultipliers {
     // In units of a variable's mean curvature. A heavier penalty holds the sums closer, and shortens every step.
     constexpr double kPenalty = 0.015;
     // The hinge's variables stop at their bounds, so that a small C would move the bias little. All of them together
-    // must be able to move it by this multiple of the mean |p|.
-    constexpr double kReach = 6;
+    // must be able to move it by this multiple of the mean |p|, up to this penalty in the same units.
+    constexpr double kReach = 6, kMost = 0.3;
     const Index n = A.problem.size();
     double total_scale = 0, mean_target = 0;
     for (Index v = 0; v < n; ++v) {
@@ -26,7 +26,7 @@ struct BiasMultipliers {
     // A squared loss adds 1 / (2 s) to the curvature, which is nearly all of it with tiny features or a small C.
     const double curvature = mean_norm + (A.problem.squared ? n * per_scale / 2 : 0);
     penalty = kPenalty * (curvature > 0 ? curvature : 1);
-    if (!A.problem.squared) penalty = std::max(penalty, kReach * mean_target * per_scale);
+    if (!A.problem.squared) penalty = std::max(penalty, std::min(kReach * mean_target * per_scale, kMost * mean_norm));
     // A penalised bias is the weight of a constant feature, whose penalty adds 1 / constant^2 to 1 / rate.
     const double inverse_square = A.problem.free_bias ? 0 : 1 / (A.problem.constant * A.problem.constant);
     rate = 1 / (1 / penalty + inverse_square);

@@ -7,7 +7,7 @@ namespace widemargin {
 namespace {
 
 // The conjugate gradient iterations of all the steps. They grow with the root of 2 s |x|^2, by which a free row raises
-// an eigenvalue of the Hessian. So do a squared loss's steps, until they are as many as the hinge's.
+// an eigenvalue of the Hessian. So do a squared hinge's steps, until they are as many as the hinge's.
 double iterations_of(const DesignMatrix& A) {
   constexpr double kUsual = 70, kMost = 20;
   const Index n = A.problem.size(), count = std::min<Index>(n, 128);
@@ -17,8 +17,7 @@ double iterations_of(const DesignMatrix& A) {
     sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
   }
   const double growth = std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
-  const bool is_regression = A.problem.lower[0] < 0 && A.problem.upper[0] > 0;  // which no margin makes hard
-  if (A.problem.squared) return growth * 100 * (is_regression ? 1 : growth);
+  if (A.problem.squared) return growth * 100 * (A.problem.is_regression() ? 1 : growth);
   // A kernel's tolerance asks for more digits than a duality gap does.
   return growth * (A.problem.free_bias ? 6000 : 2000);
 }

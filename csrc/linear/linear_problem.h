@@ -25,6 +25,7 @@ struct LinearProblem : Problem {
   bool is_rough = false;  // whether an estimate of the gap will do, as a share of the objective alone
 
   Index groups() const { return split < size() ? 2 : 1; }
+  bool is_regression() const { return lower[0] < 0 && upper[0] > 0; }
   double scale(Index v) const { return std::max(upper[v], -lower[v]); }
 
   // Variable v's term in the primal objective.

@@ -33,6 +33,8 @@ constexpr double kMaxSigmaResidual = 1e8;
 // Beside an intercept, tiny features may be all that parts the residuals of many rows. Sigma must then grow until
 // sigma s |x|^2 reaches the first of these, or sigma times the size of the residuals reaches the second.
 constexpr double kResolvingStiffness = 1e4, kResolvingSigmaResidual = 1e18;
+// The relative change of the decrement that counts as none.
+constexpr double kUnchanged = 1e-6;
 // Measurements in a row that may find no progress.
 constexpr int kMaxIdle = 6;
 // These end a problem that is unbounded, or beyond float64.
@@ -77,7 +79,9 @@ class PrimalNewton {
         measure();
         return;
       }
-      is_solved = improve();
+      // A step that leaves the decrement as it was is lost in rounding, as all after it would be.
+      const double last_decrement = decrement_;
+      is_solved = improve() || std::abs(decrement_ - last_decrement) < kUnchanged * decrement_;
       ++solution_.steps;
     }
   }
@@ -107,7 +111,10 @@ class PrimalNewton {
     residual_size_ = size > 0 ? size / total_scale_ : score_size_without_targets();
     last_sigma_ = largest_sigma(stiffness);
     const double usual = used > 0 ? std::min(kUsualFactor * used / usable, 1.0) : 1;
-    if (problem_.squared && usual == 1) {
+    // Least squares on more rows than columns cannot interpolate, so small coefficients there say only that the sweeps
+    // were slow.
+    const bool is_overdetermined = problem_.is_regression() && problem_.size() > A_.columns();
+    if (problem_.squared && (usual == 1 || is_overdetermined)) {
       if (stiffness > kFirstStiffness) hard_margin_sigma_ = kFirstStiffness / stiffness;
       return 2;
     }

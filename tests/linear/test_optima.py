@@ -195,3 +195,13 @@ def test_rows_that_are_nearly_alike_converge_within_max_iter(name):
     y = np.arange(3000) // 30 % 2
     model = fit_by("coordinate_descent partial_sweeps", clone(MODELS[name]).set_params(C=100.0), X.tocsr(), y)
     assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X.tocsr(), y))
+
+
+def test_the_hinge_at_a_small_c_needs_few_sweeps():
+    """Every variable is at a bound long before the intercept has come."""
+    X = sp.random_array((1000, 20_000), density=1e-3, format="csr", random_state=np.random.default_rng(0))
+    y = np.arange(1000) % 4 == 0
+    with wm.record_route() as route:
+        model = wm.LinearSVC(loss="hinge", C=0.001).fit(X, y)
+    assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X, y))
+    assert not route.counts["semismooth_newton"] and model.n_iter_ < 20
