@@ -6,9 +6,18 @@
 namespace widemargin {
 namespace {
 
-// The conjugate gradient iterations of all the steps. They grow with the root of 2 s |x|^2, by which a free row raises
-// an eigenvalue of the Hessian. So do a squared hinge's steps, until they are as many as the hinge's.
+// The conjugate gradient iterations of all the steps. A squared hinge's steps grow as each one's iterations do, until
+// they are as many as the hinge's.
 double iterations_of(const DesignMatrix& A) {
+  const double growth = iteration_growth(A);
+  if (A.problem.squared) return growth * 100 * (A.problem.is_regression() ? 1 : growth);
+  // A kernel's tolerance asks for more digits than a duality gap does.
+  return growth * (A.problem.free_bias ? 6000 : 2000);
+}
+
+}  // namespace
+
+double iteration_growth(const DesignMatrix& A) {
   constexpr double kUsual = 70, kMost = 20;
   const Index n = A.problem.size(), count = std::min<Index>(n, 128);
   double sum = 0;
@@ -16,13 +25,8 @@ double iterations_of(const DesignMatrix& A) {
     const Index v = k * n / count;
     sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
   }
-  const double growth = std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
-  if (A.problem.squared) return growth * 100 * (A.problem.is_regression() ? 1 : growth);
-  // A kernel's tolerance asks for more digits than a duality gap does.
-  return growth * (A.problem.free_bias ? 6000 : 2000);
+  return std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
 }
-
-}  // namespace
 
 double visit_cycles(const LinearRows& X, Index problems) {
   if (problems == 1) return 80 + 2 * X.row_cycles();

@@ -5,6 +5,10 @@
 
 namespace widemargin {
 
+// How many times the usual number of iterations conjugate gradients take. That goes by the root of 2 s |x|^2, by which
+// a free row raises an eigenvalue of the Hessian.
+double iteration_growth(const DesignMatrix& A);
+
 // A visit of coordinate descent to one variable, for each of so many problems.
 double visit_cycles(const LinearRows& X, Index problems);
 

@@ -3,6 +3,7 @@
 #include "linear/crammer_singer.h"
 
 #include "linear/bias_multipliers.h"
+#include "linear/costs.h"
 #include "linear/linear_systems.h"
 #include "linear/revisits.h"
 
@@ -11,6 +12,11 @@ namespace {
 
 // As in coordinate_descent.cpp. Newton's method gains more from its start here.
 constexpr double kRelaxation = 1.3, kShareOfNewton = 0.3, kPassesPerUnshrinking = 3;
+// scikit-learn allows this problem a hundred times the sweeps of the others.
+constexpr double kSweepsPerStep = 20;
+// After this many sweeps, they go on only if Newton's method cannot factor its systems, and the gap is under this
+// multiple of the dual objective.
+constexpr double kTrialSweeps = 500, kHopelessGap = 100;
 // From this many dense features on, each class's weights lie together, so that a visit reads only its own classes.
 constexpr Index kWideRow = 32;
 
@@ -81,11 +87,13 @@ class BlockDescent {
       const Index swept = length(active);
       std::vector<Index> few = descend(active, round);
       const double visits = cycles_ / visit_cycles(k_);  // in visits that take every class
-      solution_.steps = std::ceil(visits / (n + kSweepOverhead));
+      solution_.steps = std::ceil(visits / (n + kSweepOverhead) / kSweepsPerStep);
       update_biases();
       A_.pool.monitor().report(gap_ / gain_);
       const bool seems_optimal = gap_ + mismatch_ <= aim * A_.problem.gap_tol * size_share * gain_;
       if (!(cycles_ < kShareOfNewton * newton_cycles(limits))) break;
+      const bool can_factor = factor_bytes(side) <= limits.bytes;
+      if (visits > kTrialSweeps * n && (can_factor || gap_ > kHopelessGap * gain_)) break;
       if (!seems_optimal)
         revisit(std::move(few), swept, round, [&](auto& some, Index seed) { return descend_on(some, seed); });
       if (seems_optimal || visits > unshrunk_at + kPassesPerUnshrinking * n) {
@@ -130,10 +138,10 @@ class BlockDescent {
     return first_indices(A_.problem.size());
   }
 
-  // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or some 100 iterations.
+  // Newton's method takes some 60 steps. Each passes over the rows, and makes a factor or usually 100 iterations.
   double newton_cycles(const LinearLimits& limits) const {
     const Index side = A_.columns() * k_;
-    const double by_iterations = 100 * (4 * free_ * A_.X.row_cycles() + 4 * side);
+    const double by_iterations = 100 * iteration_growth_ * (4 * free_ * A_.X.row_cycles() + 4 * side);
     const double by_factor = factor_bytes(side) <= limits.bytes ? factor_cycles(side) : kInfinity;
     return 60 * (A_.problem.size() * visit_cycles(k_) / 2 + std::min(by_iterations, by_factor));
   }
@@ -275,6 +283,7 @@ class BlockDescent {
   double cycles_ = 0;                                                   // of all the sweeps
   std::vector<double> u_, next_, biases_, multipliers_;
   const BiasMultipliers lagrangian_{A_};
+  const double iteration_growth_ = iteration_growth(A_);
   double worst_ = kInfinity, reach_ = 0, gap_ = 0, free_ = 0, gain_ = 0;
   double mismatch_ = 0;             // the part of the gap that is due to the biases
   double scores_ = 0, scales_ = 0;  // the sums of s |f|^2 and of s

@@ -17,6 +17,8 @@ constexpr double kWorkspaceBytes = 64 << 20;
 constexpr double kSharedWorkspaces = 4;
 // A wave has this many tasks of coordinate descent for each thread. More balance the load better, and take more memory.
 constexpr Index kTasksPerThread = 4;
+// One step of `max_steps` pays for this many products with X, or for this many cycles if that is more.
+constexpr double kProductsPerStep = 50, kLeastStepCycles = 1e8;
 // A dense entry costs a third of a sparse one. So a sparse X with this share of entries is copied, up to this many
 // items.
 constexpr double kFullShare = 2.0 / 3, kMostCopiedItems = 1 << 21;
@@ -125,7 +127,9 @@ std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& 
     return fit_linear_model(dense_copy(rows).view(), task, pool);
   }
   const DesignMatrix A(task.problem, rows, pool);
-  const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries()};
+  const double products = kProductsPerStep * X.rows * (task.crammer_singer ? task.models : 1);
+  const double step_cycles = std::max(kLeastStepCycles, products * rows.row_cycles());
+  const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries(), step_cycles};
   if (task.crammer_singer) {
     return {crammer_singer({A, task.targets.labels, task.models}, limits, task.is_warm, task.weights)};
   }

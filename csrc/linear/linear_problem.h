@@ -65,8 +65,9 @@ struct SeveralTargets {
 };
 
 struct LinearLimits {
-  Index max_steps = -1;  // negative for no limit
-  double bytes = 0;      // for matrices
+  Index max_steps = -1;                // negative for no limit
+  double bytes = 0;                    // for matrices
+  double cycles_per_step = kInfinity;  // a Newton step counts once more for each multiple of this that it costs
 };
 
 // What a method starts from, and improves.
@@ -102,6 +103,13 @@ struct BestBounds {
            gap < earlier.gap / 2;
   }
 };
+
+// Counts a costly Newton step as several, so that the limit on the steps bounds the time. The caller counts the step
+// itself.
+inline void count_cost(double cycles, const LinearLimits& limits, LinearSolution& solution) {
+  solution.steps += static_cast<Index>(cycles / limits.cycles_per_step);
+  if (limits.max_steps > 0) solution.steps = std::min(solution.steps, limits.max_steps - 1);
+}
 
 // Whether a method must stop short, in which case the status says why.
 inline bool has_run_out(LinearSolution& solution, const LinearLimits& limits, Monitor& monitor) {

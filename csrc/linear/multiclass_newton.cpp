@@ -28,8 +28,8 @@ class MulticlassSystem {
   MulticlassSystem(const MulticlassProblem& problem, double bytes)
       : problem_(problem), A_(problem.A), k_(problem.classes), bytes_(bytes) {}
 
-  // Replaces g by the Hessian's inverse times g, or by something near it.
-  void solve(const std::vector<double>& beta, double sigma, std::vector<double>& g) {
+  // Replaces g by the Hessian's inverse times g, or by something near it. Returns the cost in cycles.
+  double solve(const std::vector<double>& beta, double sigma, std::vector<double>& g) {
     const Index n = A_.problem.size();
     tied_.assign(k_, {});
     shares_.resize(n);
@@ -50,8 +50,8 @@ class MulticlassSystem {
     if (factor_bytes(length(g)) <= bytes_) {
       factor = factor_cycles(length(g)) + pairs * NormalMatrix::cycles_per_variable(A_.X);
     }
-    if (iterations_.favours_factor(factor, iteration) && solve_directly(g)) return;
-    iterations_.run(factor, iteration, [&](Index most) { return iterate(sigma, iteration, most, g); });
+    if (iterations_.favours_factor(factor, iteration) && solve_directly(g)) return factor;
+    return iterations_.run(factor, iteration, [&](Index most) { return iterate(sigma, iteration, most, g); });
   }
 
  private:
@@ -291,7 +291,7 @@ class MulticlassNewton {
   double step() {
     A_.pool.monitor().note("crammer_singer_newton");
     std::vector<double> direction = descent_;
-    system_.solve(beta_, sigma_, direction);
+    count_cost(system_.solve(beta_, sigma_, direction), limits_, solution_);
     ++solution_.steps;
     const double decrement = dot(descent_, direction), curvature = dot(direction, direction);
     if (!(decrement > 0 && std::isfinite(decrement))) return 0;

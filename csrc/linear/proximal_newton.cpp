@@ -161,6 +161,7 @@ class ProximalNewton {
       const double crossing = sign * start[k] - std::abs(start[k]);
       slope += (sign - residuals_.image()[features[k]]) * (x[k] - start[k]) + crossing;
     }
+    count_cost(keeps_matrix_ ? factor_cycles(length(features)) : last_cycles_, limits_, solution_);
     ++solution_.steps;
     if (!(slope < 0)) return 1;
     const double t = residuals_.move(direction, slope, 0, 1);

@@ -276,6 +276,7 @@ class PrimalNewton {
     const double system_cycles = system_.solve(residuals.free(), residuals.sigma(), direction, std::min(enough, 0.5));
     spent_ += residuals.size() * (A_.X.row_cycles() + 10) + system_cycles;
     ++newton_steps_;
+    count_cost(system_cycles, limits_, solution_);
     return move(residuals, g, direction, w);
   }
 

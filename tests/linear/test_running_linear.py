@@ -203,3 +203,12 @@ print((peak() - before) / (4 * n * d))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert float(done.stdout) < 0.7
+
+
+def test_a_costly_newton_step_counts_as_several_iterations():
+    X, y = noisy_classes(2200, 1900, density=0.02)
+    X = sp.csr_array(X * np.geomspace(1, 1000, 1900))
+    with wm.record_route() as route, pytest.warns(ConvergenceWarning, match="max_iter=60"):
+        model = wm.LinearSVR(C=100, max_iter=60).fit(X, y)
+    systems = sum(route.counts[name] for name in ("normal_matrix", "gram_matrix", "conjugate_gradients"))
+    assert model.n_iter_ == 60 and 0 < systems < 30  # half of the iterations are left to Newton's method
