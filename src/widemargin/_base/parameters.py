@@ -40,7 +40,7 @@ class DeclaredParameters(BaseEstimator):
         return list(names) if names else super()._get_param_names()
 
     def _draft(self) -> Self:
-        """A shallow copy for a fit to fill, so that a failed one changes nothing. `copy.copy` takes ten times as long."""
+        """A shallow copy for a fit to fill, so that a failed one changes nothing. `copy.copy` is far slower."""
         draft = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
         return draft

@@ -1,4 +1,4 @@
-"""A short way through scikit-learn's checks of its arguments, which take most of the time of a patched call on few rows."""
+"""A short way through scikit-learn's checks, which take most of the time of a patched call on few rows."""
 
 from collections.abc import Callable
 from typing import Any
