@@ -125,13 +125,13 @@ class Kernel(NativeKernel):
 
 
 class Linear(Kernel):
-    """The dot product, `x . z`."""
+    """The dot product, `x·z`."""
 
     _family = "linear"
 
 
 class Polynomial(Kernel):
-    """`(gamma x . z + coef0) ** degree`."""
+    """`(gamma x·z + coef0) ** degree`."""
 
     _family = "poly"
 
@@ -164,7 +164,7 @@ class RBF(Kernel):
 
 
 class Sigmoid(Kernel):
-    """`tanh(gamma x . z + coef0)`, which is in general not positive semi-definite."""
+    """`tanh(gamma x·z + coef0)`, which is in general not positive semi-definite."""
 
     _family = "sigmoid"
 
@@ -199,13 +199,13 @@ class Intersection(Kernel):
 
 
 class Tanimoto(Kernel):
-    """`x . z / (x . x + z . z - x . z)`, which on bits is Jaccard's index. It is 1 between two rows of zeros."""
+    """`x·z / (x·x + z·z - x·z)`, which on bits is Jaccard's index. It is 1 between two rows of zeros."""
 
     _family = "tanimoto"
 
 
 class Cosine(Kernel):
-    """`x . z / (|x| |z|)`, or 0 if either row is all zeros."""
+    """`x·z / (|x| |z|)`, or 0 if either row is all zeros."""
 
     _family = "cosine"
 

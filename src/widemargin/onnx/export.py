@@ -1,5 +1,6 @@
 """A whole model as a checked graph."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -102,6 +103,7 @@ def _attempts(
         source = Whole(model, least, tol, output_type) if is_ours else model
         options = {id(last): {"zipmap": False}} if is_classifier(last) and not is_ours else None
         core = convert_sklearn(source, "widemargin", sample.declared(number_type), target_opset=OPSET, options=options)
+        _name_locale(core)
         exported = _framed(core, sample, reference, targets, output_type)
         return exported, session_of(exported)
 
@@ -114,6 +116,15 @@ def _attempts(
                 raise
             found = convert(least, np.float32)  # which is all that some of ONNX's operators take
         yield *found, least == places[-1]
+
+
+def _name_locale(core: onnx.ModelProto) -> None:
+    """onnxruntime lowers the case of text in the locale en_US.UTF-8 by default, which most Linux containers lack."""
+    for node in core.graph.node:
+        if node.op_type == "StringNormalizer" and sys.platform == "linux":
+            others = [each for each in node.attribute if each.name != "locale"]
+            del node.attribute[:]
+            node.attribute.extend([*others, helper.make_attribute("locale", "C.UTF-8")])
 
 
 def _framed(core: onnx.ModelProto, sample: Sample, reference: Reference, targets: Any, dtype: Any) -> onnx.ModelProto:
