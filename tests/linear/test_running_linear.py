@@ -69,6 +69,17 @@ def test_only_a_nearly_full_sparse_x_is_copied(density, form):
     assert objective(model, X, y) == pytest.approx(clone(model).fit(X, y).objective_, rel=2e-8)
 
 
+@pytest.mark.parametrize("form", ["float32", "integers", "fortran", "strided"])
+@pytest.mark.parametrize("density", [0, 0.1, 0.4])
+def test_only_a_nearly_empty_dense_x_is_copied(density, form):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(1, 5, (150, 70)) * (rng.random((150, 70)) < density), np.arange(150) % 3
+    with wm.record_route() as route:
+        model = wm.LinearSVC(tol=1e-8).fit(FORMS[form](X), y)
+    assert bool(route.counts["sparse_copy"]) == (density < 1 / 5)
+    assert objective(model, X, y) == pytest.approx(clone(model).fit(sp.csr_array(X), y).objective_, rel=2e-8)
+
+
 @pytest.mark.parametrize("form", ["float32", "fortran", "strided", "csr float32", "wide indices", "split entries"])
 @pytest.mark.parametrize("d", [1, 4, 11])
 @pytest.mark.parametrize("classes", [2, 3, 8, 43])
