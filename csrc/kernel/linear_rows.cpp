@@ -23,6 +23,12 @@ void check_columns(const Matrix& X, Index first, Index last) {
   if (is_bad) throw std::invalid_argument("X is not a valid CSR matrix: an index is out of range.");
 }
 
+bool copy_if_mostly_zeros(const Matrix& X, double share, SparseCopy& copy) {
+  constexpr double kLeastColumns = 64, kMostEntries = 1 << 24;
+  if (X.sparse() || X.columns < kLeastColumns) return false;
+  return copy.assign(X, first_indices(X.rows), std::min(share * X.entries(), kMostEntries));
+}
+
 bool is_far_from_origin(const Matrix& X) {
   if (X.sparse()) return false;
   // Centring costs a copy of the data. It is worth that once the offset takes a digit from every kernel value.

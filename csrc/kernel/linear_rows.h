@@ -4,6 +4,7 @@
 
 #include "common/buffer.h"
 #include "kernel/matrix.h"
+#include "kernel/tiles/sparse_copy.h"
 #include "parallel/thread_pool.h"
 #include "simd/dispatch.h"
 
@@ -79,6 +80,10 @@ class LinearRows {
 
 // Throws std::invalid_argument unless rows [first, last) of a sparse matrix are in order, and their columns in range.
 void check_columns(const Matrix& X, Index first, Index last);
+
+// Products with a wide dense X are quicker on a sparse copy if at most this share of it is not zero. Returns whether it
+// made one.
+bool copy_if_mostly_zeros(const Matrix& X, double share, SparseCopy& copy);
 
 // Whether dense rows lie so far from the origin that the linear kernel should be centred.
 bool is_far_from_origin(const Matrix& X);

@@ -3,7 +3,6 @@
 #include <stdexcept>
 
 #include "kernel/own_matrix.h"
-#include "kernel/tiles/sparse_copy.h"
 #include "linear/crammer_singer.h"
 #include "linear/linear_solver.h"
 #include "linear/linear_systems.h"
@@ -23,8 +22,8 @@ constexpr double kProductsPerStep = 50, kLeastStepCycles = 1e8;
 // A dense entry costs a third of a sparse one. So a sparse X with this share of entries is copied, up to this many
 // items.
 constexpr double kFullShare = 2.0 / 3, kMostCopiedItems = 1 << 21;
-// Likewise a dense X of this many columns is copied if it has at most this share of entries, and this number.
-constexpr double kLeastSparseColumns = 64, kSparseShare = 1.0 / 5, kMostCopiedEntries = 1 << 24;
+// Likewise a dense X with at most this share.
+constexpr double kSparseShare = 1.0 / 5;
 
 OwnMatrix dense_copy(const LinearRows& X) {
   OwnMatrix copy = OwnMatrix::zeros(X.matrix().rows, X.features());
@@ -120,18 +119,15 @@ ModelProblem::ModelProblem(const LinearTask& task, Index m) : LinearProblem(task
 }
 
 std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& task, ThreadPool& pool) {
-  const double items = 1.0 * X.rows * X.columns;
-  if (!X.sparse() && X.columns >= kLeastSparseColumns) {
-    SparseCopy copy;
-    if (copy.assign(X, first_indices(X.rows), std::min(kSparseShare * items, kMostCopiedEntries))) {
-      pool.monitor().note("sparse_copy");
-      return fit_linear_model(copy, task, pool);
-    }
+  if (SparseCopy copy; copy_if_mostly_zeros(X, kSparseShare, copy)) {
+    pool.monitor().note("sparse_copy");
+    return fit_linear_model(copy, task, pool);
   }
   const LinearRows rows(X, false, pool);
   if (!std::all_of(rows.squared_norms(), rows.squared_norms() + X.rows, [](double x) { return x < kInfinity; })) {
     throw std::domain_error(kSquaresTooLarge);
   }
+  const double items = 1.0 * X.rows * X.columns;
   if (X.sparse() && X.entries() >= kFullShare * items && items <= kMostCopiedItems) {
     pool.monitor().note("dense_copy");
     return fit_linear_model(dense_copy(rows).view(), task, pool);

@@ -1,12 +1,19 @@
 #include "train/training_rows.h"
 
 namespace widemargin {
+namespace {
+
+// Lower than for the linear models, since a kernel's blocks are quicker on dense rows.
+constexpr double kSparseShare = 1.0 / 8;
+
+}  // namespace
 
 const Kernel& LocalRows::kernel(const Tuning& tuning, ThreadPool& pool) {
   if (kernel_) return *kernel_;
   Matrix X = X_;
   if (is_linear(formula())) {
-    X = used_columns_.emplace(X_).matrix();
+    const bool is_copied = copy_if_mostly_zeros(X_, kSparseShare, sparse_) && !is_far_from_origin(X_);
+    X = used_columns_.emplace(is_copied ? sparse_ : X_).matrix();
   } else if (is_quicker_dense(X_, formula())) {
     dense_ = OwnMatrix::dense_copy(X_);
     X = dense_.view();

@@ -60,6 +60,7 @@ class LocalRows final : public TrainingRows {
   const bool balanced_ = false;
   std::optional<UsedColumns> used_columns_;
   OwnMatrix dense_;
+  SparseCopy sparse_;
   std::unique_ptr<Kernel> kernel_, stored_;
 };
 

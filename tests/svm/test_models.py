@@ -25,3 +25,17 @@ def test_scores_are_those_of_the_optimum(name, kernel):
     model = getattr(widemargin, name)(kernel=kernel, gamma=0.3, coef0=1, tol=1e-8).fit(X, y, sample_weight=weights)
     expected = OPTIMA[name](reference.model_gram(model, X, X), y, weights)
     assert_allclose(reference.scores(model, X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape, density", [((500, 100), 0.1), ((30, 3000), 0.01), ((30, 100), 0)])
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_linear_kernel_on_an_array_of_mostly_zeros(shape, density, offset, classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.random(shape) * (rng.random(shape) < density), np.arange(shape[0]) % classes
+    moved = X + offset * (np.arange(shape[1]) == 0)
+    options = {"tol": 1e-6, "decision_function_shape": "ovo", "class_weight": {0: 3}}
+    model = widemargin.SVC(kernel="linear", **options).fit(moved, y)
+    given = widemargin.SVC(kernel="precomputed", **options).fit(X @ X.T, y)
+    assert type(model.coef_) is np.ndarray and model.fit_status_ == 0
+    assert_allclose(model.decision_function(moved), given.decision_function(X @ X.T), atol=1e-4)
