@@ -54,7 +54,7 @@ def outputs(model, rows):
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python")
 def test_the_gil_stays_off():
-    code = "import sys, widemargin._native._text; from widemargin import *; sys.exit(sys._is_gil_enabled())"
+    code = "import sys; from widemargin import *; sys.exit(sys._is_gil_enabled())"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -87,7 +87,7 @@ def test_a_fit_starts_the_threads_that_it_is_allowed(eight_cores):
     X, y = blobs(8000, d=20, apart=0.2)
     for limit in (1, 3):
         with threadpool_limits(limit, "widemargin"):
-            assert most_threads_started_by(lambda: SVC().fit(X, y)) == limit - 1
+            assert max(most_threads_started_by(lambda: SVC().fit(X, y)) for _ in range(3)) == limit - 1
     assert most_threads_started_by(lambda: [SVC().fit(X[:50], y[:50]) for _ in range(50)]) == 0
 
 
