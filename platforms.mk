@@ -1,6 +1,7 @@
 # Checks of the platforms and wheels that `.ci/run` does not reach, all from Linux x86-64. CONTRIBUTING.md has what each
 # needs. TESTS selects tests, and LAUNCHER goes before GCC and Clang, as ccache does. Zig has its own cache.
-PLATFORM_TESTS = $(or $(TESTS),tests --ignore tests/native --ignore tests/capi) $(PYTEST_ARGS)
+# The tests that compile C or C++ would use this machine's compiler, not the platform's.
+PLATFORM_TESTS = $(or $(TESTS),tests) --ignore tests/native --ignore tests/capi $(PYTEST_ARGS)
 # Emulation is too slow for the suite's time limit.
 EMULATED_TESTS = --timeout 1800 $(PLATFORM_TESTS)
 
@@ -37,8 +38,9 @@ test-windows: build/win-64/packages.stamp build/win-64/built build/win-64/python
 	wine winecfg -v win10
 	bash -o pipefail -c ': | wine build/win-64/python/python.exe -m pytest "$$@" 2>&1 | cat' - $(EMULATED_TESTS)
 
+# QEMU ignores RLIMIT_AS, so memory cannot be made to run out.
 test-aarch64: build/linux-aarch64/packages.stamp build/linux-aarch64/built build/linux-aarch64/python/bin/emulated
-	$(lastword $^) -m pytest $(EMULATED_TESTS)
+	$(lastword $^) -m pytest $(EMULATED_TESTS) --deselect tests/qp/test_running.py::test_running_out_of_memory
 
 # A Dask cluster across network namespaces, which the tests make and delete. Needs root.
 test-hosts: .venv/built .venv-ecosystem/installed
