@@ -27,6 +27,11 @@ GETTERS = "get_svm_type get_nr_class get_labels get_nr_sv get_sv_indices get_SV 
 NUMBER = re.compile(r"-?\d+\.\d+")
 
 
+@pytest.fixture(autouse=True)
+def seeded_folds():
+    ctypes.CDLL(None).srand(1)
+
+
 def test_every_name_is_there_with_its_arguments():
     for name in theirs.__all__:
         assert name in ours.__all__
@@ -94,7 +99,8 @@ def test_the_low_level_calls_agree(tmp_path):
         assert b"infeasible" in low.svm_check_parameter(problem, module.svm_parameter("-s 1 -n 0.99"))
         low.svm_set_print_string_function(listener)
         held_out, labels = (ctypes.c_double * len(X))(), (ctypes.c_int * 3)()
-        low.svm_cross_validation(problem, param, len(X), held_out)
+        # Three classes can tie in the vote, which LIBSVM's folds then break in the order that rand() gives them.
+        low.svm_cross_validation(module.svm_problem(TWO, X), param, len(X), held_out)
         path = bytes(tmp_path / "model")
         assert low.svm_save_model(path, low.svm_train(problem, param)) == 0 and b"Total nSV" in b"".join(heard)
         low.svm_set_print_string_function(module.PRINT_STRING_FUN())
