@@ -305,7 +305,8 @@ class CoordinateDescent {
       for (Index j = 0; j < d_; ++j) solution.w[j] = w_[j * sweep_.width + l];
       for (int g = 0; g < problem_.groups(); ++g) solution.w[d_ + g] = constant_weight(g, l);
       for (Index v = 0; v < n_ && duals_; ++v) duals_[l * n_ + v] = b_[v * sweep_.width + l];
-      if (solution.status == Status::converged && !problem_.free_bias) continue;
+      const bool is_final = solution.status == Status::converged && !problem_.free_bias && !problem_.is_rough;
+      if (is_final) continue;
       solution.b.resize(n_);
       for (Index v = 0; v < n_; ++v) solution.b[v] = b_[v * sweep_.width + l];
     }

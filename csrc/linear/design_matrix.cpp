@@ -50,6 +50,15 @@ std::vector<double> DesignMatrix::transposed_times(Indices variables, const doub
   });
 }
 
+std::vector<double> DesignMatrix::column_squares(Indices variables) const {
+  const auto add = [&](Index first, Index last, double* sum) {
+    for (const Index v : variables.slice(first, last - first)) {
+      for_each_entry(v, [sum, scale = problem.scale(v)](Index j, double x) { sum[j] += scale * x * x; });
+    }
+  };
+  return sum_in_parts(variables.size(), 2 * X.row_cycles(), columns(), pool, add);
+}
+
 std::vector<double> DesignMatrix::normal_times(Indices variables, const double* w) const {
   return sum_in_parts(variables.size(), 2 * X.row_cycles(), columns(), pool, [&](Index first, Index last, double* sum) {
     for_each_block(variables.slice(first, last - first), [&](Index place, Indices rows, Index bias) {

@@ -70,6 +70,8 @@ class DesignMatrix {
   std::vector<double> transposed_times(Indices variables, const double* weights) const;
   // A[variables]' S A[variables] w, where S holds the variables' scales. Each row is fetched once.
   std::vector<double> normal_times(Indices variables, const double* w) const;
+  // The diagonal of A[variables]' S A[variables].
+  std::vector<double> column_squares(Indices variables) const;
 
   const LinearProblem& problem;
   const LinearRows& X;

@@ -4,6 +4,7 @@
 
 #include "kernel/own_matrix.h"
 #include "linear/crammer_singer.h"
+#include "linear/dominant_columns.h"
 #include "linear/linear_solver.h"
 #include "linear/linear_systems.h"
 #include "linear/proximal_newton.h"
@@ -43,6 +44,7 @@ class OneVsRest {
     // Coordinate descent cannot start from weights. For the hinge that loses little, as weights say little of b.
     const bool starts_from_weights = task_.is_warm && A_.problem.squared && !task_.duals;
     const bool sweeps = !task_.l1 && !starts_from_weights && is_worth_sweeping(A_, task_.models, limits_);
+    if (sweeps) equilibration_.emplace(A_);
     // A wave is a multiple of the lanes, so the threads do not change which models share a sweep.
     const Index lanes = lanes_for(task_.models);
     const Index wave = sweeps ? kTasksPerThread * A_.pool.size() * lanes : task_.models;
@@ -65,15 +67,18 @@ class OneVsRest {
 
  private:
   void sweep(Index first, Index count) {
-    std::vector<LinearSolution> found = coordinate_descent(A_, {task_.targets, first, count, task_.duals}, limits_);
+    const SomeProblems problems = {task_.targets, first, count, task_.duals};
+    std::vector<LinearSolution> found = coordinate_descent(equilibration_->design(), problems, limits_);
     std::move(found.begin(), found.end(), &solutions_[first]);
     for (Index m = first; m < first + count; ++m) {
+      equilibration_->undo(solutions_[m]);
       if (solutions_[m].status != Status::stalled) write_weights(m);
     }
   }
 
   void finish(Index m) {
-    const ModelProblem problem(task_, m);
+    ModelProblem problem(task_, m);
+    if (equilibration_) problem.equilibrated_norms = equilibration_->squared_norms();
     LinearSolution& solution = solutions_[m];
     if (task_.is_warm && solution.w.empty()) {
       for (Index j = 0; j < A_.columns(); ++j) solution.w.push_back(task_.weights[j * task_.models + m]);
@@ -100,6 +105,7 @@ class OneVsRest {
   const LinearTask& task_;
   const LinearLimits& limits_;
   std::vector<LinearSolution> solutions_;
+  std::optional<Equilibration> equilibration_;  // only for sweeps
 };
 
 }  // namespace

@@ -23,6 +23,8 @@ struct LinearProblem : Problem {
   // If positive, the tolerance of certificate.h. Otherwise `tol` bounds the violation.
   double gap_tol = 0;
   bool is_rough = false;  // whether an estimate of the gap will do, as a share of the objective alone
+  // Optional, by variable: its row's squared norm once the dominant columns are scaled down.
+  const double* equilibrated_norms = nullptr;
 
   Index groups() const { return split < size() ? 2 : 1; }
   bool is_regression() const { return lower[0] < 0 && upper[0] > 0; }

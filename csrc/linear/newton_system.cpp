@@ -1,5 +1,7 @@
 #include "linear/newton_system.h"
 
+#include "linear/dominant_columns.h"
+
 namespace widemargin {
 namespace {
 
@@ -7,10 +9,9 @@ namespace {
 constexpr double kStepsPerUpdate = 5;
 // The Woodbury identity loses as many digits as the largest eigenvalue has.
 constexpr double kMaxWoodburyTrace = 1e13;
-// From this trace on, a few columns stay out of the Gram matrix if each has this multiple of the others' sum of
-// squares. Their rounding would hide the others there. Examples are a timestamp, and the constant beside tiny features.
+// From this trace on, columns of this dominance stay out of the Gram matrix, where their rounding would hide the
+// others.
 constexpr double kDominantTrace = 1e9, kDominance = 1e3;
-constexpr Index kMaxDominant = 16;
 
 // One thread's dense copies of a few rows. They are all zeros between tasks.
 struct DenseRows {
@@ -94,32 +95,10 @@ double NewtonSystem::trace(Indices free, double sigma) const {
   return sum;
 }
 
-// The diagonal of A[variables]' S A[variables].
-std::vector<double> NewtonSystem::column_squares(Indices variables) const {
-  const auto add = [&](Index first, Index last, double* sum) {
-    for (const Index v : variables.slice(first, last - first)) {
-      A_.for_each_entry(v, [sum, scale = A_.problem.scale(v)](Index j, double x) { sum[j] += scale * x * x; });
-    }
-  };
-  return sum_in_parts(variables.size(), 2 * A_.X.row_cycles(), A_.columns(), A_.pool, add);
-}
-
 void NewtonSystem::find_dominant_columns() {
-  const std::vector<double> squares = column_squares(first_indices(A_.problem.size()));
-  std::vector<Index> order = indices_where(A_.columns(), [&](Index j) { return squares[j] > 0; });
-  Index count = std::min(kMaxDominant, length(order));
-  std::partial_sort(order.begin(), order.begin() + count, order.end(),
-                    [&](Index a, Index b) { return std::pair(squares[a], a) > std::pair(squares[b], b); });
-  double rest = 0;
-  for (Index k = count; k < length(order); ++k) rest += squares[order[k]];
-  while (count > 0 && squares[order[count - 1]] < kDominance * rest) {
-    --count;
-    rest += squares[order[count]];
-  }
-  order.resize(count);
-  dominant_ = std::move(order);
-  A_.pool.monitor().note("dominant_columns", count);
-  if (count > 0) gram_members_.clear();
+  dominant_ = DominantColumns(A_, kDominance).columns;
+  A_.pool.monitor().note("dominant_columns", length(*dominant_));
+  if (!dominant_->empty()) gram_members_.clear();
 }
 
 // Of the free rows, let B hold the dominant columns and L the others, and let U'U = 1 / (sigma S) + LL'. With
@@ -215,7 +194,7 @@ void NewtonSystem::update_gram(Indices free) {
 
 Index NewtonSystem::solve_by_iteration(Indices free, double sigma, Index most, double enough,
                                        std::vector<double>& g) const {
-  return iterate_newton_system(penalties(free, sigma), sigma, column_squares(free), most, enough, g, A_.pool,
+  return iterate_newton_system(penalties(free, sigma), sigma, A_.column_squares(free), most, enough, g, A_.pool,
                                [&](const std::vector<double>& x) { return A_.normal_times(free, x.data()); });
 }
 

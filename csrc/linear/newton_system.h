@@ -42,7 +42,6 @@ class NewtonSystem {
   Index solve_by_iteration(Indices free, double sigma, Index most, double enough, std::vector<double>& g) const;
   double gram_cycles(Indices free, double sigma) const;
   double trace(Indices free, double sigma) const;
-  std::vector<double> column_squares(Indices variables) const;
   void find_dominant_columns();
   void update_gram(Indices free);
 

@@ -100,7 +100,8 @@ class PrimalNewton {
       total_scale_ += scale;
       size += scale * std::abs(problem_.p[v]);
       mean_norm_ += norm / problem_.size();
-      stiffness = std::max(stiffness, scale * norm);
+      // A dominant column's weight is as small as its values are large, so it adds no stiffness.
+      stiffness = std::max(stiffness, scale * (problem_.equilibrated_norms ? problem_.equilibrated_norms[v] : norm));
       largest_norm_ = std::max(largest_norm_, norm);
       largest_residual_ = std::max(largest_residual_, std::abs(problem_.p[v]));
       if (!solution_.b.empty() && solution_.b[v] != 0) {

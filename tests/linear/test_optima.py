@@ -27,6 +27,13 @@ def word_counts():
     return sp.csr_array(X.multiply(np.random.default_rng(0).lognormal(0, 1.5, (300, 1)))), y
 
 
+def text_and_lengths():
+    """Two columns dwarf the words, and one of them tells of the class."""
+    X, y = text_like(300, 1500, 3)
+    rng = np.random.default_rng(0)
+    return sp.hstack([X, np.column_stack([rng.lognormal(3 + y / 2), rng.integers(1990, 2025, 300)])], "csr"), y
+
+
 def wide_and_raw():
     X, y = noisy_classes(60, 150, 3)
     return 50 * X + 300, y
@@ -40,6 +47,7 @@ DATA = {
     "wide": wide_and_raw,
     "text": lambda: text_like(200, 1500, 2),  # with columns out of order, and repeated
     "counts": word_counts,
+    "text and lengths": text_and_lengths,
     "many wide classes": lambda: noisy_classes(48, 40, 12),
     "few words": lambda: text_like(200, 300, 2),
     "text classes": lambda: text_like(120, 1500, 5),
@@ -122,8 +130,28 @@ def test_a_timestamp_column_costs_nothing(name):
     assert objective(model, stamped, y) <= optimum(model, X, y) * (1 + model.tol)
 
 
+@pytest.mark.parametrize("form", [sp.csr_array, sp.csr_array.toarray])
+@pytest.mark.parametrize("name", ["squared hinge", "hinge", "tube", "squared tube"])
+def test_sweeps_on_scaled_columns_lead_to_the_optimum_of_the_given_ones(name, form):
+    X, y = text_and_lengths()
+    weights = np.arange(len(y)) % 4
+    with wm.record_route() as route:
+        model = clone(MODELS[name]).fit(form(X), y, weights)
+    assert route.counts["equilibration"] and route.counts["semismooth_newton"]
+    assert_certified(model, X, y, weights)
+
+
+def test_one_wild_cell_costs_no_copy():
+    X, y = text_like(300, 1500, 2)
+    X.data[0] = 1e4
+    with wm.record_route() as route:
+        model = wm.LinearSVC().fit(X, y)
+    assert route.counts["coordinate_descent"] and not route.counts["equilibration"]
+    assert_certified(model, X, y)
+
+
 @pytest.mark.parametrize("steps", [0, 1, 3])
-@pytest.mark.parametrize("data", ["raw classes", "text classes"])
+@pytest.mark.parametrize("data", ["raw classes", "text classes", "text and lengths"])
 @pytest.mark.parametrize("name", ["hinge", "l1", "crammer-singer", "tube"])
 def test_a_fit_that_is_cut_short_says_so_and_has_a_true_gap(name, data, steps):
     X, y = DATA[data]()
