@@ -22,7 +22,7 @@ from scipy import stats
 from sklearn import feature_selection, metrics, model_selection, preprocessing
 from sklearn.base import clone
 from sklearn.cluster import Birch
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as gaussian
 from sklearn.impute import SimpleImputer
@@ -176,6 +176,8 @@ VALUES = [
     *(pd.NA, pd.NaT, pd.Timestamp("2024-10-27 00:30:00.000000001", tz="UTC").tz_convert("Europe/Paris")),
     *(dt.datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris")), dt.timedelta(-1, 2, 3)),
     *(pd.CategoricalDtype, str.split, 1j, sp.lil_array(np.eye(2))),
+    *([pd.CategoricalDtype, "object"], (2, 1j), np.array([1, 2, 3, 4, 5, 1j], object)),
+    make_column_selector(dtype_include=pd.CategoricalDtype),
     *(Fraction(1, 3), {pd.NA, 1}, frozenset([dt.date(2024, 1, 1)]), slice(np.int64(1), None), range(2**40)),
     *({np.datetime64("2024-01-01"): b"\0", pd.Period("2024"): 1j}, np.random.default_rng(0)),
     *(pd.Index(["a", 1], name="n"), pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["x", None])),

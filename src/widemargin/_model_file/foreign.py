@@ -122,10 +122,21 @@ def _is_part(value: Any) -> bool:
         return True
     if type(value) is np.ndarray and value.dtype == object and any(map(is_library_value, value.flat[:_SEVERAL])):
         return True
+    if _holds_atomic_value(value):
+        return True
     if type(value) in (list, set, dict) or (type(value) is np.ndarray and value.dtype == object and value.ndim):
         is_text = type(value) not in (set, dict) and len(value) >= _SEVERAL and type(value[0]) is str
         return (is_text or len(value) >= _LONG) and _is_plain(value)
     return is_library_value(value) or _is_cyclic_booster(value)
+
+
+def _holds_atomic_value(value: Any) -> bool:
+    """Whether a sequence has a library value that `deepcopy` passes by, so that it cannot become a hole by itself."""
+    if type(value) is np.ndarray and value.dtype == object:
+        value = value.ravel().tolist()
+    if type(value) not in (list, tuple) or {complex, type}.isdisjoint(map(type, value)):
+        return False
+    return any(map(is_library_value, value))
 
 
 def _is_plain(value: Any) -> bool:

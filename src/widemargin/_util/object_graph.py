@@ -42,12 +42,26 @@ class ObjectGraph:
                 pending += self._holders[key]
         # `deepcopy` takes whatever is in its memo to be copied already.
         memo = {key: each for key, each in self._objects.items() if key not in affected}
-        memo |= {id(each): replace(each) for each in self.found}
+        replacements = {id(each): replace(each) for each in self.found}
+        memo |= replacements
         for key in affected:
             array = self._objects[key]
             if np.ma.isMaskedArray(array):  # whose own `deepcopy` does not use the memo
                 memo[key] = np.ma.MaskedArray(copy.deepcopy(array.data, memo), array.mask.copy())
-        return copy.deepcopy(self._root, memo)
+        copy.deepcopy(self._root, memo)
+        # From Python 3.14 it passes a class or a complex number by, whatever the memo says.
+        for key in affected - replacements.keys():
+            if memo.get(key, self._objects[key]) is not self._objects[key]:
+                _replace_values(memo[key], replacements)
+        return memo.get(id(self._root), self._root)
+
+
+def _replace_values(holder: Any, replacements: dict[int, Any]) -> None:
+    """Those of a dict, or an object's attributes."""
+    values = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
+    for name, value in list(values.items()):
+        if id(value) in replacements:
+            values[name] = replacements[id(value)]
 
 
 def _parts(holder: Any) -> list[Any]:
