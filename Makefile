@@ -33,6 +33,8 @@ test: .venv/built .venv/group-test
 # These have their own dependencies, and share the core that was compiled into src/. Each end of scikit-learn's range
 # needs its own Python.
 test-ecosystem: TESTS = tests/ecosystem
+# LIBSVM's OpenMP threads would spin, which takes its tests past their time limit on a busy machine.
+test-ecosystem: export OMP_WAIT_POLICY = passive
 test-oldest test-newest: TESTS = $(VERSION_TESTS) $(if $(QUICK),--one-in=3)
 test-ecosystem test-oldest test-newest: test-%: .venv/built .venv-%/installed
 	PYTHONPATH="$(CURDIR)/src" .venv-$*/bin/python -m pytest $(TESTS) $(PYTEST_ARGS)

@@ -13,6 +13,8 @@ import scipy.sparse as sp
 from library import FOLDER, needs_plain_library, output_of
 from libsvm import svmutil as theirs
 from numpy.testing import assert_allclose
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.svm import SVC
 
 from widemargin import svmutil as ours
 
@@ -89,6 +91,10 @@ def test_both_read_and_scale_alike(tmp_path):
 
 def test_the_low_level_calls_agree(tmp_path):
     assert {name for name in vars(theirs.libsvm) if name.startswith("svm_")} <= set(vars(ours.libsvm))
+    # LIBSVM's folds break a tied vote in the order that rand() gives the classes.
+    scores = cross_val_predict(SVC(gamma=0.5, tol=1e-8), X, THREE, cv=LeaveOneOut(), method="decision_function")
+    is_tied = (scores.round() == 1).all(axis=1)
+    assert is_tied.sum() == 1
     found = []
     for module in ours, theirs:
         low = module.libsvm
@@ -99,8 +105,7 @@ def test_the_low_level_calls_agree(tmp_path):
         assert b"infeasible" in low.svm_check_parameter(problem, module.svm_parameter("-s 1 -n 0.99"))
         low.svm_set_print_string_function(listener)
         held_out, labels = (ctypes.c_double * len(X))(), (ctypes.c_int * 3)()
-        # Three classes can tie in the vote, which LIBSVM's folds then break in the order that rand() gives them.
-        low.svm_cross_validation(module.svm_problem(TWO, X), param, len(X), held_out)
+        low.svm_cross_validation(problem, param, len(X), held_out)
         path = bytes(tmp_path / "model")
         assert low.svm_save_model(path, low.svm_train(problem, param)) == 0 and b"Total nSV" in b"".join(heard)
         low.svm_set_print_string_function(module.PRINT_STRING_FUN())
@@ -110,7 +115,7 @@ def test_the_low_level_calls_agree(tmp_path):
         firsts = model.rho.contents.value, model.label.contents.value, model.sv_coef.contents.contents.value
         model.rho.contents.value += 1
         edited = module.svm_predict([], X[:1], model, "-q")[2][0]
-        found.append([*held_out, *labels, *numbers, *firsts, *edited])
+        found.append([*np.array(held_out)[~is_tied], *labels, *numbers, *firsts, *edited])
     assert_allclose(*found, atol=1e-4)
 
 
