@@ -53,15 +53,7 @@ class LinearRows {
   // Calls visit(column, value) for each stored entry of row i.
   template <class Visit>
   void for_each_entry(Index i, Visit visit) const {
-    X_.with_rows([&](const auto X) {
-      if (X.starts) {
-        for (Index k = X.starts[i], end = X.starts[i + 1]; k < end; ++k) {
-          visit(Index{X.columns[k * X.column_step]}, double{X.values[k]});
-        }
-      } else {
-        for (Index j = 0; j < X.features; ++j) visit(j, double{X.values[i * X.stride + j]});
-      }
-    });
+    X_.for_each_entry(i, visit);
   }
 
   // As `dots`, on the pool's threads.

@@ -15,7 +15,8 @@ struct SparseRow {
 };
 
 // A read-only view of the caller's data: dense in any layout, or CSR with sorted, distinct columns in each row.
-// The kernels need CSR in float64 with 32-bit indices. `with_rows` takes any, and columns in any order.
+// The kernels need CSR in float64 with 32-bit indices. `with_rows` and `for_each_entry` take any, with columns in any
+// order.
 struct Matrix {
   Index rows = 0;
   Index columns = 0;
@@ -79,15 +80,22 @@ struct Matrix {
     return {column_of + first, static_cast<const double*>(values) + first, row_starts[i + 1] - first};
   }
 
-  // Calls visit(column, value) for each stored entry of row i, in a matrix that the kernels can read.
+  // Calls visit(column, value) for each stored entry of row i.
   template <class Visit>
   void for_each_entry(Index i, Visit visit) const {
-    if (sparse()) {
-      const SparseRow row = sparse_row(i);
-      for (Index k = 0; k < row.count; ++k) visit(Index{row.columns[k]}, row.values[k]);
-    } else {
+    if (is_u8 || !has_contiguous_rows()) {
       for (Index j = 0; j < columns; ++j) visit(j, at(i, j));
+      return;
     }
+    with_rows([&](const auto X) {
+      if (X.starts) {
+        for (Index k = X.starts[i], end = X.starts[i + 1]; k < end; ++k) {
+          visit(Index{X.columns[k * X.column_step]}, double{X.values[k]});
+        }
+      } else {
+        for (Index j = 0; j < X.features; ++j) visit(j, double{X.values[i * X.stride + j]});
+      }
+    });
   }
 
   // Calls use(pointer to the dense float32 or float64 elements).

@@ -7,18 +7,21 @@ OwnMatrix OwnMatrix::zeros(Index rows, Index columns) { return {rows, columns, s
 OwnMatrix OwnMatrix::sparse_of_width(Index columns) { return {0, columns, {}, {0}}; }
 
 OwnMatrix OwnMatrix::rows_of(const Matrix& X, Indices rows) {
-  OwnMatrix copy = X.sparse() ? sparse_of_width(X.columns) : zeros(rows.size(), X.columns);
-  for (Index r = 0; r < rows.size(); ++r) {
-    if (X.sparse()) {
-      const SparseRow row = X.sparse_row(rows[r]);
-      copy.values.insert(copy.values.end(), row.values, row.values + row.count);
-      copy.column_of.insert(copy.column_of.end(), row.columns, row.columns + row.count);
-      copy.end_row();
-    } else {
-      double* const line = copy.values.data() + r * X.columns;
-      const double* const row = X.dense_row(rows[r], line);
-      if (row != line) std::copy_n(row, X.columns, line);
+  if (!X.sparse()) {
+    OwnMatrix copy = zeros(rows.size(), X.columns);
+    for (Index r = 0; r < rows.size(); ++r) {
+      X.for_each_entry(rows[r], [&](Index j, double value) { copy.values[r * X.columns + j] = value; });
     }
+    return copy;
+  }
+  OwnMatrix copy = sparse_of_width(X.columns);
+  Index entries = 0;
+  for (const Index i : rows) entries += X.row_starts[i + 1] - X.row_starts[i];
+  copy.values.reserve(entries);
+  copy.column_of.reserve(entries);
+  for (const Index i : rows) {
+    X.for_each_entry(i, [&](Index j, double value) { copy.add_entry(j, value); });
+    copy.end_row();
   }
   return copy;
 }
@@ -27,7 +30,7 @@ OwnMatrix OwnMatrix::dense_copy(const Matrix& X) {
   if (!X.sparse()) return rows_of(X, first_indices(X.rows));
   OwnMatrix copy = zeros(X.rows, X.columns);
   for (Index i = 0; i < X.rows; ++i) {
-    X.for_each_entry(i, [&](Index j, double value) { copy.values[i * X.columns + j] = value; });
+    X.for_each_entry(i, [&](Index j, double value) { copy.values[i * X.columns + j] += value; });
   }
   return copy;
 }

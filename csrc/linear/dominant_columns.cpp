@@ -29,24 +29,6 @@ bool slows_sweeps(const DominantColumns& dominant, const DesignMatrix& A) {
   return dominated > features;
 }
 
-OwnMatrix scaled_copy(const LinearRows& X, Indices rows, const std::vector<double>& factors) {
-  if (!X.sparse()) {
-    OwnMatrix copy = OwnMatrix::zeros(rows.size(), X.features());
-    for (Index v = 0; v < rows.size(); ++v) {
-      X.for_each_entry(rows[v], [&](Index j, double x) { copy.values[v * copy.columns + j] = factors[j] * x; });
-    }
-    return copy;
-  }
-  OwnMatrix copy = OwnMatrix::sparse_of_width(X.features());
-  copy.values.reserve(X.row_entries() * rows.size() + 1);
-  copy.column_of.reserve(X.row_entries() * rows.size() + 1);
-  for (const Index i : rows) {
-    X.for_each_entry(i, [&](Index j, double x) { copy.add_entry(j, factors[j] * x); });
-    copy.end_row();
-  }
-  return copy;
-}
-
 }  // namespace
 
 DominantColumns::DominantColumns(const DesignMatrix& A, double dominance)
@@ -73,7 +55,8 @@ Equilibration::Equilibration(const DesignMatrix& A) : given_(A), problem_(A.prob
   for (const Index j : dominant.columns) {
     if (j < A.X.features()) factors_[j] = std::sqrt(kScaledShare * dominant.rest / dominant.squares[j]);
   }
-  copy_ = scaled_copy(A.X, problem_.rows, factors_);
+  copy_ = OwnMatrix::rows_of(A.X.matrix(), problem_.rows);
+  for (Index v = 0; v < copy_.rows; ++v) copy_.for_each_entry(v, [&](Index j, double& x) { x *= factors_[j]; });
   rows_.emplace(copy_.view(), false, A.pool);
   numbers_ = first_indices(problem_.size());
   problem_.rows = numbers_;

@@ -26,14 +26,6 @@ constexpr double kFullShare = 2.0 / 3, kMostCopiedItems = 1 << 21;
 // Likewise a dense X with at most this share.
 constexpr double kSparseShare = 1.0 / 5;
 
-OwnMatrix dense_copy(const LinearRows& X) {
-  OwnMatrix copy = OwnMatrix::zeros(X.matrix().rows, X.features());
-  for (Index i = 0; i < copy.rows; ++i) {
-    X.for_each_entry(i, [&](Index j, double x) { copy.values[i * copy.columns + j] += x; });
-  }
-  return copy;
-}
-
 class OneVsRest {
  public:
   OneVsRest(const DesignMatrix& A, const LinearTask& task, const LinearLimits& limits)
@@ -136,7 +128,7 @@ std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& 
   const double items = 1.0 * X.rows * X.columns;
   if (X.sparse() && X.entries() >= kFullShare * items && items <= kMostCopiedItems) {
     pool.monitor().note("dense_copy");
-    return fit_linear_model(dense_copy(rows).view(), task, pool);
+    return fit_linear_model(OwnMatrix::dense_copy(X).view(), task, pool);
   }
   const DesignMatrix A(task.problem, rows, pool);
   const double products = kProductsPerStep * X.rows * (task.crammer_singer ? task.models : 1);
