@@ -17,7 +17,7 @@ struct Tuning {
   // Such a block is computed row by row if its steps are expected to read at most this share of the rows. All the
   // others follow at once when the second share is passed, since a row costs the third number times as much alone.
   double lazy_block_share = 0.2, abandoned_lazy_share = 0.3, lone_row_factor = 2.2;
-  // Stored values cost no more alone. Their pairs take working sets if those read at most this share of a pair's block.
+  // Stored values cost no more alone. For them this takes the place of the first share, and counts a certificate's too.
   double stored_block_share = 0.75;
   // Pair steps may run on the cached rows of the whole problem, which saves gathering blocks. Up to the first size,
   // rows whose values cost under this many cycles are computed one by one, as the steps need them.

@@ -57,6 +57,21 @@ class Evaluator {
     if (errors) std::copy(packed.errors.begin(), packed.errors.end(), errors);
   }
 
+  // out[c] = K(row, columns.rows[c]), or the transposed values if those are quicker to read.
+  virtual void fill_row(Index row, const Columns<Real>& columns, Real* out) { fill({&row, 1}, columns, &out); }
+
+  // out[r] = K(rows[r], rows[r]), for some columns.
+  virtual void diagonal(Indices rows, Real* out) {
+    Real values[kPad][kPad];
+    Real* lines[kPad];
+    for (Index r = 0; r < kPad; ++r) lines[r] = values[r];
+    for (Index first = 0; first < rows.size(); first += kPad) {
+      const Indices some = rows.slice(first, kPad);
+      square(some, lines, nullptr);
+      for (Index r = 0; r < some.size(); ++r) out[first + r] = values[r][r];
+    }
+  }
+
   // Calls visit(r, K[rows[r], columns]) for each row, on any thread. The columns should be few.
   virtual void for_each_row(Indices rows, Indices columns, const std::function<void(Index, const double*)>& visit) {
     std::vector<Real> values(columns.size());

@@ -60,7 +60,7 @@ class Kernel {
   // The share of a small problem's block below which it pays to compute only the values that are needed. A block that
   // is written row by row needs its diagonal beforehand, and packing its columns costs as much as several rows.
   double lazy_share(Index variables, const Tuning& tuning) const {
-    if (is_given_matrix()) return variables > tuning.small_problem ? tuning.stored_block_share : 0;
+    if (is_given_matrix()) return tuning.stored_block_share;
     if (may_be_asymmetric() || !(is_radial() || linear_rows())) return 0;
     return std::max(tuning.lazy_block_share - kRowsForPacking / variables, 0.0);
   }

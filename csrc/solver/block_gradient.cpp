@@ -26,7 +26,9 @@ void compute_gradient(const Problem& problem, KernelMatrix& matrix, const std::v
   const std::vector<Index> columns = gather(problem.rows.begin(), support);
   std::vector<double> weights = gather(b.data(), support);
   for (double& weight : weights) weight = -weight;
-  matrix.add({problem.rows, columns, weights.data(), r.data(), error.data()}, Precision::f64);
+  Product product = {problem.rows, columns, weights.data(), r.data(), error.data()};
+  product.is_literal = true;
+  matrix.add(product, Precision::f64);
 }
 
 BlockGradient::BlockGradient(const Problem& problem, KernelMatrix& matrix, std::vector<double> start)
@@ -64,7 +66,10 @@ Certificate BlockGradient::certify(double tolerance) {
       for (Index j = 0; j < count; ++j) out[i * count + j] = row[place_of(variables[j])];
     }
   };
-  if (restore_feasibility(problem_, b_, tolerance, block)) compute();
+  const bool has_moved = restore_feasibility(problem_, b_, tolerance, block);
+  const bool becomes_literal = sub_.block.lazy && matrix_.kernel().may_be_asymmetric() && !is_literal_;
+  if (becomes_literal) is_literal_ = true;
+  if (has_moved || becomes_literal) compute();
   certified_error_ = error_;
   if (matrix_.is_f32()) {
     // The steps can aim lower to make room for errors of up to this share of the tolerance.
@@ -95,12 +100,11 @@ void BlockGradient::finish(Solution& solution) {
 void BlockGradient::compute() {
   set_to_origin(problem_, r_, error_);
   for (Index v = 0; v < problem_.size(); ++v) sub_.b[place_of(v)] = b_[v];
-  if (largest_size(b_) > 0) compute_from_block();
+  if (!is_literal_ && largest_size(b_) > 0) compute_from_block();
   // A linear kernel's product through its weights cancels less, which matters once the errors near the tolerance.
   constexpr double kHarmless = 1e-6;
-  if (matrix_.kernel().linear_rows() && !(largest_size(error_) < kHarmless * problem_.tol)) {
-    compute_gradient(problem_, matrix_, b_, r_, error_);
-  }
+  const bool needs_weights = matrix_.kernel().linear_rows() && !(largest_size(error_) < kHarmless * problem_.tol);
+  if (is_literal_ || needs_weights) compute_gradient(problem_, matrix_, b_, r_, error_);
   ranges_ = {};
   for (Index v = 0; v < problem_.size(); ++v) {
     const Box box = box_of(problem_, v);
@@ -137,7 +141,7 @@ void BlockGradient::compute_from_block() {
     magnitudes[i] = std::abs(sub_.b[i]) * factors[i];
     total_magnitude += magnitudes[i];
   }
-  if (matrix_.kernel().may_be_asymmetric()) {
+  if (matrix_.kernel().may_be_asymmetric() && !sub_.block.lazy) {
     const int rows = place_of(problem_.size() - 1) + 1;
     loops<double>().apply_and_sum({{Shape::identity, 1, 0, 0}, sub_.block.f64, q, rows, nullptr, nullptr}, q,
                                   sub_.b.data(), magnitudes, sums, masses);

@@ -33,6 +33,9 @@ class BlockGradient final : public Gradient {
   std::vector<double> b_, r_, error_;
   std::vector<double> certified_error_;  // at the last certificate, with that of any float32 values
   Ranges ranges_;
+  // A lazy block has only the support vectors' rows, which stand for their columns. If the kernel may be asymmetric,
+  // r comes from the columns themselves from the first certificate on.
+  bool is_literal_ = false;
 };
 
 // r = p - Kb from fresh float64 values, and a bound on its error.

@@ -39,9 +39,7 @@ void KernelMatrix::take_block_from(const ClassBlocks::Tile& tile, Index i, Index
 }
 
 void KernelMatrix::avoid_whole_block() {
-  if (!is_small_ || kernel().lazy_share(rows_.size(), settings().tuning) == 0) return;
-  is_lazy_ = !kernel().is_given_matrix();
-  is_small_ = is_lazy_;
+  is_lazy_ = is_small_ && kernel().lazy_share(rows_.size(), settings().tuning) > 0;
 }
 
 void KernelMatrix::add_f32_errors(const double* b, double* errors) const {
@@ -187,6 +185,8 @@ void KernelMatrix::begin_lazy_block(const std::vector<Index>& rows, double* valu
   lazy_rows_.diagonal.assign(q, 1);
   if (const LinearRows* const linear = kernel().linear_rows()) {
     for (Index i = 0; i < q; ++i) lazy_rows_.diagonal[i] = linear->squared_norm(rows[i]);
+  } else if (!kernel().is_radial()) {
+    workspace_.f64->diagonal(rows, lazy_rows_.diagonal.data());
   }
   rows_written_ = 0;
   lazy_rows_.write = [this, values, q, &columns](Index i) {
@@ -196,8 +196,7 @@ void KernelMatrix::begin_lazy_block(const std::vector<Index>& rows, double* valu
       rows_written_ = q;
       return;
     }
-    double* const line = values + i * q;
-    workspace_.f64->fill({&columns.rows[i], 1}, columns, &line);
+    workspace_.f64->fill_row(columns.rows[i], columns, values + i * q);
     lazy_rows_.is_written[i] = true;
     ++rows_written_;
   };

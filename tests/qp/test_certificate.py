@@ -108,6 +108,24 @@ def test_an_asymmetric_kernel_is_never_certified_falsely(form, n):
     assert solution.status == ("converged" if reached <= 1e-3 else "stalled")
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("noise", [0, 0.01, 0.3])
+def test_a_lazy_block_is_certified_by_the_columns_as_they_are_given(noise, order):
+    X, _ = blobs(300, d=4)
+    random = np.random.RandomState(0)
+    lengths = random.uniform(1, 1.2, 300)
+    K = np.asarray(np.outer(lengths, lengths) * rbf(X, X, 0.1) + noise * random.rand(300, 300), order=order)
+    with takes("lazy_block"):
+        model = widemargin.OneClassSVM(kernel="precomputed", nu=0.05).fit(K)
+    b = np.zeros(300)
+    b[model.support_] = model.dual_coef_[0]
+    reached = violation(b, -K @ b, np.zeros(300), np.ones(300), total=0.05 * 300)
+    assert model.kkt_violation_ == pytest.approx(reached, abs=1e-9)
+    assert (model.fit_status_ == 0) == (reached <= 1e-3)
+    assert noise > 0 or reached <= 1e-3
+
+
 @pytest.mark.parametrize("n", [10, 100, 600])
 @pytest.mark.parametrize("fault", ["noise", "nearest ten", "triangle", "shuffled rows"])
 @pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])

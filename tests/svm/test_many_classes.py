@@ -143,17 +143,16 @@ def test_steps_do_not_chase_the_last_digit_of_the_gradient(seed, gamma):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "rows", "method"),
-    [("rbf", 150, "lazy_block"), ("linear", 150, "lazy_block"), ("precomputed", 220, "shards")],
+    ("kernel", "rows"), [("rbf", 150), ("linear", 150), ("precomputed", 150), ("precomputed", 220)]
 )
-def test_classes_that_lie_apart_compute_few_values(kernel, rows, method):
+def test_classes_that_lie_apart_compute_few_values(kernel, rows):
     y = np.arange(8 * rows) % 8
     X = 30 * np.eye(8)[y] + np.random.default_rng(0).normal(size=(len(y), 8))
     given = rbf(X, X, 1e-3) if kernel == "precomputed" else X
     models = [wm.SVC(kernel=kernel, C=10, n_jobs=threads) for threads in (1, 3)]
-    with takes(method, avoids=["class_blocks"]):
+    with takes("lazy_block", avoids=["class_blocks"]):
         assert_same_model(*(model.fit(given, y) for model in models))
-    assert models[0].n_kernel_values_ < 28 * rows**2 * (2 if kernel == "precomputed" else 1)
+    assert models[0].n_kernel_values_ < 28 * rows**2
     scores = models[0].set_params(decision_function_shape="ovo").decision_function(given)
     for column, pair in enumerate(combinations(range(8), 2)):
         margins = np.where(y == pair[0], 1, -1)[np.isin(y, pair)] * scores[np.isin(y, pair), column]

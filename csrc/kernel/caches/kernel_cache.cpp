@@ -166,14 +166,7 @@ void KernelCache<Real>::fill_all() {
 
 template <class Real>
 void KernelCache<Real>::diagonal(Real* out) const {
-  Real values[kPad][kPad];
-  Real* lines[kPad];
-  for (Index r = 0; r < kPad; ++r) lines[r] = values[r];
-  for (Index first = 0; first < length(active_); first += kPad) {
-    const Indices rows = Indices(active_).slice(first, kPad);
-    evaluator_.square(rows, lines, nullptr);
-    for (Index r = 0; r < rows.size(); ++r) out[first + r] = values[r][r];
-  }
+  evaluator_.diagonal(active_, out);
 }
 
 template <class Real>

@@ -154,6 +154,17 @@ void MatrixEvaluator::square(Indices rows, double* const* out, double* errors) {
   computed += rows.size() * (rows.size() + 1) / 2;
 }
 
+void MatrixEvaluator::fill_row(Index row, const Columns<double>& columns, double* out) {
+  read_lines({&row, 1}, columns.rows, &out);
+  computed += length(columns.rows);
+}
+
+void MatrixEvaluator::diagonal(Indices rows, double* out) {
+  K_.with_elements([&](const auto* K) {
+    for (Index r = 0; r < rows.size(); ++r) out[r] = K[start_of(rows[r]) + rows[r] * item_stride_];
+  });
+}
+
 void MatrixEvaluator::add(const Product& product) {
   std::vector<double> magnitudes(product.columns.size());
   for (Index c = 0; c < length(magnitudes); ++c) magnitudes[c] = kSumError * std::abs(product.weights[c]);

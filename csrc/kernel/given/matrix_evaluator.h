@@ -28,6 +28,8 @@ class MatrixEvaluator : public GivenEvaluator {
 
   void fill(Indices rows, const Columns<double>& columns, double* const* out) override;
   void square(Indices rows, double* const* out, double* errors) override;
+  void fill_row(Index row, const Columns<double>& columns, double* out) override;
+  void diagonal(Indices rows, double* out) override;
   void add(const Product& product) override;
 
   // For a symmetric matrix: K[rows, columns], and K[rows, rows] from one of its triangles.
