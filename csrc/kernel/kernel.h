@@ -46,6 +46,8 @@ class Kernel {
   virtual bool may_be_asymmetric() const { return false; }
   // Whether its values are read from whole rows in memory, as cached ones are.
   virtual bool is_stored() const { return false; }
+  // Whether those are a formula's values in float64, as good as fresh ones.
+  virtual bool has_stored_f64() const { return false; }
   // The part of the cache that the kernel takes for itself.
   virtual double stored_bytes() const { return 0; }
   // Whether values may be asked for on threads other than the caller's.

@@ -40,6 +40,12 @@ std::vector<Fit> LocalRows::solve(const std::vector<Job>& jobs, Index fits_left,
   return fits;
 }
 
+void LocalRows::read_stored(Indices rows, double* out, ThreadPool& pool) const {
+  std::vector<double*> lines(rows.size());
+  for (Index r = 0; r < rows.size(); ++r) lines[r] = out + r * X_.rows;
+  stored_->f64_evaluator(pool)->block(rows, first_indices(X_.rows), lines.data());
+}
+
 Fit LocalRows::solve_rescaled(const Rescaling& rescaling, const Job& job, const Settings& settings, ThreadPool& pool) {
   const OwnMatrix X = rescaling.apply(X_);
   return std::move(LocalRows(X.view(), formula(), balanced_).solve({job}, 1, settings, pool)[0]);

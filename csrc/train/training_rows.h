@@ -52,6 +52,10 @@ class LocalRows final : public TrainingRows {
   Matrix sample() override { return X_; }
   OwnMatrix copy(Indices rows) override { return OwnMatrix::rows_of(X_, rows); }
 
+  bool has_stored_f64() const { return stored_ && stored_->has_stored_f64(); }
+  // If so: writes the kernel's values between some rows and all of them, row after row.
+  void read_stored(Indices rows, double* out, ThreadPool& pool) const;
+
   // The kernel values that the last fit computed, if it had to. Zero if that is not known.
   Index values_per_fit = 0;
 

@@ -1,12 +1,16 @@
 """Gram matrices that a search stores: they are computed once, and the models are those of the kernel itself."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from reference import audit, blobs, rbf
 from routes import takes
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import _safe_indexing
 
 from widemargin import SVC, SVCCV, SVR, SVRCV
 
@@ -81,3 +85,59 @@ def test_weights_repeated_rows_and_probabilities_on_a_stored_matrix():
             svm = SVC(C=3, gamma=1, tol=1e-8, **model).fit(X[train], y[train], weights[train])
             expected = ours.scorer_(svm, X[test], y[test], sample_weight=weights[test])
             assert ours.cv_results_[f"split{fold}_test_score"][1] == pytest.approx(expected, abs=1e-5)
+
+
+def with_columns(X):
+    return pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, with_columns])
+@pytest.mark.parametrize(
+    ("search", "model", "classes", "parameters"),
+    [
+        (SVCCV(), SVC(), 2, {"class_weight": "balanced"}),
+        (SVCCV(scoring="roc_auc"), SVC(), 2, {"kernel": "poly", "coef0": 1}),
+        (SVCCV(scoring="f1_macro"), SVC(), 4, {}),
+        (SVRCV(epsilons=[0.1]), SVR(), 3, {}),
+    ],
+)
+def test_folds_that_share_one_matrix_have_the_scores_of_separate_fits(search, model, classes, parameters, form):
+    X, y = wide(400, classes)
+    X = form(X)
+    weights = np.random.default_rng(0).integers(3, size=400)
+    cv = KFold(4, shuffle=True, random_state=0)
+    Cs = [0.3, 1, 3]
+    search = clone(search).set_params(Cs=Cs, gammas=[1], cv=cv, tol=1e-8, **parameters)
+    with takes("stored_gram") as route:
+        search.fit(X, y, weights)
+    assert route.counts["stored_gram"] == 1
+    model = clone(model).set_params(gamma=1, tol=1e-8, **parameters)
+    method = "predict" if isinstance(search, SVRCV) else "decision_function"
+    for fold, (train, test) in enumerate(cv.split(y)):
+        for k, C in enumerate(Cs):
+            model.set_params(C=C).fit(_safe_indexing(X, train), y[train], weights[train])
+            X_test = _safe_indexing(X, test)
+            expected = search.scorer_(model, X_test, y[test], sample_weight=weights[test])
+            assert search.cv_results_[f"split{fold}_test_score"][k] == pytest.approx(expected, abs=1e-6)
+            if k == search.best_index_:
+                assert_allclose(search.oof_scores_[test], getattr(model, method)(X_test), atol=1e-6)
+
+
+def test_a_class_that_a_fold_lacks_is_not_learnt_from_the_shared_rows():
+    X, y = wide(400, 3, apart=0.5)
+    y[:20] = 3
+    X[:20] += 1
+    cv = KFold(4)
+    with takes("stored_gram"):
+        ours = SVCCV(Cs=[1, 2, 4], gammas=[1], cv=cv, tol=1e-8).fit(X, y)
+    theirs = GridSearchCV(SVC(gamma=1, tol=1e-8), {"C": [1, 2, 4]}, cv=cv).fit(X, y)
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+    assert ours.cv_results_["split0_test_score"].max() <= 0.8
+
+
+def test_a_gamma_that_follows_the_rows_is_each_folds_own():
+    X, y = wide(400)
+    X[:100] *= 3
+    ours = SVRCV(Cs=[1, 2, 4], epsilons=[0.1], gammas=["scale"], cv=4, tol=1e-8).fit(X, y)
+    theirs = GridSearchCV(SVR(tol=1e-8), {"C": [1, 2, 4]}, cv=4).fit(X, y)
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=1e-6)

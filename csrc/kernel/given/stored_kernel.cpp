@@ -114,6 +114,7 @@ class StoredKernel final : public Kernel {
   bool is_radial() const override { return source_.is_radial(); }
   const LinearRows* linear_rows() const override { return source_.linear_rows(); }
   bool is_stored() const override { return true; }
+  bool has_stored_f64() const override { return kIsF64; }
   double stored_bytes() const override { return sizeof(Stored) * gram_.values.capacity(); }
 
  private:

@@ -194,6 +194,8 @@ cdef extern from "train/path.h" namespace "widemargin" nogil:
         LocalRows(const Matrix&, vector[Term], cbool) except +
         LocalRows(unique_ptr[Kernel]) except +
         const Kernel& kernel(const Tuning&, ThreadPool&) except +
+        cbool has_stored_f64()
+        void read_stored(Indices, double*, ThreadPool&) except +
         Index values_per_fit
     cdef cppclass RemoteRows(TrainingRows):
         RemoteRows(vector[Term], cbool (*)(void*, const Rescaling*, cbool, Fit*) noexcept nogil,

@@ -151,6 +151,18 @@ cdef class LocalRows(TrainingRows):
     def values_per_fit(self, Index count):
         self.local().values_per_fit = count
 
+    def stored_values(self, options, int threads, progress, rows, Index count):
+        """Between some of the `count` rows and all of them. None unless the fits so far have stored them in float64."""
+        if not self.local().has_stored_f64():
+            return None
+        values = np.empty((len(rows), count))
+        cdef core.Indices wanted = indices(rows)
+        cdef double* out = writable(values)
+        cdef Call call = self.begin(options, threads, progress)
+        with call, nogil:
+            self.local().read_stored(wanted, out, deref(call.pool))
+        return values
+
     def train(self, options, int threads, progress, jobs):
         """The jobs' problems, solved as they stand."""
         cdef vector[core.Job] posed = jobs_of(jobs, options.tol)

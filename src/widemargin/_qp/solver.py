@@ -107,6 +107,9 @@ class Solver:
         self._finish(results[-1]["certificate"]["violation"])
         return results
 
+    def stored_values(self, rows: Indices, count: int) -> Floats | None:
+        return self.native.stored_values(*self._context(), np.ascontiguousarray(rows, np.int64), count)
+
     def _context(self) -> tuple[Options, int, Callable[[float, int], None] | None]:
         return self.options, self._threads, self._poll if self._bar or self.options.callback else None
 

@@ -260,7 +260,7 @@ class BaseSearch(DeclaredParameters):
             groups = metadata.splitter.get("groups")
             folds = [with_blocks(split, labels, groups, most, not scoring.is_default) for split in folds]
             sample = sample_of(folds[0], labels)
-        return Data(X, y, metadata._replace(splitter={}), folds, sample, is_pairwise, classes)
+        return Data(X, y, metadata._replace(splitter={}), folds, sample, is_pairwise, classes, labels)
 
     def _shared_parameters(self) -> dict[str, Any]:
         names = self._model().get_params(deep=False).keys() - {"n_jobs", "verbose"}

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._base.validation import checked_weights
+from .._base.validation import checked_features, checked_weights
 from .._native._widemargin import Path
 from .._svm.training import Job, Trainer
-from .._util.arrays import Indices, count_rows
+from .._util.arrays import Floats, Indices, count_rows
+from ..kernels import Kernel, Linear
+from .common_rows import CommonRows
 from .preprocessing import Preprocessed
 
 
@@ -27,6 +29,8 @@ class History:
 
     path: Path = field(default_factory=Path)
     values_per_fit: int = 0
+    later_fits: int = 0  # on the folds after this one
+    common: CommonRows | None = None
 
 
 class Fitter:
@@ -57,6 +61,10 @@ class Fitter:
     def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
         raise NotImplementedError
 
+    def for_testing(self, svm: Any, X: Any, rows: Indices) -> tuple[Any, Any]:
+        """The fitted model and its test rows X, which are `rows` of the whole data, or a quicker equivalent of both."""
+        return svm, X
+
     def _prepare(self, rows: Indices, count: int) -> None:
         raise NotImplementedError
 
@@ -69,11 +77,39 @@ class Fitter:
 class KernelFitter(Fitter):
     def _prepare(self, rows: Indices, count: int) -> None:
         svm = self._svm
+        history = self._history
         _, X, y, weights = self._training
         X, kernel = svm._rows_and_kernel(X)
         self._targets = svm._targets(X, kernel, y, checked_weights(weights, count_rows(X)))
-        self._trainer = Trainer(X, kernel, svm._options(), self._history.values_per_fit)
-        self._history.path.begin_fold(rows, count)
+        self._test_values: Floats | None = None
+        self._common = history.common if self._is_common(kernel) else None
+        if common := self._common:
+            if not common.trainer:
+                X = svm._rows_and_kernel(common.X)[0]
+                common.trainer = Trainer(X, kernel, svm._options(), history.values_per_fit)
+            self._trainer = common.trainer
+            self._targets = self._targets.among(common.place_of[rows], count)
+            rows = np.arange(count)
+        else:
+            self._trainer = Trainer(X, kernel, svm._options(), history.values_per_fit)
+        history.path.begin_fold(rows, count)
+
+    def _is_common(self, kernel: Any) -> bool:
+        """Whether the kernel is the same on every fold, and the fit needs its values and no more of the rows."""
+        follows_rows = isinstance(self._svm.kernel, str) and isinstance(self._svm.gamma, str)
+        has_values = isinstance(kernel, Kernel) and not isinstance(kernel, Linear)
+        return has_values and not follows_rows and self._targets.calibration is None
+
+    def for_testing(self, svm: Any, X: Any, rows: Indices) -> tuple[Any, Any]:
+        if self._common and self._test_values is None:
+            self._test_values = self._trainer.stored_values(self._common.place_of[rows])
+        if self._test_values is None:
+            return svm, X
+        model = replace(svm._model(), kernel="precomputed", vectors=None)
+        svm.kernel = model.kernel
+        checked_features(svm, self._test_values, reset=True)
+        svm._adopt(model)
+        return svm, self._test_values
 
     def repeats(self, parameters: dict[str, Any]) -> bool:
         return self._history.path.repeats(self._copy(parameters)._formulation())
@@ -81,6 +117,8 @@ class KernelFitter(Fitter):
     def fit(self, parameters: dict[str, Any], fits_left: int) -> Fitted:
         svm = self._copy(parameters)
         self._trainer.options = replace(svm._options(), callback=self._callback)
+        if self._common:
+            fits_left += self._history.later_fits
         (fit,) = self._trainer.fit([Job(self._targets, svm._formulation())], fits_left, self._history.path)
         self._history.values_per_fit = self._trainer.values_per_fit
         svm._record(fit)

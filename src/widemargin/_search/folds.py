@@ -3,8 +3,9 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import scipy.sparse as sp
 from sklearn.utils.validation import _check_method_params
 
 from .._util.arrays import Floats, Indices
-from .fitter import Fitter, History
+from .common_rows import is_worth_sharing
+from .fitter import Fitter, History, KernelFitter
 from .grid import Candidate
 from .metadata import Metadata, reads_only_predictions
 from .preprocessing import preprocess, resamples, transform
@@ -31,6 +33,7 @@ class Data:
     sample: Split | None  # that a race begins on
     is_pairwise: bool  # whether the columns of X stand for rows too
     classes: np.ndarray | None
+    labels: Indices  # from 0, and all zero if there are no classes
 
     def __sizeof__(self) -> int:
         # Dask sends an object that looks small again with each task.
@@ -61,6 +64,10 @@ class Plan:
     scoring: Scoring | None  # None if only the outputs are wanted
     keeps_outputs: bool = False
 
+    @cached_property
+    def needs_only_predictions(self) -> bool:
+        return self.scoring is None or reads_only_predictions(self.scoring.scorer)
+
 
 class Trial(NamedTuple):
     """One model on one fold."""
@@ -75,6 +82,13 @@ class Trial(NamedTuple):
     status: str = "failed"
     error: ValueError | None = None
     outputs: Floats | None = None  # the decision function, or a regression's prediction, on the test rows
+
+
+def may_share_kernel(data: Data, plan: Plan, folds: Sequence[int]) -> bool:
+    if plan.fitter is not KernelFitter or data.is_pairwise or plan.preprocessor is not None:
+        return False
+    splits = [data.split(fold) for fold in folds]
+    return plan.needs_only_predictions and is_worth_sharing(data.X, splits, plan.parameters["cache_size"])
 
 
 def trials_on_fold(
@@ -102,10 +116,9 @@ def trials_on_fold(
         yield from (Trial(each, fold, error=error.with_traceback(None)) for each in candidates)
         return
 
-    may_repeat = plan.scoring is None or reads_only_predictions(plan.scoring.scorer)
     trial = Trial(candidates[0], fold)
     for done, candidate in enumerate(candidates):
-        if may_repeat and fitter.repeats(candidate.parameters):
+        if plan.needs_only_predictions and fitter.repeats(candidate.parameters):
             yield trial._replace(candidate=candidate, fit_time=0.0, score_time=0.0)
             continue
         began = time.perf_counter()
@@ -115,8 +128,10 @@ def trials_on_fold(
             yield Trial(candidate, fold, error=error.with_traceback(None))
             continue
         fitted = time.perf_counter()
-        found = score(svm, plan.scoring, test) if plan.scoring else Score(math.nan)
-        outputs = _outputs(svm, test, found, data.classes) if plan.keeps_outputs else None
+        svm, X = fitter.for_testing(svm, test.X, test_rows)
+        seen = test._replace(X=X)
+        found = score(svm, plan.scoring, seen) if plan.scoring else Score(math.nan)
+        outputs = _outputs(svm, seen, found, data.classes) if plan.keeps_outputs else None
         times = fitted - began, time.perf_counter() - fitted
         trial = Trial(candidate, fold, found.value, found.blocks, *times, certificate, status, None, outputs)
         yield trial

@@ -11,14 +11,17 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._native.threads import thread_count, threads_per_worker, worker_thread_count
+from .common_rows import CommonRows
 from .fitter import History
-from .folds import Data, Plan, Trial, trials_on_fold
+from .folds import Data, Plan, Trial, may_share_kernel, trials_on_fold
 from .grid import Candidate
 from .progress import SearchProgress
 
 # More folds in a task give more fits a seed, and fewer give more tasks to share out. It must not follow the number of
 # workers, since a start affects the last digits of a model.
 _FOLDS_PER_TASK = 3
+# Each task builds its own Gram matrix, and that work divides well among threads.
+_FOLDS_PER_KERNEL = 5
 
 
 @dataclass
@@ -49,7 +52,8 @@ def run_trials(
         groups.setdefault((each.setting, each.gamma, tuple(wanted[each])), []).append(each)
     tasks = []
     for (setting, _, folds), group in groups.items():
-        edges = np.linspace(0, len(folds), math.ceil(len(folds) / _FOLDS_PER_TASK) + 1).round().astype(int)
+        most = _FOLDS_PER_KERNEL if may_share_kernel(data, plans[setting], folds) else _FOLDS_PER_TASK
+        edges = np.linspace(0, len(folds), math.ceil(len(folds) / most) + 1).round().astype(int)
         tasks += [(plans[setting], group, folds[first:last]) for first, last in pairwise(edges)]
     # The core releases the GIL, so threads do as well as processes, with nothing to start or copy.
     backend = get_active_backend(prefer="threads")[0]
@@ -78,10 +82,11 @@ def _run_task(
     task: int,
 ) -> tuple[int, list[Trial]]:
     ordered = sorted(candidates, key=lambda each: (-(each.epsilon or 0), each.C))
-    history = History()
+    history = History(common=CommonRows.of(data.X, data.labels) if may_share_kernel(data, plan, folds) else None)
     trials = []
     with progress.task():
-        for fold in folds:
+        for done, fold in enumerate(folds, 1):
+            history.later_fits = (len(folds) - done) * len(candidates)
             for trial in trials_on_fold(data, plan, fold, ordered, history, threads.share, progress.raise_if_closed):
                 trials.append(trial)
                 progress.count(task, len(trials))

@@ -1,8 +1,8 @@
 """What a model is to learn from its rows."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,18 @@ class Targets:
     @property
     def outputs(self) -> int:
         return math.comb(self.classes, 2) or 1
+
+    def among(self, rows: Indices, count: int) -> Self:
+        """The same problem on `count` rows, with all but these distinct ones left out. It has no calibration."""
+
+        def spread(values: Any) -> Any:
+            if values is None:
+                return None
+            whole = np.zeros(count, values.dtype)
+            whole[rows] = values
+            return whole
+
+        return replace(self, weights=spread(self.weights), y=spread(self.y), labels=spread(self.labels))
 
 
 def class_targets(

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._native import _widemargin
 from .._qp.solver import Options, Solver
-from .._util.arrays import Floats, Indices, Matrix, take_rows
+from .._util.arrays import Floats, Indices, Matrix, count_rows, take_rows
 from .._util.csr import Csr
 from .._util.remote import RemoteRows
 from ..kernels import Kernel
@@ -75,6 +75,10 @@ class Trainer:
         results = self._solver.fit(jobs, fits_left, path)
         self.values_per_fit = self._solver.native.values_per_fit
         return [_fit_of(self._X, self._kernel, job, found) for job, found in zip(jobs, results, strict=True)]
+
+    def stored_values(self, rows: Indices) -> Floats | None:
+        """The kernel's values between these rows and all of X, if the fits so far have stored them in float64."""
+        return self._solver.stored_values(rows, count_rows(self._X)) if self._solver else None
 
 
 class _RemoteJob:
