@@ -39,6 +39,8 @@ CASES = cases.CASES | {
     "overlapping-150k": Case(lambda: overlapping(150_000), "SVC", {}),
     "cadata-c10000": Case(PublicSet("cadata", scale, scale, rows=1500), "SVR", dict(C=1e4, gamma=1)),
     "cadata-c300": Case(PublicSet("cadata", scale, scale, rows=4000), "SVR", dict(C=300, gamma=1)),
+    "cadata-c1000": Case(PublicSet("cadata", scale, scale, rows=5000), "SVR", dict(C=1000)),
+    "cadata-poly": Case(PublicSet("cadata", scale, scale, rows=5000), "SVR", dict(kernel="poly", coef0=1)),
     "cadata-nu": Case(PublicSet("cadata", scale, scale, rows=5000), "NuSVR", dict(C=10)),
     "ijcnn1-1000": Case(PublicSet("ijcnn1", rows=1000), "SVC", dict(C=10)),
     "banking-2000": Case(replace(BANKING, rows=2000), "SVC", dict(C=10)),
