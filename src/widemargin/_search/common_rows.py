@@ -8,6 +8,7 @@ import numpy as np
 
 from .._svm.training import Trainer
 from .._util.arrays import Indices
+from ..kernels import Kernel, Linear
 from .scoring import take
 from .splits import Split
 
@@ -27,6 +28,13 @@ class CommonRows:
     def of(cls, X: Any, labels: Indices) -> "CommonRows":
         order = labels.argsort(kind="stable")
         return cls(take(X, order), order.argsort())
+
+
+def is_common_kernel(kernel: Any, gamma: Any) -> bool:
+    """Whether it is one formula on every fold, whose fits need its values and no more of the rows."""
+    if isinstance(kernel, str):
+        return kernel not in ("linear", "precomputed") and not isinstance(gamma, str)
+    return isinstance(kernel, Kernel) and not isinstance(kernel, Linear)
 
 
 def is_worth_sharing(X: Any, splits: Sequence[Split], megabytes: float) -> bool:

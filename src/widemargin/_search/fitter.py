@@ -12,7 +12,6 @@ from .._base.validation import checked_features, checked_weights
 from .._native._widemargin import Path
 from .._svm.training import Job, Trainer
 from .._util.arrays import Floats, Indices, count_rows
-from ..kernels import Kernel, Linear
 from .common_rows import CommonRows
 from .preprocessing import Preprocessed
 
@@ -82,7 +81,7 @@ class KernelFitter(Fitter):
         X, kernel = svm._rows_and_kernel(X)
         self._targets = svm._targets(X, kernel, y, checked_weights(weights, count_rows(X)))
         self._test_values: Floats | None = None
-        self._common = history.common if self._is_common(kernel) else None
+        self._common = history.common if self._targets.calibration is None else None
         if common := self._common:
             if not common.trainer:
                 X = svm._rows_and_kernel(common.X)[0]
@@ -93,12 +92,6 @@ class KernelFitter(Fitter):
         else:
             self._trainer = Trainer(X, kernel, svm._options(), history.values_per_fit)
         history.path.begin_fold(rows, count)
-
-    def _is_common(self, kernel: Any) -> bool:
-        """Whether the kernel is the same on every fold, and the fit needs its values and no more of the rows."""
-        follows_rows = isinstance(self._svm.kernel, str) and isinstance(self._svm.gamma, str)
-        has_values = isinstance(kernel, Kernel) and not isinstance(kernel, Linear)
-        return has_values and not follows_rows and self._targets.calibration is None
 
     def for_testing(self, svm: Any, X: Any, rows: Indices) -> tuple[Any, Any]:
         if self._common and self._test_values is None:

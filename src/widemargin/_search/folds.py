@@ -13,8 +13,8 @@ import scipy.sparse as sp
 from sklearn.utils.validation import _check_method_params
 
 from .._util.arrays import Floats, Indices
-from .common_rows import is_worth_sharing
-from .fitter import Fitter, History, KernelFitter
+from .common_rows import is_common_kernel, is_worth_sharing
+from .fitter import Fitter, History
 from .grid import Candidate
 from .metadata import Metadata, reads_only_predictions
 from .preprocessing import preprocess, resamples, transform
@@ -84,8 +84,9 @@ class Trial(NamedTuple):
     outputs: Floats | None = None  # the decision function, or a regression's prediction, on the test rows
 
 
-def may_share_kernel(data: Data, plan: Plan, folds: Sequence[int]) -> bool:
-    if plan.fitter is not KernelFitter or data.is_pairwise or plan.preprocessor is not None:
+def may_share_kernel(data: Data, plan: Plan, candidate: Candidate, folds: Sequence[int]) -> bool:
+    parameters = plan.parameters | candidate.parameters
+    if plan.preprocessor is not None or not is_common_kernel(parameters.get("kernel"), parameters.get("gamma")):
         return False
     splits = [data.split(fold) for fold in folds]
     return plan.needs_only_predictions and is_worth_sharing(data.X, splits, plan.parameters["cache_size"])

@@ -52,7 +52,7 @@ def run_trials(
         groups.setdefault((each.setting, each.gamma, tuple(wanted[each])), []).append(each)
     tasks = []
     for (setting, _, folds), group in groups.items():
-        most = _FOLDS_PER_KERNEL if may_share_kernel(data, plans[setting], folds) else _FOLDS_PER_TASK
+        most = _FOLDS_PER_KERNEL if may_share_kernel(data, plans[setting], group[0], folds) else _FOLDS_PER_TASK
         edges = np.linspace(0, len(folds), math.ceil(len(folds) / most) + 1).round().astype(int)
         tasks += [(plans[setting], group, folds[first:last]) for first, last in pairwise(edges)]
     # The core releases the GIL, so threads do as well as processes, with nothing to start or copy.
@@ -82,7 +82,8 @@ def _run_task(
     task: int,
 ) -> tuple[int, list[Trial]]:
     ordered = sorted(candidates, key=lambda each: (-(each.epsilon or 0), each.C))
-    history = History(common=CommonRows.of(data.X, data.labels) if may_share_kernel(data, plan, folds) else None)
+    is_shared = may_share_kernel(data, plan, candidates[0], folds)
+    history = History(common=CommonRows.of(data.X, data.labels) if is_shared else None)
     trials = []
     with progress.task():
         for done, fold in enumerate(folds, 1):
