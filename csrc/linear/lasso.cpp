@@ -8,7 +8,6 @@
 namespace widemargin {
 namespace {
 
-constexpr int kMaxRounds = 50;
 // Over-relaxation saves sweeps where columns are alike, once the first large steps are over.
 constexpr double kRelaxation = 1.5;
 // A squared pivot below this share of its diagonal item is due to the ridge alone. A slope below the second, beside the
@@ -22,9 +21,10 @@ double minimise_along(double x, double descent, double curvature) {
 // Goes towards the minimum over the present signs. A weight that reaches zero on the way leaves, and the rest go on.
 // x and its descent are those of the support alone.
 std::vector<double> minimum_on_signs(const std::vector<double>& H, Index side, Indices support, std::vector<double> x,
-                                     std::vector<double> descent, Buffer<double>& storage, ThreadPool& pool) {
+                                     std::vector<double> descent, ThreadPool& pool) {
   const Index count = support.size();
   for (Index k = 0; k < count; ++k) descent[k] -= std::copysign(1.0, x[k]);
+  Buffer<double> storage;
   std::optional<Cholesky> factor = factorise(count, storage, pool, [&](Index i, double* row) {
     for (Index k = i; k < count; ++k) row[k] = H[support[i] * side + support[k]];
   });
@@ -130,22 +130,18 @@ void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool
     if (fall != 0) loops<double>().combine(&row, &fall, 1, 0, side, descent.data());
     x[j] = value;
   };
-  Buffer<double> storage;
-  for (int round = 0; round < kMaxRounds; ++round) {
-    if (round > 0 && pool.monitor().seconds_left() <= 0) return;
-    // These sweeps cost about as much as a factor.
-    for (Index sweep = 0; sweep < 4 + side / 64; ++sweep) {
-      pool.monitor().check();
-      double worst = 0;
-      for (Index j = 0; j < side; ++j) worst = std::max(worst, lasso_violation(x[j], descent[j]));
-      if (worst <= goal) return;
-      for (Index j = 0; j < side; ++j) set(j, minimise_along(x[j], descent[j], H[j * side + j]));
-    }
-    const std::vector<Index> support = indices_where(side, [&](Index j) { return x[j] != 0; });
-    const std::vector<double> found =
-        minimum_on_signs(H, side, support, gather(x.data(), support), gather(descent.data(), support), storage, pool);
-    for (Index k = 0; k < length(support); ++k) set(support[k], found[k]);
+  // These sweeps cost about as much as a factor.
+  for (Index sweep = 0; sweep < 4 + side / 64; ++sweep) {
+    pool.monitor().check();
+    double worst = 0;
+    for (Index j = 0; j < side; ++j) worst = std::max(worst, lasso_violation(x[j], descent[j]));
+    if (worst <= goal) return;
+    for (Index j = 0; j < side; ++j) set(j, minimise_along(x[j], descent[j], H[j * side + j]));
   }
+  const std::vector<Index> support = indices_where(side, [&](Index j) { return x[j] != 0; });
+  const std::vector<double> found =
+      minimum_on_signs(H, side, support, gather(x.data(), support), gather(descent.data(), support), pool);
+  for (Index k = 0; k < length(support); ++k) set(support[k], found[k]);
 }
 
 }  // namespace widemargin

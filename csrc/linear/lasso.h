@@ -24,13 +24,14 @@ inline double lasso_violation(double x, double descent) {
   return x == 0 ? std::abs(descent) - 1 : std::abs(descent - std::copysign(1.0, x));
 }
 
-// Both improve x, with descent = g - H(x - w), until no violation is above `goal`.
+// Both improve x, with descent = g - H(x - w), and end early if no violation is above `goal`.
 
 // For H = B'B, given the columns of B, which has `height` rows. Makes at most `most` sweeps, and returns their number.
 Index lasso_by_columns(const SparseLines& columns, Index height, double goal, Index most, Monitor& monitor,
                        std::vector<double>& x, std::vector<double>& descent);
 
-// For a whole H, stored row by row. It does not feel how H is conditioned.
+// For a whole H, stored row by row. It ends at the minimum over the signs that a few sweeps find, and so does not feel
+// how H is conditioned. A second factor gains more in the next Newton step, whose model is a better one.
 void lasso_by_matrix(const std::vector<double>& H, double goal, ThreadPool& pool, std::vector<double>& x,
                      std::vector<double>& descent);
 

@@ -20,9 +20,10 @@ constexpr Index kLeastJoining = 100;
 // Steps in a row that may make no progress.
 constexpr int kMaxIdle = 4;
 constexpr double kLeastSweeps = 10, kMaxSweeps = 500;
-// The path begins at about this multiple of the C at which weights appear, grows by this factor, and solves each stage
-// to this gap. With more rows for each column the classes overlap, and it only adds steps.
-constexpr double kFirstStage = 100, kStageFactor = 4, kStageGap = 0.1, kMostRowsPerColumn = 4;
+// The path begins at about this multiple of the C at which weights appear, and its first stage is solved to this gap.
+// From stage to stage C grows, and the gap falls, by this factor. With more rows for each column the classes overlap,
+// and the path only adds steps.
+constexpr double kFirstStage = 100, kFirstGap = 0.3, kStageFactor = 3, kMostRowsPerColumn = 4;
 constexpr double kLastShare = 0.5;  // of C, from which a stage is too near the end to be of use
 constexpr int kMostStages = 30;
 
@@ -74,6 +75,8 @@ class ProximalNewton {
       is_fresh = false;
     }
   }
+
+  const Residuals& residuals() const { return residuals_; }
 
  private:
   BestBounds best_bounds() const { return {solution_.primal, solution_.dual, least_gap_}; }
@@ -242,42 +245,53 @@ class ProximalNewton {
   double last_cycles_ = 0;  // of the last step on a block
 };
 
+// The factor on C from which a weight that is now zero would move.
+double factor_to_next_feature(const DesignMatrix& A, const Residuals& residuals, const std::vector<double>& w) {
+  double largest = 0;
+  for (Index j = 0; j < A.X.features(); ++j) {
+    if (w[j] == 0) largest = std::max(largest, std::abs(residuals.image()[j]));
+  }
+  return 1 / largest;
+}
+
 // The homotopy method (Xiao and Zhang, 2013): rough solutions along a rising C, each the start of the next. Where the
 // rows can nearly be separated, a large C would first bring in far more features than the optimum has.
+//
+// Each stage is also a step of the method of multipliers, centred on the last stage's b: with the share r of C, its
+// targets are p + (1 - r) b / (2 r s). Without that shift the slacks would have to fall as 1 / C, and the steps that
+// overshoot them would throw rows out of F, which then return only one or two at a time.
 void follow_path(const DesignMatrix& A, const LinearLimits& limits, LinearSolution& solution) {
   solution.w.resize(A.columns());
-  Residuals residuals(A);
-  // The share of C from which a weight that is now zero would move.
-  const auto share_of_next_feature = [&] {
-    residuals.reset(solution.w, 2, {});
-    double largest = 0;
-    for (Index j = 0; j < A.X.features(); ++j) {
-      if (solution.w[j] == 0) largest = std::max(largest, std::abs(residuals.image()[j]));
-    }
-    return 1 / largest;
-  };
+  Residuals start(A);
+  start.reset(solution.w, 2, {});
+  double share = kFirstStage * factor_to_next_feature(A, start, solution.w), gap = kFirstGap;
   const Index n = A.problem.size();
-  std::vector<double> lower(n), upper(n);
+  std::vector<double> p(n), lower(n), upper(n), centre(n);
   LinearProblem stage = A.problem;
+  stage.p = p.data();
   stage.lower = lower.data();
   stage.upper = upper.data();
-  stage.gap_tol = std::max(kStageGap, A.problem.gap_tol);
-  double share = kFirstStage * share_of_next_feature();
   for (int count = 0; share < kLastShare && count < kMostStages; ++count) {
     A.pool.monitor().note("homotopy_stages");
+    stage.gap_tol = std::max(gap, A.problem.gap_tol);
     for (Index v = 0; v < n; ++v) {
       lower[v] = share * A.problem.lower[v];
       upper[v] = share * A.problem.upper[v];
+      const double shift = centre[v] != 0 ? (1 - share) * centre[v] / (2 * stage.scale(v)) : 0;
+      p[v] = A.problem.p[v] + shift;
     }
     LinearSolution found;
     found.w = std::move(solution.w);
     found.steps = solution.steps;
     const DesignMatrix design(stage, A.X, A.pool);
-    ProximalNewton(design, limits, found).run();
+    ProximalNewton method(design, limits, found);
+    method.run();
     solution.w = std::move(found.w);
     solution.steps = found.steps;
     if (found.status != Status::converged) return;
-    share = kStageFactor * std::max(share, share_of_next_feature());
+    centre = method.residuals().b();
+    share *= kStageFactor * std::max(1.0, factor_to_next_feature(A, method.residuals(), solution.w));
+    gap /= kStageFactor;
   }
 }
 

@@ -233,3 +233,13 @@ def test_the_hinge_at_a_small_c_needs_few_sweeps():
         model = wm.LinearSVC(loss="hinge", C=0.001).fit(X, y)
     assert model.fit_status_ == 0 and model.objective_ == pytest.approx(objective(model, X, y))
     assert not route.counts["semismooth_newton"] and model.n_iter_ < 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_l1_penalty_reaches_a_hard_margin_by_stages(seed):
+    rng = np.random.default_rng(seed)
+    X, y = sp.random_array((300, 2000), density=0.02, format="csr", random_state=rng), rng.random(300) < 0.5
+    with wm.record_route() as route:
+        model = wm.LinearSVC(penalty="l1", C=1e5).fit(X, y)
+    assert_certified(model, X, y)
+    assert route.counts["homotopy_stages"] > 5
