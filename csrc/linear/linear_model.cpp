@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "kernel/own_matrix.h"
+#include "linear/costs.h"
 #include "linear/crammer_singer.h"
 #include "linear/dominant_columns.h"
 #include "linear/linear_solver.h"
@@ -18,8 +19,12 @@ constexpr double kWorkspaceBytes = 64 << 20;
 constexpr double kSharedWorkspaces = 4;
 // A wave has this many tasks of coordinate descent for each thread. More balance the load better, and take more memory.
 constexpr Index kTasksPerThread = 4;
-// One step of `max_steps` pays for this many products with X, or for this many cycles if that is more.
-constexpr double kProductsPerStep = 50, kLeastStepCycles = 1e8;
+// In Newton's method, one step of `max_steps` pays for this many sweeps over the rows, so that the limit bounds the
+// time as it would that of coordinate descent. A sweep costs more with the L1 penalty, where it searches along every
+// column, and Crammer and Singer's descent makes many in each step, for each class.
+constexpr double kSweepsPerStep = 3, kL1SweepsPerStep = 10, kMulticlassSweepsPerStep = 50;
+// On small data a step pays for this many cycles.
+constexpr double kLeastStepCycles = 3e6;
 // A dense entry costs a third of a sparse one. So a sparse X with this share of entries is copied, up to this many
 // items.
 constexpr double kFullShare = 2.0 / 3, kMostCopiedItems = 1 << 21;
@@ -131,8 +136,9 @@ std::vector<LinearSolution> fit_linear_model(const Matrix& X, const LinearTask& 
     return fit_linear_model(OwnMatrix::dense_copy(X).view(), task, pool);
   }
   const DesignMatrix A(task.problem, rows, pool);
-  const double products = kProductsPerStep * X.rows * (task.crammer_singer ? task.models : 1);
-  const double step_cycles = std::max(kLeastStepCycles, products * rows.row_cycles());
+  double sweeps = task.l1 ? kL1SweepsPerStep : kSweepsPerStep;
+  if (task.crammer_singer) sweeps = kMulticlassSweepsPerStep * task.models;
+  const double step_cycles = std::max(kLeastStepCycles, sweeps * X.rows * visit_cycles(rows, 1));
   const LinearLimits limits = {task.max_steps, kWorkspaceBytes + 8.0 * X.entries(), step_cycles};
   if (task.crammer_singer) {
     return {crammer_singer({A, task.targets.labels, task.models}, limits, task.is_warm, task.weights)};

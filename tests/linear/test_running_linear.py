@@ -222,4 +222,4 @@ def test_a_costly_newton_step_counts_as_several_iterations():
     with wm.record_route() as route, pytest.warns(ConvergenceWarning, match="max_iter=60"):
         model = wm.LinearSVR(C=100, max_iter=60).fit(X, y)
     systems = sum(route.counts[name] for name in ("normal_matrix", "gram_matrix", "conjugate_gradients"))
-    assert model.n_iter_ == 60 and 0 < systems < 30  # half of the iterations are left to Newton's method
+    assert model.n_iter_ == 60 and 0 < systems < 15  # 30 of the iterations are left to Newton's method
