@@ -6,6 +6,17 @@
 namespace widemargin {
 namespace {
 
+// The mean of 2 s |x|^2, over a sample of the variables.
+double mean_curvature(const DesignMatrix& A) {
+  const Index n = A.problem.size(), count = std::min<Index>(n, 128);
+  double sum = 0;
+  for (Index k = 0; k < count; ++k) {
+    const Index v = k * n / count;
+    sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
+  }
+  return sum / count;
+}
+
 // The conjugate gradient iterations of all the steps. A squared hinge's steps grow as each one's iterations do, until
 // they are as many as the hinge's.
 double iterations_of(const DesignMatrix& A) {
@@ -19,14 +30,10 @@ double iterations_of(const DesignMatrix& A) {
 
 double iteration_growth(const DesignMatrix& A) {
   constexpr double kUsual = 70, kMost = 20;
-  const Index n = A.problem.size(), count = std::min<Index>(n, 128);
-  double sum = 0;
-  for (Index k = 0; k < count; ++k) {
-    const Index v = k * n / count;
-    sum += 2 * A.problem.scale(v) * A.X.squared_norm(A.problem.rows[v]);
-  }
-  return std::clamp(std::sqrt(sum / count / kUsual), 1.0, kMost);
+  return std::clamp(std::sqrt(mean_curvature(A) / kUsual), 1.0, kMost);
 }
+
+bool is_near_identity(const DesignMatrix& A) { return A.problem.squared && A.problem.size() * mean_curvature(A) < 1; }
 
 double visit_cycles(const LinearRows& X, Index problems) {
   if (problems == 1) return 80 + 2 * X.row_cycles();

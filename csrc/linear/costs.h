@@ -9,6 +9,10 @@ namespace widemargin {
 // a free row raises an eigenvalue of the Hessian.
 double iteration_growth(const DesignMatrix& A);
 
+// Whether the features add less than 1 to the trace of a squared loss's Hessian, as with tiny features or a tiny C.
+// Conjugate gradients then take one iteration for the constant, and one for the rest.
+bool is_near_identity(const DesignMatrix& A);
+
 // A visit of coordinate descent to one variable, for each of so many problems.
 double visit_cycles(const LinearRows& X, Index problems);
 

@@ -51,6 +51,7 @@ double start_from_sample(const DesignMatrix& A, const LinearLimits& limits, Line
 }  // namespace
 
 bool is_worth_sweeping(const DesignMatrix& A, Index problems, const LinearLimits& limits) {
+  if (is_near_identity(A)) return false;
   constexpr double kLeastSweeps = 10;  // too few of them give a worse start than a sample does
   const double n = A.problem.size(), free = std::min<double>(n / 2, 100 * A.columns());
   constexpr double kSmallFit = 1e6;  // Newton's method then gives more digits, at no cost that shows

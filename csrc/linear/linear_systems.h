@@ -86,6 +86,8 @@ Index conjugate_gradients(std::vector<double>& g, const std::vector<double>& inv
 // Chooses between the two over a series of like systems, by how many iterations the last one took.
 class IterationCount {
  public:
+  explicit IterationCount(bool expects_few = false) : expected_(expects_few ? kLeast : 10) {}
+
   // Whether a factor at this cost beats iterations at that cost each.
   bool favours_factor(double factor, double iteration) const { return factor < kInexactness * expected_ * iteration; }
 
@@ -95,15 +97,15 @@ class IterationCount {
   double run(double factor, double iteration, Iterate iterate) {
     const Index most = std::clamp(factor / iteration, expected_, kMost);
     const Index used = iterate(most);
-    expected_ = std::clamp<double>(used == most ? 4 * used : used, 2, kMost);
+    expected_ = std::clamp<double>(used == most ? 4 * used : used, kLeast, kMost);
     return used * iteration;
   }
 
  private:
-  static constexpr double kMost = 2000;
+  static constexpr double kLeast = 2, kMost = 2000;
   // A step by iterations is worth less than an exact one, and the next will likely need more of them.
   static constexpr double kInexactness = 2;
-  double expected_ = 10;
+  double expected_;
 };
 
 }  // namespace widemargin

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "linear/costs.h"
 #include "linear/linear_systems.h"
 #include "linear/normal_matrix.h"
 
@@ -29,7 +30,8 @@ Index iterate_newton_system(const std::vector<double>& P, double sigma, std::vec
 
 class NewtonSystem {
  public:
-  NewtonSystem(const DesignMatrix& A, double bytes) : A_(A), bytes_(bytes), normal_(A) {}
+  NewtonSystem(const DesignMatrix& A, double bytes)
+      : A_(A), bytes_(bytes), normal_(A), iterations_(is_near_identity(A)) {}
 
   // Replaces g by x. With conjugate gradients that is only near x, but always on the same side of g.
   // They stop once the residual is the share `enough` of g, or sooner. Returns the rough cost.

@@ -243,3 +243,12 @@ def test_the_l1_penalty_reaches_a_hard_margin_by_stages(seed):
         model = wm.LinearSVC(penalty="l1", C=1e5).fit(X, y)
     assert_certified(model, X, y)
     assert route.counts["homotopy_stages"] > 5
+
+
+@pytest.mark.parametrize("name", ["squared hinge", "squared tube"])
+def test_tiny_wide_rows_need_neither_sweeps_nor_a_factor(name):
+    X, y = noisy_classes(200, 400)
+    with wm.record_route() as route:
+        model = clone(MODELS[name]).fit(1e-5 * X, y)
+    assert set(route.counts) == {"semismooth_newton", "conjugate_gradients"}
+    assert_certified(model, 1e-5 * X, y)
