@@ -326,7 +326,8 @@ class PrimalNewton {
       g = negative_gradient(working, w);
       if (first == 0) first = decrement;
       if (decrement > 2 * first) break;  // it is running off along a direction that only the others resist
-      if (decrement <= std::max(small_decrement_, kWorkingDepth * first) || error_of(g) <= small_error_) break;
+      const double enough = std::max({small_decrement_, least_decrement(), kWorkingDepth * first});
+      if (decrement <= enough || error_of(g) <= small_error_) break;
       if (has_run_out(solution_, limits_, A_.pool.monitor())) break;
     }
     const double whole_decrement = move(whole_, negative_gradient(whole_, w_), direction, w_);
@@ -336,7 +337,13 @@ class PrimalNewton {
     return is_small(decrement_);
   }
 
-  bool is_small(double decrement) const { return small_decrement_ == 0 || decrement <= small_decrement_; }
+  // |step|^2 <= decrement, so below this a step is shorter than the rounding of w. A certified model has no such floor,
+  // since it may lie in weights far below the largest.
+  double least_decrement() const { return certifies_model_ ? 0 : std::pow(kRoundoff<double>, 2) * 2 * penalty(w_); }
+
+  bool is_small(double decrement) const {
+    return small_decrement_ == 0 || decrement <= std::max(small_decrement_, least_decrement());
+  }
 
   const DesignMatrix& A_;
   const LinearProblem& problem_;

@@ -252,3 +252,14 @@ def test_tiny_wide_rows_need_neither_sweeps_nor_a_factor(name):
         model = clone(MODELS[name]).fit(1e-5 * X, y)
     assert set(route.counts) == {"semismooth_newton", "conjugate_gradients"}
     assert_certified(model, 1e-5 * X, y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_steps_that_are_shorter_than_the_rounding_of_the_weights_are_not_repeated(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2800, 16))
+    X[:, 3] = 1.7e9 + 3e7 * rng.random(2800)
+    with wm.record_route() as route:
+        model = wm.OneClassSVM(kernel="linear", nu=0.05).fit(X)
+    assert np.array_equal(model.support_[model.dual_coef_[0] > 0.5], np.sort(np.argsort(X[:, 3])[:140]))
+    assert 0 < route.counts["conjugate_gradients"] < 60
