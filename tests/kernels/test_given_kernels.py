@@ -140,3 +140,18 @@ def test_a_callable_with_a_huge_cache_stores_only_the_columns_in_use():
     with takes("stored_columns"):
         model = wm.SVC(kernel=lambda A, B: A @ B.T, cache_size=1e9).fit(X, y)
     assert model.score(X, y) == 1
+
+
+def test_a_callable_gets_one_object_twice_for_a_whole_matrix():
+    X, y = blobs(100, d=5, apart=1)
+    calls = []
+    wm.SVC(kernel=lambda A, B: calls.append(A is B) or A @ B.T).fit(X, y)
+    assert calls == [True]
+
+
+def test_a_hard_fit_asks_a_callable_for_the_remaining_columns_at_once():
+    X, y = blobs(1500, d=5, apart=0.5)
+    sizes = []
+    model = wm.NuSVC(nu=0.55, kernel=lambda A, B: sizes.append(len(A) * len(B)) or rbf(A, B, 0.2)).fit(X, y)
+    assert 2 < len(sizes) < 14 and sum(sizes) == len(X) ** 2
+    assert audit(model, X, y, rbf(X, X, 0.2)) <= model.tol

@@ -98,7 +98,11 @@ class StoredColumns {
     std::sort(missing.begin(), missing.end());
     missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
     const std::vector<Index> rows = first_indices(size_);
-    if (size_ <= kAskedAtOnce) missing = rows;
+    // Once the calls have cost as much as the other columns would, those are asked for too.
+    ++calls_;
+    if (size_ <= kAskedAtOnce || calls_ * kColumnsPerCall >= size_ - count_ - length(missing)) {
+      missing = indices_where(size_, [&](Index j) { return line_of_[j] == kAbsent; });
+    }
     if (count_ + length(missing) > capacity_) throw std::bad_alloc();
     pool.monitor().note("stored_columns", length(missing));
 
@@ -116,12 +120,14 @@ class StoredColumns {
   static constexpr Index kAbsent = -1;
   // A matrix of this side costs less than the calls that would ask for it in parts.
   static constexpr Index kAskedAtOnce = 512;
+  // A call costs about as much as this many columns, since the callee checks and prepares all the rows again.
+  static constexpr Index kColumnsPerCall = 64;
 
   const Index size_;
   std::vector<Index> line_of_;
   Buffer<double> values_;
   const Index capacity_;  // in columns
-  Index count_ = 0;
+  Index count_ = 0, calls_ = 0;
 };
 
 // Reads stored columns as a precomputed kernel does. Only the callback's work counts as computing.

@@ -63,7 +63,9 @@ class Solver:
             return _widemargin.LocalRows.from_matrix(X)
 
         def block(rows: Indices, columns: Indices) -> Floats:
-            return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
+            A = take_rows(X, rows)
+            # NumPy and scikit-learn halve their work where both arguments are one object.
+            return call_kernel(kernel, A, A if np.array_equal(rows, columns) else take_rows(X, columns))
 
         return _widemargin.LocalRows.from_callback(block, count_rows(X), self.options.cache_size * 2.0**20)
 
