@@ -33,6 +33,7 @@ CASES = cases.CASES | {
     "tiny-350": Case(lambda: clusters(350, 10), "SVC", dict(C=10)),
     "classes-200": Case(lambda: clusters(1000, 64, 200), "SVC", {}),
     "classes-60": Case(lambda: clusters(6000, 20, 60), "SVC", dict(C=10)),
+    "linear-apart": Case(lambda: make_blobs(12_000, 30, centers=10, random_state=0), "SVC", {"kernel": "linear"}),
     "classes-apart": Case(lambda: make_blobs(7600, 30, centers=40, random_state=0), "SVC", {}),
     "classes-10-wide": Case(lambda: clusters(6000, 300, 10), "SVC", dict(C=10)),
     "covtype-30k": Case(PublicSet("covtype", minmax_scale, rows=30_000), "SVC", dict(C=32, gamma=8)),

@@ -16,6 +16,7 @@ const struct {
     {"lazy_rows", [](Tuning& t) { t.lazy_problem = 0; }},
     {"whole_problem", [](Tuning& t) { t.whole_problem = 0; }},
     {"sampled_start", [](Tuning& t) { t.sample_share = 0; }},
+    {"chunking", [](Tuning& t) { t.chunk_size = 0; }},
     {"row_cache",
      [](Tuning& t) {
        t.cycles_worth_caching = t.cycles_worth_sharing = kInfinity;

@@ -33,6 +33,9 @@ struct Tuning {
   // A larger sample gives a better start, and costs more.
   double sample_share = 0.125, sample_tolerance = 0.1, least_sampled_support = 32;
 
+  // A linear kernel first tries chunking, from a sample of this many rows.
+  Index chunk_size = 64;
+
   // Kernel values that cost fewer cycles are computed again. A cache would save less than it loses by ruling out
   // partial pricing. Pairs of classes share their values too, so for them the second limit takes the place of the
   // first.

@@ -11,6 +11,7 @@
 #include "solver/decomposition.h"
 #include "solver/local_shards.h"
 #include "solver/sharded_gradient.h"
+#include "train/chunking.h"
 #include "train/sampled_start.h"
 
 namespace widemargin {
@@ -133,7 +134,8 @@ Solution DualSolver::solve(const Problem& given) {
   Status status = Status::stalled;
   if (has_weights()) problem.start_gradient = nullptr;  // a fresh one costs only a pass over the data
   if (has_weights() && !matrix_.is_small()) {
-    const LinearSolution start = start_linear(problem, matrix_, cluster_, b);
+    LinearSolution start = cluster_ ? LinearSolution() : solve_by_chunking(problem, *this, b);
+    if (start.status != Status::converged) start = start_linear(problem, matrix_, cluster_, b);
     steps = start.steps;
     status = start.status;
   }

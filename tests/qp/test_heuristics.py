@@ -69,6 +69,7 @@ CASES = {
     "float32_class_blocks": Case(SVC(), lambda: blobs(800, classes=10, d=COSTLY, apart=0.3)),
     "dropped_cache": Case(SVC(gamma=0.01), lambda: costly(5000, apart=0.3), ("pruning",)),
     "sampled_start": Case(OneClassSVM(), lambda: blobs(3000, d=4)),
+    "chunking": Case(SVC(kernel="linear"), lambda: blobs(3000, d=4, apart=5)),
     "row_cache": Case(SVC(C=10), lambda: blobs(1500, d=COSTLY, apart=0.1)),
     "class_store": Case(SVC(), lambda: blobs(2100, classes=3, d=COSTLY, apart=0.1)),
     "symmetric_product": Case(SVC(C=10, gamma=1), lambda: blobs(1500, d=20, apart=0), UNCACHED),
