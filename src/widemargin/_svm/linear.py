@@ -120,7 +120,7 @@ class LinearFit:
             )
         return (
             f"Solver failed to converge within {self.status}={getattr(options, self.status)}. {reached} "
-            f"Raise {self.status}, or go on with warm_start=True."
+            f"Raise {self.status}, or lower C."
         )
 
 
