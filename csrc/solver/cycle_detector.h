@@ -62,4 +62,39 @@ class CycleDetector {
   Index rounds_since_lowest_ = 0;
 };
 
+// Rounding can make steps cycle too, with gains that seem real: their errors may exceed the estimate a few
+// times over, a step may be lost in the larger of its two coefficients, and a certificate may undo it to restore the
+// totals. The sign of that is a long run of rounds that gain or move next to nothing, and bring no new low of the
+// violation.
+class RoundingCycleDetector {
+ public:
+  explicit RoundingCycleDetector(Index variables) : longest_run_(kLeastRun + variables / kVariablesPerRound) {}
+
+  // Is shown every round: the violation before it, its solved subproblem, and the most that rounding could gain.
+  void see(double violation, const Subproblem& sub, double noise) {
+    const bool is_new_low = violation < 0.9 * lowest_violation_;
+    if (is_new_low) lowest_violation_ = violation;
+    const bool goes_on = !is_new_low && (sub.progress.gain <= noise || barely_moves(sub));
+    run_ = goes_on ? run_ + 1 : 0;
+  }
+
+  bool has_detected() const { return run_ >= longest_run_; }
+
+ private:
+  static constexpr Index kLeastRun = 32, kVariablesPerRound = 16;
+  static constexpr double kLeastMove = 1e-11;  // as a share of the largest coefficient
+
+  static bool barely_moves(const Subproblem& sub) {
+    const double least = kLeastMove * largest_size(sub.b);
+    for (Index i = 0; i < sub.size(); ++i) {
+      if (std::abs(sub.move(i)) > least) return false;
+    }
+    return true;
+  }
+
+  const Index longest_run_;
+  Index run_ = 0;
+  double lowest_violation_ = kInfinity;
+};
+
 }  // namespace widemargin

@@ -18,6 +18,8 @@ constexpr Index kTinyProblem = 32;
 constexpr double kTinyAim = kAim / 16;
 // The typical error of r, as a share of its bound. The bound is a worst case for float32, and an estimate for float64.
 constexpr double kLikelyF32Error = 1.0 / 1024, kLikelyF64Error = 1.0 / 4;
+// Now and then a float64 error reaches this multiple of the typical one.
+constexpr double kUnlikelyError = 32;
 // Rounds in a row that may gain nothing beyond rounding, and certificates in a row that may fail with no progress.
 constexpr int kMaxFutileRounds = 8, kMaxFutileCertificates = 3;
 
@@ -90,8 +92,9 @@ class Decomposition {
 
   void count_futile_certificates() {
     const bool is_lower = certificate_.bound < kAim * lowest_bound_;
-    // Float32 steps that only chase their own rounding also report gains.
-    const bool has_gained = std::exchange(gain_, 0) > certificate_.objective_error && !matrix_.is_f32();
+    // Steps that only chase their own rounding also report gains.
+    const bool may_be_rounding = matrix_.is_f32() || rounding_cycles_.has_detected();
+    const bool has_gained = std::exchange(gain_, 0) > certificate_.objective_error && !may_be_rounding;
     // With an asymmetric kernel the gains add up to no objective, so they do not count as progress.
     futile_certificates_ = (is_lower || has_gained) && !may_be_asymmetric_ ? 0 : futile_certificates_ + !is_lower;
     lowest_bound_ = std::min(lowest_bound_, certificate_.bound);
@@ -206,7 +209,12 @@ class Decomposition {
     for (const Subproblem& set : sets) steps_ += set.progress.steps;
     gain_ += outcome.gain;
     const Subproblem& first = sets[0];
-    futile_rounds_ = first.progress.gain > gain_from_rounding(first) ? 0 : futile_rounds_ + 1;
+    const double from_rounding = gain_from_rounding(first);
+    // Float32's bounds are far above its errors, so they would pass real gains for noise.
+    const double noise = matrix_.is_f32() ? 0 : std::max(kUnlikelyError * from_rounding, certificate_.objective_error);
+    rounding_cycles_.see(violation, first, noise);
+    const bool has_gained = first.progress.gain > from_rounding && !rounding_cycles_.has_detected();
+    futile_rounds_ = has_gained ? 0 : futile_rounds_ + 1;
     // Float32 steps that miss the true r by half of the violation make no headway.
     if (matrix_.is_f32() && !(outcome.discrepancy < violation / 2)) method_ = Method::newton;
     const bool is_cycling = may_be_asymmetric_ && cycles_.detects(violation, first, outcome.gain, outcome.discrepancy);
@@ -260,6 +268,7 @@ class Decomposition {
   std::atomic<bool> is_indefinite_{false};
 
   CycleDetector cycles_;
+  RoundingCycleDetector rounding_cycles_{problem_.size()};
   bool is_stuck_ = false;
   int futile_rounds_ = 0, futile_certificates_ = 0;
   double gain_ = 0;  // since the last certificate
