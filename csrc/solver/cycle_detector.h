@@ -74,7 +74,9 @@ class RoundingCycleDetector {
   void see(double violation, const Subproblem& sub, double noise) {
     const bool is_new_low = violation < 0.9 * lowest_violation_;
     if (is_new_low) lowest_violation_ = violation;
-    const bool goes_on = !is_new_low && (sub.progress.gain <= noise || barely_moves(sub));
+    // A round may only take back what the rounds just before it lost to their rounding.
+    if (std::isfinite(noise)) noise_ = std::max(noise, noise_ / 2);
+    const bool goes_on = !is_new_low && (sub.progress.gain <= noise_ || barely_moves(sub));
     run_ = goes_on ? run_ + 1 : 0;
   }
 
@@ -94,7 +96,7 @@ class RoundingCycleDetector {
 
   const Index longest_run_;
   Index run_ = 0;
-  double lowest_violation_ = kInfinity;
+  double lowest_violation_ = kInfinity, noise_ = 0;
 };
 
 }  // namespace widemargin

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from widemargin import SVC, SVR, NuSVC, NuSVR
 
-MOST_STEPS = 100_000
+MOST_STEPS = 300_000
 
 
 def with_codes(X, rng):
