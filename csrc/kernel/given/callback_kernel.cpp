@@ -100,7 +100,7 @@ class StoredColumns {
     const std::vector<Index> rows = first_indices(size_);
     // Once the calls have cost as much as the other columns would, those are asked for too.
     ++calls_;
-    if (size_ <= kAskedAtOnce || calls_ * kColumnsPerCall >= size_ - count_ - length(missing)) {
+    if (size_ <= kAskedAtOnce || calls_ * kValuesPerCall >= size_ * (size_ - count_ - length(missing))) {
       missing = indices_where(size_, [&](Index j) { return line_of_[j] == kAbsent; });
     }
     if (count_ + length(missing) > capacity_) throw std::bad_alloc();
@@ -120,8 +120,8 @@ class StoredColumns {
   static constexpr Index kAbsent = -1;
   // A matrix of this side costs less than the calls that would ask for it in parts.
   static constexpr Index kAskedAtOnce = 512;
-  // A call costs about as much as this many columns, since the callee checks and prepares all the rows again.
-  static constexpr Index kColumnsPerCall = 64;
+  // A call costs about as much as this many values, since the callee checks and prepares its arguments again.
+  static constexpr Index kValuesPerCall = 50'000;
 
   const Index size_;
   std::vector<Index> line_of_;
