@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "common/span.h"
 
 namespace widemargin {
@@ -12,5 +14,12 @@ inline double kth_smallest(std::vector<double>& values, Index k) {
 
 // The upper of the two middle values, if their count is even.
 inline double median(std::vector<double> values) { return kth_smallest(values, length(values) / 2); }
+
+// Puts the `count` items of the greatest key first, in descending order. Of equal keys, the greater item comes first.
+template <class Key>
+void sort_greatest_first(std::vector<Index>& items, Index count, Key key) {
+  std::partial_sort(items.begin(), items.begin() + count, items.end(),
+                    [&](Index a, Index b) { return std::pair(key(a), a) > std::pair(key(b), b); });
+}
 
 }  // namespace widemargin

@@ -1,5 +1,6 @@
 #include "linear/dominant_columns.h"
 
+#include "common/order_statistics.h"
 #include "linear/costs.h"
 
 namespace widemargin {
@@ -35,8 +36,7 @@ DominantColumns::DominantColumns(const DesignMatrix& A, double dominance)
     : squares(A.column_squares(first_indices(A.problem.size()))),
       columns(indices_where(A.columns(), [&](Index j) { return squares[j] > 0; })) {
   Index count = std::min(kMaxDominant, length(columns));
-  std::partial_sort(columns.begin(), columns.begin() + count, columns.end(),
-                    [&](Index a, Index b) { return std::pair(squares[a], a) > std::pair(squares[b], b); });
+  sort_greatest_first(columns, count, [&](Index j) { return squares[j]; });
   for (Index k = count; k < length(columns); ++k) rest += squares[columns[k]];
   while (count > 0 && squares[columns[count - 1]] < dominance * rest) {
     --count;

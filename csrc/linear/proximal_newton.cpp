@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "common/order_statistics.h"
 #include "linear/lasso.h"
 #include "linear/linear_systems.h"
 #include "linear/normal_matrix.h"
@@ -122,9 +123,7 @@ class ProximalNewton {
     Index joining = length(features) / 2 + std::min<Index>(kLeastJoining, height / 4 + 8);
     if (keeps_matrix_ && A_.columns() <= height) joining = A_.columns();
     const Index count = std::min(length(others), joining);
-    std::partial_sort(others.begin(), others.begin() + count, others.end(), [&](Index a, Index b) {
-      return std::pair(std::abs(descent[a]), a) > std::pair(std::abs(descent[b]), b);
-    });
+    sort_greatest_first(others, count, [&](Index j) { return std::abs(descent[j]); });
     features.insert(features.end(), others.begin(), others.begin() + count);
     std::sort(features.begin(), features.end());
     return features;

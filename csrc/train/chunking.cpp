@@ -1,5 +1,7 @@
 #include "train/chunking.h"
 
+#include "common/order_statistics.h"
+#include "qp/partial_problem.h"
 #include "solver/block_gradient.h"
 
 namespace widemargin {
@@ -23,27 +25,19 @@ bool suits_chunking(const Problem& problem) {
 // Solves for the chunk's variables, with the others at zero.
 Solution solve_chunk(const Problem& problem, const std::vector<Index>& chunk, const std::vector<double>& b,
                      DualSolver& solver) {
-  const std::vector<Index> rows = gather(problem.rows.begin(), chunk);
-  const std::vector<double> p = gather(problem.p, chunk), start = gather(b.data(), chunk);
-  const std::vector<double> lower = gather(problem.lower, chunk), upper = gather(problem.upper, chunk);
-  Problem part = problem;
-  part.rows = rows;
-  part.p = p.data();
-  part.lower = lower.data();
-  part.upper = upper.data();
+  const std::vector<double> start = gather(b.data(), chunk);
+  PartialProblem part(problem, chunk);
   part.start = start.data();
-  part.split = length(chunk);
-  return solver.on(rows).solve(part);
+  return solver.on(part.rows).solve(part);
 }
 
 // Appends the `most` variables of the greatest positive excess(v).
 template <class Excess>
 void add_worst(Index n, Index most, Excess excess, std::vector<Index>& chunk) {
   std::vector<Index> found = indices_where(n, [&](Index v) { return excess(v) > 0; });
-  const auto last = found.begin() + std::min(most, length(found));
-  std::partial_sort(found.begin(), last, found.end(),
-                    [&](Index v, Index w) { return std::pair(excess(v), v) > std::pair(excess(w), w); });
-  chunk.insert(chunk.end(), found.begin(), last);
+  const Index count = std::min(most, length(found));
+  sort_greatest_first(found, count, excess);
+  chunk.insert(chunk.end(), found.begin(), found.begin() + count);
 }
 
 }  // namespace

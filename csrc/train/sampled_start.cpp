@@ -1,5 +1,7 @@
 #include "train/sampled_start.h"
 
+#include "qp/partial_problem.h"
+
 namespace widemargin {
 namespace {
 
@@ -47,23 +49,14 @@ Index start_from_sample(const Problem& problem, DualSolver& solver, std::vector<
   if (!(forced * tuning.sample_share >= tuning.least_sampled_support) || !covers_groups) return 0;
 
   // Each sampled variable stands for several, so its box grows to keep the group's totals within reach.
-  const std::vector<Index> rows = gather(problem.rows.begin(), sample);
-  std::vector<double> p = gather(problem.p, sample), lower = gather(problem.lower, sample),
-                      upper = gather(problem.upper, sample);
+  PartialProblem part(problem, sample);
   for (Index s = 0; s < length(sample); ++s) {
     const int g = problem.group_of(sample[s]);
-    lower[s] *= room[g] / sampled_room[g];
-    upper[s] *= room[g] / sampled_room[g];
+    part.scale_box(s, room[g] / sampled_room[g]);
   }
-  Problem part = problem;
-  part.rows = rows;
-  part.p = p.data();
-  part.lower = lower.data();
-  part.upper = upper.data();
-  part.split = std::lower_bound(sample.begin(), sample.end(), problem.split) - sample.begin();
   part.tol = std::max(problem.tol, tuning.sample_tolerance);
   solver.matrix().pool().monitor().note("sampled_start");
-  const Solution solution = solver.on(rows).solve(part);
+  const Solution solution = solver.on(part.rows).solve(part);
 
   std::vector<double> sampled_b(n);
   for (Index s = 0; s < length(sample); ++s) sampled_b[sample[s]] = solution.b[s];
